@@ -1,0 +1,1 @@
+"""ECG data: readers, the signal contract, masks and labels."""

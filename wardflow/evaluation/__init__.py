@@ -1,0 +1,1 @@
+"""Metrics, intervals, calibration and subgroups, shared by all branches."""

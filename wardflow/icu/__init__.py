@@ -1,0 +1,1 @@
+"""ICU data: readers, the clinical contract, masks, features and labels."""

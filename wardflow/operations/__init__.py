@@ -1,0 +1,1 @@
+"""What users do with a model: fit it, load it, score and explain with it."""

@@ -1,0 +1,1 @@
+"""ECGs joined to the methods: training, scoring and evaluation."""

@@ -1,0 +1,1 @@
+"""ICU stays joined to the methods: training, scoring and evaluation."""

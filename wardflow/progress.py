@@ -1,0 +1,10 @@
+"""Progress lines. Library code emits them, and whoever runs it decides where they go."""
+
+import logging
+
+LOGGER = logging.getLogger("wardflow.progress")
+
+
+def progress(text: str) -> None:
+    """Say how far long work has come. The line may reach the console: counts and metrics only."""
+    LOGGER.info(text)
