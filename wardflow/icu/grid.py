@@ -1,0 +1,203 @@
+"""Stays on an hourly grid, which is all that features and models see, and its stored form.
+
+`wardflow.icu.gridding` builds grids. `wardflow.icu.scoring.grids_for_scoring(path, config, spec)`
+yields a `ScoringBatch` per shard of an export that is to be scored.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pyarrow import feather
+
+SPEC_FILE = "spec.json"
+UNKNOWN_LABEL = -1
+_ROW_ARRAYS = ("hour", "values", "reasons", "counts", "labels", "predict")
+
+
+class Reason(IntEnum):
+    """Why a cell holds no value. The numbers are stored, so they never change."""
+
+    OBSERVED = 0
+    NOT_MEASURED = 1
+    IMPLAUSIBLE = 2
+    UNPARSEABLE = 3
+    NOT_YET_AVAILABLE = 4
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable or a static fact, with the closed range outside which a value is masked."""
+
+    name: str
+    group: str  # "vital", "lab" or "static"
+    unit: str
+    low: float
+    high: float
+    repeat: str = "last"  # how repeats within an hour combine: last, mean, min, max or sum
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """What is predicted, and when."""
+
+    name: str
+    hourly: bool
+    lead_hours: int = 0  # hourly: labels turn positive this many hours before onset
+    prediction_hour: int | None = None  # once per stay: the hour of the one prediction
+
+
+@dataclass(frozen=True)
+class GridSpec:
+    """The layout of a grid. It follows from the configuration alone, never from the data."""
+
+    variables: tuple[Variable, ...]
+    statics: tuple[Variable, ...]
+    task: TaskSpec
+
+    @property
+    def variable_names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    @property
+    def static_names(self) -> list[str]:
+        return [static.name for static in self.statics]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "variables": [asdict(variable) for variable in self.variables],
+            "statics": [asdict(static) for static in self.statics],
+            "task": asdict(self.task),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "GridSpec":
+        return cls(
+            variables=tuple(Variable(**variable) for variable in stored["variables"]),
+            statics=tuple(Variable(**static) for static in stored["statics"]),
+            task=TaskSpec(**stored["task"]),
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One shard of stays, a row per hour. Row h holds what became usable in (h - 1, h].
+
+    `stays` has a row per stay and these columns:
+
+    - `stay_id`, `patient_id`, `site` (may be null): text.
+    - `split`: "train", "validation" or "test"; null when scoring.
+    - `start`: the time of admission; NaT for a source without dates.
+    - `sex`: "female", "male" or null, for subgroups.
+    - one float32 column per `spec.statics`, NaN where unknown. `age` is always among them.
+    - `label`: nullable Int8, whether the outcome happened in the stay.
+    - `onset_hour`: float, on the scale of `hour`; NaN without an onset. It may lie past the
+      last row.
+
+    Every stay has at least one row. Its first hour need not be 0 or 1.
+    """
+
+    spec: GridSpec
+    stays: pd.DataFrame
+    offsets: NDArray[np.int64]  # stay i has rows offsets[i]:offsets[i + 1], consecutive hours
+    hour: NDArray[np.int32]  # whole hours since admission
+    values: NDArray[np.float32]  # rows x variables; NaN where masked; nothing carried forward
+    reasons: NDArray[np.uint8]  # rows x variables; a `Reason`, OBSERVED exactly where not NaN
+    counts: NDArray[np.uint8]  # rows x variables; usable measurements in the hour, up to 255
+    labels: NDArray[np.int8]  # per row: 0, 1 or UNKNOWN_LABEL (always, where `predict` is false)
+    predict: NDArray[np.bool_]  # per row: whether the task asks for a prediction here
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of rows of each stay."""
+        return np.diff(self.offsets)
+
+    @property
+    def stay_of_row(self) -> NDArray[np.int64]:
+        """For each row, the position of its stay in `stays`."""
+        return np.repeat(np.arange(len(self.stays)), self.lengths)
+
+    @property
+    def statics(self) -> NDArray[np.float32]:
+        """Stays x `spec.statics`: the facts known at admission, which may be features."""
+        return self.stays[self.spec.static_names].to_numpy(dtype=np.float32)
+
+    def take(self, stays: NDArray[np.integer] | NDArray[np.bool_]) -> "Grid":
+        """The grid of the stays chosen by position or by a mask."""
+        chosen = np.arange(len(self.stays))[stays]
+        lengths = self.lengths[chosen]
+        offsets = offsets_of(lengths)
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], lengths)
+        arrays = {name: getattr(self, name)[rows] for name in _ROW_ARRAYS}
+        return Grid(self.spec, self.stays.iloc[chosen].reset_index(drop=True), offsets, **arrays)
+
+
+@dataclass(frozen=True)
+class ScoringBatch:
+    """The stays of one shard that can be scored (perhaps none), and those that cannot."""
+
+    grid: Grid
+    unreadable: list[tuple[str, str]]  # stay_id and the reason
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where each of these consecutive runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def concatenate(grids: Sequence[Grid]) -> Grid:
+    """One grid with the stays of all of these, in order."""
+    stays = pd.concat([grid.stays for grid in grids], ignore_index=True)
+    offsets = offsets_of(np.concatenate([grid.lengths for grid in grids]))
+    arrays = {name: np.concatenate([getattr(grid, name) for grid in grids]) for name in _ROW_ARRAYS}
+    return Grid(grids[0].spec, stays, offsets, **arrays)
+
+
+def write_spec(folder: Path, spec: GridSpec) -> None:
+    (folder / SPEC_FILE).write_text(json.dumps(spec.to_dict()))
+
+
+def read_spec(folder: Path) -> GridSpec:
+    return GridSpec.from_dict(json.loads((folder / SPEC_FILE).read_text()))
+
+
+def write_grid(folder: Path, name: str, grid: Grid) -> None:
+    """Store a shard. Its name starts with its split."""
+    stays = pa.Table.from_pandas(grid.stays.assign(rows=grid.lengths), preserve_index=False)
+    pq.write_table(stays, folder / f"{name}.stays.parquet")
+    columns = {}
+    for array_name in _ROW_ARRAYS:
+        array = getattr(grid, array_name)
+        flat = pa.array(array.ravel())
+        is_matrix = array.ndim == 2
+        columns[array_name] = pa.FixedSizeListArray.from_arrays(flat, array.shape[1]) if is_matrix else flat
+    feather.write_feather(pa.table(columns), folder / f"{name}.rows.arrow", compression="zstd")
+
+
+def read_grids(folder: Path, split: str | None = None) -> Iterator[Grid]:
+    """The shards of one split, or of all.
+
+    A shard holds one split only, so neither the order of the training stays nor the way they are
+    cut into shards depends on anyone else.
+    """
+    spec = read_spec(folder)
+    for path in sorted(folder.glob(f"{split or ''}*.stays.parquet")):
+        stays = pq.read_table(path).to_pandas()
+        offsets = offsets_of(stays.pop("rows").to_numpy())
+        rows = feather.read_table(folder / path.name.replace(".stays.parquet", ".rows.arrow"))
+        yield Grid(spec, stays, offsets, **{name: _to_numpy(rows[name]) for name in _ROW_ARRAYS})
+
+
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    array = column.combine_chunks()
+    if pa.types.is_fixed_size_list(array.type):
+        return np.array(array.flatten()).reshape(len(array), array.type.list_size)
+    return np.array(array)
