@@ -1,0 +1,63 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+REPOSITORY = Path(__file__).parent.parent
+ARCHIVES = Path(os.environ.get("WARDFLOW_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """`real_data(name)` is the folder of an unpacked open dataset. Tests must not change it."""
+
+    def unpack(name):
+        archive = ARCHIVES / f"{name}.tar.xz"
+        if not archive.exists():
+            if os.environ.get("WARDFLOW_REQUIRE_DATA"):
+                pytest.fail(f"{archive} is missing")
+            pytest.skip(f"the {name} dataset is not here")
+        folder = REPOSITORY / "build" / "datasets" / name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                draft = folder.with_suffix(".part")
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir()
+                subprocess.run(["tar", "xf", archive, "-C", draft, "--strip-components=1"], check=True)
+                draft.rename(folder)
+        return folder
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """`open_page(path)` loads an HTML file. A console error or a network request fails the test."""
+    faults = []
+
+    def load(path):
+        page = browser.new_page()
+        local = (path.as_uri(), "data:")
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield load
+    assert faults == []

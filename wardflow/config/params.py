@@ -1,0 +1,58 @@
+"""The whole of params.yaml."""
+
+from typing import Any
+
+from pydantic import Field
+
+from wardflow.config.corex import Corex
+from wardflow.config.ecg_data import EcgData
+from wardflow.config.ecg_models import EcgModels
+from wardflow.config.icu_data import IcuData
+from wardflow.config.icu_models import IcuModels
+from wardflow.config.section import Section
+from wardflow.config.split import Split
+from wardflow.errors import ConfigError
+
+BRANCHES = ("icu", "ecg")
+
+
+class Icu(IcuModels, IcuData):
+    corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
+
+
+class Ecg(EcgModels, EcgData):
+    corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
+
+
+class Synthetic(Section):
+    stays: int = Field(1200, ge=1, description="ICU stays to make up.")
+    ecgs: int = Field(600, ge=1, description="ECGs to make up.")
+
+
+class Params(Section):
+    seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
+    split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
+    synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
+    icu: Icu | None = Field(None, description="The ICU branch.")
+    ecg: Ecg | None = Field(None, description="The ECG branch.")
+
+    @property
+    def branches(self) -> list[str]:
+        """The branches that have a source."""
+        return [name for name in BRANCHES if getattr(self, name) is not None]
+
+    @property
+    def icu_branch(self) -> Icu:
+        """`icu`, for code that only runs when it is configured."""
+        return self.branch("icu")
+
+    @property
+    def ecg_branch(self) -> Ecg:
+        """`ecg`, for code that only runs when it is configured."""
+        return self.branch("ecg")
+
+    def branch(self, name: str) -> Any:
+        section = getattr(self, name)
+        if section is None:
+            raise ConfigError(f"params.yaml has no {name} section.")
+        return section

@@ -1,0 +1,96 @@
+"""Discrimination and calibration of risks for a yes-or-no outcome."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
+from wardflow.evaluation.calibration import calibration_curve, calibration_line
+from wardflow.privacy import MIN_PATIENTS
+
+CURVE_POINTS = 101
+
+
+class Ranking:
+    """Rows sorted by risk once, so that each resample costs two cumulative sums.
+
+    The results equal scikit-learn's with `sample_weight`, which sorts again on every call.
+    """
+
+    def __init__(self, labels: ArrayLike, risks: ArrayLike) -> None:
+        scores = np.asarray(risks, dtype=np.float64)
+        self._order = np.argsort(-scores, kind="stable")
+        self._labels = np.asarray(labels, dtype=np.float64)[self._order]
+        self._last_of_tie = np.flatnonzero(np.diff(scores[self._order], append=-np.inf))
+
+    def counts(self, weights: Weights | None = None) -> tuple[Weights, Weights]:
+        """True and false positives at each threshold, from above the highest risk down."""
+        weight = np.ones(len(self._order)) if weights is None else weights[self._order]
+        true = np.cumsum(weight * self._labels)[self._last_of_tie]
+        false = np.cumsum(weight)[self._last_of_tie] - true
+        return np.append(0.0, true), np.append(0.0, false)
+
+    def metrics(self, weights: Weights | None = None) -> dict[str, float]:
+        """`auroc` and `auprc` (average precision). NaN unless both classes are present."""
+        true, false = self.counts(weights)
+        if not true[-1] or not false[-1]:
+            return {"auroc": np.nan, "auprc": np.nan}
+        return {
+            "auroc": float(np.trapezoid(true, false) / (true[-1] * false[-1])),
+            "auprc": float((np.diff(true) * _precision(true, false)[1:]).sum() / true[-1]),
+        }
+
+    def curves(self) -> dict[str, list[float]]:
+        """ROC and precision-recall curves on a fixed grid, so that no point is one patient's risk."""
+        true, false = self.counts()
+        grid = np.linspace(0, 1, CURVE_POINTS)
+        best_precision = np.maximum.accumulate(_precision(true, false)[::-1])[::-1]
+        return {
+            "grid": grid.round(4).tolist(),
+            "sensitivity": np.interp(grid, false / false[-1], true / true[-1]).round(4).tolist(),
+            "precision": best_precision[np.searchsorted(true / true[-1], grid)].round(4).tolist(),
+        }
+
+
+def _precision(true: Weights, false: Weights) -> NDArray[np.float64]:
+    return true / np.maximum(true + false, 1e-12)
+
+
+def count_patients(labels: ArrayLike, patients: ArrayLike) -> tuple[int, int]:
+    """How many patients there are, and how many of them are cases."""
+    ids = np.asarray(patients)
+    return len(pd.unique(ids)), len(pd.unique(ids[np.asarray(labels, dtype=bool)]))
+
+
+def evaluate_binary(
+    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, *, resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, Any]:
+    """Everything that a report says of one outcome, as JSON.
+
+    `auroc`, `auprc`, `brier`, `calibration_slope` and `calibration_intercept` are estimates with
+    patient-bootstrap intervals. `curves` and `calibration` are for `wardflow.reports.curves`; with
+    fewer than 11 patients in either class they are None, and so are `cases` and `prevalence`.
+    """
+    truth, risk = np.asarray(labels, dtype=np.float64), np.asarray(risks, dtype=np.float64)
+    ranking, line, squared = Ranking(truth, risk), calibration_line(truth, risk), (truth - risk) ** 2
+
+    def statistics(weights: Weights) -> dict[str, float]:
+        return {
+            **ranking.metrics(weights),
+            **line(weights),
+            "brier": (weights * squared).sum() / weights.sum(),
+        }
+
+    total, cases = count_patients(truth, patients)
+    enough = min(cases, count_patients(1 - truth, patients)[1]) >= MIN_PATIENTS
+    return {
+        "rows": len(truth),
+        "patients": total,
+        "cases": cases if enough else None,
+        "prevalence": float(truth.mean()) if enough else None,
+        **bootstrap(statistics, patients, resamples, seed),
+        "curves": ranking.curves() if enough else None,
+        "calibration": calibration_curve(truth, risk, patients) if enough else None,
+    }

@@ -1,0 +1,64 @@
+"""Discrimination within groups of patients."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.bootstrap import RESAMPLES, Estimate, Weights, bootstrap
+from wardflow.privacy import MIN_PATIENTS, shown
+
+
+def age_bands(age_years: ArrayLike) -> pd.Series:
+    bands = ["under 45", "45 to 64", "65 to 79", "80 and over"]
+    return pd.cut(pd.Series(age_years, dtype="float64"), [0, 45, 65, 80, np.inf], right=False, labels=bands)
+
+
+def evaluate_subgroups(
+    labels: ArrayLike,
+    risks: ArrayLike,
+    patients: ArrayLike,
+    groupings: Mapping[str, Any],
+    *,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> list[dict[str, Any]]:
+    """AUROC in each group of each grouping (a value per row, null when unknown).
+
+    With a column per label, `auroc` is the mean over the labels that have 11 patients in each class of
+    the group. It is None when there is no such label. Groups under 11 patients are left out.
+    """
+    ids = np.asarray(patients)
+    truth, risk = (np.asarray(x, dtype=np.float64).reshape(len(ids), -1) for x in (labels, risks))
+    found = []
+    for name, values in groupings.items():
+        series = pd.Series(values).reset_index(drop=True)
+        for group, rows in series.groupby(series, observed=True).indices.items():
+            total, cases = count_patients(truth[rows].any(axis=1), ids[rows])
+            if total >= MIN_PATIENTS:
+                found.append(
+                    {
+                        "grouping": name,
+                        "group": str(group),
+                        "patients": total,
+                        "cases": shown(cases) if truth.shape[1] == 1 else None,
+                        "auroc": _auroc(truth[rows], risk[rows], ids[rows], resamples, seed),
+                    }
+                )
+    return found
+
+
+def _auroc(truth: Any, risk: Any, ids: Any, resamples: int, seed: int) -> Estimate | None:
+    rankings = [
+        Ranking(label, score)
+        for label, score in zip(truth.T, risk.T, strict=True)
+        if min(count_patients(label, ids)[1], count_patients(1 - label, ids)[1]) >= MIN_PATIENTS
+    ]
+
+    def mean(weights: Weights) -> dict[str, float]:
+        return {"auroc": float(np.mean([ranking.metrics(weights)["auroc"] for ranking in rankings]))}
+
+    return bootstrap(mean, ids, resamples, seed)["auroc"] if rankings else None

@@ -1,0 +1,58 @@
+"""Hashes, atomic writes and the versioned JSON that everything stored uses."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from wardflow.errors import ConfigError
+
+FORMAT_VERSION = 1
+
+
+def sha256(path: Path) -> str:
+    """SHA-256 of every byte of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_tree(folder: Path) -> dict[str, str]:
+    """SHA-256 of every file below a folder, by relative name."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): sha256(path) for path in files}
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a reader or a crash sees the old text or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Store a mapping with the format's version. NumPy values are fine; NaN is not, so use None."""
+    stored = {"format_version": FORMAT_VERSION, **content}
+    write_text(path, json.dumps(stored, indent=1, allow_nan=False, default=_plain) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The mapping that `write_json` stored."""
+    content = json.loads(path.read_bytes())
+    version = content.pop("format_version")
+    if version > FORMAT_VERSION:
+        raise ConfigError(
+            f"{path.name} has format version {version}, and this wardflow reads up to {FORMAT_VERSION}. "
+            "Upgrade wardflow."
+        )
+    return content
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()

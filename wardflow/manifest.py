@@ -1,0 +1,96 @@
+"""A source export as a list of files and their hashes.
+
+DVC hashes a stage's inputs only after the stage has run, so a file edited meanwhile would be recorded
+with another file's results. Readers therefore take their bytes from `Source.read`, which checks them.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.files import read_json, sha256, write_json
+
+MANIFEST = "manifest.json"
+UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files below `root`, by relative POSIX name in sorted order, with their SHA-256."""
+
+    root: Path
+    hashes: Mapping[str, str]
+
+    @classmethod
+    def scan(cls, path: Path) -> "Source":
+        """Hash one file, or every file below a folder. Hidden files and folders are left out."""
+        if not path.exists():
+            raise ConfigError("The source path does not exist. Check it, and that its drive is mounted.")
+        root = path if path.is_dir() else path.parent
+        names = sorted(_walk(path)) if path.is_dir() else [path.name]
+        return cls(root, {name: _hash(root / name) for name in names})
+
+    @classmethod
+    def load(cls, folder: Path, path: Path) -> "Source":
+        """The manifest stored in `folder`, for the export that now lies at `path`."""
+        return cls(path if path.is_dir() else path.parent, read_json(folder / MANIFEST)["files"])
+
+    def save(self, folder: Path) -> None:
+        """Store names and hashes. The root is left out, so moving an export reruns nothing."""
+        write_json(folder / MANIFEST, {"files": dict(self.hashes)})
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.hashes)
+
+    def read(self, name: str) -> bytes:
+        """A file's bytes, as they were hashed. Raises OSError for a file that could never be read."""
+        self._require_readable(name)
+        try:
+            data = (self.root / name).read_bytes()
+        except FileNotFoundError:
+            raise _changed() from None
+        if hashlib.sha256(data).hexdigest() != self.hashes[name]:
+            raise _changed()
+        return data
+
+    def verify(self, name: str) -> None:
+        """Check a file that a library has just read by its path."""
+        self._require_readable(name)
+        if _hash(self.root / name) != self.hashes[name]:
+            raise _changed()
+
+    def _require_readable(self, name: str) -> None:
+        if self.hashes[name] == UNREADABLE:
+            raise PermissionError("the file cannot be opened")
+
+
+def _changed() -> DataRefused:
+    return DataRefused("The export changed while it was being read. Run again once it is complete.")
+
+
+def _hash(path: Path) -> str:
+    try:
+        # Opening a pipe or a device would never return.
+        return sha256(path) if path.is_file() else UNREADABLE
+    except OSError:
+        return UNREADABLE
+
+
+def _walk(root: Path) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise DataRefused(f"A folder of the source cannot be listed: {error.strerror}.") from None
+
+    seen: set[str] = set()
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        prefix = Path(folder).relative_to(root).as_posix()
+        yield from (name if prefix == "." else f"{prefix}/{name}" for name in files if name[0] != ".")

@@ -1,0 +1,109 @@
+"""The pieces that reports are made of. Text is always escaped."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any colour vision can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
+GREY = "#8a93a0"
+TOO_FEW = "too few to show"
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.edgecolor": GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "svg.hashsalt": "wardflow",
+    # Users name variables and labels; a dollar sign in a name is not mathematics.
+    "text.parse_math": False,
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Markup]
+
+
+def paragraph(text: str) -> Markup:
+    return Markup("<p>{}</p>").format(text)
+
+
+def note(text: str) -> Markup:
+    """A caution that the reader must not miss."""
+    return Markup('<p class="note">{}</p>').format(text)
+
+
+def tiles(values: Mapping[str, str]) -> Markup:
+    """A row of headline figures, by caption."""
+    tile = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
+    return Markup('<dl class="tiles">{}</dl>').format(
+        Markup().join(tile.format(*item) for item in values.items())
+    )
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "") -> Markup:
+    """Cells go through `cell`, so numbers and intervals can be passed as they are."""
+
+    def line(tag: str, cells: Sequence[Any]) -> Markup:
+        element = Markup("<{0}>{1}</{0}>")
+        return Markup("<tr>{}</tr>").format(
+            Markup().join(element.format(tag, cell(value)) for value in cells)
+        )
+
+    return Markup('<div class="wide"><table>{}<thead>{}</thead><tbody>{}</tbody></table></div>').format(
+        Markup("<caption>{}</caption>").format(caption) if caption else "",
+        line("th", header),
+        Markup().join(line("td", row) for row in rows),
+    )
+
+
+def details(title: str, *blocks: Markup) -> Markup:
+    """Blocks that are folded away until the reader asks."""
+    return Markup("<details><summary>{}</summary>{}</details>").format(title, Markup().join(blocks))
+
+
+def cell(value: Any, digits: int = 3) -> str:
+    """Text for a count, a number, an estimate with `value`, `low` and `high`, or None."""
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.{digits}f}"
+    if isinstance(value, Mapping):
+        low, high = value["low"], value["high"]
+        interval = "" if low is None else f" ({cell(low, digits)} to {cell(high, digits)})"
+        return cell(value["value"], digits) + interval
+    return value if isinstance(value, str) else str(value)
+
+
+def canvas(width_in: float = 9.0, height_in: float = 3.0) -> Figure:
+    """An empty figure in the reports' style. The page is about 9 inches wide."""
+    matplotlib.rcParams.update(_STYLE)
+    return Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def figure(drawing: Figure, caption: str) -> Markup:
+    """A drawing from `canvas`, embedded as SVG. The same drawing gives the same bytes."""
+    svg = io.BytesIO()
+    drawing.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Markup(
+        '<figure><div class="wide"><img alt="{0}" src="data:image/svg+xml;base64,{1}"></div>'
+        "<figcaption>{0}</figcaption></figure>"
+    ).format(caption, base64.b64encode(svg.getvalue()).decode())

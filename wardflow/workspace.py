@@ -1,0 +1,62 @@
+"""A private folder with the configuration, data, models and reports of one study."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wardflow.config.document import read_params
+from wardflow.config.params import Params
+from wardflow.errors import ConfigError
+
+SYNTHETIC = "data/synthetic"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Workspace":
+        workspace = cls(Path(path).expanduser().resolve())
+        if not workspace.params_file.is_file():
+            raise ConfigError(
+                f"{path} is not a workspace: it has no params.yaml. "
+                "Name one with `wardflow -C DIR`, or make one with `wardflow init`."
+            )
+        return workspace
+
+    @property
+    def params_file(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def quarantine(self) -> Path:
+        return self.data / "quarantine"
+
+    @property
+    def registry(self) -> Path:
+        return self.root / "registry"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def state(self) -> Path:
+        """Locks, scratch files and Prefect's database. Safe to delete between runs."""
+        return self.root / ".wardflow"
+
+    def params(self) -> Params:
+        """params.yaml as it is now."""
+        return read_params(self.params_file)
+
+    def source_path(self, branch: str) -> Path:
+        """Where a branch's export lies. A relative path starts at the workspace."""
+        return self.root / Path(self.params().branch(branch).source.path).expanduser()
