@@ -1,0 +1,136 @@
+"""The signal store: every usable ECG in standard form, memory-mapped, with its labels and split.
+
+A sample is one int16: whole microvolts, or one of the lowest values to name the reason for its mask. So a value
+cannot be read without its mask, and the store is half the size of float32 with no loss at an ECG's resolution.
+
+`wardflow.ecg.scoring.records_for_scoring` gives new ECGs in the same form.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from wardflow.ecg.leads import LEADS, RATE_HZ, Reason
+from wardflow.files import read_json, write_json
+
+RECORD_COLUMNS = ("record_id", "patient_id", "time", "age", "sex", "site", "split", "samples")
+
+_MASKED = -32768  # _MASKED + reason, for every reason but OBSERVED
+_MASKED_BELOW = _MASKED + 16
+
+_CODES = np.arange(2**16, dtype=np.uint16).view(np.int16)
+_MILLIVOLTS = np.where(_CODES < _MASKED_BELOW, np.nan, _CODES / 1000).astype(np.float32)
+
+
+def encode(
+    millivolts: NDArray[np.floating[Any]], reasons: NDArray[np.uint8] | None = None
+) -> NDArray[np.int16]:
+    """Pack values and their mask into stored samples. A NaN with no reason given was not measured."""
+    microvolts = np.rint(millivolts * 1000)
+    unfit = ~(np.abs(microvolts) < -_MASKED_BELOW)
+    if unfit.any():
+        why = np.where(np.isnan(microvolts[unfit]), Reason.NOT_MEASURED, Reason.IMPLAUSIBLE)
+        microvolts[unfit] = _MASKED + why
+    codes = microvolts.astype(np.int16)
+    if reasons is not None and reasons.any():
+        masked = reasons != Reason.OBSERVED
+        codes[masked] = reasons[masked].astype(np.int16) + _MASKED
+    return codes
+
+
+def decode(codes: NDArray[np.int16]) -> NDArray[np.float32]:
+    """Stored samples as millivolts, NaN where masked."""
+    return _MILLIVOLTS.take(codes.view(np.uint16))
+
+
+def reasons_of(codes: NDArray[np.int16]) -> NDArray[np.uint8]:
+    """The Reason of each stored sample."""
+    return np.where(codes < _MASKED_BELOW, codes.astype(np.int32) - _MASKED, 0).astype(np.uint8)
+
+
+class Signals:
+    """ECGs as [12, samples] in millivolts at 100 Hz, leads in the order of LEADS, NaN where masked.
+
+    Attributes:
+        records: one row per ECG, sorted by record_id, with RECORD_COLUMNS. `split` is train, validation or
+            test; `sex` is female or male; `time`, `age` (years), `sex` and `site` may be missing.
+        label_names: sorted; they depend on training patients only.
+        labels: float32 [records, labels] of 0 and 1. ECGs whose labels are unknown are not in the store.
+        contract: the contract that the ECGs passed, as plain data. Keep it with a model, to score with.
+    """
+
+    leads = LEADS
+    rate_hz = RATE_HZ
+
+    def __init__(self, folder: Path) -> None:
+        description = read_json(folder / "signals.json")
+        table = pd.read_parquet(folder / "records.parquet")
+        self.records: pd.DataFrame = table[list(RECORD_COLUMNS)]
+        self.label_names: list[str] = description["label_names"]
+        self.labels: NDArray[np.float32] = np.load(folder / "labels.npy").astype(np.float32)
+        self.contract: dict[str, Any] = description["contract"]
+        self._offsets: list[int] = table["offset"].tolist()
+        self._lengths: list[int] = table["samples"].tolist()
+        # A plain view, because slicing numpy's memmap subclass costs more than copying a crop.
+        self._codes = np.asarray(np.memmap(folder / "samples.int16", dtype="<i2", mode="r"))
+
+    @classmethod
+    def open(cls, folder: Path | str) -> Self:
+        return cls(Path(folder))
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, index: int) -> NDArray[np.float32]:
+        return decode(self._stored(index))
+
+    def reasons(self, index: int) -> NDArray[np.uint8]:
+        """[12, samples] of `Reason`: 0 where the sample is observed."""
+        return reasons_of(self._stored(index))
+
+    def indices(self, split: str) -> NDArray[np.intp]:
+        """The positions of one split's ECGs."""
+        return np.flatnonzero(self.records["split"] == split)
+
+    def crops(self, indices: ArrayLike, starts: ArrayLike, samples: int) -> NDArray[np.float32]:
+        """[len(indices), 12, samples], each from its start. What lies outside a recording is NaN."""
+        positions = np.asarray(indices)
+        firsts = np.broadcast_to(starts, positions.shape)
+        batch = np.full((len(positions), len(LEADS), samples), _MASKED + Reason.NOT_MEASURED, dtype=np.int16)
+        for crop, index, start in zip(batch, positions.tolist(), firsts.tolist(), strict=True):
+            lead_in = max(-start, 0)
+            part = self._stored(index)[:, start + lead_in : max(start + samples, 0)]
+            crop[:, lead_in : lead_in + part.shape[1]] = part
+        return decode(batch)
+
+    def _stored(self, index: int) -> NDArray[np.int16]:
+        offset = self._offsets[index]
+        return self._codes[offset : offset + len(LEADS) * self._lengths[index]].reshape(len(LEADS), -1)
+
+
+def write_signals(
+    folder: Path,
+    records: pd.DataFrame,
+    samples: Iterable[NDArray[np.int16]],
+    label_names: Sequence[str],
+    labels: ArrayLike,
+    contract: dict[str, Any],
+) -> None:
+    """Write a store. `samples` yields `encode`d ECGs in the order of `records`, whose lengths it supplies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lengths = []
+    with (folder / "samples.int16").open("wb") as file:
+        for codes in samples:
+            file.write(np.ascontiguousarray(codes, dtype="<i2").data)
+            lengths.append(codes.shape[1])
+    sizes = np.array(lengths, dtype=np.int64) * len(LEADS)
+    table = records.assign(samples=lengths, offset=np.cumsum(sizes) - sizes).reset_index(drop=True)
+    table = table.sort_values("record_id")[[*RECORD_COLUMNS, "offset"]]
+    table.to_parquet(folder / "records.parquet", index=False)
+    np.save(folder / "labels.npy", np.asarray(labels, dtype=np.uint8)[table.index])
+    description = {"leads": LEADS, "rate_hz": RATE_HZ, "label_names": list(label_names), "contract": contract}
+    write_json(folder / "signals.json", description)
