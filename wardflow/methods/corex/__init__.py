@@ -1,0 +1,1 @@
+"""Linear CorEx: latent factors that split many variables into groups that move together."""

@@ -1,0 +1,37 @@
+"""A fit on disk: its arrays in safetensors, everything else in JSON."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from wardflow.files import read_json, write_json
+from wardflow.methods.corex.fit import Fit
+from wardflow.methods.corex.margins import Margins
+from wardflow.methods.corex.solver import Solution
+from wardflow.methods.corex.table import Columns
+
+ARRAYS_FILE = "corex.safetensors"
+NOTES_FILE = "corex.json"
+_PARTS = {"margins": Margins, "columns": Columns, "solution": Solution}
+
+
+def write_fit(folder: Path, fit: Fit, notes: dict[str, Any]) -> None:
+    fields = {f"{part}.{name}": value for part in _PARTS for name, value in vars(getattr(fit, part)).items()}
+    arrays = {
+        key: np.ascontiguousarray(value) for key, value in fields.items() if isinstance(value, np.ndarray)
+    }
+    write_json(
+        folder / NOTES_FILE, notes | {"fit": {key: fields[key] for key in fields if key not in arrays}}
+    )
+    (folder / ARRAYS_FILE).write_bytes(save(arrays))
+
+
+def read_fit(folder: Path) -> tuple[Fit, dict[str, Any]]:
+    notes = read_json(folder / NOTES_FILE)
+    parts: dict[str, dict[str, Any]] = {part: {} for part in _PARTS}
+    for key, value in (notes.pop("fit") | load_file(folder / ARRAYS_FILE)).items():
+        part, name = key.split(".")
+        parts[part][name] = value
+    return Fit(**{part: kind(**parts[part]) for part, kind in _PARTS.items()}), notes
