@@ -1,0 +1,46 @@
+"""The ECG predictor, and the DR-VAE that explains it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from wardflow.config.section import Section
+
+
+class Predictor(Section):
+    epochs: int = Field(30, ge=1, description="Passes over the training ECGs, one random window of each.")
+    width: int = Field(
+        32, ge=4, le=512, description="Channels of the first layer. Later layers grow with it."
+    )
+    learning_rate: float = Field(0.01, gt=0, le=1, description="The highest rate of the schedule.")
+
+
+class Drvae(Section):
+    latents: int = Field(16, ge=1, le=256, description="Numbers that describe a beat and its rhythm.")
+    penalty: Literal["logit", "kl"] = Field(
+        "logit", description="What a reconstruction must keep: logit, or kl, which ignores confident cases."
+    )
+    betas: tuple[Annotated[float, Field(gt=0)], ...] = Field(
+        (1, 10, 100, 1000, 10000), description="Weights of the penalty to try, beside the plain VAE."
+    )
+    generative_allowance: float = Field(
+        0.1, ge=0, description="Share by which the chosen model's waveform error may pass the plain VAE's."
+    )
+    epochs: int = Field(12, ge=1, description="Passes over the training beats, for each beta.")
+    max_beats: int = Field(6000, ge=50, description="A larger archive is sampled down to this many ECGs.")
+    morphs: int = Field(6, ge=0, description="Labels to morph in the report, the most common first.")
+
+
+class Compute(Section):
+    device: str = Field("auto", description="auto, cpu, cuda or cuda:N. auto uses a GPU if there is one.")
+    threads: int = Field(
+        1, ge=1, le=256, description="CPU threads. Weights repeat exactly at an equal count."
+    )
+
+
+class EcgModels(Section):
+    predictor: Predictor = Field(Predictor(), description="A convolutional network with one risk per label.")
+    drvae: Drvae = Field(
+        Drvae(), description="The generative model whose morphs show what the predictor sees."
+    )
+    compute: Compute = Field(Compute(), description="Where the predictor and the DR-VAE train.")
