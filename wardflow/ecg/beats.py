@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import butter, sosfiltfilt
 from sleepecg import detect_heartbeats
 
@@ -91,7 +92,8 @@ def _qrs_band(signal_mv: Signal) -> NDArray[np.float64]:
 
 
 def _peaks(band: NDArray[np.float64]) -> NDArray[np.intp]:
-    magnitude = np.linalg.norm(band, axis=0)
+    # Smoothing joins the R and S waves into one hump.
+    magnitude = gaussian_filter1d(np.linalg.norm(band, axis=0), 1)
     if magnitude.max() < _MIN_QRS_MV:
         return np.empty(0, dtype=np.intp)
     try:
@@ -101,6 +103,9 @@ def _peaks(band: NDArray[np.float64]) -> NDArray[np.intp]:
         return np.empty(0, dtype=np.intp)
     near = np.clip(found[:, None] + np.arange(-_MAX_SHIFT, _MAX_SHIFT + 1), 0, len(magnitude) - 1)
     peaks = near[np.arange(len(near)), magnitude[near].argmax(axis=1)]
+    peaks = peaks[
+        (peaks >= _MAX_SHIFT) & (peaks < len(magnitude) - _MAX_SHIFT)
+    ]  # the filter rings at each end
     if not len(peaks):
         return peaks
     # In a pause the detector lowers its threshold until it finds something.
