@@ -1,0 +1,162 @@
+"""What DR-VAE and its PPCA baseline do once fitted: encode, decode, measure errors, morph, save."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import chi2
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from wardflow.methods.drvae.black_box import BlackBox, Classifier
+from wardflow.methods.drvae.morph import Morph, climb
+from wardflow.methods.drvae.networks import Autoencoder
+from wardflow.methods.drvae.objective import Examples
+from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
+
+_FORMAT_VERSION = 1
+_PRIOR_REGION = 0.999
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How far reconstructions are from their originals. None of these subtracts a mean, so bias shows.
+
+    Attributes:
+        generative: the mean squared error per observed entry.
+        discriminative: the mean squared difference in risk, over examples and outputs.
+        logit_rmse: the root mean squared difference in logits.
+    """
+
+    generative: float
+    discriminative: float
+    logit_rmse: float
+
+
+class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Examples have any shape that the classifier takes. NaN means missing: it is filled with the training
+    mean, for the encoder and the classifier alike, and adds to no error.
+    """
+
+    model: Classifier
+    n_latents: int
+    device: str | None
+    autoencoder_: Autoencoder
+    example_shape_: tuple[int, ...]
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float32]:
+        """The posterior mean of z, [examples, n_latents]."""
+        with torch.no_grad():
+            return self._encode(self._filled(X)[0]).cpu().numpy()
+
+    def inverse_transform(self, Z: ArrayLike) -> NDArray[np.float32]:
+        check_is_fitted(self)
+        latents = torch.tensor(np.asarray(Z, dtype=np.float32), device=self.autoencoder_.centre.device)
+        if latents.ndim != 2 or latents.shape[1] != self.n_latents:
+            raise ValueError(f"Z must be [examples, {self.n_latents}], not {list(latents.shape)}.")
+        with torch.no_grad():
+            return self.autoencoder_.decode(latents).reshape(-1, *self.example_shape_).cpu().numpy()
+
+    def reconstruct(self, X: ArrayLike) -> NDArray[np.float32]:
+        return self.inverse_transform(self.transform(X))
+
+    def logits(self, X: ArrayLike) -> NDArray[np.float32]:
+        """The classifier's logits, [examples, outputs]."""
+        return self._examples(X).logits.cpu().numpy()
+
+    @torch.no_grad()
+    def errors(self, X: ArrayLike) -> Errors:
+        examples = self._examples(X)
+        decoded = examples.where_observed(self.autoencoder_.decode(self._encode(examples.rows)))
+        logits = self._black_box().logits(decoded)
+        return Errors(
+            generative=float((decoded - examples.rows).square().sum() / examples.observed.sum().clamp(min=1)),
+            discriminative=float((logits.sigmoid() - examples.logits.sigmoid()).square().mean()),
+            logit_rmse=float((logits - examples.logits).square().mean().sqrt()),
+        )
+
+    def morph(
+        self, x: ArrayLike, target_risk: float, *, output: int = 0, step: float = 0.05, max_steps: int = 400
+    ) -> Morph:
+        """Move one example's reconstruction toward a higher or lower risk, through the latent space."""
+        with torch.no_grad():
+            start = self._encode(self._filled(np.asarray(x)[None])[0])[0]
+        box, decode = self._black_box(), self.autoencoder_.decode
+        region = float(chi2.ppf(_PRIOR_REGION, self.n_latents))
+        path, logits, stop = climb(
+            lambda z: box(decode(z)), start, target_risk, output, step, max_steps, region
+        )
+        return Morph(self.inverse_transform(path.cpu().numpy()), logits, stop)
+
+    def save(self, folder: str | Path) -> None:
+        """Write JSON and safetensors. The classifier is not saved: `load` takes it."""
+        check_is_fitted(self)
+        parameters = {
+            name: np.asarray(value).tolist()
+            for name, value in self.get_params(deep=False).items()
+            if name not in ("model", "device")
+        }
+        settings = {"parameters": parameters, "example_shape": self.example_shape_}
+        save_model(folder, type(self).__name__, _FORMAT_VERSION, settings, self.autoencoder_.state_dict())
+
+    @classmethod
+    def load(cls, folder: str | Path, model: Classifier, device: str | None = None) -> Self:
+        settings, tensors = load_model(folder, cls.__name__, _FORMAT_VERSION)
+        loaded = cls(model=model, device=device, **settings["parameters"])
+        loaded.example_shape_ = tuple(settings["example_shape"])
+        with seeded(0):
+            loaded.autoencoder_ = loaded._new_autoencoder(len(tensors["centre"]))
+        loaded.autoencoder_.load_state_dict(tensors)
+        loaded.autoencoder_.to(choose_device(device)).eval()
+        return loaded
+
+    def _new_autoencoder(self, features: int) -> Autoencoder:
+        raise NotImplementedError
+
+    def _start_from_ppca(self, X: ArrayLike, noise_sd: float | None) -> None:
+        values = _checked(X)
+        rows = values.flatten(1)
+        most = min(len(rows) - 1, rows.shape[1])
+        if not 1 <= self.n_latents <= most:
+            raise ValueError(
+                f"n_latents is {self.n_latents}, but {len(rows)} examples of {rows.shape[1]} values "
+                f"allow from 1 to {most}."
+            )
+        autoencoder = self._new_autoencoder(rows.shape[1])
+        autoencoder.set_to_ppca(torch.where(rows.isnan(), rows.nanmean(dim=0).nan_to_num(), rows), noise_sd)
+        self.example_shape_ = tuple(values.shape[1:])
+        self.autoencoder_ = autoencoder.to(choose_device(self.device)).eval()
+
+    def _black_box(self) -> BlackBox:
+        return BlackBox(self.model, self.example_shape_)
+
+    def _encode(self, rows: Tensor) -> Tensor:
+        return self.autoencoder_.posterior(rows)[0]
+
+    def _filled(self, X: ArrayLike) -> tuple[Tensor, Tensor]:
+        check_is_fitted(self)
+        values = _checked(X)
+        if values.shape[1:] != self.example_shape_:
+            raise ValueError(
+                f"Each example must have the shape {self.example_shape_}, not {tuple(values.shape[1:])}."
+            )
+        rows = values.flatten(1).to(self.autoencoder_.centre.device)
+        observed = ~rows.isnan()
+        return torch.where(observed, rows, self.autoencoder_.centre), observed
+
+    def _examples(self, X: ArrayLike) -> Examples:
+        rows, observed = self._filled(X)
+        return Examples(rows, observed, self._black_box().logits(rows))
+
+
+def _checked(X: Any) -> Tensor:
+    values = torch.tensor(np.ascontiguousarray(X.detach().cpu() if isinstance(X, Tensor) else X, np.float32))
+    if values.ndim < 2 or not values.numel():
+        raise ValueError(f"X must hold one or more examples along its first axis, not {list(values.shape)}.")
+    if values.isinf().any():
+        raise ValueError("X holds an infinite value. Use NaN for a missing one.")
+    return values

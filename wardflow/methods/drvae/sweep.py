@@ -1,0 +1,34 @@
+"""The sweep over beta, and the choice among its models."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from wardflow.methods.drvae.base import Errors
+from wardflow.methods.drvae.estimator import DRVAE
+
+
+def sweep(template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: ArrayLike) -> Iterator[DRVAE]:
+    """One model per beta, in rising order, beginning with the plain VAE whether or not 0 is listed.
+
+    A step without the penalty is cheap, so all of them start from one plain VAE. Each, that for beta = 0
+    too, then trains equally long.
+    """
+    start = clone(template).set_params(model=template.model, beta=0.0).fit(X, X_validation=X_validation)
+    for beta in sorted({0.0, *betas}):
+        fitted = copy.copy(start).set_params(beta=beta, warm_start=True)
+        fitted.autoencoder_ = copy.deepcopy(start.autoencoder_)
+        yield fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
+
+
+def choose_beta(errors: Mapping[float, Errors], generative_allowance: float) -> float:
+    """The beta that keeps the classifier's output best, of those that reconstruct nearly as well as beta = 0.
+
+    >>> errors = {0: Errors(1.0, 0.9, 3), 10: Errors(1.05, 0.2, 2), 100: Errors(1.3, 0.1, 1)}
+    >>> choose_beta(errors, generative_allowance=0.1)
+    10
+    """
+    ceiling = errors[0].generative * (1 + generative_allowance)
+    return min((b for b in errors if errors[b].generative <= ceiling), key=lambda b: errors[b].discriminative)
