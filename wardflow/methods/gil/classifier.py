@@ -1,0 +1,341 @@
+"""GIL as a scikit-learn classifier."""
+
+import copy
+from dataclasses import asdict, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wardflow.methods.gil.batches import gather, scoring_batches
+from wardflow.methods.gil.cases import (
+    Array,
+    Cases,
+    Targets,
+    case_classes,
+    counted_lengths,
+    hold_out,
+    is_sequences,
+    read_sequences,
+    read_targets,
+    take,
+)
+from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Encoded, Scaler, encode
+from wardflow.methods.gil.policy import TABLE_POLICY, PolicySettings
+from wardflow.methods.gil.predictors import LSTM, MLP, Predictor
+from wardflow.methods.gil.step import VARIANTS, StepSettings
+from wardflow.methods.gil.training import Schedule, train
+from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
+from wardflow.progress import progress
+
+KIND = "gil"
+FORMAT_VERSION = 1
+
+# What a parameter left at None becomes.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "lstm": {"inputs": "history", "units": (64,), "max_epochs": 16, "patience": 3},
+    "mlp": {"inputs": "values", "units": (128, 128), "max_epochs": 60, "patience": 8},
+}
+
+
+class GILClassifier(ClassifierMixin, BaseEstimator):
+    """Gradient importance learning (Gao et al., ICLR 2022): a classifier for inputs with NaN.
+
+    X is a 2-D array (an MLP), or a 3-D array or a list of [steps, variables] arrays (an LSTM). Give raw
+    values: scaling is fitted inside. While it trains, a policy weighs each entry's share in the gradient of
+    the first layer's input weights. Prediction needs no policy.
+
+    Parameters
+    ----------
+    variant : "gil", "gil-d" (class separation in the reward), "gil-h" (importance is the mask), or the
+        controls "plain" (importance 1) and "random".
+    inputs : what the predictor reads. "values", as in the paper; "masks" adds the masks; "history" carries
+        values forward and adds the masks and the time since each was measured. None means "history" for
+        sequences and "values" for tables.
+    placeholder : the scaled value that stands for a missing one.
+    scaling : "quantile" (normal scores) or "standard" (z-scores clipped at 4).
+    time_column : the variable that holds each row's time, for sequences at raw times. None counts steps.
+    units : hidden layer sizes. None means (64,) for the LSTM and (128, 128) for the MLP.
+    dropout, learning_rate, weight_decay, batch_size : of the predictor, which AdamW trains.
+    max_epochs, patience : training stops once `patience` epochs bring no lower validation loss.
+    validation_fraction : the share held out when `fit` gets no validation data.
+    policy : the actor's and the critic's `PolicySettings`.
+    device : "auto" uses a GPU when there is one.
+    random_state : the same seed and data give the same model.
+
+    Attributes
+    ----------
+    classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    architecture_ : "mlp" or "lstm".
+    validation_losses_, best_epoch_ : the loss after each epoch, and the one kept, counted from 1.
+    importance_observed_, importance_missing_ : each variable's mean importance over training entries where
+        it was observed, and where it was missing. NaN where it has no such entry.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "variant": [StrOptions(set(VARIANTS))],
+        "inputs": [StrOptions(set(COLUMNS_PER_VARIABLE)), None],
+        "placeholder": [Interval(Real, None, None, closed="neither")],
+        "scaling": [StrOptions({"quantile", "standard"})],
+        "time_column": [Interval(Integral, 0, None, closed="left"), None],
+        "units": [Interval(Integral, 1, None, closed="left"), tuple, list, None],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "batch_size": [Interval(Integral, 2, None, closed="left")],
+        "max_epochs": [Interval(Integral, 1, None, closed="left"), None],
+        "patience": [Interval(Integral, 1, None, closed="left"), None],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "policy": [PolicySettings, None],
+        "device": [str, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        variant: str = "gil",
+        *,
+        inputs: str | None = None,
+        placeholder: float = 0.0,
+        scaling: str = "quantile",
+        time_column: int | None = None,
+        units: int | tuple[int, ...] | None = None,
+        dropout: float = 0.2,
+        learning_rate: float = 3e-3,
+        weight_decay: float = 0.1,
+        batch_size: int = 128,
+        max_epochs: int | None = None,
+        patience: int | None = None,
+        validation_fraction: float = 0.15,
+        policy: PolicySettings | None = None,
+        device: str | None = "auto",
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.variant = variant
+        self.inputs = inputs
+        self.placeholder = placeholder
+        self.scaling = scaling
+        self.time_column = time_column
+        self.units = units
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.policy = policy
+        self.device = device
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Train, and keep the epoch with the lowest weighted cross-entropy on the validation data.
+
+        `y` has a label for each case or, for sequences, an array for each with a label per step, where -1 is
+        ignored. `sample_weight` is per case, or per step when `y` is. Without `X_val` and `y_val`, part of X
+        is held out, and cases with equal `groups` (a patient's stays) stay on one side.
+        """
+        self._validate_params()
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        vars(self).pop("predictor_", None)
+        device = choose_device(self.device)
+        source = (
+            np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
+        )
+        seed = int(source.randint(2**31 - 1))
+        rng = np.random.default_rng(seed)
+        self.architecture_ = "lstm" if is_sequences(X) else "mlp"
+        cases = self._read(X, reset=True)
+        targets, self.classes_ = read_targets(y, sample_weight, cases.lengths, self.architecture_ == "lstm")
+        if len(self.classes_) < 2:
+            raise ValueError("The training labels hold one class only. GIL needs cases of at least two.")
+        if X_val is None:
+            training, validation = self._hold_out(cases, targets, groups, rng)
+        else:
+            training = take(cases, targets, counted_lengths(cases.lengths, targets))
+            validation = self._read_validation(X_val, y_val, sample_weight_val)
+        self._fit_scaler(training[0])
+        encoded = [(self._encode(cases), targets) for cases, targets in (training, validation)]
+        del cases, training, validation
+        schedule = Schedule(self.batch_size, self._setting("max_epochs"), self._setting("patience"))
+        with seeded(seed, device):
+            predictor = self._new_predictor().to(device)
+            trained = train(predictor, encoded[0], encoded[1], self._step_settings(), schedule, rng)
+        predictor.zero_grad()
+        self._keep(predictor, trained.validation_losses, trained.importance)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each case."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def predict_proba(self, X: Any) -> Array:
+        """[cases, classes]: the probabilities of each row of a table, or after each sequence's last step."""
+        probabilities, lengths = self._probabilities(X)
+        return probabilities[np.cumsum(lengths) - 1]
+
+    def predict_step_proba(self, X: Any) -> list[Array]:
+        """[steps, classes] for each sequence. A step's probabilities use only that step and earlier ones."""
+        probabilities, lengths = self._probabilities(X)
+        return np.split(probabilities, np.cumsum(lengths)[:-1])
+
+    def save(self, folder: str | Path) -> None:
+        """Write model.json and weights.safetensors, which `load` reads on any device."""
+        check_is_fitted(self)
+        params = {name: _plain(value) for name, value in self.get_params().items() if name != "device"}
+        settings = {
+            "params": params,
+            "architecture": self.architecture_,
+            "classes": _plain(self.classes_),
+            "feature_names": _plain(getattr(self, "feature_names_in_", None)),
+            "validation_losses": self.validation_losses_,
+        }
+        arrays = asdict(self.scaler_) | {
+            "importance": np.stack([self.importance_observed_, self.importance_missing_])
+        }
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        save_model(folder, KIND, FORMAT_VERSION, settings, tensors | self.predictor_.state_dict())
+
+    @classmethod
+    def load(cls, folder: str | Path, device: str | None = "auto") -> Self:
+        settings, tensors = load_model(folder, KIND, FORMAT_VERSION)
+        params = _tuples(settings["params"])
+        if params["policy"] is not None:
+            params["policy"] = PolicySettings(**_tuples(params["policy"]))
+        model = cls(**params, device=device)
+        model.architecture_ = settings["architecture"]
+        model.classes_ = np.array(settings["classes"])
+        model.scaler_ = Scaler(tensors.pop("knots").numpy(), tensors.pop("scores").numpy())
+        model.n_features_in_ = len(model.scaler_.knots)
+        if settings["feature_names"] is not None:
+            model.feature_names_in_ = np.array(settings["feature_names"], dtype=object)
+        importance = tensors.pop("importance").numpy()
+        with seeded(0):
+            predictor = model._new_predictor()
+        predictor.load_state_dict(tensors)
+        model._keep(predictor, settings["validation_losses"], importance)
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "predictor_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _setting(self, name: str) -> Any:
+        value = getattr(self, name)
+        return DEFAULTS[self.architecture_][name] if value is None else value
+
+    def _step_settings(self) -> StepSettings:
+        policy = PolicySettings() if self.architecture_ == "lstm" else TABLE_POLICY
+        if self.variant == "gil-d" and self.architecture_ == "lstm":
+            policy = replace(policy, buffer_size=10_000)
+        elif self.variant == "gil-d":
+            policy = replace(policy, actor_rate=5e-5, heuristic_floor=0.1)
+        return StepSettings(self.variant, self.learning_rate, self.weight_decay, self.policy or policy)
+
+    def _read(self, X: Any, reset: bool = False) -> Cases:
+        if self.architecture_ == "mlp":
+            if is_sequences(X):
+                raise ValueError("This model was fitted on a 2-D table, and X holds sequences.")
+            rows = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
+            return Cases(rows, np.ones(len(rows), dtype=np.int64))
+        if not is_sequences(X):
+            raise ValueError("This model needs a 3-D array or a non-empty list of [steps, variables] arrays.")
+        cases = read_sequences(X)
+        validate_data(self, next(iter(X)), reset=reset, skip_check_array=True)
+        return cases
+
+    def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> tuple[Cases, Targets]:
+        cases = self._read(X)
+        sequences = self.architecture_ == "lstm"
+        return cases, read_targets(y, sample_weight, cases.lengths, sequences, self.classes_)[0]
+
+    def _hold_out(
+        self, cases: Cases, targets: Targets, groups: Any, rng: np.random.Generator
+    ) -> tuple[tuple[Cases, Targets], tuple[Cases, Targets]]:
+        lengths = counted_lengths(cases.lengths, targets)
+        groups = np.arange(len(lengths)) if groups is None else np.asarray(groups)
+        if groups.shape != lengths.shape:
+            raise ValueError("groups needs one entry for each case.")
+        counted = lengths > 0
+        held = np.zeros_like(counted)
+        classes = case_classes(cases.lengths, targets)
+        held[counted] = hold_out(classes[counted], groups[counted], self.validation_fraction, rng)
+        training = take(cases, targets, lengths * ~held)
+        if not held.any():
+            progress("GIL has too few cases to hold any out, so the training loss chooses the checkpoint")
+            return training, training
+        return training, take(cases, targets, lengths * held)
+
+    def _fit_scaler(self, training: Cases) -> None:
+        if len(training.lengths) < 2:
+            raise ValueError("GIL needs at least two cases with a label to train on.")
+        self.scaler_ = Scaler.fit(training.rows, self.scaling)
+        if self.scaler_.never_observed.any():
+            names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+            unseen = ", ".join(map(str, names[self.scaler_.never_observed]))
+            progress(f"GIL will ignore the variables that its training data never observe: {unseen}")
+
+    def _encode(self, cases: Cases) -> Encoded:
+        return encode(cases, self.scaler_, self._setting("inputs"), self.placeholder, self.time_column)
+
+    def _new_predictor(self) -> Predictor:
+        units = np.atleast_1d(self._setting("units")).tolist()
+        if not units or not all(isinstance(size, int) and size > 0 for size in units):
+            raise ValueError("units must hold one or more positive whole numbers.")
+        width = self.n_features_in_ * COLUMNS_PER_VARIABLE[self._setting("inputs")]
+        return (LSTM if self.architecture_ == "lstm" else MLP)(width, units, len(self.classes_), self.dropout)
+
+    def _keep(self, predictor: Predictor, validation_losses: list[float], importance: Array) -> None:
+        self.predictor_ = predictor.cpu().eval()
+        self.validation_losses_ = validation_losses
+        self.best_epoch_ = int(np.argmin(validation_losses)) + 1
+        self.importance_observed_, self.importance_missing_ = importance
+
+    @torch.no_grad()
+    def _probabilities(self, X: Any) -> tuple[Array, Array]:
+        check_is_fitted(self)
+        data = self._encode(self._read(X))
+        device = choose_device(self.device)
+        # In float32 a score would move in its last digits with the shape of its batch.
+        predictor = copy.deepcopy(self.predictor_).to(device, torch.float64)
+        probabilities = np.empty((len(data.values), len(self.classes_)))
+        for cases in scoring_batches(data.lengths):
+            batch = gather(data, cases, device, torch.float64)
+            valid = batch.valid
+            logits = predictor(batch).logits[valid]
+            probabilities[batch.rows[valid.cpu().numpy()]] = logits.softmax(-1).cpu().numpy()
+        return probabilities, data.lengths
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as JSON can hold it. A generator's state is not worth keeping."""
+    if isinstance(value, PolicySettings):
+        return asdict(value)
+    return None if isinstance(value, np.random.RandomState) else np.asarray(value).tolist()
+
+
+def _tuples(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}

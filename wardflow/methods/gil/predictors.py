@@ -1,0 +1,138 @@
+"""The MLP and the LSTM, with importance acting on the gradient of their first layer's input weights.
+
+With delta the gradient at the first layer's pre-activations, that gradient is the sum over cases and steps of
+delta (a * x)' in place of delta x'. The outputs and every other gradient are the ordinary ones.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wardflow.methods.gil.batches import Batch
+
+# The importance, [steps, cases, variables], or a function that gives it from what the predictor computed.
+Importance = Tensor | Callable[[Tensor], Tensor] | None
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    features: Tensor
+    """The encoder's output: first-layer activations, or h."""
+    state: Tensor
+    """The predictor's part of the policy's state."""
+
+
+class _WeightedLinear(torch.autograd.Function):
+    """x W', whose backward pass reads a * x from a list, so that a can be chosen after the forward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, weighted_inputs: list[Tensor]) -> Tensor:
+        ctx.weighted_inputs = weighted_inputs
+        return inputs @ weight.T
+
+    @staticmethod
+    def backward(ctx: Any, delta: Tensor) -> tuple[None, Tensor, None]:
+        return None, delta.T @ ctx.weighted_inputs[0], None
+
+
+class MLP(nn.Module):
+    def __init__(self, width: int, units: Sequence[int], classes: int, dropout: float) -> None:
+        super().__init__()
+        self.first = nn.Linear(width, units[0])
+        self.activation = nn.Sequential(nn.BatchNorm1d(units[0]), nn.ReLU())
+        self.later = nn.Sequential()
+        for before, after in pairwise(units):
+            self.later.extend(
+                [nn.Dropout(dropout), nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU()]
+            )
+        self.later.append(nn.Dropout(dropout))
+        self.head = nn.Linear(units[-1], classes)
+        self.state_width = units[0] + classes
+
+    def forward(self, batch: Batch, importance: Importance = None) -> Output:
+        inputs = torch.cat([batch.values, batch.context], -1)[0]
+        weighted_inputs = [inputs]
+        features = self.activation(
+            _WeightedLinear.apply(inputs, self.first.weight, weighted_inputs) + self.first.bias
+        )
+        logits = self.head(self.later(features))
+        state = torch.cat([features, logits], -1).detach()[None]
+        if importance is not None:
+            chosen = importance(state) if callable(importance) else importance
+            weighted_inputs[0] = torch.cat([chosen * batch.values, batch.context], -1)[0]
+        return Output(logits[None], features[None], state)
+
+
+class LSTM(nn.Module):
+    """Stacked LSTM layers with logits at every step, from h and from the mean of h so far."""
+
+    def __init__(self, width: int, units: Sequence[int], classes: int, dropout: float) -> None:
+        super().__init__()
+        self.first = nn.LSTM(width, units[0])
+        self.later = nn.ModuleList(nn.LSTM(before, after) for before, after in pairwise(units))
+        self.head = nn.Linear(units[-1], classes)
+        self.mean_head = nn.Linear(units[-1], classes, bias=False)
+        self.dropout = dropout
+        self.state_width = units[0]
+
+    def forward(self, batch: Batch, importance: Importance = None) -> Output:
+        inputs = self._drop(torch.cat([batch.values, batch.context], -1))
+        if callable(importance):
+            # The kernel needs a before it runs, and a depends on h: hence a pass without gradients.
+            with torch.no_grad():
+                importance = importance(self.first(inputs)[0])
+        features = self.first(inputs)[0] if importance is None else self._weighted(inputs, importance)
+        hidden = features
+        for layer in self.later:
+            hidden = layer(self._drop(hidden))[0]
+        hidden = self._drop(hidden)
+        steps_so_far = torch.arange(1, len(hidden) + 1, device=hidden.device)[:, None, None]
+        logits = self.head(hidden) + self.mean_head(hidden).cumsum(0) / steps_so_far
+        return Output(logits, features, features.detach())
+
+    def _drop(self, tensor: Tensor) -> Tensor:
+        """Dropout with one mask for all of a sequence's steps."""
+        if not self.training or not self.dropout:
+            return tensor
+        return tensor * functional.dropout(torch.ones_like(tensor[0]), self.dropout)
+
+    def _weighted(self, inputs: Tensor, importance: Tensor) -> Tensor:
+        """The fused kernel on [x, context, a * x] with weights [stop(W), W_context, W - stop(W)].
+
+        The last block is zero, so h is unchanged, and the only gradient that reaches W comes through a * x.
+        """
+        variables = importance.shape[-1]
+        input_weights, *other_weights = self.first.parameters()
+        weights, context_weights = input_weights[:, :variables], input_weights[:, variables:]
+        doubled_weights = torch.cat([weights.detach(), context_weights, weights - weights.detach()], 1)
+        doubled = torch.cat([inputs, importance * inputs[..., :variables]], -1)
+        start = inputs.new_zeros(1, inputs.shape[1], self.first.hidden_size)
+        return torch.lstm(
+            doubled,
+            (start, start),
+            [doubled_weights, *other_weights],
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=True,
+            bidirectional=False,
+            batch_first=False,
+        )[0]
+
+
+Predictor = MLP | LSTM
+
+
+@torch.no_grad()
+def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
+    """target <- rate * source + (1 - rate) * target, batch-norm statistics included."""
+    pairs = zip(
+        [*target.parameters(), *target.buffers()], [*source.parameters(), *source.buffers()], strict=True
+    )
+    for old, new in pairs:
+        if old.is_floating_point():
+            old.lerp_(new, rate)

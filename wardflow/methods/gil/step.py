@@ -1,0 +1,110 @@
+"""One training step: choose importance, update the predictor with it, and reward the policy."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wardflow.methods.gil.batches import Batch
+from wardflow.methods.gil.policy import Agent, PolicySettings, random_importance, separation_bonus
+from wardflow.methods.gil.predictors import Importance, Predictor
+from wardflow.methods.gil.replay import Replay
+
+VARIANTS = ("gil", "gil-d", "gil-h", "plain", "random")
+MAX_GRADIENT_NORM = 5.0
+
+
+@dataclass(frozen=True)
+class StepSettings:
+    """`balanced_classes` is how many classes share each of GIL-D's batches."""
+
+    variant: str
+    learning_rate: float
+    weight_decay: float
+    policy: PolicySettings
+    balanced_classes: int = 2
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """For each step of each case. Classes go first because softmax is slow over a short last axis."""
+    return functional.cross_entropy(logits.permute(0, 2, 1), labels, reduction="none")
+
+
+def policy_states(batch: Batch, predictor_state: Tensor) -> Tensor:
+    """(x, mask, h) for the LSTM, whose kernel hides c; (x, mask, activations, logits) for the MLP."""
+    return torch.cat([batch.values, batch.observed, predictor_state], -1)
+
+
+class Trainer:
+    def __init__(self, predictor: Predictor, variables: int, settings: StepSettings) -> None:
+        self.predictor = predictor
+        self.settings = settings
+        matrices = [weight for weight in predictor.parameters() if weight.ndim == 2]
+        vectors = [weight for weight in predictor.parameters() if weight.ndim == 1]
+        self.optimiser = torch.optim.AdamW(
+            [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors}],
+            settings.learning_rate,
+            weight_decay=0.0,
+            fused=True,
+        )
+        self.learns_importance = settings.variant in ("gil", "gil-d")
+        if self.learns_importance:
+            device = matrices[0].device
+            state_width = 2 * variables + predictor.state_width
+            self.agent = Agent(state_width, variables, settings.policy, device)
+            self.replay = Replay(settings.policy.buffer_size, state_width, variables, device)
+
+    def step(self, batch: Batch, labels: Tensor, weights: Tensor) -> None:
+        """Descend the sum of `weights` times the cross-entropies. Both arrays are [steps, cases]."""
+        self.predictor.train()
+        importance: Importance = (
+            partial(self._choose, batch) if self.learns_importance else self._fixed(batch)
+        )
+        logits = self.predictor(batch, importance).logits
+        self.optimiser.zero_grad()
+        (weights * cross_entropy(logits, labels)).sum().backward()
+        torch.nn.utils.clip_grad_norm_(self.predictor.parameters(), MAX_GRADIENT_NORM)
+        self.optimiser.step()
+        if self.learns_importance:
+            rewards = self._rewards(batch, labels, weights)
+            self.replay.add_outcome(self._actions, rewards)
+            self.agent.anneal(rewards.mean().item())
+
+    @torch.no_grad()
+    def importance(self, batch: Batch) -> Tensor:
+        """The importance that this variant gives a batch when it does not explore."""
+        if self.learns_importance:
+            return self.agent.actor(policy_states(batch, self.predictor.eval()(batch).state))
+        fixed = self._fixed(batch)
+        return torch.ones_like(batch.values) if fixed is None else fixed
+
+    def _fixed(self, batch: Batch) -> Tensor | None:
+        if self.settings.variant == "gil-h":
+            return batch.observed
+        return random_importance(batch.values) if self.settings.variant == "random" else None
+
+    def _choose(self, batch: Batch, predictor_state: Tensor) -> Tensor:
+        """These states complete the previous step's transitions, so the agent learns before it acts."""
+        valid = batch.valid
+        real = valid.flatten().nonzero().squeeze(1)
+        states = policy_states(batch, predictor_state).flatten(0, 1).index_select(0, real)
+        self.replay.add_states(states, valid)
+        if len(self.replay):
+            with torch.enable_grad():
+                self.agent.learn(self.replay.sample(self.settings.policy.sample_size))
+        observed = batch.observed.flatten(0, 1)
+        self._actions = self.agent.act(states, observed.index_select(0, real))
+        return torch.zeros_like(observed).index_copy_(0, real, self._actions).view_as(batch.values)
+
+    @torch.no_grad()
+    def _rewards(self, batch: Batch, labels: Tensor, weights: Tensor) -> Tensor:
+        """Minus each case's cross-entropy after the update, so that the reward depends on the action."""
+        output = self.predictor.eval()(batch)
+        shares = functional.normalize(weights, p=1, dim=0, eps=torch.finfo(weights.dtype).tiny)
+        rewards = -(shares * cross_entropy(output.logits, labels)).sum(0)
+        if self.settings.variant == "gil-d":
+            features = batch.last(output.features).unflatten(0, (self.settings.balanced_classes, -1))
+            rewards += self.settings.policy.separation * separation_bonus(features)
+        return rewards
