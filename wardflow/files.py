@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +30,21 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step, so that a reader or a crash sees the old text or the new."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that replaces `path` in one step, so that a reader or a crash sees the old file or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -45,13 +56,16 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     """The mapping that `write_json` stored."""
     content = json.loads(path.read_bytes())
-    version = content.pop("format_version")
+    require_format(content.pop("format_version"), path.name)
+    return content
+
+
+def require_format(version: int, name: str) -> None:
     if version > FORMAT_VERSION:
         raise ConfigError(
-            f"{path.name} has format version {version}, and this wardflow reads up to {FORMAT_VERSION}. "
+            f"{name} has format version {version}, and this wardflow reads up to {FORMAT_VERSION}. "
             "Upgrade wardflow."
         )
-    return content
 
 
 def _plain(value: Any) -> Any:

@@ -45,6 +45,14 @@ class Workspace:
         return self.root / "reports"
 
     @property
+    def latest_report(self) -> Path:
+        return self.reports / "latest" / "report.html"
+
+    @property
+    def last_run(self) -> Path:
+        return self.logs / "last-run.json"
+
+    @property
     def logs(self) -> Path:
         return self.root / "logs"
 
@@ -60,3 +68,6 @@ class Workspace:
     def source_path(self, branch: str) -> Path:
         """Where a branch's export lies. A relative path starts at the workspace."""
         return self.root / Path(self.params().branch(branch).source.path).expanduser()
+
+    def is_synthetic(self, branch: str) -> bool:
+        return self.source_path(branch).resolve().is_relative_to(self.root / SYNTHETIC)

@@ -1,0 +1,68 @@
+"""Makes a workspace."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wardflow.config.document import parse_params, render_params
+from wardflow.config.params import Params
+from wardflow.dvc_repo import ensure_repo
+from wardflow.errors import ConfigError
+from wardflow.files import write_text
+from wardflow.tasks.runner import refresh_dvc_yaml
+from wardflow.tasks.table import stage_table
+from wardflow.workspace import SYNTHETIC, Workspace
+
+DEMO: dict[str, Any] = {
+    "synthetic": {},
+    "icu": {"source": {"format": "sepsis-2019", "path": f"{SYNTHETIC}/icu"}},
+    "ecg": {"source": {"format": "files", "path": f"{SYNTHETIC}/ecg"}},
+}
+
+
+def init_workspace(folder: Path, sources: Mapping[str, tuple[str, str]]) -> Workspace:
+    """A workspace for the given format and path of each branch."""
+    if not sources:
+        raise ConfigError("Name at least one source, such as --icu sepsis-2019=DIR or --ecg ptb-xl=DIR.")
+    sections = {}
+    for branch, (format, text) in sources.items():
+        path = Path(text).expanduser().absolute()
+        if not path.exists():
+            raise ConfigError(f"The path given for --{branch} does not exist.")
+        if folder.resolve().is_relative_to(path.resolve()):
+            raise ConfigError(
+                f"The workspace would lie inside the {branch} source. Choose a folder outside it."
+            )
+        sections[branch] = {"source": {"format": format.lower(), "path": str(path)}}
+    return create_workspace(folder, parse_params(sections))
+
+
+def demo_workspace(folder: Path) -> Workspace:
+    """The synthetic hospital's workspace, made unless it is there already."""
+    if (folder / "params.yaml").exists() and (workspace := Workspace.open(folder)).params().synthetic:
+        return workspace
+    return create_workspace(folder, parse_params(DEMO))
+
+
+def create_workspace(folder: Path, params: Params) -> Workspace:
+    workspace = Workspace(folder.resolve())
+    if workspace.params_file.exists():
+        raise ConfigError(f"{folder} is a workspace already. Edit its params.yaml, or choose another folder.")
+    # Runs clear folders under these names, and must not take somebody's own files for theirs.
+    taken = [
+        name
+        for name in ("data", "models", "reports", "registry", "logs", "dvc.yaml", ".dvc")
+        if (folder / name).exists()
+    ]
+    if taken or folder.is_file():
+        raise ConfigError(
+            f"{folder / taken[0] if taken else folder} is in the way. Choose a new or empty folder."
+        )
+    workspace.root.mkdir(parents=True, exist_ok=True)
+    workspace.root.chmod(0o700)
+    for name in ("data", "models", "reports", "registry", "logs"):
+        (workspace.root / name).mkdir(mode=0o700)
+    ensure_repo(workspace)
+    refresh_dvc_yaml(workspace, stage_table(params))
+    write_text(workspace.params_file, render_params(params))
+    return workspace

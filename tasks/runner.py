@@ -1,0 +1,133 @@
+"""What surrounds a stage function in its own process, whether DVC or Prefect asked for it.
+
+Libraries print and raise patients' values, so everything that the process writes goes to a private log.
+Only progress lines and the messages of wardflow's own errors reach the console.
+"""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+from wardflow.errors import ConfigError, WardflowError, suggest
+from wardflow.files import sha256, write_json, write_text
+from wardflow.locks import hold
+from wardflow.progress import LOGGER
+from wardflow.store import Store
+from wardflow.tasks.stage import Run, Stage
+from wardflow.tasks.stamp import only, read_snapshot, stamp_file, write_stamps
+from wardflow.tasks.table import STAMP, render_dvc_yaml, stage_table
+from wardflow.workspace import Workspace
+
+# Set by a caller that prints the outcome itself.
+DRIVEN = "WARDFLOW_DRIVEN"
+
+
+def outcome_file(workspace: Workspace, name: str) -> Path:
+    return workspace.state / "outcomes" / f"{name}.json"
+
+
+def main(name: str) -> int:
+    os.umask(0o077)
+    _end_with_parent()
+    workspace = Workspace(Path.cwd())
+    log = workspace.logs / f"{Path(name).name}.log"
+    _divert_output(log, name)
+    code, message = 0, ""
+    try:
+        with hold(workspace, "stage", wait_s=30):
+            os.environ["TMPDIR"] = str(_emptied(workspace.state / "scratch"))
+            _stamp(workspace) if name == STAMP else _run(workspace, name)
+    except WardflowError as error:
+        traceback.print_exc()
+        code, message = error.exit_code, str(error)
+    except Exception as error:
+        traceback.print_exc()
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+        code, message = (
+            1,
+            f"Crashed: {cause}. The private log {log.relative_to(workspace.root)} has the details.",
+        )
+    write_json(outcome_file(workspace, name), {"exit_code": code, "message": message})
+    if code and DRIVEN not in os.environ:
+        LOGGER.error(message)
+    return code
+
+
+def _stamp(workspace: Workspace) -> None:
+    params = workspace.params()
+    table = stage_table(params)
+    if refresh_dvc_yaml(workspace, table):
+        raise ConfigError("The stages have changed, so dvc.yaml was written anew. Run the command again.")
+    write_stamps(workspace.root, params, table.values())
+
+
+def refresh_dvc_yaml(workspace: Workspace, table: dict[str, Stage]) -> bool:
+    """Bring dvc.yaml in line with the table. True if that changed it."""
+    path, text = workspace.root / "dvc.yaml", render_dvc_yaml(table)
+    stale = not path.exists() or path.read_text(encoding="utf-8") != text
+    if stale:
+        write_text(path, text)
+    return stale
+
+
+def _run(workspace: Workspace, name: str) -> None:
+    params = read_snapshot(workspace.root)
+    table = stage_table(params)
+    if name not in table:
+        raise ConfigError(f"There is no stage {name!r}. {suggest(name, table)}")
+    stage, stamp = table[name], workspace.root / stamp_file(name)
+    inputs = {before: workspace.root / table[before].out for before in stage.after}
+    store = Store(workspace.data / "store" / name, sha256(stamp))
+    run = Run(workspace, stage, only(params, stage.params), inputs, store)
+    watched = [stamp, *inputs.values()]
+    before = _signature(watched)
+    _emptied(run.out)
+    try:
+        stage.function(run)
+        # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
+        if _signature(watched) != before:
+            raise WardflowError("An input changed while the stage ran. Run again.")
+    except BaseException:
+        shutil.rmtree(run.out, ignore_errors=True)
+        raise
+    store.prune()
+
+
+def _signature(paths: list[Path]) -> dict[Path, tuple[int, int]]:
+    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return {file: (status.st_size, status.st_mtime_ns) for file in files if (status := file.stat())}
+
+
+def _emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def _divert_output(log: Path, name: str) -> None:
+    console = logging.StreamHandler(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
+    console.setFormatter(logging.Formatter(f"  {name}: %(message)s"))
+    log.parent.mkdir(exist_ok=True)
+    with log.open("w") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
+    LOGGER.handlers = [console, logging.StreamHandler(sys.stderr)]
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False
+
+
+def _end_with_parent() -> None:
+    """A stage that outlived a killed run would go on writing where the next run writes."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,41 @@
+"""What the commands share: the chosen workspace, and printing for people or for programs."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from wardflow.workspace import Workspace
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="icu or ecg, with @3, @latest or @champion (the default).")
+]
+
+
+def workspace(context: typer.Context) -> "Workspace":
+    from wardflow.workspace import Workspace
+
+    return Workspace.open(directory(context))
+
+
+def directory(context: typer.Context) -> Path:
+    return context.obj
+
+
+def emit(as_json: bool, content: dict[str, Any], *lines: str) -> None:
+    print(json.dumps(content, indent=1, default=str) if as_json else "\n".join(lines))
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned text that is never wrapped or cut, whatever the terminal's width."""
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def figures(headline: dict[str, float | None]) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in headline.items() if value is not None)

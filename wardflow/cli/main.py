@@ -1,0 +1,54 @@
+"""The `wardflow` command. Commands import what they need when they run, so that --help is quick."""
+
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wardflow.cli import models, pipeline
+from wardflow.errors import WardflowError
+from wardflow.progress import LOGGER
+
+# A pretty traceback would print local variables, and with them patients' values.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.add_typer(pipeline.app)
+app.add_typer(models.app)
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+) -> None:
+    """Validated, explained and versioned models from a hospital's ICU and ECG exports.
+
+    Exit codes: 0 done, 1 crash, 2 wrong call or configuration, 3 data refused, 4 gate or verification
+    failed, 5 workspace busy.
+    """
+    context.obj = folder
+
+
+def main() -> None:
+    os.umask(0o077)
+    LOGGER.addHandler(logging.StreamHandler())
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False
+    try:
+        app(prog_name="wardflow")
+    except WardflowError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.strerror or type(error).__name__}.", 1)
+
+
+def _fail(message: str, code: int) -> None:
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message, "exit_code": code}))
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,116 @@
+"""Commands that make a workspace and run it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wardflow.cli.common import Json, emit, figures, workspace
+from wardflow.errors import ConfigError
+
+if TYPE_CHECKING:
+    from wardflow.workspace import Workspace
+
+app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+
+
+@app.command()
+def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
+    """Make up a hospital, run the whole pipeline on it, and print the report's path."""
+    from wardflow.tasks.create import demo_workspace
+
+    _run(demo_workspace(folder), [], 0, as_json)
+
+
+@app.command()
+def init(
+    folder: Folder,
+    icu: Annotated[
+        str | None, typer.Option(metavar="FORMAT=PATH", help="sepsis-2019 or mortality-2012.")
+    ] = None,
+    ecg: Annotated[str | None, typer.Option(metavar="FORMAT=PATH", help="ptb-xl or files.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a workspace for your exports."""
+    from wardflow.tasks.create import init_workspace
+
+    sources = {}
+    for branch, option in {"icu": icu, "ecg": ecg}.items():
+        if option is not None:
+            format, _, path = option.partition("=")
+            if not path:
+                raise ConfigError(f"--{branch} takes FORMAT=PATH. `wardflow init --help` lists the formats.")
+            sources[branch] = (format, path)
+    made = init_workspace(folder, sources)
+    emit(
+        as_json,
+        {"workspace": made.root, "params": made.params_file},
+        f"Made {made.params_file}",
+        f"Next: wardflow -C {folder} run",
+    )
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    stages: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[STAGE]...", help="Go only as far as these: icu_trees, validate, ecg."),
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for another run.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Validate, train, evaluate and register whatever has changed."""
+    _run(workspace(context), stages or [], wait, as_json)
+
+
+def _run(place: "Workspace", stages: list[str], wait_s: float, as_json: bool) -> None:
+    from wardflow.flows.retrain import retrain
+    from wardflow.registry.registry import Registry
+
+    before = Registry.open(place).versions
+    result = retrain(place.root, stages, wait_s)
+    new = [version for name, version in Registry.open(place).versions.items() if name not in before]
+    lines = [f"Registered {version.name}: {figures(version.headline)}" for version in new] or [
+        "No new version."
+    ]
+    if any(map(place.is_synthetic, place.params().branches)):
+        lines.append("The data are synthetic: these results say nothing about real patients.")
+    report = place.latest_report if place.latest_report.exists() else None
+    if report:
+        lines.append(f"Report: {report}")
+    for name, outcome in result.stages.items():
+        if outcome.status == "failed":
+            print(f"Error in {name}: {outcome.message}", file=sys.stderr)
+    emit(
+        as_json, {**result.plain(), "registered": [version.name for version in new], "report": report}, *lines
+    )
+    raise typer.Exit(result.exit_code)
+
+
+@app.command()
+def fetch(
+    dataset: Annotated[
+        str, typer.Argument(help="sepsis-2019, mortality-2012, ptb-xl, mimic-iv-demo, cudb, vfdb or mitdb.")
+    ],
+    folder: Folder,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="Your own copy of PhysioNet's bucket.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Download an open PhysioNet dataset. Resumes, and checks every file."""
+    from wardflow.operations import fetch as downloads
+
+    done = downloads.fetch(dataset.lower(), folder, mirror or downloads.BUCKET)
+    emit(
+        as_json,
+        done,
+        f"{done['files']:,} files are in {folder} and match their checksums; {done['downloaded']:,} were downloaded.",
+        f"Credit and licence: {done['credit']}",
+    )

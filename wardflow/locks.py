@@ -1,0 +1,33 @@
+"""Locks that the operating system frees when their holder dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from wardflow.errors import Busy
+from wardflow.workspace import Workspace
+
+
+@contextmanager
+def hold(workspace: Workspace, name: str, wait_s: float = 0) -> Iterator[None]:
+    workspace.state.mkdir(mode=0o700, exist_ok=True)
+    lock = FileLock(workspace.state / f"{name}.lock", timeout=wait_s, mode=0o600)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise Busy(
+            f"The workspace is busy: another process holds its {name} lock. Try again when it ends."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_held(workspace: Workspace, name: str) -> bool:
+    try:
+        with hold(workspace, name):
+            return False
+    except Busy:
+        return True

@@ -1,0 +1,27 @@
+"""The workspace's report: the newest version of each branch on one page."""
+
+from pathlib import Path
+
+from wardflow.files import write_json, write_text
+from wardflow.registry.registry import Registry
+from wardflow.reports.model import Subject, render_report
+from wardflow.workspace import Workspace
+
+
+def write_report(workspace: Workspace, folder: Path) -> None:
+    registry = Registry.open(workspace)
+    versions = [version for branch in workspace.params().branches if (version := registry.latest(branch))]
+    subjects = [Subject(version.record(), version.results()) for version in versions]
+    write_text(folder / "report.html", render_report(subjects))
+    write_json(
+        folder / "report.json",
+        {
+            version.branch: {
+                "model": version.name,
+                "synthetic": version.synthetic,
+                "headline": version.headline,
+                "results": subject.results,
+            }
+            for version, subject in zip(versions, subjects, strict=True)
+        },
+    )

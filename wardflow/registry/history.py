@@ -1,0 +1,66 @@
+"""The append-only record of what happened to models, in which each entry holds the hash of the one before."""
+
+import getpass
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from wardflow.errors import VerificationFailed
+from wardflow.files import FORMAT_VERSION, digest, require_format, write_text
+
+HISTORY = "history.jsonl"
+HEAD = "head.json"
+
+Entry = dict[str, Any]
+
+
+def read_history(folder: Path) -> list[Entry]:
+    """Every entry, oldest first. Raises VerificationFailed unless the chain is whole."""
+    path, head = folder / HISTORY, folder / HEAD
+    if not path.exists() and not head.exists():
+        return []
+    entries: list[Entry] = []
+    try:
+        for line in path.read_bytes().decode().splitlines(keepends=True):
+            entry = json.loads(line)
+            if line != _line(entry) or entry != _sealed(entry, entries):
+                raise ValueError
+            require_format(entry["format_version"], HISTORY)
+            entries.append(entry)
+    except (OSError, ValueError, TypeError, AttributeError):
+        raise VerificationFailed(
+            f"registry/{HISTORY} was changed or removed, at entry {len(entries) + 1}."
+        ) from None
+    if not head.exists() or head.read_bytes() != _head(entries).encode():
+        raise VerificationFailed(
+            f"registry/{HEAD} does not match registry/{HISTORY}: one of them was changed, cut short or removed."
+        )
+    return entries
+
+
+def write_history(folder: Path, entries: list[Entry], events: list[Entry]) -> None:
+    """Write the history that has `events` after `entries`, with when and under which account."""
+    stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": getpass.getuser()}
+    extended = list(entries)
+    for event in events:
+        extended.append(_sealed({"format_version": FORMAT_VERSION, **stamp, **event}, extended))
+    write_text(folder / HISTORY, "".join(map(_line, extended)))
+    write_text(folder / HEAD, _head(extended))
+
+
+def _sealed(entry: Entry, before: list[Entry]) -> Entry:
+    content = {key: value for key, value in entry.items() if key != "hash"}
+    content.update(number=len(before) + 1, previous=before[-1]["hash"] if before else None)
+    return {**content, "hash": digest(content)}
+
+
+def _line(entry: Entry) -> str:
+    return json.dumps(entry, sort_keys=True, allow_nan=False) + "\n"
+
+
+def _head(entries: list[Entry]) -> str:
+    last = entries[-1] if entries else {}
+    return _line(
+        {"format_version": last.get("format_version"), "entries": len(entries), "hash": last.get("hash")}
+    )

@@ -1,0 +1,64 @@
+"""What a version records of where it came from."""
+
+import platform
+from collections.abc import Mapping
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wardflow.files import digest, hash_tree, read_json, write_text
+from wardflow.workspace import Workspace
+
+
+def describe_stages(
+    workspace: Workspace, outputs: Mapping[str, Path], stamps: Mapping[str, Path]
+) -> dict[str, Any]:
+    """For each stage: what it read, its parameters, code and libraries, and the SHA-256 of what it wrote."""
+    locked = _lock(workspace)
+    makers = {locked[name]["outs"][0]["path"]: name for name in outputs}
+    return {
+        name: {
+            "after": [makers[dep["path"]] for dep in locked[name]["deps"] if dep["path"] in makers],
+            "folder": folder.relative_to(workspace.root).as_posix(),
+            **read_json(stamps[name]),
+            "outputs": hash_tree(folder),
+        }
+        for name, folder in outputs.items()
+    }
+
+
+def fingerprint(stages: Mapping[str, Any]) -> str:
+    """The manifest is left out: a file that no reader takes changes nothing."""
+    return digest(
+        {name: stage["outputs"] for name, stage in stages.items() if not name.endswith("_manifest")}
+    )
+
+
+def environment() -> dict[str, Any]:
+    return {
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "packages": dict(sorted((package.name.lower(), package.version) for package in distributions())),
+    }
+
+
+def write_pins(workspace: Workspace, stages: list[str], folder: Path, name: str) -> None:
+    """Store the stages' part of dvc.lock, and a .dvc file for each output that must outlive `dvc gc`.
+
+    Those are the source's manifest and the ingested tables, from which the rest can be made again.
+    The model itself is copied into the version.
+    """
+    locked = _lock(workspace)
+    own = {stage: locked[stage] for stage in stages}
+    write_text(folder / "stages.lock", yaml.safe_dump({"schema": "2.0", "stages": own}, sort_keys=False))
+    for stage in stages:
+        if (step := stage.partition("_")[2]) in ("manifest", "ingest"):
+            # `dvc checkout` restores a pin at this path, which must be under data/ and not in the registry.
+            out = {**locked[stage]["outs"][0], "path": f"../../../data/pinned/{name}/{step}"}
+            write_text(folder / f"{step}.dvc", yaml.safe_dump({"outs": [out]}, sort_keys=False))
+
+
+def _lock(workspace: Workspace) -> dict[str, Any]:
+    return yaml.safe_load((workspace.root / "dvc.lock").read_bytes())["stages"]

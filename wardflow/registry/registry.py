@@ -1,0 +1,139 @@
+"""The versions of a workspace. The history is the only index, so nothing can disagree with it."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wardflow.config.params import BRANCHES
+from wardflow.errors import ConfigError, suggest
+from wardflow.locks import hold
+from wardflow.registry.history import Entry, read_history, write_history
+from wardflow.registry.version import Version
+from wardflow.workspace import Workspace
+
+WAIT_S = 120
+
+
+class Registry:
+    """The registry at one moment."""
+
+    def __init__(self, workspace: Workspace, history: list[Entry]) -> None:
+        self.workspace = workspace
+        self.history = history
+        self.versions: dict[str, Version] = {}
+        for entry in history:
+            if entry["event"] == "registered":
+                branch, _, number = entry["model"].partition("@")
+                facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
+                folder = workspace.registry / branch / number
+                self.versions[entry["model"]] = Version(branch, int(number), folder, entry["time"], **facts)
+
+    @classmethod
+    def open(cls, workspace: Workspace) -> "Registry":
+        with hold(workspace, "registry", WAIT_S):
+            _finish_change(workspace)
+            return cls(workspace, read_history(workspace.registry))
+
+    def of(self, branch: str) -> list[Version]:
+        """A branch's versions, oldest first."""
+        return [version for version in self.versions.values() if version.branch == branch]
+
+    def latest(self, branch: str) -> Version | None:
+        return next(reversed(self.of(branch)), None)
+
+    def champions(self, branch: str) -> list[Version]:
+        """The champion, last, after those that a rollback would return to."""
+        line: list[Version] = []
+        for entry in self.history:
+            if (
+                entry["event"] in ("promoted", "rolled back")
+                and self.versions[entry["model"]].branch == branch
+            ):
+                line = [*line, self.versions[entry["model"]]] if entry["event"] == "promoted" else line[:-1]
+        return line
+
+    def champion(self, branch: str) -> Version | None:
+        return next(reversed(self.champions(branch)), None)
+
+    def resolve(self, model: str) -> Version:
+        """The version that `icu`, `icu@champion`, `icu@latest` or `icu@3` names."""
+        branch, _, which = model.strip().lower().partition("@")
+        if branch not in BRANCHES:
+            raise ConfigError(f"There is no model called {branch!r}. {suggest(branch, BRANCHES)}")
+        latest = self.latest(branch)
+        if latest is None:
+            raise ConfigError(f"{branch} has no version yet. `wardflow run` makes one.")
+        if which == "latest":
+            return latest
+        if which in ("", "champion"):
+            if champion := self.champion(branch):
+                return champion
+            raise ConfigError(
+                f"{branch} has no champion yet. Use {branch}@latest, or approve a version with "
+                f"`wardflow promote {latest.name} --by NAME --reason TEXT`."
+            )
+        if not re.fullmatch("[0-9]{1,9}", which):
+            raise ConfigError(f"After the @ comes a number, latest or champion, not {which!r}.")
+        if version := self.versions.get(f"{branch}@{int(which)}"):
+            return version
+        raise ConfigError(f"There is no {branch}@{which}. The newest version is {latest.name}.")
+
+
+@dataclass
+class Change:
+    """Events and new version folders that enter the registry together or not at all."""
+
+    registry: Registry
+    events: list[Entry] = field(default_factory=list)
+    folders: dict[str, Path] = field(default_factory=dict)
+    """Finished folders to move in, by their place in the registry."""
+
+
+@contextmanager
+def change(workspace: Workspace) -> Iterator[Change]:
+    """Draft a change beside the registry, commit it with one rename, then move it in.
+
+    After a crash, whoever opens the registry next moves in what was committed.
+    """
+    draft = workspace.data / "registry-draft"
+    with hold(workspace, "registry", WAIT_S):
+        _finish_change(workspace)
+        pending = Change(Registry(workspace, read_history(workspace.registry)))
+        yield pending
+        if pending.events:
+            shutil.rmtree(draft, ignore_errors=True)
+            write_history(draft, pending.registry.history, pending.events)
+            for place, folder in pending.folders.items():
+                (draft / place).parent.mkdir(exist_ok=True)
+                folder.rename(draft / place)
+            _flush(draft)
+            draft.rename(_committed(workspace))
+            _finish_change(workspace)
+
+
+def _committed(workspace: Workspace) -> Path:
+    return workspace.data / "registry-commit"
+
+
+def _finish_change(workspace: Workspace) -> None:
+    committed = _committed(workspace)
+    if committed.exists():
+        for path in [*committed.glob("*/*"), *committed.glob("*.*")]:
+            target = workspace.registry / path.relative_to(committed)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+        shutil.rmtree(committed)
+
+
+def _flush(folder: Path) -> None:
+    """A power cut must not leave a committed name with no bytes behind it."""
+    for path in (*folder.rglob("*"), folder):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,60 @@
+"""One immutable version of a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wardflow.errors import VerificationFailed
+from wardflow.files import hash_tree, read_json
+
+RECORD = "version.json"
+
+
+@dataclass(frozen=True)
+class Version:
+    """What the history says of a version. The rest is in its folder."""
+
+    branch: str
+    number: int
+    folder: Path
+    created: str
+    sha256: str
+    """Of version.json, which holds the hash of every other file in the folder."""
+    fingerprint: str
+    """Of what the stages made. Equal runs have equal fingerprints."""
+    synthetic: bool
+    headline: dict[str, float | None]
+
+    @property
+    def name(self) -> str:
+        return f"{self.branch}@{self.number}"
+
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / RECORD)
+
+    def results(self) -> dict[str, Any]:
+        """The stages' summaries, by step."""
+        return read_json(self.folder / "report.json")
+
+    def faults(self) -> list[str]:
+        """Each file that was changed, removed or added since registration."""
+        found = hash_tree(self.folder)
+        expected = {RECORD: self.sha256}
+        if found.get(RECORD) == self.sha256:
+            expected |= self.record()["files"]
+        else:
+            found = {name: value for name, value in found.items() if name == RECORD}
+        return differences(f"registry/{self.branch}/{self.number}", expected, found)
+
+    def verify(self) -> None:
+        if faults := self.faults():
+            raise VerificationFailed(f"{self.name} is not what was registered: {'; '.join(faults)}.")
+
+
+def differences(folder: str, expected: dict[str, str], found: dict[str, str]) -> list[str]:
+    """Two sets of file hashes compared, in words."""
+    return [
+        f"{folder}/{name} was {'removed' if name not in found else 'changed' if name in expected else 'added'}"
+        for name in sorted(expected.keys() | found.keys())
+        if expected.get(name) != found.get(name)
+    ]

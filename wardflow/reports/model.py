@@ -1,0 +1,59 @@
+"""The report on one or more versions."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wardflow.files import digest
+from wardflow.reports import ecg, icu
+from wardflow.reports.blocks import Section, details, note, paragraph, table
+from wardflow.reports.page import Chapter, render_page
+
+BRANCH_REPORTS = {"icu": ("ICU model", icu.sections), "ecg": ("ECG model", ecg.sections)}
+
+
+@dataclass(frozen=True)
+class Subject:
+    record: Mapping[str, Any]
+    """The content of version.json."""
+    results: Mapping[str, Any]
+
+
+def render_report(subjects: Sequence[Subject]) -> str:
+    chapters, lead = [], []
+    for subject in subjects:
+        name = subject.record["model"]
+        title, sections = BRANCH_REPORTS[name.partition("@")[0]]
+        chapters.append(Chapter(f"{title} {name}", [*sections(subject.results), _provenance(subject.record)]))
+    if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
+        lead.append(
+            note(
+                f"Synthetic data: {' and '.join(made_up)} learned from a made-up hospital. The figures say nothing about real patients."
+            )
+        )
+    return render_page("wardflow report", chapters, lead)
+
+
+def _provenance(record: Mapping[str, Any]) -> Section:
+    stages = record["stages"]
+    params = {key: value for stage in stages.values() for key, value in stage["params"].items()}
+    libraries = {key: value for stage in stages.values() for key, value in stage["libraries"].items()}
+    rows = (
+        [name, len(stage["outputs"]), digest(stage["outputs"])[:12], digest(stage["code"])[:12]]
+        for name, stage in stages.items()
+    )
+    return Section(
+        "Provenance",
+        [
+            paragraph(
+                f"Fingerprint {record['fingerprint'][:16]}, on Python {record['environment']['python']}. The "
+                "version's record holds the SHA-256 of every file and module behind the short digests below."
+            ),
+            details("Stages", table(["Stage", "Files written", "Output", "Code"], rows)),
+            details(
+                "Parameters", table(["Key", "Value"], ([k, json.dumps(v)] for k, v in sorted(params.items())))
+            ),
+            details("Libraries", table(["Library", "Version"], sorted(libraries.items()))),
+        ],
+    )
