@@ -1,0 +1,71 @@
+"""Where ECGs come from, how they are labelled, and the contract that they must meet."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wardflow.config.section import Section
+
+
+class EcgSource(Section):
+    format: Literal["ptb-xl", "files"] = Field(
+        description="ptb-xl, or files: WFDB records in any folders, with a table of labels among them."
+    )
+    path: str = Field(description="The archive's folder. A relative path starts at the workspace.")
+
+
+class EcgLabels(Section):
+    set: Literal["superclasses", "statements", "rhythm"] = Field(
+        "superclasses", description="ptb-xl: superclasses (5), statements (all 71) or rhythm (12)."
+    )
+    published_folds: bool = Field(
+        True, description="ptb-xl: folds 1-8 train, 9 validates and 10 tests. If false, `split` decides."
+    )
+    table: str | None = Field(
+        None, description="files: the table of labels, inside the archive. Found by itself if it is obvious."
+    )
+    record_column: str | None = Field(None, description="files: the column that names the record.")
+    patient_column: str | None = Field(None, description="files: the column that names the patient.")
+    one_ecg_per_patient: bool = Field(
+        False, description="files: no patient has two ECGs, so the table needs no patient column."
+    )
+    columns: tuple[str, ...] = Field(
+        (), description="files: the columns to predict. If empty, every column of 0 and 1 or of label names."
+    )
+    day_first: bool | None = Field(
+        None, description="Whether 03/04/2026 is in April. Needed only if the table's dates do not show it."
+    )
+    min_cases: int = Field(
+        5, ge=1, description="A label is learnt if this many training ECGs have it, and as many do not."
+    )
+
+
+class EcgContract(Section):
+    max_sample_mv: float = Field(25.0, gt=0, le=32, description="A sample further from zero is masked.")
+    min_amplitude_mv: float = Field(
+        0.01, ge=0, description="An ECG is refused if its median lead's standard deviation is under this."
+    )
+    max_amplitude_mv: float = Field(4.0, gt=0, description="Likewise if it is over this.")
+    flat_s: float = Field(1.5, ge=0.1, description="A lead is masked where it is constant for this long.")
+    bridge_s: float = Field(0.05, ge=0, le=1, description="A shorter gap is interpolated, and counted.")
+    min_duration_s: float = Field(2.0, gt=0, description="A lead is usable with this much unmasked signal.")
+    min_leads: int = Field(1, ge=1, le=12, description="An ECG is refused with fewer usable leads.")
+    max_set_aside: float = Field(
+        0.1, ge=0, le=1, description="The run stops if a larger share of the ECGs is set aside."
+    )
+    min_records: int = Field(50, ge=3, description="The run stops with fewer usable, labelled ECGs.")
+    min_coverage: float = Field(
+        0.5, ge=0, le=1, description="The run stops if a smaller share of the 12 leads' samples is observed."
+    )
+
+    @model_validator(mode="after")
+    def _amplitudes_in_order(self) -> Self:
+        if self.min_amplitude_mv >= self.max_amplitude_mv:
+            raise ValueError("min_amplitude_mv must be under max_amplitude_mv")
+        return self
+
+
+class EcgData(Section):
+    source: EcgSource = Field(description="The ECG archive.")
+    labels: EcgLabels = Field(EcgLabels(), description="What to predict, and whose ECG each record is.")
+    contract: EcgContract = Field(EcgContract(), description="What is masked, set aside or refused.")

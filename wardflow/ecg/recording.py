@@ -1,0 +1,89 @@
+"""What every ECG reader yields, and the limits that every reader keeps."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from numpy.typing import NDArray
+
+from wardflow.manifest import Source
+
+MAX_DURATION_H = 48
+MAX_SAMPLES = 50_000_000  # over the channels that are read: a day of one lead at 500 Hz, or 2 hours of twelve
+MAX_CHANNELS = 256
+MAX_HEADER_BYTES = 2**20
+MAX_FILE_BYTES = 2**30
+MIN_RATE_HZ, MAX_RATE_HZ = 50, 32_000
+
+INVALID_INT16 = -32768
+
+Select = Callable[[Sequence[str]], Sequence[int]]
+"""Given a record's channel names, the positions of those to read."""
+
+
+class Unusable(Exception):
+    """One record cannot be used. `reason` is safe to print; `detail` may quote the file, so it is private."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Channels that share a rate. Channel c measures (values[:, c] - baselines[c]) / gains[c] of units[c].
+
+    `values` is [samples, channels]: int16 with INVALID_INT16 in gaps, or float32 with NaN.
+    """
+
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    gains: tuple[float, ...]
+    baselines: tuple[float, ...]
+    rate_hz: float
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A record as it was stored. Free text in a header, which may name the patient, is not carried."""
+
+    groups: tuple[Channels, ...]
+    time: datetime | None = None
+
+
+def check_size(samples: int, channels: int, rate_hz: float) -> None:
+    """Refuse what a header claims before anything of that size is allocated."""
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise Unusable(f"the rate is outside {MIN_RATE_HZ} to {MAX_RATE_HZ:,} Hz", f"{rate_hz} Hz")
+    if samples / rate_hz > MAX_DURATION_H * 3600:
+        raise Unusable(f"the recording is longer than the limit of {MAX_DURATION_H} hours")
+    if samples * channels > MAX_SAMPLES:
+        raise Unusable(f"the recording has more than the limit of {MAX_SAMPLES:,} samples")
+    if samples == 0:
+        raise Unusable("the recording has no samples")
+
+
+def file_bytes(source: Source, name: str, kind: str, limit: int = MAX_FILE_BYTES) -> int:
+    """The size of a file that the manifest lists. `kind` names it in a refusal."""
+    if name not in source.hashes:
+        raise Unusable(f"the {kind} is missing", name)
+    try:
+        size = os.stat(f"{source.root}/{name}").st_size
+    except OSError:
+        size = 0  # Source.read tells a file that never opened from one that has gone since
+    if size > limit:
+        raise Unusable(f"the {kind} is larger than the limit of {limit // 2**20:,} MiB", name)
+    return size
+
+
+def read_file(source: Source, name: str, kind: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file's bytes, checked against the manifest."""
+    file_bytes(source, name, kind, limit)
+    try:
+        return source.read(name)
+    except OSError as error:
+        raise Unusable(f"the {kind} cannot be opened", f"{name}: {error}") from None

@@ -1,0 +1,147 @@
+"""From a recording as it was stored to the standard form. Training and scoring both come through here."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardflow.config.ecg_data import EcgContract
+from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position
+from wardflow.ecg.masks import fill_masked, find_masks, to_millivolts
+from wardflow.ecg.recording import Channels, Recording
+from wardflow.ecg.resample import resample
+from wardflow.ecg.signals import encode
+
+UNITS_PER_MV = {
+    "mv": 1.0,
+    "millivolt": 1.0,
+    "uv": 1e3,
+    "μv": 1e3,
+    "microvolt": 1e3,
+    "nv": 1e6,
+    "v": 1e-3,
+    "volt": 1e-3,
+}
+
+# Einthoven's and Goldberger's equations: III, aVR, aVL and aVF as weights of I and II.
+_DERIVED = {2: (-1.0, 1.0), 3: (-0.5, -0.5), 4: (1.0, -0.5), 5: (-0.5, 1.0)}
+_IN_ORDER = list(range(len(LEADS)))
+
+Leads = tuple[list[int], NDArray[np.float32], NDArray[np.uint8]]
+
+
+@dataclass(frozen=True)
+class Quality:
+    """What the contract's rules look at. None stands for what could not be measured."""
+
+    known_units: bool = True
+    duration_s: float | None = None
+    amplitude_mv: float | None = None
+    usable_leads: int | None = None
+    derived_leads: int = 0
+    bridged_gaps: int = 0
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Either `codes` or `problem` is None."""
+
+    quality: Quality
+    problem: str | None = None
+    codes: NDArray[np.int16] | None = None
+    """[12, samples] as the signal store keeps them."""
+    masked: NDArray[np.int64] | None = None
+    """Samples by lead and Reason; None if every sample is observed."""
+
+
+def standardise(recording: Recording, contract: EcgContract) -> Standard:
+    """Match leads, convert units, mask, resample and derive the limb leads that were not stored."""
+    positions = [_positions(group.names) for group in recording.groups]
+    present = [position for group in positions for position in group]
+    if len(set(present)) < len(present):
+        return Standard(Quality(), "two channels are named as the same lead")
+    if any(_per_mv(group.units, group.gains) is None for group in recording.groups):
+        return Standard(Quality(known_units=False), "a lead's unit is not a known unit of voltage")
+
+    converted, deviations, gaps = zip(*(_convert(group, contract) for group in recording.groups), strict=True)
+    millivolts, reasons = _assemble([(p, *leads) for p, leads in zip(positions, converted, strict=True)])
+    derived = _derive(millivolts, reasons, present) if len(present) < len(LEADS) else 0
+    masked = _count(reasons) if reasons.any() else None
+    samples = millivolts.shape[1]
+    observed = [samples] * len(LEADS) if masked is None else masked[:, Reason.OBSERVED].tolist()
+    spreads = [value for group in deviations for value in group if value == value]
+    quality = Quality(
+        duration_s=samples / RATE_HZ,
+        amplitude_mv=median(spreads) if spreads else None,
+        usable_leads=sum(count >= contract.min_duration_s * RATE_HZ for count in observed),
+        derived_leads=derived,
+        bridged_gaps=sum(gaps),
+    )
+    if problem := _problem(quality, contract):
+        return Standard(quality, problem)
+    return Standard(quality, None, encode(millivolts, None if masked is None else reasons), masked)
+
+
+@lru_cache(maxsize=256)
+def _positions(names: tuple[str, ...]) -> list[int]:
+    positions = [position for name in names if (position := lead_position(name)) is not None]
+    if len(positions) < len(names):
+        raise ValueError("only standard leads can be standardised; read with `standard_leads`")
+    return positions
+
+
+@lru_cache(maxsize=256)
+def _per_mv(units: tuple[str, ...], gains: tuple[float, ...]) -> NDArray[np.float64] | None:
+    """Stored steps per millivolt. Folding case also turns the micro sign into the Greek letter."""
+    factors = [UNITS_PER_MV.get(unit.strip().casefold().removesuffix("s")) for unit in units]
+    return None if None in factors else np.array(factors, dtype=float) * gains
+
+
+def _convert(
+    group: Channels, contract: EcgContract
+) -> tuple[tuple[NDArray[np.float32], NDArray[np.uint8]], list[float], int]:
+    per_mv, is_integer = _per_mv(group.units, group.gains), group.values.dtype.kind == "i"
+    millivolts = to_millivolts(group.values, np.array(group.baselines), per_mv, is_integer)
+    reasons, deviations = find_masks(millivolts, group.rate_hz, contract.max_sample_mv, contract.flat_s)
+    gaps = fill_masked(millivolts, reasons, contract.bridge_s * group.rate_hz) if reasons.any() else 0
+    return resample(millivolts, reasons, group.rate_hz, RATE_HZ), deviations.tolist(), gaps
+
+
+def _assemble(groups: list[Leads]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    if groups[0][0] == _IN_ORDER:
+        return groups[0][1:]
+    shape = len(LEADS), min(values.shape[1] for _, values, _ in groups)
+    millivolts, reasons = np.zeros(shape, np.float32), np.full(shape, Reason.LEAD_ABSENT, np.uint8)
+    for positions, values, why in groups:
+        millivolts[positions], reasons[positions] = values[:, : shape[1]], why[:, : shape[1]]
+    return millivolts, reasons
+
+
+def _derive(millivolts: NDArray[np.float32], reasons: NDArray[np.uint8], present: list[int]) -> int:
+    absent = [lead for lead in _DERIVED if lead not in present] if {0, 1} <= set(present) else []
+    for lead in absent:
+        millivolts[lead] = _DERIVED[lead][0] * millivolts[0] + _DERIVED[lead][1] * millivolts[1]
+        reasons[lead] = np.maximum(reasons[0], reasons[1])
+    return len(absent)
+
+
+def _count(reasons: NDArray[np.uint8]) -> NDArray[np.int64]:
+    return np.array([np.bincount(lead, minlength=len(Reason)) for lead in reasons])
+
+
+def _problem(quality: Quality, contract: EcgContract) -> str | None:
+    if (quality.duration_s or 0) < contract.min_duration_s:
+        return f"the recording is shorter than {contract.min_duration_s:g} s"
+    if quality.amplitude_mv is None:
+        return "every lead is flat or empty"
+    if quality.amplitude_mv > contract.max_amplitude_mv:
+        return "the amplitude is implausibly high; microvolts may be declared as millivolts"
+    if quality.amplitude_mv < contract.min_amplitude_mv:
+        return "the amplitude is implausibly low; the unit may be wrong, or the leads off"
+    if not quality.usable_leads:
+        return f"no lead has {contract.min_duration_s:g} s of usable signal"
+    if quality.usable_leads < contract.min_leads:
+        return f"fewer than {contract.min_leads} leads are usable"
+    return None

@@ -1,0 +1,207 @@
+"""WFDB records: every storage format, several rates in one record, and multi-segment records."""
+
+import posixpath
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from wardflow.ecg.recording import (
+    MAX_CHANNELS,
+    MAX_HEADER_BYTES,
+    Channels,
+    Recording,
+    Select,
+    Unusable,
+    check_size,
+    file_bytes,
+    read_file,
+)
+from wardflow.ecg.wfdb_plain import TRUNCATED, parse_plain
+from wardflow.manifest import Source
+
+MAX_SEGMENTS = 10_000
+
+_NO_FILE = "~"
+_BITS = {
+    "8": 8,
+    "80": 8,
+    "212": 12,
+    "310": 32 / 3,
+    "311": 32 / 3,
+    "16": 16,
+    "61": 16,
+    "160": 16,
+    "24": 24,
+    "32": 32,
+}
+_FILE_NAME = re.compile(r"[-\w][-\w.]*")
+
+
+def parts(source: Source, name: str) -> list[str]:
+    """The other files that a header refers to, present or not: segment headers and signal files."""
+    try:
+        if plain := parse_plain(_header_bytes(source, name)):
+            return [_beside(name, plain.signal_file)]
+        segments = _segments(source, name, _header(source, name))
+    except Unusable:
+        return []
+    return [part for part in _files(segments) if part != name]
+
+
+def read(source: Source, name: str, select: Select) -> Recording:
+    """The selected channels of the record whose header is `name`."""
+    plain = parse_plain(_header_bytes(source, name))
+    if plain is None:
+        return read_with_wfdb(source, name, select)
+    columns = plain.selected(select)
+    return plain.decode(read_file(source, _beside(name, plain.signal_file), "signal file"), columns)
+
+
+def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
+    """wfdb opens whatever a header names, a URL too, so every name is first looked up in the manifest."""
+    import wfdb
+
+    header = _header(source, name)
+    segments = _segments(source, name, header)
+    for segment in segments.values():
+        if isinstance(segment, Unusable):
+            raise segment
+    # The first segment has every channel: it is either the layout or laid out like the rest.
+    signals = next(iter(segments.values())).signals if segments else ()
+    columns = list(select([signal.name or "" for signal in signals]))
+    frames = _frames(source, name, header)
+    for column in columns:
+        per_frame = signals[column].samples_per_frame or 1
+        check_size(frames * per_frame, len(columns), header.fs * per_frame)
+    for part, segment in segments.items():
+        _check_signal_files(source, part, segment)
+    with _blamed_on_record("the signal file cannot be decoded"):
+        record = wfdb.read_record(_path(source, name), layout="expanded", channels=columns, resolution=32)
+    for part in _files(segments):
+        source.verify(part)
+    dated = header.base_date and header.base_time
+    return Recording(
+        _by_rate(record), datetime.combine(header.base_date, header.base_time) if dated else None
+    )
+
+
+def _header_bytes(source: Source, name: str) -> bytes:
+    return read_file(source, name, "header", MAX_HEADER_BYTES)
+
+
+def _header(source: Source, name: str) -> Any:
+    import wfdb
+
+    if not _header_bytes(source, name).strip():
+        raise Unusable("the header is empty")
+    with _blamed_on_record("the header is malformed"):
+        header = wfdb.read_header(_path(source, name))
+    if header.n_signals > MAX_CHANNELS:
+        raise Unusable(f"the record has more than the limit of {MAX_CHANNELS} channels")
+    return header
+
+
+def _segments(source: Source, name: str, header: Any) -> dict[str, Any]:
+    """The single-segment headers that make up a record, by file; for a bad one, what is wrong with it."""
+    if not hasattr(header, "segments"):
+        return {name: header}
+    if len(header.segments) > MAX_SEGMENTS:
+        raise Unusable(f"the record has more than the limit of {MAX_SEGMENTS:,} segments")
+    found: dict[str, Any] = {}
+    for reference in header.segments:
+        if reference.name == _NO_FILE or (part := _beside(name, f"{reference.name}.hea")) in found:
+            continue
+        try:
+            found[part] = _header(source, part)
+            if hasattr(found[part], "segments"):
+                raise Unusable("a segment has segments of its own", part)
+        except Unusable as problem:
+            found[part] = problem
+    return found
+
+
+def _files(segments: dict[str, Any]) -> list[str]:
+    signal_files = (
+        posixpath.join(posixpath.dirname(part), signal.file_name)
+        for part, segment in segments.items()
+        for signal in getattr(segment, "signals", ())
+        if signal.file_name != _NO_FILE
+    )
+    return list(dict.fromkeys([*segments, *signal_files]))
+
+
+def _signal_files(source: Source, name: str, header: Any) -> Iterator[tuple[int, float]]:
+    """For each signal file, its bytes of samples and the bytes of one frame; 0 for a compressed file."""
+    by_file = defaultdict(list)
+    for signal in header.signals:
+        if signal.file_name != _NO_FILE:
+            by_file[signal.file_name].append(signal)
+    for file, signals in by_file.items():
+        size = file_bytes(source, _beside(name, file), "signal file") - (signals[0].byte_offset or 0)
+        yield size, sum(_BITS.get(s.format, 0) * (s.samples_per_frame or 1) for s in signals) / 8
+
+
+def _check_signal_files(source: Source, name: str, header: Any) -> None:
+    for size, frame in _signal_files(source, name, header):
+        if size < int(frame * (header.n_frames or 0)):
+            raise Unusable(TRUNCATED)
+    if any((signal.skew or 0) > (header.n_frames or header.fs) for signal in header.signals):
+        raise Unusable("the header is malformed", "a skew is longer than the recording")
+
+
+def _frames(source: Source, name: str, header: Any) -> int:
+    """The longest length that the header claims or, if it claims none, that its files hold."""
+    if hasattr(header, "segments"):
+        return max(header.n_frames or 0, sum(segment.n_frames for segment in header.segments))
+    if header.n_frames:
+        return header.n_frames
+    held = [int(size / frame) for size, frame in _signal_files(source, name, header) if frame]
+    if not held:
+        raise Unusable("the header does not give the length of a compressed recording")
+    return max(*held, 0)
+
+
+def _beside(header_name: str, file: str) -> str:
+    if not _FILE_NAME.fullmatch(file):
+        raise Unusable("the header names a file outside its own folder", file)
+    return header_name[: header_name.rfind("/") + 1] + file
+
+
+def _path(source: Source, name: str) -> str:
+    # Absolute, so that no folder's name can be taken for a protocol.
+    return str((source.root / name).absolute())
+
+
+@contextmanager
+def _blamed_on_record(reason: str) -> Iterator[None]:
+    """wfdb raises many kinds of exception on a damaged file, and its warnings quote the header."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except Exception as error:
+            raise Unusable(reason, f"{type(error).__name__}: {error}"[:500]) from None
+
+
+def _by_rate(record: Any) -> tuple[Channels, ...]:
+    positions = defaultdict(list)
+    for position, per_frame in enumerate(record.signals.samples_per_frame):
+        positions[per_frame].append(position)
+    return tuple(_group(record, columns, per_frame) for per_frame, columns in positions.items())
+
+
+def _group(record: Any, columns: Sequence[int], per_frame: int) -> Channels:
+    signals = [record.metadata.signals[column] for column in columns]
+    return Channels(
+        names=tuple(signal.name or "" for signal in signals),
+        units=tuple(signal.units or "" for signal in signals),
+        gains=(1.0,) * len(columns),
+        baselines=(0.0,) * len(columns),
+        rate_hz=float(record.metadata.fs * per_frame),
+        values=np.stack([record.signals.values[column] for column in columns], axis=1, dtype=np.float32),
+    )
