@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from wardflow.methods.trees import BaggedTrees, Examples, TreeSettings
+
+SETTINGS = TreeSettings(
+    bags=3, rounds=40, learning_rate=0.2, leaves=6, feature_share=0.5, leaf_share=0.01, shrinkage=1
+)
+
+
+def examples(seed, rows=1000):
+    """The class follows one value and one absence. The last column is never observed."""
+    random = np.random.default_rng(seed)
+    matrix = random.normal(size=(rows, 12)).astype(np.float32)
+    absent = random.random(rows) < 0.5
+    matrix[absent, 1] = matrix[:, -1] = np.nan
+    return Examples(matrix, (matrix[:, 0] > 0) & absent, np.ones(rows))
+
+
+def test_trees_learn_from_values_and_absences():
+    trees, unseen = BaggedTrees.fit(examples, SETTINGS), examples(99)
+    assert roc_auc_score(unseen.labels, trees.logits(unseen.matrix)) > 0.99
+    assert trees.importance()[:2].sum() > 0.95
+
+
+def test_weights_set_the_odds():
+    even = Examples(np.zeros((100, 3), dtype=np.float32), np.arange(100) < 50, np.repeat([3.0, 1.0], 50))
+    assert expit(BaggedTrees.fit(lambda _: even, SETTINGS).logits(even.matrix)) == pytest.approx(0.75)
+
+
+def test_files_and_scores_do_not_depend_on_the_cores(tmp_path, monkeypatch):
+    files, matrix = [], examples(99).matrix
+    for cores in (1, 2):
+        monkeypatch.setattr("os.cpu_count", lambda cores=cores: cores)
+        (folder := tmp_path / str(cores)).mkdir()
+        trees = BaggedTrees.fit(examples, SETTINGS)
+        trees.save(folder)
+        files.append({file.name: file.read_bytes() for file in folder.iterdir()})
+        assert np.array_equal(BaggedTrees.load(folder).logits(matrix), trees.logits(matrix))
+    assert files[0] == files[1]
+
+
+def test_one_class_is_refused():
+    with pytest.raises(ValueError, match="both classes"):
+        BaggedTrees.fit(lambda bag: replace(examples(bag), labels=np.zeros(1000, dtype=bool)), SETTINGS)

@@ -1,0 +1,65 @@
+"""The shipped ICU model, as `wardflow score` and `wardflow.load` use it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wardflow.config.icu_data import IcuData
+from wardflow.icu.grid import Grid
+from wardflow.icu.scoring import grids_for_scoring
+from wardflow.operations.icu.predictors import load_predictors
+from wardflow.operations.icu.selection import Selection
+
+COLUMNS = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}
+NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
+
+
+class Model:
+    """Loads from a folder laid out as models/icu/."""
+
+    def __init__(self, folder: Path) -> None:
+        selection = Selection.load(folder / "select")
+        self.spec = selection.spec
+        self._shipped = selection.candidates[selection.shipped]
+        self._predictors = load_predictors({name: folder / name for name in self._shipped.shares})
+
+    @property
+    def threshold(self) -> float:
+        """The risk from which `alert` is true."""
+        return self._shipped.threshold
+
+    def score(self, path: Path, config: IcuData) -> pd.DataFrame:
+        """A row for each prediction time of an export, which needs no labels.
+
+        A stay that cannot be scored gets one row, with the reason in `not_scored`.
+        """
+        tables = [_not_scored([])]
+        for batch in grids_for_scoring(path, config, self.spec):
+            tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
+        return pd.concat(tables, ignore_index=True)
+
+    def score_grid(self, grid: Grid) -> pd.DataFrame:
+        """The same, for stays that are already on a grid."""
+        rows = np.flatnonzero(grid.predict)
+        ids, stay = grid.stays["stay_id"].to_numpy(), grid.stay_of_row[rows]
+        too_short = _not_scored([(stay_id, NO_PREDICTION_TIME) for stay_id in np.delete(ids, stay)])
+        if not len(rows):
+            return too_short
+        risk = self._shipped.risk({name: self._predictors[name](grid, rows) for name in self._shipped.shares})
+        scored = {
+            "stay_id": ids[stay],
+            "hour": grid.hour[rows],
+            "risk": risk,
+            "alert": self._shipped.alert(risk),
+        }
+        return pd.concat([_typed(pd.DataFrame(scored)), too_short], ignore_index=True)
+
+
+def _not_scored(reasons: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    return _typed(pd.DataFrame(reasons, columns=["stay_id", "not_scored"]))
+
+
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reindex(columns=list(COLUMNS)).astype(COLUMNS)

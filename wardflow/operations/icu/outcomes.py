@@ -1,0 +1,74 @@
+"""What the ICU models learn and are judged on: each row's outcome, and what an alert there is worth."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.errors import DataRefused
+from wardflow.evaluation.utility import alarm_gain
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, read_grids
+
+# Patients with the outcome, and without it, that a split must hold.
+FEWEST_PATIENTS = {"train": 5, "validation": 1}
+
+
+def labelled_rows(grid: Grid) -> NDArray[np.int64]:
+    """The rows that have a prediction time and a known outcome."""
+    return np.flatnonzero(grid.labels != UNKNOWN_LABEL)
+
+
+def hours_since_onset(grid: Grid) -> NDArray[np.float64]:
+    """For each row; negative before the onset, and NaN in a stay with none."""
+    return grid.hour - grid.stays["onset_hour"].to_numpy(dtype=np.float64)[grid.stay_of_row]
+
+
+def gains(grid: Grid) -> NDArray[np.float64]:
+    """What an alert gains over silence in each row, and 0 where the outcome is unknown.
+
+    Both models learn its sign, weighted by its size. For an hourly task, that aims them at the utility.
+    """
+    task = grid.spec.task
+    gain = alarm_gain(hours_since_onset(grid), task.lead_hours) if task.hourly else 2.0 * grid.labels - 1
+    return np.where(grid.labels == UNKNOWN_LABEL, 0.0, gain)
+
+
+def outcomes(grid: Grid) -> pd.DataFrame:
+    """The labelled rows, with what metrics and subgroups need to know of them."""
+    rows = labelled_rows(grid)
+    stays = grid.stays[["stay_id", "patient_id", "site", "sex", "age"]].iloc[grid.stay_of_row[rows]]
+    return stays.reset_index(drop=True).assign(
+        hour=grid.hour[rows],
+        label=grid.labels[rows],
+        hours_since_onset=hours_since_onset(grid)[rows],
+        gain=gains(grid)[rows],
+    )
+
+
+def read_training(folder: Path) -> tuple[list[Grid], list[Grid]]:
+    """The training and the validation shards, once both are known to hold enough of each class."""
+    training, validation = (list(read_grids(folder, split)) for split in FEWEST_PATIENTS)
+    require_both_classes(training, "train")
+    require_both_classes(validation, "validation")
+    return training, validation
+
+
+def require_both_classes(grids: Sequence[Grid], split: str) -> None:
+    """Refuse a split that no model could learn from, or no threshold could be set on."""
+    cases: set[str] = set()
+    others: set[str] = set()
+    for grid in grids:
+        patient, gain = grid.stays["patient_id"].to_numpy(), gains(grid)
+        case = np.maximum.reduceat((gain > 0) & (grid.labels == 1), grid.offsets[:-1])
+        cases.update(patient[case])
+        others.update(patient[np.maximum.reduceat(gain < 0, grid.offsets[:-1]) & ~case])
+    fewest = FEWEST_PATIENTS[split]
+    for patients, which in ((cases, "with"), (others, "without")):
+        if len(patients) < fewest:
+            found = f"fewer than {fewest} patients" if patients else "no patient"
+            raise DataRefused(
+                f"The {split} split has {found} {which} the outcome. An ICU model needs both classes, with "
+                f"at least {fewest} of each there. Check that the export holds the labels, or add stays."
+            )

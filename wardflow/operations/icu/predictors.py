@@ -1,0 +1,50 @@
+"""The trained predictors and the baseline, behind one interface."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.icu.grid import Grid
+from wardflow.operations.icu.outcomes import labelled_rows, outcomes
+
+# From a grid and its ascending rows to a score for each that rises with risk.
+Predictor = Callable[[Grid, NDArray[np.int64]], NDArray[np.float64]]
+
+BASELINE = "baseline"
+_TYPICAL_AGE_YEARS = 65
+
+
+def baseline(grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    """No physiology: hours in the ICU or, where all stays are scored at the same hour, age."""
+    if grid.spec.task.hourly:
+        return np.log1p(grid.hour[rows].clip(0), dtype=np.float64)
+    age_years = grid.stays["age"].fillna(_TYPICAL_AGE_YEARS).to_numpy(dtype=np.float64)
+    return age_years[grid.stay_of_row[rows]] / _TYPICAL_AGE_YEARS
+
+
+def load_predictors(folders: Mapping[str, Path]) -> dict[str, Predictor]:
+    """The baseline, and whichever of "trees" and "gil" have a folder. Only GIL imports torch."""
+    predictors: dict[str, Predictor] = {BASELINE: baseline}
+    if "trees" in folders:
+        from wardflow.operations.icu.trees import TreeModel
+
+        predictors["trees"] = TreeModel.load(folders["trees"]).logits
+    if "gil" in folders:
+        from wardflow.operations.icu.gil import GilModel
+
+        predictors["gil"] = GilModel.load(folders["gil"]).logits
+    return predictors
+
+
+def score_labelled(predictors: Mapping[str, Predictor], grids: Iterable[Grid]) -> pd.DataFrame:
+    """The `outcomes` of these shards, with a column of scores for each predictor."""
+    tables = [
+        outcomes(grid).assign(
+            **{name: score(grid, labelled_rows(grid)) for name, score in predictors.items()}
+        )
+        for grid in grids
+    ]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
