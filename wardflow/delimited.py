@@ -8,7 +8,7 @@ import csv
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
@@ -24,6 +24,7 @@ from wardflow.errors import DataRefused
 MAX_LINE_CHARS = 1_000_000
 MAX_COLUMNS = 2_000
 MAX_TITLE_LINES = 50
+RAGGED_ROW = "a row has more or fewer cells than the header"
 MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "#N/A", "null", "NULL", "None", "-")
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -36,6 +37,10 @@ _SWAP_MARKS = str.maketrans(",.", ".,")
 
 class UnreadableTable(DataRefused):
     """The text is not the table that was asked for. The message quotes none of it."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(f"{reason} ({detail})" if detail else reason)
+        self.reason = reason  # the same for every file with this fault, so that they can be counted
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,8 @@ def _find_header(
         raise UnreadableTable("the file is empty")
     if "\x00" in lines[0]:
         raise UnreadableTable("the file is not UTF-8 text; save it as UTF-8")
-    raise UnreadableTable(f"no header has the column {', '.join(nearest)}")
+    others = f" and {len(nearest) - 4} more" if len(nearest) > 4 else ""
+    raise UnreadableTable(f"no header has the column {', '.join(nearest[:4])}{others}")
 
 
 def _is_title(names: tuple[str, ...], following: list[str]) -> bool:
@@ -196,23 +202,23 @@ def _as_header(line: str, known: tuple[str, ...]) -> tuple[str, tuple[str, ...]]
     if max(map(line.count, _SEPARATORS)) >= MAX_COLUMNS:
         raise UnreadableTable(f"the file has more than the limit of {MAX_COLUMNS:,} columns")
     spelling = {name_key(name): name.lower() for name in known}
-    splits = {separator: _cells([line], separator)[0] for separator in _SEPARATORS}
+    splits = {separator: next(_cells([line], separator)) for separator in _SEPARATORS}
     separator = max(splits, key=lambda separator: len(splits[separator]))
     return separator, tuple(spelling.get(name_key(cell), cell.strip().lower()) for cell in splits[separator])
 
 
-def _cells(lines: list[str], separator: str) -> list[list[str]]:
+def _cells(lines: list[str], separator: str) -> Iterator[list[str]]:
     # A line break inside a quoted cell becomes the space that is added here.
     reader = csv.reader((f"{line} " for line in lines), delimiter=separator, skipinitialspace=True)
     try:
-        return list(reader)
+        yield from reader
     except csv.Error:
         raise UnreadableTable("a cell is too long; a quotation mark may be left open") from None
 
 
 def _tidy(body: list[str], header: str, separator: str, width: int, rows_above: int) -> list[str]:
     """Unquote the cells, and drop comments, rules and repeats of the header."""
-    header_cells = _cells([header], separator)[0]
+    header_cells = next(_cells([header], separator))
     lines = []
     for number, cells in enumerate(_cells(body, separator), start=rows_above + 1):
         filled = [cell for cell in cells if name_key(cell)] if len(cells) != width else cells
@@ -220,7 +226,8 @@ def _tidy(body: list[str], header: str, separator: str, width: int, rows_above: 
         if not filled or is_comment or cells == header_cells:
             continue
         if len(cells) < width or any(map(str.strip, cells[width:])):
-            raise UnreadableTable(f"row {number} has {len(cells)} cells where the header has {width}")
+            detail = f"row {number} has {len(cells)}, the header {width}"
+            raise UnreadableTable(RAGGED_ROW, detail)
         lines.append(
             _UNIT_SEPARATOR.join(cell.replace(_UNIT_SEPARATOR, " ").strip() for cell in cells[:width])
         )

@@ -4,7 +4,6 @@
 yields a `ScoringBatch` per shard of an export that is to be scored.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import IntEnum
@@ -18,6 +17,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyarrow import feather
 
+from wardflow.files import read_json, write_json
+
 SPEC_FILE = "spec.json"
 UNKNOWN_LABEL = -1
 _ROW_ARRAYS = ("hour", "values", "reasons", "counts", "labels", "predict")
@@ -30,7 +31,7 @@ class Reason(IntEnum):
     NOT_MEASURED = 1
     IMPLAUSIBLE = 2
     UNPARSEABLE = 3
-    NOT_YET_AVAILABLE = 4
+    NOT_YET_AVAILABLE = 4  # measured in this hour, with the result in a later one; not a feature
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Variable:
     low: float
     high: float
     repeat: str = "last"  # how repeats within an hour combine: last, mean, min, max or sum
+    delay_minutes: int = 0  # from measured to usable, where the source gives no available time
 
 
 @dataclass(frozen=True)
@@ -162,17 +164,17 @@ def concatenate(grids: Sequence[Grid]) -> Grid:
 
 
 def write_spec(folder: Path, spec: GridSpec) -> None:
-    (folder / SPEC_FILE).write_text(json.dumps(spec.to_dict()))
+    write_json(folder / SPEC_FILE, spec.to_dict())
 
 
 def read_spec(folder: Path) -> GridSpec:
-    return GridSpec.from_dict(json.loads((folder / SPEC_FILE).read_text()))
+    return GridSpec.from_dict(read_json(folder / SPEC_FILE))
 
 
 def write_grid(folder: Path, name: str, grid: Grid) -> None:
     """Store a shard. Its name starts with its split."""
     stays = pa.Table.from_pandas(grid.stays.assign(rows=grid.lengths), preserve_index=False)
-    pq.write_table(stays, folder / f"{name}.stays.parquet")
+    pq.write_table(stays.combine_chunks(), folder / f"{name}.stays.parquet")
     columns = {}
     for array_name in _ROW_ARRAYS:
         array = getattr(grid, array_name)

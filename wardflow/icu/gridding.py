@@ -1,0 +1,120 @@
+"""From masked tables to the hourly grid. Training and scoring both come through here."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec, Reason, offsets_of
+from wardflow.icu.masking import REASONS, USABLE
+from wardflow.icu.tables import HOUR_S, IMPLAUSIBLE, UNPARSEABLE, Tables, numbers, positions
+
+MAX_GRID_ROWS = 200_000
+
+_Index = NDArray[np.int64]
+
+
+def build_grids(tables: Tables, spec: GridSpec) -> Iterator[Grid]:
+    """The stays in their order, in as many grids as it takes to keep each near `MAX_GRID_ROWS` at most."""
+    first, last = _hours(tables.stays, spec)
+    part = np.cumsum(last - first + 1) // MAX_GRID_ROWS
+    for number in np.unique(part):
+        yield build_grid(tables.select(part == number), spec)
+
+
+def build_grid(tables: Tables, spec: GridSpec) -> Grid:
+    """One grid of all these stays, whose `split` is null."""
+    first, last = _hours(tables.stays, spec)
+    offsets = offsets_of(last - first + 1)
+    stay = np.repeat(np.arange(len(first)), last - first + 1)
+    hour = np.arange(offsets[-1]) + (first - offsets[:-1])[stay]
+    values, reasons, counts = _cells(tables, spec, offsets, first, last)
+    stays = _stays(tables, spec)
+    predict = np.ones(len(hour), dtype=bool) if spec.task.hourly else hour == last[stay]
+    label = numbers(tables.outcomes["label"])[stay]
+    is_positive = (
+        hour >= stays["onset_hour"].to_numpy()[stay] - spec.task.lead_hours if spec.task.hourly else label
+    )
+    labels = np.where(predict & ~np.isnan(label), is_positive, UNKNOWN_LABEL).astype(np.int8)
+    return Grid(spec, stays, offsets, hour.astype(np.int32), values, reasons, counts, labels, predict)
+
+
+def _hours(stays: pa.Table, spec: GridSpec) -> tuple[_Index, _Index]:
+    """The first and last hour of each stay's grid. A once-per-stay task ends it at its prediction."""
+    first, last = (np.ceil(numbers(stays[name]) / HOUR_S).astype(np.int64) for name in ("start_s", "end_s"))
+    if spec.task.prediction_hour is None:
+        return first, last
+    return np.minimum(first, spec.task.prediction_hour), np.full_like(last, spec.task.prediction_hour)
+
+
+def _cells(
+    tables: Tables, spec: GridSpec, offsets: _Index, first: _Index, last: _Index
+) -> tuple[NDArray[np.float32], NDArray[np.uint8], NDArray[np.uint8]]:
+    events, stay, width = tables.events, tables.stay_of_event, len(spec.variables)
+    variable = positions(events["variable"], spec.variable_names)
+    reason = positions(events["absent_reason"], REASONS)
+    measured_s, available_s = numbers(events["measured_s"]), numbers(events["available_s"])
+    delay_s = np.array([60.0 * entry.delay_minutes for entry in spec.variables])[variable]
+    usable_s = np.where(np.isnan(available_s), measured_s + delay_s, np.maximum(measured_s, available_s))
+    first_hour, last_hour, row_of_hour_0 = first[stay], last[stay], (offsets[:-1] - first)[stay]
+
+    def locate(chosen: NDArray[np.bool_], time_s: NDArray[np.floating]) -> tuple[_Index, _Index]:
+        """The chosen events that fall on the grid at these times, and their flat cells."""
+        event = np.flatnonzero(chosen & (variable >= 0))
+        hour = np.ceil(time_s[event] / HOUR_S)
+        inside = (hour >= first_hour[event]) & (hour <= last_hour[event])
+        event = event[inside]
+        return event, (row_of_hour_0[event] + hour[inside].astype(np.int64)) * width + variable[event]
+
+    # Later assignments win: a usable value stands, whatever else fell in its hour.
+    reasons = np.full(offsets[-1] * width, Reason.NOT_MEASURED, dtype=np.uint8)
+    reasons[locate(usable_s > measured_s, measured_s)[1]] = Reason.NOT_YET_AVAILABLE
+    reasons[locate(reason == REASONS.index(UNPARSEABLE), usable_s)[1]] = Reason.UNPARSEABLE
+    reasons[locate(reason == REASONS.index(IMPLAUSIBLE), usable_s)[1]] = Reason.IMPLAUSIBLE
+    event, cell = locate(reason == USABLE, usable_s)
+    reasons[cell] = Reason.OBSERVED
+    counts = np.bincount(cell, minlength=len(reasons))
+    values = np.full(len(reasons), np.nan, dtype=np.float32)
+    number = numbers(events["number"])
+    values[cell] = number[event]
+    is_repeat = counts[cell] > 1
+    event, cell = event[is_repeat], cell[is_repeat]
+    _combine_repeats(values, cell, number[event], measured_s[event], spec)
+    return (
+        values.reshape(-1, width),
+        reasons.reshape(-1, width),
+        counts.clip(max=255).astype(np.uint8).reshape(-1, width),
+    )
+
+
+def _combine_repeats(
+    values: NDArray[np.float32],
+    cell: _Index,
+    number: NDArray[np.floating],
+    time_s: NDArray[np.floating],
+    spec: GridSpec,
+) -> None:
+    """Apply each variable's rule. A tie for last takes the mean, so the order of rows never matters."""
+    rules = np.array([entry.repeat for entry in spec.variables])
+    repeats = pd.DataFrame({"cell": cell, "number": number.astype(float), "time_s": time_s})
+    for rule in np.unique(rules):
+        chosen = repeats[(rules == rule)[cell % len(rules)]]
+        if chosen.empty:
+            continue
+        if rule == "last":
+            chosen = chosen[chosen["time_s"] == chosen.groupby("cell")["time_s"].transform("max")]
+        combined = chosen.groupby("cell")["number"].agg("mean" if rule == "last" else str(rule))
+        values[combined.index] = combined.to_numpy()
+
+
+def _stays(tables: Tables, spec: GridSpec) -> pd.DataFrame:
+    stays = tables.stays.select(["stay_id", "patient_id", "site", "start", *spec.static_names]).to_pandas()
+    sex = stays["male"].map({0: "female", 1: "male"}) if "male" in stays else None
+    return stays.assign(
+        split=pd.Series(None, index=stays.index, dtype="str"),
+        sex=pd.Series(sex, index=stays.index, dtype="str"),
+        label=pd.array(numbers(tables.outcomes["label"]), dtype="Int8"),
+        onset_hour=numbers(tables.outcomes["onset_s"]) / HOUR_S,
+    )

@@ -1,0 +1,72 @@
+"""From an export's files to shards of the three tables."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from wardflow.config.icu_data import IcuSource
+from wardflow.errors import DataRefused
+from wardflow.files import read_json, write_json
+from wardflow.icu import tables
+from wardflow.icu.formats.base import Format
+from wardflow.icu.formats.catalog import format_of
+from wardflow.icu.shards import shard_name
+from wardflow.icu.stay_files import Listing, SetAside, list_files, read_shard
+from wardflow.manifest import Source
+from wardflow.progress import progress
+from wardflow.store import Store
+
+FILES = "files.json"
+"""Private: the files that were set aside, left out as copies, or not taken for stays."""
+
+
+def ingest(source: Source, config: IcuSource, store: Store, out: Path) -> None:
+    """Write the tables. A shard whose files have not changed is copied from the store, not parsed again."""
+    form = format_of(config)
+    listing = list_files(source, form)
+    outcomes_of = _read_outcomes(source, form, listing)
+    shards, set_aside = [], list(listing.set_aside)
+    done, total = 0, sum(map(len, listing.shards))
+    for names in listing.shards:
+        shard = shard_name(names[0])
+        key = [form.name, form.columns, [(name, source.hashes[name]) for name in names]]
+        parsed = store.cached(key, partial(_parse, source, form, names, shard))
+        shutil.copytree(parsed, out, ignore=shutil.ignore_patterns(FILES), dirs_exist_ok=True)
+        if outcomes_of:
+            ids = tables.read_table(out, "stays", shard)["stay_id"].to_pylist()
+            tables.write_table(tables.table_path(out, "outcomes", shard), outcomes_of(ids))
+        shards.append(shard)
+        set_aside += read_set_aside(parsed)
+        done += len(names)
+        progress(f"Read {done:,} of {total:,} stays")
+    tables.write_shard_names(out, shards)
+    write_json(
+        out / FILES, {"set_aside": sorted(set_aside), "copies": listing.copies, "ignored": listing.ignored}
+    )
+    counts = {"files": len(source.hashes), "copies": len(listing.copies), "ignored": len(listing.ignored)}
+    write_json(out / "summary.json", {"format": form.name, **counts})
+
+
+def read_set_aside(folder: Path) -> list[SetAside]:
+    return [SetAside(*entry) for entry in read_json(folder / FILES)["set_aside"]]
+
+
+def _parse(source: Source, form: Format, names: Sequence[str], shard: str, folder: Path) -> None:
+    parsed, set_aside = read_shard(source, form, names)
+    tables.write_tables(folder, shard, parsed)
+    write_json(folder / FILES, {"set_aside": set_aside})
+
+
+def _read_outcomes(
+    source: Source, form: Format, listing: Listing
+) -> Callable[[Sequence[str]], pa.Table] | None:
+    """Outcome files are joined after the store, so that a new one parses no stay again."""
+    if form.outcome_files is None:
+        return None
+    try:
+        return form.outcome_files.read([source.read(name) for name in listing.outcomes])
+    except OSError:
+        raise DataRefused("An outcome file cannot be opened. Check its permissions.") from None

@@ -1,0 +1,107 @@
+"""The ICU report's sections on the data: cohort flow, validation and the missingness map."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from wardflow.reports import validation
+from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, note, paragraph, table
+
+
+def sections(results: Mapping[str, Any]) -> list[Section]:
+    """From the summaries of the `ingest`, `validate` and `grid` steps."""
+    grid = results["grid"]
+    return [_cohort(grid, results["ingest"]), validation.section(results["validate"]), _missingness(grid)]
+
+
+def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
+    flow = grid["flow"]
+    steps = [[f"Found in the {ingest['format']} export", None, flow["found"]]]
+    remaining = flow["found"]
+    removed = {"Set aside as unreadable": flow["set_aside"]}
+    for step, stays in (removed | {f"Left out, {why}": n for why, n in flow["left_out"].items()}).items():
+        remaining -= stays
+        steps.append([step, stays, remaining])
+    blocks = [
+        paragraph(_task(grid["task"])),
+        table(["Step", "Stays removed", "Stays left"], steps),
+        table(
+            ["Split", "Patients", "Stays", "Hours", "Cases"],
+            (_split(*item) for item in flow["splits"].items()),
+        ),
+        paragraph(
+            "A salted hash of the patient decides the split. "
+            f"Patients in more than one split: {flow['patients_in_two_splits']:,}."
+        ),
+    ]
+    if ingest["copies"] or ingest["ignored"]:
+        blocks.append(
+            paragraph(
+                f"Files not counted above: {ingest['copies']:,} that another file of the same name holds in full, "
+                f"and {ingest['ignored']:,} that are not stays."
+            )
+        )
+    return Section("Cohort", blocks)
+
+
+def _task(task: Mapping[str, Any]) -> str:
+    if task["hourly"]:
+        return f"The task is {task['name']}, predicted every hour. An hour is positive from {task['lead_hours']} hours before onset."
+    return f"The task is {task['name']}, predicted once per stay from what is usable up to and including hour {task['prediction_hour']}."
+
+
+def _split(name: str, counts: Mapping[str, Any]) -> list[Any]:
+    cases = (
+        TOO_FEW
+        if counts["cases"] is None
+        else f"{counts['cases']:,} ({counts['cases'] / counts['stays']:.1%})"
+    )
+    if counts["hours"] is None:
+        return [name.capitalize(), *[TOO_FEW] * 4]
+    return [name.capitalize(), counts["patients"], counts["stays"], counts["hours"], cases]
+
+
+def _missingness(grid: Mapping[str, Any]) -> Section:
+    missingness = grid["missingness"]
+    groups = {f"Site {name}": shares for name, shares in missingness["by_site"].items()}
+    groups |= {f"Hours {name}": shares for name, shares in missingness["by_hours"].items()}
+    blocks = [_map(missingness["variables"], groups, len(missingness["by_site"]))] if groups else []
+    if missingness["hidden"]:
+        blocks.append(
+            note(f"Groups of fewer than 11 patients are not shown: {missingness['hidden']:,} here.")
+        )
+    rows = (
+        [v["name"], v["group"], v["unit"], f"{v['low']:g} to {v['high']:g}", v["repeat"], v["delay_minutes"]]
+        for v in grid["variables"]
+    )
+    header = ["Variable", "Group", "Unit", "Plausible range", "Repeats in an hour", "Usable after (minutes)"]
+    return Section("Missingness", [*blocks, details("The variables", table(header, rows))])
+
+
+def _map(variables: list[str], groups: Mapping[str, list[float]], sites: int) -> Markup:
+    shares = np.array(list(groups.values()))
+    drawing = canvas(height_in=1.2 + 0.25 * len(groups))
+    axes = drawing.subplots()
+    # Labs are measured in a few hours of a hundred; the root keeps them apart from never.
+    axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=0.5)
+    for (row, column), share in np.ndenumerate(shares):
+        text = "<1" if 0 < share < 0.005 else f"{100 * share:.0f}"
+        colour = "white" if share > 0.4 else "black"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=7, color=colour)
+    if sites:
+        axes.axhline(sites, color="white", linewidth=4)
+    axes.set_xticks(
+        np.arange(len(variables)) + 0.5,
+        variables,
+        rotation=55,
+        ha="right",
+        rotation_mode="anchor",
+        fontsize=8,
+    )
+    axes.set_yticks(np.arange(len(groups)) + 0.5, list(groups), fontsize=8)
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return figure(drawing, "Percentage of hours with a usable value, by site and by hours since admission.")
