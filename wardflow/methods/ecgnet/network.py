@@ -1,0 +1,77 @@
+"""A strided residual network over millivolts and their mask."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+WINDOW_SAMPLES = 256
+
+_GROWTH = (1, 1.5, 2, 3)  # each layer's channels over the first's; each layer halves the rate
+_STRIDE = 2 ** len(_GROWTH)
+_BASELINE_REACH = 50
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
+    # Two-dimensional with a height of 1, because only those kernels have the fast channels-last layout.
+    convolution = nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, kernel // 2), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.long = nn.Sequential(
+            _convolution(inputs, outputs, 5, 2), nn.ReLU(inplace=True), _convolution(outputs, outputs, 3, 1)
+        )
+        self.short = _convolution(inputs, outputs, 1, 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu_(self.long(features) + self.short(features))
+
+
+class Network(nn.Module):
+    """[batch, leads, samples] in millivolts, NaN where masked, to logits [batch, labels].
+
+    Any length will do. The logits are the mean over overlapping windows, each weighted by how much of it was
+    observed. Amplitudes are not normalised, since voltage is itself a finding.
+    """
+
+    def __init__(self, leads: int, labels: int, width: int) -> None:
+        super().__init__()
+        channels = [round(width * growth) for growth in _GROWTH]
+        self.trunk = nn.Sequential(
+            _convolution(2 * leads, channels[0], 7, 2),
+            nn.ReLU(inplace=True),
+            *(_Block(inputs, outputs) for inputs, outputs in pairwise(channels)),
+        )
+        self.dropout = nn.Dropout(0.2)
+        self.head = nn.Linear(2 * channels[-1], labels)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, signal_mv: Tensor) -> Tensor:
+        short = max(WINDOW_SAMPLES - signal_mv.shape[2], 0)
+        signal_mv = functional.pad(signal_mv, (0, short), value=torch.nan) if short else signal_mv
+        observed = (signal_mv == signal_mv).to(signal_mv.dtype)
+        inputs = torch.cat([without_baseline(signal_mv.nan_to_num(), observed), 1 - observed], dim=1)
+        features = self.trunk(inputs[:, :, None].contiguous(memory_format=torch.channels_last))
+        features = features[:, :, 0].to(signal_mv.dtype)
+        span = WINDOW_SAMPLES // _STRIDE
+        pools = (functional.avg_pool1d, functional.max_pool1d)
+        # ceil_mode adds a last, shorter window, so that no sample goes unseen.
+        pooled = torch.cat([pool(features, span, span // 4, ceil_mode=True) for pool in pools], dim=1)
+        coverage = functional.avg_pool1d(observed.mean(dim=1, keepdim=True), _STRIDE, ceil_mode=True)
+        weights = functional.avg_pool1d(coverage, span, span // 4, ceil_mode=True).square() + 1e-12
+        # The head is linear, so the mean of its inputs gives the mean of the windows' logits.
+        return self.head(self.dropout((pooled * weights).sum(dim=2) / weights.sum(dim=2)))
+
+
+def without_baseline(values: Tensor, observed: Tensor) -> Tensor:
+    """Subtract the mean of the observed samples within half a second. Masked samples come in and out as 0."""
+
+    def moving_sum(series: Tensor) -> Tensor:
+        total = functional.pad(series, (_BASELINE_REACH + 1, _BASELINE_REACH)).cumsum(dim=2)
+        return total[:, :, 2 * _BASELINE_REACH + 1 :] - total[:, :, : -2 * _BASELINE_REACH - 1]
+
+    return (values - moving_sum(values) / moving_sum(observed).clamp(min=1)) * observed

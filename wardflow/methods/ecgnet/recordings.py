@@ -1,0 +1,35 @@
+"""How the predictor reads recordings: a window at a time, so that they need not fit in memory."""
+
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+@runtime_checkable
+class Recordings(Protocol):
+    @property
+    def lengths(self) -> NDArray[np.intp]:
+        """Each recording's number of samples."""
+
+    def crops(self, indices: NDArray[np.intp], starts: NDArray[np.intp], samples: int) -> NDArray[np.float32]:
+        """[len(indices), leads, samples] in millivolts, NaN where masked or past the recording's end."""
+
+
+class InMemory:
+    """Arrays of [leads, samples], which may differ in length."""
+
+    def __init__(self, signals_mv: Sequence[ArrayLike] | NDArray[np.floating]) -> None:
+        self._signals = [np.asarray(signal, dtype=np.float32) for signal in signals_mv]
+        if not self._signals or any(s.ndim != 2 or len(s) != len(self._signals[0]) for s in self._signals):
+            raise ValueError("X must hold one or more arrays of [leads, samples], all with the same leads.")
+        self.lengths = np.array([signal.shape[1] for signal in self._signals], dtype=np.intp)
+
+    def crops(self, indices: NDArray[np.intp], starts: NDArray[np.intp], samples: int) -> NDArray[np.float32]:
+        batch = np.full((len(indices), len(self._signals[0]), samples), np.nan, dtype=np.float32)
+        for crop, index, start in zip(batch, indices, starts, strict=True):
+            part = self._signals[index][:, start : start + samples]
+            crop[:, : part.shape[1]] = part
+        batch[np.isinf(batch)] = np.nan
+        return batch
