@@ -6,7 +6,12 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-REPOSITORY = Path(__file__).parent.parent
+from tests.support import REPOSITORY, SMALL, copy_workspace, lacking, make_workspace, wardflow
+
+# Tests run side by side, and thread pools that fight over the cores are slower than one thread each.
+for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
 ARCHIVES = Path(os.environ.get("WARDFLOW_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
 
 
@@ -17,9 +22,7 @@ def real_data():
     def unpack(name):
         archive = ARCHIVES / f"{name}.tar.xz"
         if not archive.exists():
-            if os.environ.get("WARDFLOW_REQUIRE_DATA"):
-                pytest.fail(f"{archive} is missing")
-            pytest.skip(f"the {name} dataset is not here")
+            lacking(f"the {name} dataset is not here")
         folder = REPOSITORY / "build" / "datasets" / name
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -40,7 +43,7 @@ def browser():
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
-        pytest.skip("chromium is not on PATH")
+        lacking("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -61,3 +64,32 @@ def open_page(browser):
 
     yield load
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, build)` is a folder that `build` filled once for all workers. Tests must not change it."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def get(name, build):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                shutil.rmtree(base / name, ignore_errors=True)
+                build(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def trained(once):
+    """A small synthetic workspace after one `wardflow run`. Use `study` to change it."""
+    return once("trained", lambda folder: wardflow("-C", make_workspace(folder, SMALL), "run"))
+
+
+@pytest.fixture
+def study(trained, tmp_path):
+    """A copy of `trained`."""
+    return copy_workspace(trained, tmp_path / "study")

@@ -29,7 +29,8 @@ def render_report(subjects: Sequence[Subject]) -> str:
     if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
         lead.append(
             note(
-                f"Synthetic data: {' and '.join(made_up)} learned from a made-up hospital. The figures say nothing about real patients."
+                f"Synthetic data: {' and '.join(made_up)} learned from a made-up hospital. "
+                "The figures say nothing about real patients."
             )
         )
     return render_page("wardflow report", chapters, lead)
