@@ -1,10 +1,169 @@
 """The report's sections on Linear CorEx."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wardflow.reports.blocks import Section
+import numpy as np
+from markupsafe import Markup
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from wardflow.privacy import MIN_PATIENTS
+from wardflow.reports.blocks import Section, canvas, cell, details, figure, note, paragraph, table
+
+Fit = Mapping[str, Any]
+
+STABLE_OVERLAP = 0.75
+LISTED_NAMES = 30
+
+_TABLES = {
+    "values": "each variable's latest value, at up to {hours_per_stay} hours of each stay",
+    "masks": "whether each variable was measured in the hour, at up to {hours_per_stay} hours of each stay",
+    "beats": "the voltage of each patient's usual beat, by lead and by time from the R peak",
+}
+_CAUTIONS = {
+    "values": "Clinical data are not missing at random: tests are ordered in panels, and for sicker patients. "
+    "Here {missing:.0%} of values were unknown and count as the average. That weakens every correlation of a "
+    "rarely measured variable except those within its own panel, so a factor can reflect what is ordered "
+    "together as well as physiology, and it describes the patients who were tested.",
+    "masks": "Clinical data are not missing at random, and these factors are the pattern. They describe the "
+    "staff's habits and suspicions, so they can predict the outcome here and fail where ordering differs.",
+    "beats": "Clinical data are not missing at random: leads and whole beats are lost more often in sick or "
+    "restless patients. ECGs without a usual beat are left out, and the {missing:.1%} of values that are "
+    "missing count as the average, which weakens those leads' correlations. Waves are named by their usual "
+    "timing; they were not delineated.",
+}
 
 
-def sections(summary: dict[str, Any]) -> list[Section]:
+def sections(summary: Mapping[str, Any]) -> list[Section]:
     """One section per fit in the summary of `icu_corex` or `ecg_corex`."""
-    return [Section(fit["title"], []) for fit in summary["fits"].values()]
+    return [Section(fit["title"], list(_blocks(kind, fit))) for kind, fit in summary["fits"].items()]
+
+
+def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
+    if "skipped" in fit:
+        yield paragraph(f"No factors were fitted: {fit['skipped']}.")
+        return
+    yield paragraph(
+        f"Linear CorEx on {_TABLES[kind].format_map(fit)}: {fit['variables']:,} variables of "
+        f"{fit['patients']:,} training patients. The factors explain {fit['total_correlation']:.2f} nats of "
+        f"total correlation. {_choice(fit)}"
+    )
+    yield _factor_table(fit)
+    yield note(_CAUTIONS[kind].format(missing=fit["missing_share"]))
+    if "layout" in fit:
+        yield _layout(fit["layout"])
+    yield _associations(fit, "ECG's score" if kind == "beats" else "stay's mean score before any onset")
+    yield _correlation_map(fit)
+    yield details("The variables of each factor", *_variables(fit))
+
+
+def _choice(fit: Fit) -> str:
+    count, tried = len(fit["factors"]), [count for count, _ in fit["validation_scores"]]
+    if not tried:
+        return f"Their number is {count}."
+    if count == max(tried):
+        return (
+            f"Their number, {count}, is the most that was tried; more might fit validation patients better."
+        )
+    return f"Their number, {count}, gave the best likelihood on validation patients."
+
+
+def _factor_table(fit: Fit) -> Markup:
+    rows = (
+        [
+            f"{number}. {factor['name']}",
+            factor["size"],
+            cell(factor["total_correlation"], 2),
+            cell(factor["stability"], 2),
+            factor["stability"]["value"] >= STABLE_OVERLAP,
+        ]
+        for number, factor in enumerate(fit["factors"], 1)
+    )
+    return table(
+        ["Factor", "Variables", "Total correlation (nats)", "Stability", "Stable"],
+        rows,
+        f"Stability is the overlap (Jaccard) of a factor's variables with their match in {fit['resamples']} refits "
+        f"on resamples of {fit['sample_patients']:,} patients: the mean, and the 10th to 90th percentile. "
+        f"Do not interpret a factor under {STABLE_OVERLAP}.",
+    )
+
+
+def _associations(fit: Fit, score: str) -> Markup:
+    outcomes = list(fit["factors"][0]["auroc"])
+    if not outcomes:
+        return paragraph(f"No association is shown: no outcome has {MIN_PATIENTS} patients in each class.")
+    rows = (
+        [f"{number}. {factor['name']}", *(cell(factor["auroc"][outcome], 2) for outcome in outcomes)]
+        for number, factor in enumerate(fit["factors"], 1)
+    )
+    return table(
+        ["Factor", *outcomes],
+        rows,
+        f"Association with the outcome in training patients: AUROC of each {score}, with its 95% interval. "
+        "0.5 is none; under 0.5, a low score goes with the outcome. Nothing is adjusted for, and none of it "
+        "shows a cause.",
+    )
+
+
+def _correlation_map(fit: Fit) -> Markup:
+    names, factors = fit["map"]["variables"], np.array(fit["map"]["factors"])
+    drawing = canvas(9, 7.4)
+    axes = drawing.subplots()
+    image = axes.imshow(
+        np.array(fit["map"]["percent"]) / 100, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none"
+    )
+    drawing.colorbar(image, ax=axes, label="Correlation", shrink=0.6)
+    numbers, starts, sizes = np.unique(factors, return_index=True, return_counts=True)
+    for start, size in zip(starts, sizes, strict=True):
+        axes.add_patch(Rectangle((start - 0.5, start - 0.5), size, size, fill=False, linewidth=1.2))
+    axes.set_xticks(starts + (sizes - 1) / 2, [str(number + 1) for number in numbers])
+    axes.set_yticks(range(len(names)), names, fontsize=min(8, 430 / len(names)))
+    axes.set_xlabel("Factor")
+    shown = "" if len(names) == fit["variables"] else f" It shows {len(names)} evenly spaced variables."
+    return figure(
+        drawing, f"Observed correlations as the fit sees them, with a box around each factor.{shown}"
+    )
+
+
+def _layout(layout: Mapping[str, Any]) -> Markup:
+    factors, times_ms = np.array(layout["factors"]), np.array(layout["times_ms"])
+    drawing = canvas(9, 3.4)
+    axes = drawing.subplots()
+    colours = colormaps["Set3"](factors % 12)
+    colours[factors < 0] = 1
+    half = (times_ms[1] - times_ms[0]) / 2
+    extent = (times_ms[0] - half, times_ms[-1] + half, len(factors) - 0.5, -0.5)
+    axes.imshow(colours, aspect="auto", interpolation="none", extent=extent)
+    for row, lead in enumerate(factors):
+        _number_runs(axes, row, lead, times_ms)
+    axes.set_yticks(range(len(factors)), layout["leads"])
+    axes.set_xlabel("Time from the R peak (ms)")
+    return figure(drawing, "The factor of each lead and moment of the beat. White is left out.")
+
+
+def _number_runs(axes: Axes, row: int, factors: Any, times_ms: Any) -> None:
+    for run in np.split(np.arange(len(factors)), np.flatnonzero(np.diff(factors)) + 1):
+        if len(run) > 1 and factors[run[0]] >= 0:
+            axes.text(
+                times_ms[run].mean(), row, str(factors[run[0]] + 1), ha="center", va="center", fontsize=7
+            )
+
+
+def _variables(fit: Fit) -> Iterator[Markup]:
+    for number, factor in enumerate(fit["factors"], 1):
+        listed = [f"{name} ({correlation:+.2f})" for name, correlation in factor["variables"].items()]
+        yield paragraph(f"Factor {number}: {_listing(listed, factor['size'])}.")
+    yield paragraph("In brackets is the variable's correlation with its factor.")
+    if copies := [f"{copy} with {original}" for copy, original in fit["duplicates"].items()]:
+        yield paragraph(f"Fitted as one, because they never differ: {_listing(copies, len(copies))}.")
+    if left_out := fit["left_out"]:
+        yield paragraph(
+            f"Left out, because they vary in fewer than {MIN_PATIENTS} patients: {_listing(left_out, len(left_out))}."
+        )
+
+
+def _listing(names: list[str], total: int) -> str:
+    others = total - len(names[:LISTED_NAMES])
+    return (", ".join(names[:LISTED_NAMES]) or "none") + (f" and {others:,} more" if others else "")

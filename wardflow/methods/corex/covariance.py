@@ -15,7 +15,7 @@ MAX_CORRECTED_SHARE = 0.95
 
 @dataclass(frozen=True)
 class LowRankCovariance:
-    """Σ = `loadings`' `loadings` + diag(`noise`), and Σ⁻¹ = diag(1 / `noise`) − P'P for `precision_loadings` P."""
+    """Σ = L'L + diag(`noise`) for `loadings` L; Σ⁻¹ = diag(1 / `noise`) − P'P for `precision_loadings` P."""
 
     loadings: Array
     noise: Array

@@ -138,6 +138,14 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Factor scores. A gap counts as the training mean, and no row affects another."""
         return np.concatenate([self._fitted.scores(rows) for rows in chunks(self._new_rows(X))])
 
+    def standardize(self, X: ArrayLike) -> Array:
+        """The columns gaussianised as in training. Gaps, and constant or empty columns, are NaN."""
+        rows = self._new_rows(X)
+        varying = np.flatnonzero(self._fitted.columns.sign)
+        z = np.full(rows.shape, np.nan)
+        z[:, varying] = self._fitted.margins.standardised(rows, varying)
+        return z
+
     def score_samples(self, X: ArrayLike) -> Array:
         """Each row's log-likelihood over its observed, fitted columns, in the units of `get_covariance`."""
         return self._fitted.log_likelihood(self._new_rows(X))

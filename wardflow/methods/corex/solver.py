@@ -10,13 +10,14 @@ from wardflow.methods.corex.margins import Array
 from wardflow.methods.corex.objective import Objective, normalised
 from wardflow.methods.corex.table import Root
 
-VARIMAX_STEPS = 30
+VARIMAX_STEPS = 50
+VARIMAX_MOMENTUM = 0.85
+VARIMAX_TOLERANCE = 1e-3
 MEMORY = 8
 ARMIJO = 1e-4
 MAX_HALVINGS = 25
 PATIENCE_STEPS = 10
-# Beyond this correlation, 1 − R² keeps too few digits in single precision.
-SINGLE_PRECISION_LIMIT = 0.99
+MAX_ROTATION_BOOST = 30.0
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,9 @@ def solve(root: Root, rotation: Array, max_iter: int, tol: float) -> Solution:
     n_factors = len(rotation)
     free = np.zeros((n_factors, len(root.matrix)))
     free[:, :n_factors] = 2 * rotation
-    ascent = ascend(Objective(root.matrix, n_factors, np.float32), free, max_iter, tol)
-    n_iter = len(ascent.history) - 1
-    exact = Objective(root.matrix, n_factors, np.float64)
-    free = ascent.free.astype(np.float64)
-    if np.abs(normalised(free)[0] @ root.matrix).max() > SINGLE_PRECISION_LIMIT:
-        ascent = ascend(exact, free, max_iter - n_iter, tol)
-        free, n_iter = ascent.free, n_iter + len(ascent.history) - 1
-    y, variance = normalised(free)
+    ascent = ascend(Objective(root.matrix, n_factors), free, max_iter, tol)
+    tc, _ = Objective(root.matrix, n_factors, np.float64)(ascent.free)
+    y, variance = normalised(ascent.free)
     correlations = y @ root.matrix
     tcs = -0.5 * (np.log1p(-(correlations**2)).sum(axis=1) + np.log(variance[:, 0]))
     order = np.argsort(-tcs, kind="stable")
@@ -62,20 +58,25 @@ def solve(root: Root, rotation: Array, max_iter: int, tol: float) -> Solution:
     correlations = sign * correlations[order]
     weights = (sign * y[order] / root.eigenvalues) @ root.matrix
     labels = np.abs(correlations).argmax(axis=0)
-    return Solution(weights, correlations, tcs[order], labels, exact(free)[0], n_iter, ascent.converged)
+    return Solution(weights, correlations, tcs[order], labels, tc, len(ascent.history) - 1, ascent.converged)
 
 
 def varimax(components: Array) -> Array:
-    """The rotation that concentrates each component on few variables."""
+    """The rotation that concentrates each component on few variables.
+
+    A step here costs less than one of the objective, and with momentum it covers much of the same ground.
+    """
     components = components.astype(np.float32)
-    rotation = np.eye(len(components), dtype=np.float32)
+    rotation = previous = np.eye(len(components), dtype=np.float32)
     for _ in range(VARIMAX_STEPS):
-        rotated = rotation @ components
+        rotated = (rotation + VARIMAX_MOMENTUM * (rotation - previous)) @ components
         contrast = rotated * rotated
         contrast -= contrast.mean(axis=1, keepdims=True)
         contrast *= rotated
         left, _, right = np.linalg.svd(contrast @ components.T)
-        rotation = left @ right
+        previous, rotation = rotation, left @ right
+        if np.abs(rotation - previous).max() < VARIMAX_TOLERANCE:
+            break
     return rotation
 
 
@@ -87,18 +88,16 @@ def ascend(objective: Objective, start: Array, max_iter: int, tol: float) -> Asc
     free = start.astype(objective.dtype)
     value, slope = objective(free)
     history = [value]
-    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
+    memory = _InverseHessian()
     while len(history) <= max_iter:
-        found = _line_search(objective, free, value, slope, _direction(free, slope, pairs))
+        found = _line_search(objective, free, value, slope, memory.direction(free, slope))
         if found is None:
-            if not pairs:
+            if not memory.pairs:
                 return Ascent(free, history, True)
-            pairs.clear()
+            memory.pairs.clear()
             continue
         moved, value, moved_slope = found
-        step, change = (moved - free).ravel(), (moved_slope - slope).ravel()
-        if (curvature := float(step @ change)) > 0:
-            pairs.append((step, change, curvature))
+        memory.add(moved, moved - free, moved_slope - slope)
         free, slope = moved, moved_slope
         history.append(value)
         if len(history) > PATIENCE_STEPS and value - history[-1 - PATIENCE_STEPS] < tol * max(abs(value), 1):
@@ -109,7 +108,7 @@ def ascend(objective: Objective, start: Array, max_iter: int, tol: float) -> Asc
 def _line_search(
     objective: Objective, free: Array, value: float, slope: Array, direction: Array
 ) -> tuple[Array, float, Array] | None:
-    promised = -float(np.vdot(slope, direction))
+    promised = -_dot(slope, direction)
     for _ in range(MAX_HALVINGS if promised > 0 else 0):
         moved = free + direction
         moved_value, moved_slope = objective(moved)
@@ -119,25 +118,72 @@ def _line_search(
     return None
 
 
-def _direction(free: Array, slope: Array, pairs: deque[tuple[Array, Array, float]]) -> Array:
-    """The two-loop recursion, around a base inverse Hessian that lengthens steps along each factor."""
-    add_to = get_blas_funcs("axpy", (free,))
-    length = np.einsum("jk,jk->j", free, free)
-    stretch = length / (1 + 2 * length)
+@dataclass(frozen=True)
+class _Pair:
+    """A step and the change of slope over it, with the squared length of each: whole, and as a rotation."""
 
-    def base(flat: Array) -> Array:
-        rows = flat.reshape(free.shape)
-        return (rows + free * (stretch * np.einsum("jk,jk->j", free, rows))[:, None]).ravel()
+    step: Array
+    change: Array
+    curvature: float
+    squares: tuple[float, ...]
 
-    direction = -slope.ravel()
-    weights = []
-    for step, change, curvature in reversed(pairs):
-        weights.append(float(step @ direction) / curvature)
-        direction = add_to(change, direction, a=-weights[-1])
-    direction = base(direction)
-    if pairs:
-        _, change, curvature = pairs[-1]
-        direction *= curvature / float(change @ base(change))
-    for (step, change, curvature), weight in zip(pairs, reversed(weights), strict=True):
-        direction = add_to(step, direction, a=weight - float(change @ direction) / curvature)
-    return direction.reshape(free.shape)
+
+class _InverseHessian:
+    """L-BFGS's two-loop recursion, around a base that lengthens steps in the two kinds of flat direction.
+
+    J is flat along each factor, more so the stronger it is, and under rotations of the factors into one
+    another. How flat the rotations are depends on the data, so the recent steps measure it.
+    """
+
+    def __init__(self) -> None:
+        self.pairs: deque[_Pair] = deque(maxlen=MEMORY)
+
+    def add(self, free: Array, step: Array, change: Array) -> None:
+        curvature = _dot(step, change)
+        if curvature > 0:
+            unit = _unit(free)
+            parts = (step, _rotation(step, unit), change, _rotation(change, unit))
+            self.pairs.append(_Pair(step, change, curvature, tuple(_dot(part, part) for part in parts)))
+
+    def direction(self, free: Array, slope: Array) -> Array:
+        add_to = get_blas_funcs("axpy", (free,))
+        direction = -slope.ravel()
+        weights = []
+        for pair in reversed(self.pairs):
+            weights.append(_dot(pair.step, direction) / pair.curvature)
+            direction = add_to(pair.change.ravel(), direction, a=-weights[-1])
+        direction = self._base(free, direction.reshape(free.shape)).ravel()
+        for pair, weight in zip(self.pairs, reversed(weights), strict=True):
+            weight -= _dot(pair.change, direction) / pair.curvature
+            direction = add_to(pair.step.ravel(), direction, a=weight)
+        return direction.reshape(free.shape)
+
+    def _base(self, free: Array, slope: Array) -> Array:
+        length = np.einsum("jk,jk->j", free, free)
+        stretch = length / (1 + 2 * length)
+        direction = slope + free * (stretch * np.einsum("jk,jk->j", free, slope))[:, None]
+        if not self.pairs:
+            return direction
+        step, turn, change, twist = np.sum([pair.squares for pair in self.pairs], axis=0)
+        flatness = (turn * max(change - twist, 0) / max(twist * (step - turn), 1e-30)) ** 0.5
+        boost = float(min(max(flatness - 1, 0), MAX_ROTATION_BOOST))
+        unit = _unit(free)
+        direction += (boost * _rotation(slope, unit)) @ unit
+        last = self.pairs[-1]
+        along = np.einsum("jk,jk->j", free, last.change)
+        direction *= last.curvature / (last.squares[2] + _dot(stretch, along**2) + boost * last.squares[3])
+        return direction
+
+
+def _unit(free: Array) -> Array:
+    return free / np.sqrt(1e-12 + np.einsum("jk,jk->j", free, free))[:, None]
+
+
+def _rotation(move: Array, unit: Array) -> Array:
+    """The part of a move that turns factors into one another, as an antisymmetric matrix."""
+    overlap = move @ unit.T
+    return (overlap - overlap.T) / 2
+
+
+def _dot(first: Array, second: Array) -> float:
+    return float(first.ravel() @ second.ravel())

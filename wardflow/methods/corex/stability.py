@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 
@@ -12,17 +13,21 @@ from wardflow.methods.corex.table import NothingVaries
 
 
 def cluster_stability(
-    model: LinearCorex, rows: Array, groups: Array | None = None, n_resamples: int = 20, random_state: int = 0
+    model: LinearCorex,
+    X: ArrayLike,
+    groups: ArrayLike | None = None,
+    n_resamples: int = 20,
+    random_state: int = 0,
 ) -> Array:
-    """Jaccard overlap of each factor's variables with its match in each bootstrap refit (resamples × factors).
+    """Resamples × factors: the Jaccard overlap of a factor's variables with its match in a bootstrap refit.
 
     Whole `groups` (patients, say) are drawn with replacement. Factors are matched one to one, so two that
-    merge in a refit cannot both count as found.
+    merge in a refit cannot both count as found. The refits share the model's gaussianisation.
     """
     rng = np.random.default_rng(random_state)
-    rows = np.asarray(rows)
+    rows = model.standardize(X)
     names, group = np.unique(np.arange(len(rows)) if groups is None else groups, return_inverse=True)
-    refit = clone(model).set_params(n_factors=model.n_factors_)
+    refit = clone(model).set_params(n_factors=model.n_factors_, gaussianize="standard")
     overlap = np.zeros((n_resamples, model.n_factors_))
     for found in overlap:
         draws = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))

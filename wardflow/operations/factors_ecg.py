@@ -1,0 +1,67 @@
+"""Which parts of the heartbeat vary together between patients."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardflow.config.corex import Corex
+from wardflow.ecg.beat_frame import R_INDEX
+from wardflow.ecg.beats import representative_beat
+from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.signals import Signals
+from wardflow.operations.factors import Study, run_study, sample_patients
+
+# From before the P wave to the end of T at usual rates. Further out, many beats hold only padding.
+_SAMPLES = np.arange(-24, 44)
+TIMES_MS = _SAMPLES * 1000 // RATE_HZ
+VARIABLES = {f"{lead} {time:+d} ms": (lead, int(time)) for lead in LEADS for time in TIMES_MS}
+# Where each wave usually ends, from the R peak.
+_WAVE_ENDS_MS = {"P": -90, "PR": -50, "QRS": 50, "ST": 140, "T": np.inf}
+
+
+def fit_ecg_factors(signals: Signals, config: Corex, seed: int, out: Path) -> dict[str, Any]:
+    """Save a fit of beat shapes under `out`, and return its summary."""
+    beats = beat_table(signals, "train", config.max_patients)
+    patients = signals.records["patient_id"].to_numpy()[beats.index]
+    study = Study(
+        "Parts of the heartbeat that vary together",
+        sample=beats,
+        patients=patients,
+        units=np.arange(len(beats)),
+        outcomes=pd.DataFrame(signals.labels[beats.index], index=patients, columns=signals.label_names),
+        validation=beat_table(signals, "validation", config.max_patients // 4),
+        shards=lambda: [beats],
+        fitted_patients=len(beats),
+        name_factor=_name,
+    )
+    model, summary = run_study(study, config, seed, out / "beats")
+    if model is not None:
+        factors = model.labels_.reshape(len(LEADS), -1).tolist()
+        summary["layout"] = {"leads": list(LEADS), "times_ms": TIMES_MS.tolist(), "factors": factors}
+    return {"fits": {"beats": summary}}
+
+
+def beat_table(signals: Signals, split: str, count: int) -> pd.DataFrame:
+    """The usual beat of one ECG each of at most `count` patients, in millivolts, indexed by record position."""
+    records = signals.records.iloc[signals.indices(split)].drop_duplicates("patient_id")
+    chosen = records.index[records["patient_id"].isin(sample_patients(records["patient_id"], count))]
+    beats = {
+        index: beat.waveform_mv[:, R_INDEX + _SAMPLES].ravel()
+        for index in chosen
+        if (beat := representative_beat(signals[index])) is not None
+    }
+    rows = np.reshape(list(beats.values()), (len(beats), len(VARIABLES)))
+    return pd.DataFrame(rows, index=np.array(list(beats), dtype=np.int64), columns=list(VARIABLES))
+
+
+def _name(variables: list[str]) -> str:
+    """The waves and leads that hold most of a factor's variables."""
+    places = [VARIABLES[name] for name in variables]
+    waves = Counter(next(wave for wave, end in _WAVE_ENDS_MS.items() if time <= end) for _, time in places)
+    leads = Counter(lead for lead, _ in places)
+    main_waves = [wave for wave in _WAVE_ENDS_MS if waves[wave] >= max(waves.values()) / 2]
+    main_leads = [lead for lead in LEADS if leads[lead] >= max(leads.values()) / 2]
+    return f"{' and '.join(main_waves)} in {'all leads' if len(main_leads) == len(LEADS) else ', '.join(main_leads)}"
