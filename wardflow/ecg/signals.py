@@ -1,14 +1,16 @@
 """The signal store: every usable ECG in standard form, memory-mapped, with its labels and split.
 
-A sample is one int16: whole microvolts, or one of the lowest values to name the reason for its mask. So a value
-cannot be read without its mask, and the store is half the size of float32 with no loss at an ECG's resolution.
+A sample is one int16: whole microvolts, or one of the lowest values to name the reason for its mask. So a
+value cannot be read without its mask, and the store is half the size of float32 at an ECG's own resolution.
+Samples lie in one file per shard, so that DVC stores only the shards that a night's new records changed.
 
 `wardflow.ecg.scoring.records_for_scoring` gives new ECGs in the same form.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from wardflow.files import read_json, write_json
 
 RECORD_COLUMNS = ("record_id", "patient_id", "time", "age", "sex", "site", "split", "samples")
 
+_OPEN_SHARDS = 128  # each holds a file descriptor
 _MASKED = -32768  # _MASKED + reason, for every reason but OBSERVED
 _MASKED_BELOW = _MASKED + 16
 
@@ -75,8 +78,8 @@ class Signals:
         self.contract: dict[str, Any] = description["contract"]
         self._offsets: list[int] = table["offset"].tolist()
         self._lengths: list[int] = table["samples"].tolist()
-        # A plain view, because slicing numpy's memmap subclass costs more than copying a crop.
-        self._codes = np.asarray(np.memmap(folder / "samples.int16", dtype="<i2", mode="r"))
+        self._shards: list[str] = table["shard"].tolist()
+        self._map = lru_cache(_OPEN_SHARDS)(partial(_map_shard, folder.absolute()))
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
@@ -108,8 +111,12 @@ class Signals:
         return decode(batch)
 
     def _stored(self, index: int) -> NDArray[np.int16]:
-        offset = self._offsets[index]
-        return self._codes[offset : offset + len(LEADS) * self._lengths[index]].reshape(len(LEADS), -1)
+        codes, offset = self._map(self._shards[index]), self._offsets[index]
+        return codes[offset : offset + len(LEADS) * self._lengths[index]].reshape(len(LEADS), -1)
+
+
+def shard_file(folder: Path, shard: str) -> Path:
+    return folder / f"{shard}.int16"
 
 
 def write_signals(
@@ -120,17 +127,35 @@ def write_signals(
     labels: ArrayLike,
     contract: dict[str, Any],
 ) -> None:
-    """Write a store. `samples` yields `encode`d ECGs in the order of `records`, whose lengths it supplies."""
+    """Write a store of one shard. `samples` yields `encode`d ECGs in the order of `records`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lengths = []
-    with (folder / "samples.int16").open("wb") as file:
-        for codes in samples:
-            file.write(np.ascontiguousarray(codes, dtype="<i2").data)
-            lengths.append(codes.shape[1])
-    sizes = np.array(lengths, dtype=np.int64) * len(LEADS)
-    table = records.assign(samples=lengths, offset=np.cumsum(sizes) - sizes).reset_index(drop=True)
-    table = table.sort_values("record_id")[[*RECORD_COLUMNS, "offset"]]
+    with shard_file(folder, "samples").open("wb") as file:
+        places = pd.DataFrame([append_codes(file, codes) for codes in samples], index=records.index)
+    write_index(folder, records.assign(shard="samples", **places), label_names, labels, contract)
+
+
+def append_codes(file: BinaryIO, codes: NDArray[np.int16]) -> dict[str, int]:
+    """Add an ECG to a shard, and say where it lies."""
+    place = {"offset": file.tell() // 2, "samples": codes.shape[1]}
+    file.write(np.ascontiguousarray(codes, dtype="<i2").data)
+    return place
+
+
+def write_index(
+    folder: Path,
+    records: pd.DataFrame,
+    label_names: Sequence[str],
+    labels: ArrayLike,
+    contract: dict[str, Any],
+) -> None:
+    """Describe the shards in a folder. `records` has RECORD_COLUMNS, and each ECG's shard and offset."""
+    table = records.reset_index(drop=True).sort_values("record_id")[[*RECORD_COLUMNS, "shard", "offset"]]
     table.to_parquet(folder / "records.parquet", index=False)
     np.save(folder / "labels.npy", np.asarray(labels, dtype=np.uint8)[table.index])
     description = {"leads": LEADS, "rate_hz": RATE_HZ, "label_names": list(label_names), "contract": contract}
     write_json(folder / "signals.json", description)
+
+
+def _map_shard(folder: Path, shard: str) -> NDArray[np.int16]:
+    # A plain view, because slicing numpy's memmap subclass costs more than copying a crop.
+    return np.asarray(np.memmap(shard_file(folder, shard), dtype="<i2", mode="r"))

@@ -1,0 +1,109 @@
+"""What an archive's tables say about its records. Each format's module builds one Catalog."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wardflow.delimited import UnreadableTable, parse_numbers, read_table
+from wardflow.ecg.recording import Unusable, read_file
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.manifest import Source
+
+MAX_TABLE_BYTES = 2**29
+MAX_AGE_YEARS = 120
+
+SCHEMA = pa.schema(
+    {
+        "file": pa.string(),
+        "patient_id": pa.string(),
+        "time": pa.timestamp("us"),
+        "age": pa.float64(),
+        "sex": pa.string(),
+        "site": pa.string(),
+        "split": pa.string(),  # only where the dataset publishes one
+        "labels": pa.list_(pa.string()),  # null if unknown, which is not the same as none
+        "problem": pa.string(),
+    }
+)
+
+_NUMERIC_DATE = r"^(\d{1,2})([./-])(\d{1,2})[./-]\d{2,4}\b"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    records: pd.DataFrame
+    """One row for each record, with the columns of SCHEMA."""
+    parts: dict[str, list[str]]
+    """By each record's file, the other files that it refers to."""
+    notes: dict[str, int] = field(default_factory=dict)
+    """Counts of what did not match, by a caption for the report."""
+
+
+def table_bytes(source: Source, name: str, kind: str) -> bytes:
+    try:
+        return read_file(source, name, kind, MAX_TABLE_BYTES)
+    except Unusable as problem:
+        raise DataRefused(f"{problem.reason.capitalize()}.") from None
+
+
+def text_table(data: bytes, kind: str, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    try:
+        return read_table(data, required, optional).to_pandas()
+    except UnreadableTable as error:
+        raise DataRefused(f"The {kind} cannot be read: {error}.") from None
+
+
+def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop repeated rows, and mark the records whose rows disagree or name no patient. Labels are tuples."""
+    rows = rows.reindex(columns=SCHEMA.names).astype({"problem": object})
+    rows = rows.drop_duplicates(["file", "patient_id", "split", "labels"])
+    rows.loc[rows["patient_id"].isna(), "problem"] = "the table names no patient"
+    rows.loc[rows.duplicated("file", keep=False), "problem"] = "the table's rows for the record disagree"
+    return rows.drop_duplicates("file")
+
+
+def identifiers(cells: pd.Series) -> pd.Series:
+    """Text as it stands, but for the ".0" that a pass through floating point adds to a number."""
+    return cells.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+
+
+def numbers(cells: pd.Series) -> pd.Series:
+    return pd.Series(parse_numbers(pa.array(cells, pa.string())).values, index=cells.index)
+
+
+def ages(years: pd.Series) -> pd.Series:
+    return years.where(years.between(0, MAX_AGE_YEARS))
+
+
+def times(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """Dates in any usual spelling, in UTC if they have an offset. What is no date is missing."""
+    parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
+    other = cells[parsed.isna() & cells.notna()]
+    if len(other):
+        year_first = other.str.contains(r"^\d{4}\D")
+        order = _is_day_first(other) if day_first is None else day_first
+        for text, first in ((other[year_first], False), (other[~year_first], order)):
+            read = pd.to_datetime(text, format="mixed", dayfirst=first, errors="coerce", utc=True)
+            parsed.loc[text.index] = read.dt.as_unit("us")
+    return parsed.dt.tz_localize(None)
+
+
+def natural_key(name: str) -> str:
+    """Sorts rec9 before rec10, so that a record with the next number comes last."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _is_day_first(cells: pd.Series) -> bool:
+    dates = cells.str.extract(_NUMERIC_DATE).dropna()
+    first, second = dates[0].astype(int), dates[2].astype(int)
+    says_day, says_month = bool(np.any((first > 12) | (dates[1] == "."))), bool(np.any(second > 12))
+    if says_day == says_month and np.any(first != second):
+        raise ConfigError(
+            "The table's dates do not show whether the day or the month comes first. "
+            "Set ecg.labels.day_first in params.yaml, or write dates as 2026-04-03."
+        )
+    return says_day

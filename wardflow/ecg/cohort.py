@@ -1,0 +1,99 @@
+"""Which usable ECGs are learnt from and with which labels, and the signal store that holds them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.config.ecg_data import EcgContract
+from wardflow.config.split import Split
+from wardflow.ecg.leads import LEADS, Reason
+from wardflow.ecg.links import share
+from wardflow.ecg.measure import masked_samples
+from wardflow.ecg.signals import shard_file, write_index
+from wardflow.files import read_json, write_json
+from wardflow.privacy import MIN_PATIENTS, shown
+from wardflow.splits import SPLITS, assign_splits
+
+UNLABELLED = "the labels are unknown"
+COPY = "the samples are a copy of another record's"
+
+
+def select(records: pd.DataFrame, split: Split) -> pd.DataFrame:
+    """Add each record's `split`, and `left_out`: why a sound record is not learnt from."""
+    patients = records["patient_id"].dropna()
+    hashed = pd.Series(assign_splits(patients.tolist(), split), index=patients.index, dtype="str")
+    records = records.assign(split=records["split"].astype("str").fillna(hashed))
+    left_out = pd.Series(index=records.index, dtype="str")
+    left_out[records["problem"].isna() & records["labels"].isna()] = UNLABELLED
+    # Of two copies the training one stays, so that no test patient's data decide what is fitted.
+    usable = records[records["problem"].isna() & left_out.isna()]
+    ranked = usable.assign(rank=usable["split"].map(SPLITS.index)).sort_values(["rank", "record_id"])
+    left_out[ranked.index[ranked.duplicated("content")]] = COPY
+    return records.assign(left_out=left_out)
+
+
+def members(records: pd.DataFrame) -> pd.DataFrame:
+    return records[records["problem"].isna() & records["left_out"].isna()]
+
+
+def choose_labels(cohort: pd.DataFrame, min_cases: int) -> tuple[list[str], int]:
+    """The labels that training ECGs have enough cases of, whatever their letter case; and how many have not."""
+    training = cohort.loc[cohort["split"] == "train", "labels"]
+    cases = Counter(key for labels in training for key in {label.casefold() for label in labels})
+    spellings = sorted({label for labels in training for label in labels}, reverse=True)
+    spelled = {label.casefold(): label for label in spellings}
+    names = [spelled[key] for key in sorted(cases) if min_cases <= cases[key] <= len(training) - min_cases]
+    return names, len(cases) - len(names)
+
+
+def build_signals(validated: Path, contract: EcgContract, out: Path) -> None:
+    """The signal store of the validated cohort, and a summary of it."""
+    records = pd.read_parquet(validated / "records.parquet")
+    cohort = members(records).astype({"offset": int, "samples": int})
+    names = read_json(validated / "labels.json")["names"]
+    labels = _matrix(cohort["labels"].tolist(), names)
+    for shard in cohort["shard"].unique():
+        share(shard_file(validated, shard), shard_file(out, shard))
+    write_index(out, cohort, names, labels, contract.model_dump(mode="json"))
+    patients, splits = cohort["patient_id"].factorize()[0], cohort["split"].to_numpy()
+    summary = {
+        "records": len(cohort),
+        "splits": {split: _size(patients[splits == split]) for split in SPLITS},
+        "labels": {
+            name: {split: _size(patients[(splits == split) & column])["records"] for split in SPLITS}
+            for name, column in zip(names, labels.T, strict=True)
+        },
+        "leads": _missingness(masked_samples(cohort)),
+    }
+    write_json(out / "summary.json", summary)
+
+
+def _matrix(rows: Sequence[Sequence[str]], names: Sequence[str]) -> NDArray[np.bool_]:
+    column = {name.casefold(): position for position, name in enumerate(names)}
+    matrix = np.zeros((len(rows), len(names)), dtype=bool)
+    for row, labels in enumerate(rows):
+        for label in labels:
+            if label.casefold() in column:
+                matrix[row, column[label.casefold()]] = True
+    return matrix
+
+
+def _size(patients: NDArray[np.intp]) -> dict[str, int | None]:
+    count = shown(len(np.unique(patients)))
+    return {"patients": count, "records": None if count is None else len(patients)}
+
+
+def _missingness(counts: NDArray[np.int64]) -> dict[str, Any] | None:
+    """For each lead, the mean share of an ECG's samples under each reason."""
+    if len(counts) < MIN_PATIENTS:
+        return None
+    shares = (counts / counts.sum(axis=2, keepdims=True)).mean(axis=0)
+    return {
+        lead: {reason.text: round(float(row[reason]), 6) for reason in Reason}
+        for lead, row in zip(LEADS, shares, strict=True)
+    }

@@ -1,0 +1,13 @@
+"""Passing large files from the store to a stage's output, and on to the next, without copying them."""
+
+import os
+import shutil
+from pathlib import Path
+
+
+def share(existing: Path, new: Path) -> None:
+    """A second name for a file that is never rewritten, or a copy where the file system has no links."""
+    try:
+        os.link(existing, new)
+    except OSError:
+        shutil.copyfile(existing, new)

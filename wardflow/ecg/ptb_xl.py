@@ -1,0 +1,97 @@
+"""PTB-XL (Wagner et al. 2020), as PhysioNet publishes it. The table decides which records exist."""
+
+import re
+
+import pandas as pd
+
+from wardflow.config.ecg_data import EcgLabels
+from wardflow.ecg import readers
+from wardflow.ecg.catalog import (
+    Catalog,
+    ages,
+    identifiers,
+    numbers,
+    one_row_per_record,
+    table_bytes,
+    text_table,
+    times,
+)
+from wardflow.errors import DataRefused
+from wardflow.manifest import Source
+
+DATABASE, STATEMENTS = "ptbxl_database.csv", "scp_statements.csv"
+
+_REQUIRED = ("patient_id", "scp_codes")
+_OPTIONAL = ("filename_lr", "filename_hr", "strat_fold", "recording_date", "age", "sex", "site")
+_FOLDS = {**dict.fromkeys(range(1, 9), "train"), 9: "validation", 10: "test"}
+_OVER_89 = 300
+# Only the keys: most rhythm statements are published with likelihood 0, which means "not stated".
+_CODE = re.compile(r"""['"]([^'"]+)['"]\s*:""")
+
+
+def read_catalog(source: Source, config: EcgLabels) -> Catalog:
+    database = _find(source, DATABASE)
+    required = (*_REQUIRED, "strat_fold") if config.published_folds else _REQUIRED
+    table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", required, _OPTIONAL)
+    table = table.reindex(columns=[*_REQUIRED, *_OPTIONAL]).astype("str")
+    label_of = _label_of(source, config)
+    rows = pd.DataFrame(
+        {
+            "file": _files(source, database[: -len(DATABASE)], table),
+            "patient_id": identifiers(table["patient_id"]),
+            "time": times(table["recording_date"], config.day_first),
+            "age": ages(numbers(table["age"]).replace(_OVER_89, 90)),
+            "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
+            "site": identifiers(table["site"]),
+            "labels": [_labels(codes, label_of) for codes in table["scp_codes"].fillna("").tolist()],
+        }
+    )
+    if config.published_folds:
+        rows["split"] = numbers(table["strat_fold"]).map(_FOLDS)
+        rows["problem"] = rows["split"].isna().map({True: "the fold is not a number from 1 to 10"})
+    records = one_row_per_record(rows)
+    return Catalog(records, {file: readers.parts(source, file) for file in records["file"].tolist()})
+
+
+def _find(source: Source, table: str) -> str:
+    found = [name for name in source.names if f"/{name.lower()}".endswith(f"/{table}")]
+    if not found:
+        raise DataRefused(f"The ECG source has no {table}. Name the folder that holds PTB-XL's two tables.")
+    if len(found) > 1:
+        raise DataRefused(f"The ECG source has {len(found)} copies of {table}. Name the folder of one.")
+    return found[0]
+
+
+def _files(source: Source, folder: str, table: pd.DataFrame) -> list[str]:
+    """Each row's header at 100 Hz, or at 500 Hz if that is all there is."""
+    if table[["filename_lr", "filename_hr"]].isna().all(axis=1).any():
+        raise DataRefused("The PTB-XL table has rows with neither filename_lr nor filename_hr.")
+    low, high = (
+        (folder + table[first].fillna(table[second]).str.replace("\\", "/") + ".hea").tolist()
+        for first, second in (("filename_lr", "filename_hr"), ("filename_hr", "filename_lr"))
+    )
+    there = source.hashes
+    return [hr if lr not in there and hr in there else lr for lr, hr in zip(low, high, strict=True)]
+
+
+def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:
+    """The label that each SCP code counts towards in the chosen set."""
+    kind = "PTB-XL statement list"
+    table = text_table(
+        table_bytes(source, _find(source, STATEMENTS), kind), kind, ("diagnostic_class", "rhythm")
+    )
+    # The codes' column has no name as published.
+    codes = table[next((name for name in table if name.startswith(("column_", "unnamed"))), table.columns[0])]
+    labels = {
+        "superclasses": table["diagnostic_class"],
+        "statements": codes,
+        "rhythm": codes.where(numbers(table["rhythm"]) == 1),
+    }[config.set]
+    return dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
+
+
+def _labels(codes: str, label_of: dict[str, str]) -> tuple[str, ...] | None:
+    """As in the published benchmark, an ECG with no statement from the set is unlabelled, not negative."""
+    return (
+        tuple(sorted({label_of[code] for code in _CODE.findall(codes.upper()) if code in label_of})) or None
+    )
