@@ -51,7 +51,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         """The posterior mean of z, [examples, n_latents]."""
         with torch.no_grad():
-            return self._encode(self._filled(X)[0]).cpu().numpy()
+            return self._encode(self._examples(X)).cpu().numpy()
 
     def inverse_transform(self, Z: ArrayLike) -> NDArray[np.float32]:
         check_is_fitted(self)
@@ -71,7 +71,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     @torch.no_grad()
     def errors(self, X: ArrayLike) -> Errors:
         examples = self._examples(X)
-        decoded = examples.where_observed(self.autoencoder_.decode(self._encode(examples.rows)))
+        decoded = examples.where_observed(self.autoencoder_.decode(self._encode(examples)))
         logits = self._black_box().logits(decoded)
         return Errors(
             generative=float((decoded - examples.rows).square().sum() / examples.observed.sum().clamp(min=1)),
@@ -84,7 +84,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     ) -> Morph:
         """Move one example's reconstruction toward a higher or lower risk, through the latent space."""
         with torch.no_grad():
-            start = self._encode(self._filled(np.asarray(x)[None])[0])[0]
+            start = self._encode(self._examples(x[None] if isinstance(x, Tensor) else [x]))[0]
         box, decode = self._black_box(), self.autoencoder_.decode
         region = float(chi2.ppf(_PRIOR_REGION, self.n_latents))
         path, logits, stop = climb(
@@ -109,12 +109,14 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         loaded = cls(model=model, device=device, **settings["parameters"])
         loaded.example_shape_ = tuple(settings["example_shape"])
         with seeded(0):
-            loaded.autoencoder_ = loaded._new_autoencoder(len(tensors["centre"]))
+            loaded.autoencoder_ = loaded._new_autoencoder(
+                len(tensors["centre"]), len(tensors["logit_centre"])
+            )
         loaded.autoencoder_.load_state_dict(tensors)
         loaded.autoencoder_.to(choose_device(device)).eval()
         return loaded
 
-    def _new_autoencoder(self, features: int) -> Autoencoder:
+    def _new_autoencoder(self, features: int, outputs: int) -> Autoencoder:
         raise NotImplementedError
 
     def _start_from_ppca(self, X: ArrayLike, noise_sd: float | None) -> None:
@@ -126,18 +128,21 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
                 f"n_latents is {self.n_latents}, but {len(rows)} examples of {rows.shape[1]} values "
                 f"allow from 1 to {most}."
             )
-        autoencoder = self._new_autoencoder(rows.shape[1])
-        autoencoder.set_to_ppca(torch.where(rows.isnan(), rows.nanmean(dim=0).nan_to_num(), rows), noise_sd)
+        rows = torch.where(rows.isnan(), rows.nanmean(dim=0).nan_to_num(), rows).to(
+            choose_device(self.device)
+        )
+        logits = BlackBox(self.model, tuple(values.shape[1:])).logits(rows)
         self.example_shape_ = tuple(values.shape[1:])
-        self.autoencoder_ = autoencoder.to(choose_device(self.device)).eval()
+        self.autoencoder_ = self._new_autoencoder(rows.shape[1], logits.shape[1]).to(rows.device).eval()
+        self.autoencoder_.set_to_ppca(rows, logits, noise_sd)
 
     def _black_box(self) -> BlackBox:
         return BlackBox(self.model, self.example_shape_)
 
-    def _encode(self, rows: Tensor) -> Tensor:
-        return self.autoencoder_.posterior(rows)[0]
+    def _encode(self, examples: Examples) -> Tensor:
+        return self.autoencoder_.posterior(examples.rows, examples.logits)[0]
 
-    def _filled(self, X: ArrayLike) -> tuple[Tensor, Tensor]:
+    def _examples(self, X: ArrayLike) -> Examples:
         check_is_fitted(self)
         values = _checked(X)
         if values.shape[1:] != self.example_shape_:
@@ -146,10 +151,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             )
         rows = values.flatten(1).to(self.autoencoder_.centre.device)
         observed = ~rows.isnan()
-        return torch.where(observed, rows, self.autoencoder_.centre), observed
-
-    def _examples(self, X: ArrayLike) -> Examples:
-        rows, observed = self._filled(X)
+        rows = torch.where(observed, rows, self.autoencoder_.centre)
         return Examples(rows, observed, self._black_box().logits(rows))
 
 

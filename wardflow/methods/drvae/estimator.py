@@ -87,8 +87,8 @@ class DRVAE(LatentModel):
         """Minus the objective at the posterior mean. It compares models of equal beta only."""
         return -self._loss(self._examples(X))
 
-    def _new_autoencoder(self, features: int) -> Autoencoder:
-        return Autoencoder(features, self.n_latents, tuple(self.hidden), self.dropout)
+    def _new_autoencoder(self, features: int, outputs: int) -> Autoencoder:
+        return Autoencoder(features, outputs, self.n_latents, tuple(self.hidden), self.dropout)
 
     def _objective(self) -> Objective:
         return Objective(self._black_box(), self.beta, self.penalty, self.noise_sd)

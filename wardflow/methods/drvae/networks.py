@@ -29,37 +29,50 @@ class _LinearPlusMlp(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    """q(z | x) and g(z) on flat rows. The output is unbounded, so data need not lie in [-1, 1]."""
+    """q(z | x) and g(z) on flat rows. The output is unbounded, so data need not lie in [-1, 1].
+
+    The encoder also reads the classifier's logits for x. They are a fixed function of x, which it would
+    otherwise have to learn again.
+    """
 
     centre: Tensor
     scale: Tensor
+    logit_centre: Tensor
+    logit_scale: Tensor
 
-    def __init__(self, features: int, latents: int, hidden: Sequence[int], dropout: float = 0) -> None:
+    def __init__(
+        self, features: int, outputs: int, latents: int, hidden: Sequence[int], dropout: float = 0
+    ) -> None:
         super().__init__()
-        self.encoder = _LinearPlusMlp(features, hidden, 2 * latents, 0)
+        self.encoder = _LinearPlusMlp(features + outputs, hidden, 2 * latents, 0)
         self.decoder = _LinearPlusMlp(latents, hidden[::-1], features, dropout)
         # One scale for all features, so that the learning rate does not depend on the data's unit.
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("logit_centre", torch.zeros(outputs))
+        self.register_buffer("logit_scale", torch.ones(outputs))
 
-    def posterior(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(self, rows: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log variance of z."""
         # Adam moves every weight equally far, so a layer with many inputs would otherwise jump.
         values = (rows - self.centre) / (self.scale * len(self.centre) ** 0.5)
-        mean, log_variance = self.encoder(values).chunk(2, dim=1)
+        standard = (logits - self.logit_centre) / self.logit_scale
+        mean, log_variance = self.encoder(torch.cat([values, standard], dim=1)).chunk(2, dim=1)
         return mean, log_variance.clamp(*_LOG_VARIANCE_RANGE)
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.centre + self.scale * self.decoder(latents)
 
     @torch.no_grad()
-    def set_to_ppca(self, rows: Tensor, noise_sd: float | None = None) -> float:
-        """Make the linear maps the maximum-likelihood PPCA of `rows`, and return its noise.
+    def set_to_ppca(self, rows: Tensor, logits: Tensor, noise_sd: float | None = None) -> None:
+        """Make the linear maps the maximum-likelihood PPCA of `rows`.
 
         `noise_sd=None` estimates the noise from the discarded eigenvalues (Tipping and Bishop, 1999).
         """
         latents, features = self.decoder.linear.in_features, rows.shape[1]
         self.centre.copy_(rows.mean(dim=0))
+        self.logit_centre.copy_(logits.mean(dim=0))
+        self.logit_scale.copy_(logits.std(dim=0).clamp(min=1e-3))
         centred = (rows - self.centre).double()
         total = centred.square().sum() / len(rows)
         eigenvalues, axes = _principal_axes(centred, latents)
@@ -71,10 +84,10 @@ class Autoencoder(nn.Module):
         self.decoder.linear.weight.copy_(loadings / self.scale)
         self.decoder.linear.bias.zero_()
         self.encoder.linear.weight.zero_()
-        self.encoder.linear.weight[:latents] = (loadings / (signal + noise)).T * self.scale * features**0.5
+        projection = (loadings / (signal + noise)).T
+        self.encoder.linear.weight[:latents, :features] = projection * self.scale * features**0.5
         self.encoder.linear.bias[:latents] = 0
         self.encoder.linear.bias[latents:] = torch.log(noise / (signal + noise))
-        return float(noise**0.5)
 
 
 def _principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:

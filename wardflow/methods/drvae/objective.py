@@ -59,7 +59,7 @@ class Objective:
 
         `noise` is a standard normal draw per example and latent, or 0 to decode the posterior mean.
         """
-        mean, log_variance = autoencoder.posterior(batch.rows)
+        mean, log_variance = autoencoder.posterior(batch.rows, batch.logits)
         decoded = batch.where_observed(autoencoder.decode(mean + torch.exp(log_variance / 2) * noise))
         variance = self.noise_sd**2
         misfit = ((batch.rows - decoded) ** 2).sum(dim=1) / (2 * variance)

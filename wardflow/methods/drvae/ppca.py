@@ -23,5 +23,5 @@ class PPCA(LatentModel):
             self._start_from_ppca(X, noise_sd=None)
         return self
 
-    def _new_autoencoder(self, features: int) -> Autoencoder:
-        return Autoencoder(features, self.n_latents, hidden=())
+    def _new_autoencoder(self, features: int, outputs: int) -> Autoencoder:
+        return Autoencoder(features, outputs, self.n_latents, hidden=())

@@ -17,7 +17,8 @@ from wardflow.methods.torch_support import seeded
 _BATCH_SIZE = 64
 _MIN_STEPS_PER_EPOCH = 12
 _WARM_UP_SHARE = 0.1
-_WEIGHT_DECAY = 0.05
+_TOTAL_DECAY = 500  # weight decay times steps: a small archive gets few steps, and needs strong decay
+_MAX_DECAY = 1.0
 _MOMENTUM = 0.9
 _KERNEL_RATE_FACTOR = 2
 
@@ -30,7 +31,7 @@ class Plan:
 
 
 class Trainer:
-    """Muon (Jordan et al., 2024) for the convolution kernels and AdamW for the rest, on one triangular schedule.
+    """Muon (Jordan et al., 2024) for the kernels and AdamW for the rest, on one triangular schedule.
 
     Muon is written out because torch's takes two-dimensional parameters only.
     """
@@ -42,10 +43,11 @@ class Trainer:
         self._device = network.head.weight.device
         self._targets, self._weights = targets.to(self._device), weights.to(self._device)
         self._steps_per_epoch = max(len(targets) // _BATCH_SIZE, min(_MIN_STEPS_PER_EPOCH, len(targets)))
+        self._decay = min(_TOTAL_DECAY / (plan.epochs * self._steps_per_epoch), _MAX_DECAY)
         self._kernels = [p for p in network.parameters() if p.ndim == 4]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         others = [p for p in network.parameters() if p.ndim != 4]
-        self._adam = torch.optim.AdamW(others, weight_decay=_WEIGHT_DECAY, fused=True)
+        self._adam = torch.optim.AdamW(others, weight_decay=self._decay, fused=True)
         self._half = _has_fast_bfloat16(self._device)
         self.epochs_done = 0
 
@@ -119,7 +121,7 @@ class Trainer:
             momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
             ahead = kernel.grad.lerp(momentum, _MOMENTUM).flatten(1)
             update = orthogonalised(ahead.bfloat16() if self._half else ahead)
-            kernel.mul_(1 - rate * _WEIGHT_DECAY).sub_(update.view(kernel.shape), alpha=rate)
+            kernel.mul_(1 - rate * self._decay).sub_(update.view(kernel.shape), alpha=rate)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
