@@ -1,7 +1,8 @@
 """Delimited text as people save it.
 
 The separator, a byte-order mark, line ends, the case and spacing of column names, a title above the header,
-empty rows, comments and the decimal mark make no difference to the result. Text is UTF-8.
+empty rows, comments, a closing row of totals and the decimal mark make no difference.
+Text is UTF-8.
 """
 
 import csv
@@ -29,9 +30,11 @@ MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "#N/A", "null", "NULL", "None", 
 
 _SEPARATORS = (",", ";", "\t", "|")
 _UNIT_SEPARATOR = "\x1f"
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MISSING = {word.lower() for word in MISSING_WORDS}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?")
+_Names = tuple[str, ...]
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -88,6 +91,8 @@ def split_rows(data: bytes, required: Sequence[str], optional: Sequence[str] = (
         raise UnreadableTable(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters")
     position, separator, names = _find_header(lines, tuple(required), tuple(optional))
     header, body = lines[position], lines[position + 1 :]
+    if body and name_key(body[-1].partition(separator)[0]) in _TOTALS:
+        body.pop()
     is_regular = set(map(str.count, body, repeat(separator))) <= {len(names) - 1}
     if is_regular and '"' not in text and "\n#" not in text and header not in body:
         return Rows(names, separator, body)
@@ -166,45 +171,45 @@ def _with_point(text: str) -> float:
     return float(text) if _NUMBER.fullmatch(text) else np.nan
 
 
-def _find_header(
-    lines: list[str], required: tuple[str, ...], optional: tuple[str, ...]
-) -> tuple[int, str, tuple[str, ...]]:
+def _find_header(lines: list[str], required: _Names, optional: _Names) -> tuple[int, str, _Names]:
+    if "\x00" in lines[0]:
+        raise UnreadableTable("the file is not UTF-8 text; save it as UTF-8")
     nearest: Sequence[str] = required
     for position, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
-        separator, names = _as_header(line, required + optional)
-        absent = [name for name in required if name.lower() not in names]
+        separator, names, absent = _as_header(line, required, optional)
         if len(absent) < len(nearest):
             nearest = absent
         if absent or not any(names):
             continue
         if not required and _is_title(names, lines[position + 1 : position + MAX_TITLE_LINES]):
             continue
-        names = tuple(name or f"column_{number}" for number, name in enumerate(names, start=1))
+        if "" in names:
+            names = tuple(name or f"column_{number}" for number, name in enumerate(names, start=1))
         if len(set(names)) < len(names):
             raise UnreadableTable("the header names a column twice")
         return position, separator, names
     if not any(map(str.strip, lines)):
         raise UnreadableTable("the file is empty")
-    if "\x00" in lines[0]:
-        raise UnreadableTable("the file is not UTF-8 text; save it as UTF-8")
     others = f" and {len(nearest) - 4} more" if len(nearest) > 4 else ""
     raise UnreadableTable(f"no header has the column {', '.join(nearest[:4])}{others}")
 
 
-def _is_title(names: tuple[str, ...], following: list[str]) -> bool:
+def _is_title(names: _Names, following: list[str]) -> bool:
     """With no column to look for, a line with one cell is a title if a wider line follows."""
-    widths = (sum(map(bool, _as_header(line, ())[1])) for line in following)
+    widths = (sum(map(bool, _as_header(line, (), ())[1])) for line in following)
     return sum(map(bool, names)) == 1 and any(width > 1 for width in widths)
 
 
 @lru_cache(maxsize=64)
-def _as_header(line: str, known: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+def _as_header(line: str, required: _Names, optional: _Names) -> tuple[str, _Names, _Names]:
+    """The line's separator, its cells as column names, and the required names that it lacks."""
     if max(map(line.count, _SEPARATORS)) >= MAX_COLUMNS:
         raise UnreadableTable(f"the file has more than the limit of {MAX_COLUMNS:,} columns")
-    spelling = {name_key(name): name.lower() for name in known}
+    spelling = {name_key(name): name.lower() for name in required + optional}
     splits = {separator: next(_cells([line], separator)) for separator in _SEPARATORS}
     separator = max(splits, key=lambda separator: len(splits[separator]))
-    return separator, tuple(spelling.get(name_key(cell), cell.strip().lower()) for cell in splits[separator])
+    names = tuple(spelling.get(name_key(cell), cell.strip().lower()) for cell in splits[separator])
+    return separator, names, tuple(name for name in required if name.lower() not in names)
 
 
 def _cells(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -234,7 +239,7 @@ def _tidy(body: list[str], header: str, separator: str, width: int, rows_above: 
     return lines
 
 
-def _parse(lines: list[str], names: tuple[str, ...], separator: str, missing: Sequence[str]) -> pa.Table:
+def _parse(lines: list[str], names: _Names, separator: str, missing: Sequence[str]) -> pa.Table:
     types = dict.fromkeys(names, pa.string())
     if not lines:
         return pa.schema(types).empty_table()

@@ -11,9 +11,10 @@ from wardflow.config.split import Split
 from wardflow.files import read_json, write_json
 from wardflow.icu.grid import Grid, concatenate, read_spec, write_grid, write_spec
 from wardflow.icu.gridding import MAX_GRID_ROWS, build_grids
-from wardflow.icu.missingness import MIN_PATIENTS, MissingnessMap
+from wardflow.icu.missingness import MissingnessMap
 from wardflow.icu.shards import Cutter
 from wardflow.icu.tables import read_stays, read_tables
+from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 from wardflow.splits import SPLITS, assign_splits
 

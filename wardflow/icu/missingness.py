@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.icu.grid import Grid, GridSpec
+from wardflow.privacy import MIN_PATIENTS
 
-MIN_PATIENTS = 11
 HOUR_BANDS = {"up to 6": 6, "7–12": 12, "13–24": 24, "25–48": 48, "49–96": 96, "over 96": np.inf}
 
 

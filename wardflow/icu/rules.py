@@ -135,7 +135,8 @@ def _floors(facts: Facts, contract: IcuContract) -> Iterator[_Rule]:
     yield _Rule(
         f"At least {contract.min_stays:,} distinct stays have a known outcome",
         _between("stays", contract.min_stays),
-        f"Found {_distinct_labelled(facts.stays):,}; the floor is icu.contract.min_stays. {_why_unknown(facts)}",
+        f"Found {_distinct_labelled(facts.stays):,}; the floor is icu.contract.min_stays. "
+        + _why_unknown(facts),
         counted=(stays, 0),
     )
     yield _Rule(
@@ -221,7 +222,7 @@ def _range_rules(facts: Facts, spec: GridSpec) -> Iterator[_Rule]:
         counts = facts.counts.loc[entry.name]
         unit = likely_unit(counts)
         yield _Rule(
-            f"{entry.name} is from {entry.low:g} to {entry.high:g}{'' if entry.unit == '1' else ' ' + entry.unit}",
+            f"{entry.name} is from {entry.low:g} to {entry.high:g} {entry.unit}".removesuffix(" 1"),
             _between(entry.name, float(np.float32(entry.low)), float(np.float32(entry.high))),
             f"Masked. It looks like {unit}." if unit else "Masked.",
             blocking=False,

@@ -1,5 +1,6 @@
 """Finding the stays among an export's files, and reading them a shard at a time."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -105,7 +106,7 @@ def _rows(source: Source, form: Format, name: str) -> Rows:
 
 def _size(source: Source, name: str) -> int:
     try:
-        return (source.root / name).stat().st_size
+        return os.path.getsize(f"{source.root}/{name}")
     except OSError:
         return 0  # reading it gives the reason
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from wardflow.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, note, paragraph, table
 
@@ -39,8 +40,8 @@ def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
     if ingest["copies"] or ingest["ignored"]:
         blocks.append(
             paragraph(
-                f"Files not counted above: {ingest['copies']:,} that another file of the same name holds in full, "
-                f"and {ingest['ignored']:,} that are not stays."
+                f"Files not counted above: {ingest['copies']:,} that another of the same name holds in "
+                f"full, and {ingest['ignored']:,} that are not stays."
             )
         )
     return Section("Cohort", blocks)
@@ -48,8 +49,10 @@ def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
 
 def _task(task: Mapping[str, Any]) -> str:
     if task["hourly"]:
-        return f"The task is {task['name']}, predicted every hour. An hour is positive from {task['lead_hours']} hours before onset."
-    return f"The task is {task['name']}, predicted once per stay from what is usable up to and including hour {task['prediction_hour']}."
+        when = f"every hour. An hour is positive from {task['lead_hours']} hours before onset"
+    else:
+        when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
+    return f"The task is {task['name']}, predicted {when}."
 
 
 def _split(name: str, counts: Mapping[str, Any]) -> list[Any]:
@@ -70,7 +73,7 @@ def _missingness(grid: Mapping[str, Any]) -> Section:
     blocks = [_map(missingness["variables"], groups, len(missingness["by_site"]))] if groups else []
     if missingness["hidden"]:
         blocks.append(
-            note(f"Groups of fewer than 11 patients are not shown: {missingness['hidden']:,} here.")
+            note(f"Groups under {MIN_PATIENTS} patients are not shown: {missingness['hidden']:,} here.")
         )
     rows = (
         [v["name"], v["group"], v["unit"], f"{v['low']:g} to {v['high']:g}", v["repeat"], v["delay_minutes"]]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +25,8 @@ from wardflow.icu.tables import (
 
 AMBIGUOUS_NUMBER = "a number's comma could be a decimal mark or mark thousands; save it with decimal points"
 NO_ROWS = "the file has a header and no rows"
+
+Fact = tuple[NDArray[np.float64], NDArray[np.bool_]]  # a static fact's values, and where it was unparseable
 
 _SITE_FOLDER = re.compile(r"(?:training[_ -]?set|(?:site|hospital)[_ -])[_ -]?([^/]+)", re.IGNORECASE)
 
@@ -81,16 +82,16 @@ def site(name: str) -> str | None:
     >>> [site(name) for name in ("x/training_setA/p1.psv", "site_north/2026/p2.psv", "2026-01-05/p3.psv")]
     ['A', 'north', None]
     """
-    matches = map(_SITE_FOLDER.fullmatch, reversed(PurePosixPath(name).parts[:-1]))
+    matches = map(_SITE_FOLDER.fullmatch, reversed(name.split("/")[:-1]))
     return next((match[1] for match in matches if match), None)
 
 
 def build_stays(
     names: Sequence[str],
-    statics: Mapping[str, tuple[NDArray[np.floating], NDArray[np.bool_]]],
+    statics: Mapping[str, Fact],
     **columns: object,
 ) -> pa.Table:
-    """The stays of these files. Each static fact comes as its values and where it was unparseable."""
+    """The stays of these files."""
     ids = [stay_id(name) for name in names]
     # Neither Challenge links a patient's stays, so each stay stands for a patient.
     stays = build_table(
@@ -129,7 +130,7 @@ def row_numbers(file: NDArray[np.integer]) -> NDArray[np.int64]:
     return np.arange(1, len(file) + 1) - (np.cumsum(rows) - rows)[file]
 
 
-def runs_backwards(file: NDArray[np.integer], time: NDArray[np.floating], files: int) -> NDArray[np.bool_]:
+def runs_backwards(file: NDArray[np.integer], time: NDArray[np.number], files: int) -> NDArray[np.bool_]:
     """For each file, whether some row is earlier than the one above it."""
     return np.bincount(file[1:][(np.diff(time) < 0) & (np.diff(file) == 0)], minlength=files) > 0
 

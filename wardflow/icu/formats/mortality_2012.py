@@ -45,7 +45,6 @@ _UNKNOWN_VALUE = -1
 _PARAMETERS = (*VARIABLES, "Age", "Gender", "Height", "ICUType", "RecordID")
 _POSITION = {name_key(name): position for position, name in enumerate(_PARAMETERS)}
 _CLOCK = re.compile(r"(\d{1,7}):([0-5]\d)(?::([0-5]\d))?")
-_Fact = tuple[NDArray[np.float64], NDArray[np.bool_]]
 
 
 def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
@@ -65,7 +64,7 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
         (base.AMBIGUOUS_NUMBER, file[numbers.ambiguous & ~is_id]),
     ]
 
-    def at_admission(name: str) -> _Fact:
+    def at_admission(name: str) -> base.Fact:
         here = (parameter == _PARAMETERS.index(name)) & (time_s == 0)
         value = pd.Series(values[here]).groupby(file[here]).max().reindex(everyone).to_numpy(dtype=float)
         return value, np.isin(everyone, file[here & numbers.unparseable]) & np.isnan(value)
@@ -108,7 +107,7 @@ def _seconds(clock: str) -> float:
     return int(match[1]) * HOUR_S + int(match[2]) * 60 + int(match[3] or 0) if match else np.nan
 
 
-def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dict[str, _Fact]:
+def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dict[str, base.Fact]:
     is_known = np.isin(icu_type, list(ICU_TYPES))
     is_unknown_code = unparseable | ~(is_known | np.isnan(icu_type))
     return {
@@ -144,7 +143,7 @@ def _read_outcomes(files: Sequence[bytes]) -> Callable[[Sequence[str]], pa.Table
 
 def _why_unknown(labels: set[float] | None) -> str | None:
     if labels is None:
-        return "no outcome file has a RecordID equal to the file's name"
+        return "the file's name is not a RecordID in any Outcomes file"
     return {0: "In-hospital_death is not 0 or 1", 2: "the outcome files disagree"}.get(len(labels))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wardflow.delimited import Rows, join_rows, parse_numbers
+from wardflow.delimited import Numbers, Rows, join_rows, parse_numbers
 from wardflow.icu.formats import base
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.tables import (
@@ -44,6 +44,7 @@ STATICS = {
 HOUR = "ICULOS"
 LABEL = "SepsisLabel"
 LEAD_HOURS = 6
+MAX_GAP_HOURS = 168  # a longer gap between rows is a mistyped hour, which would invent weeks of empty ones
 
 _Index = NDArray[np.int64]
 
@@ -51,41 +52,23 @@ _Index = NDArray[np.int64]
 def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
     table, file = join_rows(files)
     source_row = base.row_numbers(file)
-    hour = parse_numbers(_column(table, HOUR), file).values
-    is_hour = (hour >= 0) & (hour == np.floor(hour))
-    faults = [
-        (base.NO_ROWS, np.setdiff1d(np.arange(len(names)), file)),
-        (f"{HOUR} is missing or not a whole number of hours in some row", file[~is_hour]),
-        (f"{HOUR} is past the limit of {MAX_STAY_HOURS:,} hours", file[hour > MAX_STAY_HOURS]),
-    ]
+    hour, faults = _hours(table, file, len(names))
     out_of_order = base.runs_backwards(file, hour, len(names))
-    hour = np.where(is_hour & (hour <= MAX_STAY_HOURS), hour, 0).astype(np.int64)
     rows, clashes = _one_row_per_hour(table, file, hour)
     if out_of_order.any() or len(rows) < len(file):
         table, file, hour, source_row = table.take(rows), file[rows], hour[rows], source_row[rows]
-
     is_first = np.diff(file, prepend=-1) != 0
+    is_jump = ~is_first & (np.diff(hour, prepend=0) > MAX_GAP_HOURS)
     row, column, cells = _filled_cells(table, is_first)
     numbers = parse_numbers(cells, file[row])
     faults += [
+        (f"{HOUR} jumps by more than the limit of {MAX_GAP_HOURS} hours", file[is_jump]),
         ("an hour has two rows that differ", clashes),
         (base.AMBIGUOUS_NUMBER, file[row[numbers.ambiguous]]),
     ]
-    statics = {}
-    for position, static in enumerate(STATICS.values(), start=len(VARIABLES)):
-        values, unparseable = np.full(len(names), np.nan), np.zeros(len(names), dtype=bool)
-        here = slice(*np.searchsorted(column, [position, position + 1]))
-        values[file[row[here]]], unparseable[file[row[here]]] = (
-            numbers.values[here],
-            numbers.unparseable[here],
-        )
-        # HospAdmTime is the hospital admission on the ICU's clock, so it is negative.
-        statics[static] = (0 - values if static == "hours_in_hospital" else values, unparseable)
-    first, last = _extremes(file, hour, len(names))
-    stays = base.build_stays(
-        names, statics, start_s=first * HOUR_S, end_s=last * HOUR_S, out_of_order=out_of_order
-    )
-
+    first_s, last_s = _extremes(file, hour * HOUR_S, len(names))
+    statics = _statics(numbers, file[row], column, len(names))
+    stays = base.build_stays(names, statics, start_s=first_s, end_s=last_s, out_of_order=out_of_order)
     is_event = (column < len(VARIABLES)) & (numbers.unparseable | ~np.isnan(numbers.values))
     row = row[is_event]
     events = build_table(
@@ -98,6 +81,29 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
         source_row=source_row[row],
     )
     return base.Batch(Tables(stays, events, _outcomes(stays, _column(table, LABEL), file, hour)), faults)
+
+
+def _hours(table: pa.Table, file: _Index, files: int) -> tuple[_Index, list[tuple[str, _Index]]]:
+    """Each row's hour, which is 0 where it is at fault, and those faults."""
+    hour = parse_numbers(_column(table, HOUR), file).values
+    is_hour, is_late = (hour >= 0) & (hour == np.floor(hour)), hour > MAX_STAY_HOURS
+    return np.where(is_hour & ~is_late, hour, 0).astype(np.int64), [
+        (base.NO_ROWS, np.setdiff1d(np.arange(files), file)),
+        (f"{HOUR} is missing or not a whole number of hours in some row", file[~is_hour]),
+        (f"{HOUR} is past the limit of {MAX_STAY_HOURS:,} hours", file[is_late]),
+    ]
+
+
+def _statics(numbers: Numbers, file: _Index, column: _Index, files: int) -> dict[str, base.Fact]:
+    statics = {}
+    for position, static in enumerate(STATICS.values(), start=len(VARIABLES)):
+        values, unparseable = np.full(files, np.nan), np.zeros(files, dtype=bool)
+        here = slice(*np.searchsorted(column, [position, position + 1]))
+        values[file[here]] = numbers.values[here]
+        unparseable[file[here]] = numbers.unparseable[here]
+        # HospAdmTime is the hospital admission on the ICU's clock, so it is negative.
+        statics[static] = (0 - values if static == "hours_in_hospital" else values, unparseable)
+    return statics
 
 
 def _column(table: pa.Table, name: str) -> pa.Array:

@@ -1,0 +1,104 @@
+"""Small ICU exports, and the data stages run over them."""
+
+import numpy as np
+import pandas as pd
+
+from wardflow.config.icu_data import IcuData
+from wardflow.config.split import Split
+from wardflow.files import read_json
+from wardflow.icu.cohort import build_cohort
+from wardflow.icu.contract import grid_spec
+from wardflow.icu.formats import sepsis_2019
+from wardflow.icu.grid import concatenate, read_grids
+from wardflow.icu.ingest import ingest
+from wardflow.icu.scoring import grids_for_scoring
+from wardflow.icu.validate import validate
+from wardflow.manifest import Source
+from wardflow.store import Store
+
+COLUMNS = [*sepsis_2019.VARIABLES, *sepsis_2019.STATICS, "ICULOS", "SepsisLabel"]
+NO_FLOORS = {"min_stays": 1, "min_values": 1, "min_coverage": {}, "max_set_aside": 1, "max_masked": 1}
+
+
+def sepsis_stay(seed=0, hours=12, **columns):
+    random = np.random.default_rng(seed)
+    usual = {
+        "HR": random.integers(60, 120, hours),
+        "Temp": random.uniform(36, 39, hours).round(1),
+        "pH": random.uniform(7.2, 7.5, hours).round(3),
+        "Age": 61,
+        "Gender": 1,
+        "HospAdmTime": -2.5,
+        "ICULOS": np.arange(1, hours + 1),
+        "SepsisLabel": 0,
+    }
+    return pd.DataFrame(usual | columns).reindex(columns=COLUMNS)
+
+
+def as_text(frame, **options):
+    return frame.to_csv(**{"sep": "|", "index": False, "na_rep": "NaN", **options})
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = as_text(content) if isinstance(content, pd.DataFrame) else content
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder
+
+
+def ward(stays, **columns):
+    return {f"p{number:06d}.psv": sepsis_stay(number, **columns) for number in range(stays)}
+
+
+def configured(form="sepsis-2019", absent_columns=(), **sections):
+    return IcuData(source={"format": form, "absent_columns": absent_columns}, **sections)
+
+
+def scored(path, config=None):
+    """One grid of everything readable, and the reasons of the rest."""
+    config = config or configured()
+    batches = list(grids_for_scoring(path, config, grid_spec(config)))
+    return concatenate([batch.grid for batch in batches]), dict(
+        p for batch in batches for p in batch.unreadable
+    )
+
+
+def series(grid, variable, array="values"):
+    return getattr(grid, array)[:, grid.spec.variable_names.index(variable)]
+
+
+def assert_same_inputs(one, other):
+    for name in ("offsets", "hour", "values", "reasons", "counts", "predict", "statics"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
+
+
+class Study:
+    def __init__(self, export, folder, config=None):
+        self.export, self.config = export, config or configured(contract=NO_FLOORS)
+        self.folder, self.quarantine = folder, folder / "quarantine"
+
+    def ingest(self, store=None):
+        out = self._new("ingest")
+        ingest(Source.scan(self.export), self.config.source, Store(store or self.folder / "store"), out)
+        return out
+
+    def run(self):
+        validate(self.ingest(), self.config, self._new("validate"), self.quarantine)
+        build_cohort(self.folder / "validate", Split(), self._new("grid"))
+        return self
+
+    def grid(self, split=None):
+        grid = concatenate(list(read_grids(self.folder / "grid", split)))
+        return grid.take(grid.stays["stay_id"].argsort().to_numpy())
+
+    @property
+    def results(self):
+        return {
+            step: read_json(self.folder / step / "summary.json") for step in ("ingest", "validate", "grid")
+        }
+
+    def _new(self, step):
+        (self.folder / step).mkdir(parents=True)
+        return self.folder / step
