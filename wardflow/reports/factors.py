@@ -67,7 +67,7 @@ def _choice(fit: Fit) -> str:
         return (
             f"Their number, {count}, is the most that was tried; more might fit validation patients better."
         )
-    return f"Their number, {count}, gave the best likelihood on validation patients."
+    return f"Their number, {count}, was chosen by likelihood on validation patients."
 
 
 def _factor_table(fit: Fit) -> Markup:
@@ -76,8 +76,7 @@ def _factor_table(fit: Fit) -> Markup:
             f"{number}. {factor['name']}",
             factor["size"],
             cell(factor["total_correlation"], 2),
-            cell(factor["stability"], 2),
-            factor["stability"]["value"] >= STABLE_OVERLAP,
+            *_stability(factor, len(fit["factors"])),
         ]
         for number, factor in enumerate(fit["factors"], 1)
     )
@@ -88,6 +87,13 @@ def _factor_table(fit: Fit) -> Markup:
         f"on resamples of {fit['sample_patients']:,} patients: the mean, and the 10th to 90th percentile. "
         f"Do not interpret a factor under {STABLE_OVERLAP}.",
     )
+
+
+def _stability(factor: Mapping[str, Any], n_factors: int) -> list[Any]:
+    # A lone factor holds every variable in every refit, and a lone variable is no group.
+    if n_factors == 1 or factor["size"] < 2:
+        return [None, None]
+    return [cell(factor["stability"], 2), factor["stability"]["value"] >= STABLE_OVERLAP]
 
 
 def _associations(fit: Fit, score: str) -> Markup:

@@ -53,7 +53,7 @@ def test_an_exactly_modular_table_reaches_its_total_correlation(block, snr, expe
     np.testing.assert_allclose(model.get_covariance(), target, atol=2e-3)
 
 
-@pytest.mark.parametrize("shape", [(200, 24), (40, 120)])
+@pytest.mark.parametrize("shape", [(200, 24), (40, 120), (100, 3000)])
 def test_column_scale_sign_and_order_change_nothing(shape):
     table, _ = modular_table(*shape, 4, 1.0)
     rng = np.random.default_rng(1)
@@ -182,9 +182,18 @@ def test_covariance_survives_half_the_entries_missing():
     assert np.linalg.eigvalsh(covariance).min() > 0
 
 
-def test_covariance_stays_positive_when_columns_go_missing_together():
+@pytest.mark.parametrize("also_missing", [0, 0.3])
+def test_covariance_survives_whole_panels_going_missing(also_missing):
+    table, parents = modular_table(4000, 32, 4, 1.0)
+    table[np.random.default_rng(2).random((4000, 4))[:, parents] < 0.6] = np.nan
+    covariance = LinearCorex(4).fit(with_gaps(table, also_missing)).get_covariance()
+    within = (parents[:, None] == parents) & ~np.eye(32, dtype=bool)
+    assert covariance[within].mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_covariance_stays_positive_when_columns_are_never_seen_together():
     table, _ = modular_table(500, 12, 2, 20.0)
-    table[50:, :6] = np.nan
+    table[50:, :3], table[:-50, 3:6] = np.nan, np.nan
     model = LinearCorex(2).fit(table)
     assert np.linalg.eigvalsh(model.get_covariance()).min() > 0
     assert np.isfinite(model.score(table))
@@ -280,6 +289,11 @@ def test_the_number_of_factors_is_found(planted):
     model = LinearCorex().fit(table[:200], validation=table[200:])
     assert model.validation_scores_[model.n_factors_] == pytest.approx(model.score(table[200:]))
     assert model.score(table[200:]) >= LinearCorex(planted).fit(table[:200]).score(table[200:]) - 1e-9
+
+
+def test_the_number_of_factors_is_found_through_gaps():
+    table = with_gaps(modular_table(400, 48, 4, 2.0)[0], 0.4)
+    assert LinearCorex(n_folds=3).fit(table).n_factors_ == 4
 
 
 def test_groups_keep_repeated_rows_from_inflating_the_number_of_factors():

@@ -21,16 +21,12 @@ class LowRankCovariance:
     noise: Array
 
     @classmethod
-    def of_factors(cls, correlations: Array, observed: Array) -> "LowRankCovariance":
-        """The correlation matrix of the modular model, given each variable's observed share.
-
-        Filling gaps with the mean shrinks a variable's correlations by the root of that share, if the gaps
-        fall completely at random and independently across variables. This undoes it.
-        """
+    def of_factors(cls, correlations: Array, retained: Array | float = 1.0) -> "LowRankCovariance":
+        """The modular model's correlation matrix, where gaps left a `retained` share of what it explains."""
         loadings = correlations / (1 - correlations**2)
         loadings /= 1 + np.einsum("ji,ji->i", correlations, loadings)
         explained = np.einsum("ji,ji->i", loadings, loadings)
-        gain = np.clip(MAX_CORRECTED_SHARE / np.maximum(explained, 1e-30), 1, 1 / observed)
+        gain = np.clip(MAX_CORRECTED_SHARE / np.maximum(explained, 1e-30), 1, 1 / retained)
         return cls(loadings * np.sqrt(gain), 1 - explained * gain)
 
     def scaled(self, sd: Array) -> "LowRankCovariance":

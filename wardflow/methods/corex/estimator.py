@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wardflow.methods.corex.covariance import LowRankCovariance
 from wardflow.methods.corex.fit import Fit, Settings, fit_table
 from wardflow.methods.corex.margins import Array, Gaussianize
-from wardflow.methods.corex.selection import score_n_factors
+from wardflow.methods.corex.selection import best_n_factors, score_n_factors
 from wardflow.methods.corex.storage import read_fit, write_fit
 from wardflow.methods.corex.table import NothingVaries, Table, chunks, reduce_table
 
@@ -114,7 +114,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ) -> Self:
         """Fit to a table that arrives in pieces, holding one piece and the Gram matrix at a time.
 
-        The pieces are read up to four times: pass a sequence, or a function that yields them afresh.
+        The pieces are read up to five times: pass a sequence, or a function that yields them afresh.
         """
         self._validate_params()
         if self.n_factors == "auto" and validation is None:
@@ -253,7 +253,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if self.n_factors == "auto":
             splits = list(folds) if validation is None else [(table, self._checked(validation))]
             scores = score_n_factors(splits, min(self.max_factors, rank), settings)
-            n_factors = max(scores, key=scores.__getitem__, default=1)
+            n_factors = best_n_factors(scores)
         else:
             n_factors = min(self.n_factors, rank)
             if n_factors < self.n_factors:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from wardflow.methods.corex.covariance import LowRankCovariance
+from wardflow.methods.corex.gaps import retained_share
 from wardflow.methods.corex.margins import Array, Margins
 from wardflow.methods.corex.refinement import one_parent_labels
 from wardflow.methods.corex.solver import Solution, solve, varimax
@@ -23,12 +24,11 @@ class Fit:
     margins: Margins
     columns: Columns
     solution: Solution
+    retained: Array
 
     @cached_property
     def correlation(self) -> LowRankCovariance:
-        return LowRankCovariance.of_factors(
-            self.solution.correlations, self.margins.observed[self.columns.used]
-        )
+        return LowRankCovariance.of_factors(self.solution.correlations, self.retained)
 
     def scores(self, rows: Array) -> Array:
         return self.margins.filled(rows, self.columns.used) @ self.solution.weights.T
@@ -42,7 +42,8 @@ class Fit:
 def fit_table(table: Table, n_factors: int, settings: Settings, refine: bool = False) -> Fit:
     rotation = varimax(table.root.matrix[:n_factors])
     solution = solve(table.root, rotation, settings.max_iter, settings.tol)
+    retained = retained_share(table, solution)
     if refine:
         labels = one_parent_labels(table.root, table.n_rows, rotation, solution.correlations)
         solution = replace(solution, labels=labels)
-    return Fit(table.margins, table.columns, solution)
+    return Fit(table.margins, table.columns, solution, retained)

@@ -39,6 +39,7 @@ class Objective:
     def __init__(self, root: Array, n_factors: int, dtype: DTypeLike = np.float32) -> None:
         self.dtype = np.dtype(dtype)
         self._root = root
+        self._max_t = SHARP_T if self.dtype == np.float32 else np.inf
         self._width = max(BLOCK_CELLS // n_factors, 256)
         self._blocks = [root[:, part].astype(dtype, copy=False) for part in self._parts(root.shape[1])]
 
@@ -48,7 +49,7 @@ class Objective:
         np.fill_diagonal(between, 1)
         with np.errstate(all="ignore"):
             bulk = _Sums(y.astype(self.dtype), between.astype(self.dtype))
-            sharp = np.flatnonzero(np.concatenate([bulk.add(block, SHARP_T) for block in self._blocks]))
+            sharp = np.flatnonzero(np.concatenate([bulk.add(block, self._max_t) for block in self._blocks]))
             value, slope = bulk.value, bulk.slope()
             if len(sharp):
                 rest = _Sums(y, between)

@@ -15,8 +15,9 @@ VARIMAX_MOMENTUM = 0.85
 VARIMAX_TOLERANCE = 1e-3
 MEMORY = 8
 ARMIJO = 1e-4
-MAX_HALVINGS = 25
 PATIENCE_STEPS = 10
+# Below this many multiplications a product, single precision saves no time.
+SINGLE_PRECISION_WORK = 10**6
 MAX_ROTATION_BOOST = 30.0
 
 
@@ -47,7 +48,8 @@ def solve(root: Root, rotation: Array, max_iter: int, tol: float) -> Solution:
     n_factors = len(rotation)
     free = np.zeros((n_factors, len(root.matrix)))
     free[:, :n_factors] = 2 * rotation
-    ascent = ascend(Objective(root.matrix, n_factors), free, max_iter, tol)
+    dtype = np.float32 if n_factors * root.matrix.size > SINGLE_PRECISION_WORK else np.float64
+    ascent = ascend(Objective(root.matrix, n_factors, dtype), free, max_iter, tol)
     tc, _ = Objective(root.matrix, n_factors, np.float64)(ascent.free)
     y, variance = normalised(ascent.free)
     correlations = y @ root.matrix
@@ -109,7 +111,8 @@ def _line_search(
     objective: Objective, free: Array, value: float, slope: Array, direction: Array
 ) -> tuple[Array, float, Array] | None:
     promised = -_dot(slope, direction)
-    for _ in range(MAX_HALVINGS if promised > 0 else 0):
+    resolution = max(float(np.finfo(free.dtype).eps), 1e-12) * max(abs(value), 1)
+    while resolution < promised < np.inf:
         moved = free + direction
         moved_value, moved_slope = objective(moved)
         if moved_value >= value + ARMIJO * promised:

@@ -22,6 +22,7 @@ def write_fit(folder: Path, fit: Fit, notes: dict[str, Any]) -> None:
     arrays = {
         key: np.ascontiguousarray(value) for key, value in fields.items() if isinstance(value, np.ndarray)
     }
+    arrays["retained"] = fit.retained
     write_json(
         folder / NOTES_FILE, notes | {"fit": {key: fields[key] for key in fields if key not in arrays}}
     )
@@ -31,7 +32,9 @@ def write_fit(folder: Path, fit: Fit, notes: dict[str, Any]) -> None:
 def read_fit(folder: Path) -> tuple[Fit, dict[str, Any]]:
     notes = read_json(folder / NOTES_FILE)
     parts: dict[str, dict[str, Any]] = {part: {} for part in _PARTS}
-    for key, value in (notes.pop("fit") | load_file(folder / ARRAYS_FILE)).items():
+    arrays = load_file(folder / ARRAYS_FILE)
+    retained = arrays.pop("retained")
+    for key, value in (notes.pop("fit") | arrays).items():
         part, name = key.split(".")
         parts[part][name] = value
-    return Fit(**{part: kind(**parts[part]) for part, kind in _PARTS.items()}), notes
+    return Fit(**{part: kind(**parts[part]) for part, kind in _PARTS.items()}, retained=retained), notes

@@ -48,6 +48,7 @@ class Table:
     columns: Columns
     root: Root
     n_rows: int
+    shards: Shards
 
 
 def chunks(rows: Array) -> Iterator[Array]:
@@ -69,7 +70,7 @@ def reduce_table(shards: Shards, n_columns: int, kind: Gaussianize, duplicate_co
         root = root_of_rows(root.matrix[:, distinct])
     columns = Columns(varying[distinct], np.zeros(n_columns, np.int64), np.zeros(n_columns))
     columns.variable[varying], columns.sign[varying] = position, sign
-    return Table(margins, columns, root, n_rows)
+    return Table(margins, columns, root, n_rows, shards)
 
 
 def root_of_rows(rows: Array) -> Root:
