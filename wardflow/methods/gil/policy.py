@@ -14,19 +14,22 @@ from wardflow.methods.gil.replay import Transitions
 
 EXPLORATION_SD = 0.2
 RATE_DECAY = 0.965
-RATE_DECAY_STEPS = 10
+RATE_DECAY_UPDATES = 10
 
 
 @dataclass(frozen=True)
 class PolicySettings:
     """The defaults are for sequences, and `TABLE_POLICY` has those for tables.
 
-    `random_share` and `heuristic_share` are the chances that a batch gets random importance or its mask. They
-    shrink by `share_decay` each step, down to their floors. The rates shrink while the mean reward is above
-    `reward_threshold`, by default that of guessing the class frequencies. `separation` weighs GIL-D's bonus.
+    The actor acts at every step. One step in `update_every` is rewarded, stored and followed by an update of
+    actor and critic. `random_share` and `heuristic_share` are the chances that a batch gets random importance
+    or its mask; they shrink by `share_decay` at each update, down to their floors. The rates shrink while the
+    mean reward is above `reward_threshold`, by default that of guessing the class frequencies. `separation`
+    weighs GIL-D's bonus.
     """
 
-    units: tuple[int, int] = (64, 48)
+    units: tuple[int, int] = (32, 32)
+    update_every: int = 4
     actor_rate: float = 5e-4
     critic_rate: float = 1e-4
     critic_l2: float = 0.01
@@ -43,10 +46,11 @@ class PolicySettings:
     separation: float = 5.0
 
     def __post_init__(self) -> None:
-        if len(self.units) != 2 or min(*self.units, self.buffer_size, self.sample_size) < 1:
-            raise ValueError(
-                "The policy needs two layer sizes, a buffer_size and a sample_size of 1 or more."
-            )
+        if (
+            len(self.units) != 2
+            or min(*self.units, self.update_every, self.buffer_size, self.sample_size) < 1
+        ):
+            raise ValueError("The policy needs two layer sizes, and every size and count must be 1 or more.")
         for field in fields(self):
             highest = math.inf if field.name == "separation" else 1
             if field.type is float and not 0 <= getattr(self, field.name) <= highest:
@@ -54,6 +58,7 @@ class PolicySettings:
 
 
 TABLE_POLICY = PolicySettings(
+    update_every=1,
     actor_rate=1e-4,
     critic_rate=1e-3,
     buffer_size=10_000,
@@ -151,14 +156,14 @@ class Agent:
         follow(self.target_critic, self.critic, self.settings.target_rate)
 
     def anneal(self, mean_reward: float) -> None:
-        """After each step, explore less; and while the reward is good, learn more slowly."""
+        """With each update, explore less; and while the reward is good, learn more slowly."""
         settings = self.settings
         self.random_share = max(settings.random_floor, self.random_share * settings.share_decay)
         self.heuristic_share = max(settings.heuristic_floor, self.heuristic_share * settings.share_decay)
         self._recent_rewards.append(mean_reward)
-        if len(self._recent_rewards) < RATE_DECAY_STEPS:
+        if len(self._recent_rewards) < RATE_DECAY_UPDATES:
             return
-        recent = sum(self._recent_rewards) / RATE_DECAY_STEPS
+        recent = sum(self._recent_rewards) / RATE_DECAY_UPDATES
         self._recent_rewards.clear()
         if settings.reward_threshold is not None and recent > settings.reward_threshold:
             for group in (*self.actor_optimiser.param_groups, *self.critic_optimiser.param_groups):

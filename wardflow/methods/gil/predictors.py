@@ -4,6 +4,7 @@ With delta the gradient at the first layer's pre-activations, that gradient is t
 delta (a * x)' in place of delta x'. The outputs and every other gradient are the ordinary ones.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,6 +17,10 @@ from wardflow.methods.gil.batches import Batch
 
 # The importance, [steps, cases, variables], or a function that gives it from what the predictor computed.
 Importance = Tensor | Callable[[Tensor], Tensor] | None
+
+# Past about this many entries the CPU kernel's workspace outgrows what the allocator keeps for reuse, and
+# mapping it afresh doubles the cost of a step. Longer batches run in pieces, with h and c carried over.
+KERNEL_ENTRIES = 500_000
 
 
 class Output(NamedTuple):
@@ -85,7 +90,10 @@ class LSTM(nn.Module):
             # The kernel needs a before it runs, and a depends on h: hence a pass without gradients.
             with torch.no_grad():
                 importance = importance(self.first(inputs)[0])
-        features = self.first(inputs)[0] if importance is None else self._weighted(inputs, importance)
+        if importance is None:
+            features = _run_lstm(inputs, list(self.first.parameters()))
+        else:
+            features = self._weighted(inputs, importance)
         hidden = features
         for layer in self.later:
             hidden = layer(self._drop(hidden))[0]
@@ -110,18 +118,29 @@ class LSTM(nn.Module):
         weights, context_weights = input_weights[:, :variables], input_weights[:, variables:]
         doubled_weights = torch.cat([weights.detach(), context_weights, weights - weights.detach()], 1)
         doubled = torch.cat([inputs, importance * inputs[..., :variables]], -1)
-        start = inputs.new_zeros(1, inputs.shape[1], self.first.hidden_size)
-        return torch.lstm(
-            doubled,
-            (start, start),
-            [doubled_weights, *other_weights],
+        return _run_lstm(doubled, [doubled_weights, *other_weights])
+
+
+def _run_lstm(inputs: Tensor, weights: list[Tensor]) -> Tensor:
+    """h at every step, from torch's fused kernel and the weights (W, U, two biases)."""
+    units = weights[1].shape[1]
+    hidden = cell = inputs.new_zeros(1, inputs.shape[1], units)
+    pieces = math.ceil(len(inputs) * inputs.shape[1] * max(inputs.shape[2], units) / KERNEL_ENTRIES)
+    outputs = []
+    for piece in inputs.chunk(pieces if inputs.is_cpu else 1):
+        output, hidden, cell = torch.lstm(
+            piece,
+            (hidden, cell),
+            weights,
             has_biases=True,
             num_layers=1,
             dropout=0.0,
-            train=True,
+            train=torch.is_grad_enabled(),
             bidirectional=False,
             batch_first=False,
-        )[0]
+        )
+        outputs.append(output)
+    return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
 
 Predictor = MLP | LSTM

@@ -13,47 +13,60 @@ class Transitions(NamedTuple):
     next_states: Tensor
 
 
-class Replay:
-    """A ring of the latest transitions, one for every real step of every case.
+class Outcome(NamedTuple):
+    """What one optimiser step did: [steps, cases, ...] states and actions, and a reward for each case."""
 
-    A next state is the state at the same place in the next batch. It is kept as a pointer, so each state is
-    stored once, and a batch's transitions can be sampled once the next batch has arrived.
+    states: Tensor
+    actions: Tensor
+    rewards: Tensor
+    valid: Tensor
+
+
+def transitions(outcome: Outcome, next_states: Tensor, next_lengths: Tensor) -> Transitions:
+    """One for every real step of every case, with that case's reward.
+
+    The next state is the one at the same place in the next batch. Where that batch has fewer cases or steps,
+    a real one stands in: padding is never a state.
     """
+    steps, cases = outcome.valid.nonzero(as_tuple=True)
+    next_cases = cases % len(next_lengths)
+    next_steps = torch.minimum(steps, next_lengths[next_cases] - 1)
+    return Transitions(
+        _pick(outcome.states, steps, cases),
+        _pick(outcome.actions, steps, cases),
+        outcome.rewards[cases],
+        _pick(next_states, next_steps, next_cases),
+    )
 
-    def __init__(self, capacity: int, state_width: int, action_width: int, device: torch.device) -> None:
-        self.states = torch.empty(capacity, state_width, device=device)
-        self.actions = torch.empty(capacity, action_width, device=device)
-        self.rewards = torch.empty(capacity, device=device)
-        self.successors = torch.empty(capacity, dtype=torch.int64, device=device)
+
+class Replay:
+    """A ring of the latest transitions."""
+
+    def __init__(self, capacity: int) -> None:
         self.capacity = capacity
+        self._columns: list[Tensor] = []
         self._written = 0
-        self._slots = self._steps = self._cases = self.successors[:0]
 
     def __len__(self) -> int:
-        """The number of complete transitions."""
-        return min(self._written, self.capacity) - len(self._slots)
+        return min(self._written, self.capacity)
 
-    def add_states(self, states: Tensor, valid: Tensor) -> None:
-        """Store a batch's real states, in the order of `valid.nonzero()`, and complete the batch before."""
-        if len(states) > self.capacity:
-            raise ValueError(f"A batch has {len(states):,} steps. Raise the policy's buffer_size above that.")
-        slots = (self._written + torch.arange(len(states), device=states.device)) % self.capacity
-        slot_at = torch.zeros_like(valid, dtype=torch.int64).masked_scatter_(valid, slots)
-        # Where the new batch has no such place, the nearest real one stands in: padding is never a state.
-        cases = self._cases % valid.shape[1]
-        self.successors[self._slots] = slot_at[torch.minimum(self._steps, valid.sum(0)[cases] - 1), cases]
-        self.states.index_copy_(0, slots, states)
-        self._slots = slots
-        self._steps, self._cases = valid.nonzero(as_tuple=True)
-        self._written += len(states)
-
-    def add_outcome(self, actions: Tensor, case_rewards: Tensor) -> None:
-        """Store what was done in the latest states. Every step of a case gets that case's reward."""
-        self.actions.index_copy_(0, self._slots, actions)
-        self.rewards[self._slots] = case_rewards[self._cases]
+    def add(self, new: Transitions) -> None:
+        device = new.rewards.device
+        if len(new.rewards) > self.capacity:
+            # Keeping the first or the last would favour early or late time steps.
+            kept = torch.randperm(len(new.rewards), device=device)[: self.capacity]
+            new = Transitions(*(column[kept] for column in new))
+        if not self._columns:
+            self._columns = [column.new_empty(self.capacity, *column.shape[1:]) for column in new]
+        slots = (self._written + torch.arange(len(new.rewards), device=device)) % self.capacity
+        for stored, column in zip(self._columns, new, strict=True):
+            stored.index_copy_(0, slots, column)
+        self._written += len(slots)
 
     def sample(self, size: int) -> Transitions:
-        oldest = max(0, self._written - self.capacity)
-        slots = (oldest + torch.randint(len(self), (size,), device=self.states.device)) % self.capacity
-        next_states = self.states[self.successors[slots]]
-        return Transitions(self.states[slots], self.actions[slots], self.rewards[slots], next_states)
+        slots = torch.randint(len(self), (size,), device=self._columns[0].device)
+        return Transitions(*(column[slots] for column in self._columns))
+
+
+def _pick(per_step: Tensor, steps: Tensor, cases: Tensor) -> Tensor:
+    return per_step.flatten(0, 1).index_select(0, steps * per_step.shape[1] + cases)

@@ -108,13 +108,9 @@ class _Epochs:
         policy = settings.policy
         if policy.reward_threshold is None:
             policy = replace(policy, reward_threshold=float(xlogy(prior, prior).sum()))
-        # The buffer must hold two of the largest batches, or no transition would ever be complete.
-        most_steps = 2 * self.batch_size * lengths.mean() + 4 * len(prior) * lengths.max()
-        policy = replace(policy, buffer_size=max(policy.buffer_size, 2 * int(most_steps)))
         settings = replace(settings, policy=policy, balanced_classes=len(np.unique(self.classes)))
         self.trainer = Trainer(predictor, self.data.values.shape[1], settings)
         self.averaged = copy.deepcopy(predictor).eval()
-        self.steps = 0
 
     def run_one(self) -> None:
         predictor = self.trainer.predictor
@@ -124,8 +120,7 @@ class _Epochs:
             labels, weights = gather_targets(self.targets, batch)
             # One divisor for all batches: a mean within each would discount the long stays' steps.
             self.trainer.step(batch, labels, weights * len(batches))
-            self.steps += 1
-            follow(self.averaged, predictor, max(1 / len(batches), 4 / (self.steps + 3)))
+            follow(self.averaged, predictor, max(1 / len(batches), 4 / (self.trainer.steps + 3)))
 
     def _draw_batches(self) -> list[Array]:
         if self.balanced:
