@@ -1,7 +1,7 @@
 """Bedside scores and ratios from each variable's latest value, in the contract's units.
 
 A score counts the parts that are known, so it is never missing. A ratio is missing until its parts are known.
-The scores lack what a grid does not hold, such as vasopressor doses: they are features, not the charted scores.
+Scores lack what a grid does not hold, such as vasopressor doses: they are features, not the charted scores.
 """
 
 from collections.abc import Mapping

@@ -120,16 +120,14 @@ def _choice(choice: Summary) -> Section:
         del columns["utility"]
     blocks = [
         paragraph(
-            "Each candidate is calibrated on validation patients. The one with the lowest log loss there ships, "
-            f"unless icu.ship names another. The blend is {choice['candidates']['blend']['shares']['gil']:.0%} "
-            "GIL. These figures made the choice, so they flatter it."
+            "Each candidate is calibrated on validation patients. The lowest log loss there ships, unless "
+            f"icu.ship names another. The blend is {choice['candidates']['blend']['shares']['gil']:.0%} GIL. "
+            "These figures made the choice, so they flatter it."
         )
     ]
     if choice["cases"] is None:
         blocks.append(
-            note(
-                f"The choice, the calibration and the threshold rest on under {MIN_PATIENTS} cases. Add stays."
-            )
+            note(f"Choice, calibration and threshold rest on under {MIN_PATIENTS} cases. Add stays.")
         )
     else:
         rows = (
@@ -147,8 +145,8 @@ def _drivers(trees: Summary, gil: Summary) -> Section:
     axes.barh(names[::-1], [100 * share for share in shares[::-1]])
     axes.set(xlabel="Share of the loss that the trees removed (%)")
     caption = (
-        f"The leading {len(names)} of the trees' {trees['features']:,} features. A name gives the variable, the "
-        "statistic and the window. Counts and since_h (hours since measured) reflect what clinicians ordered."
+        f"The leading {len(names)} of the trees' {trees['features']:,} features. A name gives the variable, "
+        "statistic and window. Counts and since_h (hours since measured) reflect what clinicians ordered."
     )
     importance = table(
         ["Variable", "When observed", "When missing"],

@@ -18,7 +18,7 @@ from wardflow.methods.trees import BaggedTrees, Examples, TreeSettings
 from wardflow.operations.icu.outcomes import gains
 
 HOURLY = TreeSettings(
-    bags=4, rounds=300, learning_rate=0.04, leaves=32, feature_share=0.06, leaf_share=0.002, shrinkage=100
+    bags=4, rounds=330, learning_rate=0.03, leaves=24, feature_share=0.15, leaf_share=0.0015, shrinkage=60
 )
 ONCE_PER_STAY = TreeSettings(
     bags=4,

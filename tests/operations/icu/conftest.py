@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+
+from wardflow.config.document import parse_params
+from wardflow.icu.synthetic import write_hospital
+from wardflow.manifest import Source
+from wardflow.store import Store
+from wardflow.tasks import icu_data, icu_models
+from wardflow.tasks.stage import Run
+from wardflow.tasks.stamp import only
+from wardflow.workspace import Workspace
+
+QUICK = {"trees": {"bags": 2, "rounds": 40, "learning_rate": 0.15}, "gil": {"hidden_units": 16, "epochs": 2}}
+
+
+def run_icu(root, export, format="sepsis-2019", **icu):
+    """Run the ICU stages in this process, and return the branch's configuration."""
+    params = parse_params({"icu": {"source": {"format": format, "path": str(export)}, **QUICK, **icu}})
+    folders = {"icu_manifest": root / "manifest"}
+    Source.scan(export).save(folders["icu_manifest"])
+
+    class InProcess(Workspace):
+        def source_path(self, branch):
+            return Path(export)
+
+    for stage in [*icu_data.STAGES, *icu_models.STAGES]:
+        inputs = {name: folders[name] for name in stage.after}
+        run = Run(InProcess(root), stage, only(params, stage.params), inputs, Store(root / "store"))
+        run.out.mkdir(parents=True)
+        stage.function(run)
+        folders[stage.name] = run.out
+    return params.icu
+
+
+@pytest.fixture(scope="session")
+def train():
+    return run_icu
+
+
+@pytest.fixture(scope="session")
+def hospital(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hospital")
+    write_hospital(folder, stays=700)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, hospital):
+    """A folder with the outputs of every ICU stage, and its configuration. The blend ships."""
+    root = tmp_path_factory.mktemp("study")
+    return root, run_icu(root, hospital, ship="blend")
