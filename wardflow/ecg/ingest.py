@@ -37,8 +37,10 @@ def ingest(source: Source, format: str, labels: EcgLabels, out: Path, store: Sto
     (out / "shards").mkdir(parents=True)
     shards: list[str] = []
     for name, members in _cut(files):
-        key = [[part, source.hashes.get(part)] for file in members for part in (file, *catalog.parts[file])]
-        folder = store.cached(key, partial(_parse, source, members))
+        needed = (part for file in members for part in (file, *catalog.parts[file]))
+        hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
+        # Readers see only the files in the key, so a reused shard cannot be stale.
+        folder = store.cached([members, hashes], partial(_parse, Source(source.root, hashes), members))
         share(folder / "shard.parquet", out / "shards" / f"{name}.parquet")
         shards += [name] * len(members)
         progress(f"Read {len(shards):,} of {len(files):,} ECGs")

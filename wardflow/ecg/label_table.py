@@ -57,6 +57,8 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     if not parts:
         raise DataRefused(f"The ECG source holds no record: no file ends in {' or '.join(READERS)}.")
     table = _read(table_bytes(source, _find_table(source, config), _KIND), config)
+    if table.empty:
+        raise DataRefused("The table of labels has no rows.")
     column = {role: _column(table, role, config) for role in _NAMES}
     cells = {
         role: table[name] if name else pd.Series(index=table.index, dtype="str")

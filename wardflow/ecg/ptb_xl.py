@@ -50,7 +50,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
         rows["split"] = numbers(table["strat_fold"]).map(_FOLDS)
         rows["problem"] = rows["split"].isna().map({True: "the fold is not a number from 1 to 10"})
     records = one_row_per_record(rows)
-    return Catalog(records, {file: readers.parts(source, file) for file in records["file"].tolist()})
+    return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()})
 
 
 def _find(source: Source, table: str) -> str:
@@ -72,6 +72,12 @@ def _files(source: Source, folder: str, table: pd.DataFrame) -> list[str]:
     )
     there = source.hashes
     return [hr if lr not in there and hr in there else lr for lr, hr in zip(low, high, strict=True)]
+
+
+def _parts(source: Source, header: str) -> list[str]:
+    """As published, the signal file shares its header's stem, which saves opening every header twice."""
+    signal_file = header.removesuffix(".hea") + ".dat"
+    return [signal_file] if signal_file in source.hashes else readers.parts(source, header)
 
 
 def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from wardflow.manifest import Source
+from wardflow.errors import DataRefused
+from wardflow.manifest import UNREADABLE, Source
 
 MAX_DURATION_H = 48
 MAX_SAMPLES = 50_000_000  # over the channels that are read: a day of one lead at 500 Hz, or 2 hours of twelve
@@ -71,10 +72,12 @@ def file_bytes(source: Source, name: str, kind: str, limit: int = MAX_FILE_BYTES
     """The size of a file that the manifest lists. `kind` names it in a refusal."""
     if name not in source.hashes:
         raise Unusable(f"the {kind} is missing", name)
+    if source.hashes[name] == UNREADABLE:
+        raise Unusable(f"the {kind} cannot be opened", name)
     try:
         size = os.stat(f"{source.root}/{name}").st_size
     except OSError:
-        size = 0  # Source.read tells a file that never opened from one that has gone since
+        size = 0  # it has gone since the manifest, which checking its hash will report
     if size > limit:
         raise Unusable(f"the {kind} is larger than the limit of {limit // 2**20:,} MiB", name)
     return size
@@ -86,4 +89,5 @@ def read_file(source: Source, name: str, kind: str, limit: int = MAX_FILE_BYTES)
     try:
         return source.read(name)
     except OSError as error:
-        raise Unusable(f"the {kind} cannot be opened", f"{name}: {error}") from None
+        # It opened for the manifest, so the fault is not the record's and must not be remembered as such.
+        raise DataRefused(f"A file of the ECG source can no longer be read: {error.strerror}.") from None

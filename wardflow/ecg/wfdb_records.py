@@ -23,7 +23,7 @@ from wardflow.ecg.recording import (
     read_file,
 )
 from wardflow.ecg.wfdb_plain import TRUNCATED, parse_plain
-from wardflow.manifest import Source
+from wardflow.manifest import UNREADABLE, Source
 
 MAX_SEGMENTS = 10_000
 
@@ -65,8 +65,6 @@ def read(source: Source, name: str, select: Select) -> Recording:
 
 def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
     """wfdb opens whatever a header names, a URL too, so every name is first looked up in the manifest."""
-    import wfdb
-
     header = _header(source, name)
     segments = _segments(source, name, header)
     for segment in segments.values():
@@ -79,16 +77,27 @@ def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
     for column in columns:
         per_frame = signals[column].samples_per_frame or 1
         check_size(frames * per_frame, len(columns), header.fs * per_frame)
-    for part, segment in segments.items():
-        _check_signal_files(source, part, segment)
-    with _blamed_on_record("the signal file cannot be decoded"):
-        record = wfdb.read_record(_path(source, name), layout="expanded", channels=columns, resolution=32)
-    for part in _files(segments):
-        source.verify(part)
+    record = _decode(source, name, segments, columns)
     dated = header.base_date and header.base_time
     return Recording(
         _by_rate(record), datetime.combine(header.base_date, header.base_time) if dated else None
     )
+
+
+def _decode(source: Source, name: str, segments: dict[str, Any], columns: list[int]) -> Any:
+    import wfdb
+
+    path = _path(source, name)
+    try:
+        for part, segment in segments.items():
+            _check_signal_files(source, part, segment)
+        with _blamed_on_record("the signal file cannot be decoded"):
+            return wfdb.read_record(path, layout="expanded", channels=columns, resolution=32)
+    finally:
+        # Also after a failure: a file that is being rewritten must not be remembered as a bad record.
+        for part in (name, *_files(segments)):
+            if source.hashes.get(part, UNREADABLE) != UNREADABLE:
+                source.verify(part)
 
 
 def _header_bytes(source: Source, name: str) -> bytes:
@@ -100,8 +109,9 @@ def _header(source: Source, name: str) -> Any:
 
     if not _header_bytes(source, name).strip():
         raise Unusable("the header is empty")
+    path = _path(source, name)
     with _blamed_on_record("the header is malformed"):
-        header = wfdb.read_header(_path(source, name))
+        header = wfdb.read_header(path)
     if header.n_signals > MAX_CHANNELS:
         raise Unusable(f"the record has more than the limit of {MAX_CHANNELS} channels")
     return header
@@ -118,6 +128,7 @@ def _segments(source: Source, name: str, header: Any) -> dict[str, Any]:
         if reference.name == _NO_FILE or (part := _beside(name, f"{reference.name}.hea")) in found:
             continue
         try:
+            file_bytes(source, part, "header of a segment")
             found[part] = _header(source, part)
             if hasattr(found[part], "segments"):
                 raise Unusable("a segment has segments of its own", part)
@@ -174,8 +185,11 @@ def _beside(header_name: str, file: str) -> str:
 
 
 def _path(source: Source, name: str) -> str:
-    # Absolute, so that no folder's name can be taken for a protocol.
-    return str((source.root / name).absolute())
+    # wfdb opens paths through fsspec, which takes what stands before :// or beside :: for a protocol.
+    path = str((source.root / name).absolute())
+    if "::" in path:
+        raise Unusable("the record's path has a double colon, which wfdb cannot open")
+    return path
 
 
 @contextmanager

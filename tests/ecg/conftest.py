@@ -1,0 +1,102 @@
+import shutil
+from itertools import count
+
+import numpy as np
+import pytest
+import wfdb
+
+from wardflow.config.ecg_data import EcgData
+from wardflow.config.split import Split
+from wardflow.ecg import dipole
+from wardflow.ecg.cohort import build_signals
+from wardflow.ecg.ingest import ingest
+from wardflow.ecg.leads import LEADS
+from wardflow.ecg.scoring import records_for_scoring
+from wardflow.ecg.synthetic import write_archive
+from wardflow.ecg.validate import validate
+from wardflow.manifest import Source
+from wardflow.store import Store
+
+
+@pytest.fixture
+def ecg():
+    """`ecg(rate_hz)` is ten seconds of one heart as [12, samples] in millivolts."""
+
+    def make(rate_hz=100, seed=0):
+        rng = np.random.default_rng(seed)
+        return dipole.record(dipole.heart([], rng), 10, rate_hz, rng)
+
+    return make
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write [channels, samples] with wfdb's own writer, and return the header's path."""
+
+    def write(values, name="rec", *, names=LEADS, rate_hz=100, unit="mV", gain=1000.0, format="16"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        wfdb.write_signals(
+            tmp_path / name,
+            np.asarray(values).T,
+            fs=rate_hz,
+            kind="physical",
+            formats=format,
+            channel_names=list(names),
+            units=[unit] * len(names),
+            adc_gain=[gain] * len(names),
+            baseline=[0] * len(names),
+        )
+        return tmp_path / f"{name}.hea"
+
+    return write
+
+
+@pytest.fixture
+def for_scoring():
+    """Every (record_id, signal, not_scored) at a path."""
+
+    def read(path, format="files", **contract):
+        config = EcgData(source={"format": format, "path": "unused"})
+        return [record for batch in records_for_scoring(path, config, contract) for record in batch]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def synthetic_archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ecg-archive")
+    write_archive(folder, 120, seed=0)
+    return folder
+
+
+@pytest.fixture
+def archive(synthetic_archive, tmp_path):
+    """A synthetic archive that the test may change."""
+    return shutil.copytree(synthetic_archive, tmp_path / "archive")
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    """Run the three data stages, and return the folder that holds their outputs. Runs share their stores."""
+    numbers = count()
+
+    def run(archive, format="files", **settings):
+        config = EcgData(source={"format": format, "path": str(archive)}, **settings)
+        work = tmp_path / f"run{next(numbers)}"
+        ingested, validated, signals = folders = [work / step for step in ("ingest", "validate", "signals")]
+        for folder in folders:
+            folder.mkdir(parents=True)
+        ingest(Source.scan(archive), format, config.labels, ingested, Store(tmp_path / "parsed"))
+        validate(
+            ingested,
+            validated,
+            tmp_path / "quarantine",
+            Store(tmp_path / "checked", config.contract.model_dump_json()),
+            contract=config.contract,
+            split=Split(),
+            min_cases=config.labels.min_cases,
+        )
+        build_signals(validated, config.contract, signals)
+        return work
+
+    return run
