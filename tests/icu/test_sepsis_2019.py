@@ -128,3 +128,9 @@ def test_one_id_in_several_files_is_its_fullest_extract_or_set_aside(tmp_path):
     grid, unreadable = scored(write(tmp_path, files))
     assert dict(zip(grid.stays["stay_id"], grid.lengths, strict=True)) == {"p1": 12, "p2": 12}
     assert unreadable == {"p3": "files with the same name hold different rows"}
+
+
+def test_a_file_whose_name_is_not_text_is_set_aside(tmp_path):
+    grid, unreadable = scored(write(tmp_path, {"p1.psv": STAY, "p\udce9.psv": STAY}))
+    assert list(grid.stays["stay_id"]) == ["p1"]
+    assert list(unreadable.values()) == ["the file's path is not UTF-8"]

@@ -59,7 +59,7 @@ def _describe(
         converted = value[implausible].astype(float) * unit.scale + unit.shift
         counts[LOOKS_LIKE + unit.name] = int(np.sum(~is_outside(converted, entry.low, entry.high)))
     judged = value[usable | implausible]
-    return counts, [judged.min(), judged.max()] if len(judged) else [np.float32("nan")] * 2
+    return counts, [judged.min(), judged.max()] if len(judged) else [np.nan, np.nan]
 
 
 def fingerprints(masked: Tables, spec: GridSpec) -> pa.Array:

@@ -21,6 +21,7 @@ MAX_SHARD_BYTES = 16 * 2**20
 TWO_VERSIONS = "files with the same name hold different rows"
 
 _TEXT_SUFFIXES = (".psv", ".csv", ".tsv", ".txt")
+_UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 _LIKE_AN_ID = re.compile(r"[A-Za-z]{0,2}\d+")
 
 
@@ -61,9 +62,10 @@ def list_files(source: Source, form: Format) -> Listing:
         )
     chosen, set_aside, copies = [], [], []
     for stay, names in by_id.items():
-        fullest = _fullest(source, form, names)
-        if fullest is None:
-            set_aside.append(SetAside(stay, names[0], TWO_VERSIONS, "; ".join(names)))
+        if _UNDECODED_BYTE.search(path := "; ".join(names)):
+            set_aside.append(SetAside(ascii(stay)[1:-1], ascii(path)[1:-1], "the file's path is not UTF-8"))
+        elif (fullest := _fullest(source, form, names)) is None:
+            set_aside.append(SetAside(stay, names[0], TWO_VERSIONS, path))
         else:
             chosen.append(fullest)
             copies += [name for name in names if name != fullest]

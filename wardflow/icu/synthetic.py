@@ -53,8 +53,8 @@ def write_hospital(folder: Path, stays: int = 1200, seed: int = 0) -> None:
     Planted faults: about one stay in 12 has a typing error, a result in words or another unit, and one
     file in 200 is broken.
     """
-    for site in "AB":
-        (folder / f"training_set{site}").mkdir(parents=True, exist_ok=True)
+    for letter in "AB":
+        (folder / f"training_set{letter}").mkdir(parents=True, exist_ok=True)
     for number in range(stays):
         random = np.random.default_rng([seed, number])
         site = number % 2
