@@ -43,7 +43,8 @@ class Study:
     shards: Callable[[], Iterable[pd.DataFrame]]
     """All the rows to fit, afresh on each call."""
     fitted_patients: int
-    name_factor: Callable[[list[str]], str]
+    name_factor: Callable[[pd.Series], str]
+    """From the correlations of a factor's variables with it, the strongest first."""
 
 
 def sample_patients(patients: Iterable[str], count: int) -> set[str]:
@@ -105,7 +106,7 @@ def _describe(study: Study, model: LinearCorex, stability: NDArray[np.float64], 
     associations = _associations(study, model.transform(study.sample), seed)
     factors = [
         {
-            "name": study.name_factor(names) if names else "no variables of its own",
+            "name": study.name_factor(correlations.loc[j, names]) if names else "no variables of its own",
             "size": len(names),
             "variables": correlations.loc[j, names[:LISTED_VARIABLES]].to_dict(),
             "total_correlation": round(float(model.tcs_[j]), 4),

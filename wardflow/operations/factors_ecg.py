@@ -1,11 +1,12 @@
 """Which parts of the heartbeat vary together between patients."""
 
-from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from wardflow.config.corex import Corex
 from wardflow.ecg.beat_frame import R_INDEX
@@ -57,11 +58,15 @@ def beat_table(signals: Signals, split: str, count: int) -> pd.DataFrame:
     return pd.DataFrame(rows, index=np.array(list(beats), dtype=np.int64), columns=list(VARIABLES))
 
 
-def _name(variables: list[str]) -> str:
-    """The waves and leads that hold most of a factor's variables."""
-    places = [VARIABLES[name] for name in variables]
-    waves = Counter(next(wave for wave, end in _WAVE_ENDS_MS.items() if time <= end) for _, time in places)
-    leads = Counter(lead for lead, _ in places)
-    main_waves = [wave for wave in _WAVE_ENDS_MS if waves[wave] >= max(waves.values()) / 2]
-    main_leads = [lead for lead in LEADS if leads[lead] >= max(leads.values()) / 2]
-    return f"{' and '.join(main_waves)} in {'all leads' if len(main_leads) == len(LEADS) else ', '.join(main_leads)}"
+def _name(correlations: pd.Series) -> str:
+    """The waves and leads in which a factor explains the most variance."""
+    leads, times_ms = zip(*(VARIABLES[name] for name in correlations.index), strict=True)
+    waves = np.array(list(_WAVE_ENDS_MS))[np.searchsorted(list(_WAVE_ENDS_MS.values()), times_ms)]
+
+    def main(places: ArrayLike, order: Iterable[str]) -> list[str]:
+        explained = (correlations**2).groupby(np.asarray(places)).sum()
+        return [place for place in order if place in explained[explained >= explained.max() / 2]]
+
+    main_leads = main(leads, LEADS)
+    where = "all leads" if len(main_leads) == len(LEADS) else ", ".join(main_leads)
+    return f"{' and '.join(main(waves, _WAVE_ENDS_MS))} in {where}"

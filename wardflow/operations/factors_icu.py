@@ -80,6 +80,6 @@ def _study(
     )
 
 
-def _name(variables: list[str]) -> str:
-    others = len(variables) - NAMED_VARIABLES
-    return ", ".join(variables[:NAMED_VARIABLES]) + (f" and {others} more" if others > 0 else "")
+def _name(correlations: pd.Series) -> str:
+    others = len(correlations) - NAMED_VARIABLES
+    return ", ".join(correlations.index[:NAMED_VARIABLES]) + (f" and {others} more" if others > 0 else "")
