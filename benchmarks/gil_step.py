@@ -1,17 +1,25 @@
-"""CPU time of a mean GIL training step, actor and critic included, beside a plain step of the same LSTM.
+"""What GIL costs, on one thread.
 
     python benchmarks/gil_step.py
+A mean training step, actor and critic included, beside a plain step of the same LSTM and beside torch's stock
+LSTM with a linear head and fused Adam. The input is synthetic: 48 steps, batch 128, 40 variables.
 
-The input is synthetic: 48 steps, batch 128, 40 variables, 80% missing. The baseline is torch's stock LSTM
-with a linear head and fused Adam, on ready-made tensors of the same width. All contenders take turns, on one thread.
+    python benchmarks/gil_step.py --mortality DIR
+Whole fits on sets a and b of the 2012 Challenge: every variant and control, and GRU-D (pip install pypots).
 """
 
 import argparse
+import io
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from wardflow.methods.gil.batches import Batch, gather
 from wardflow.methods.gil.cases import read_sequences
@@ -69,11 +77,7 @@ def mean_times_ms(steps: dict[str, Callable[[], None]], repeats: int) -> dict[st
     return {name: 1000 * total / repeats for name, total in totals.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=30)
-    repeats = parser.parse_args().repeats
-    torch.set_num_threads(1)
+def compare_steps(repeats: int) -> None:
     print(f"{'inputs':9}{'step':8}{'CPU ms':>8}{'x stock':>9}{'x plain':>9}")
     for inputs in ("history", "values"):
         batch = make_batch(inputs)
@@ -81,6 +85,82 @@ def main() -> None:
         times = mean_times_ms(steps, repeats)
         for name, ms in times.items():
             print(f"{inputs:9}{name:8}{ms:8.1f}{ms / times['stock']:9.2f}{ms / times['plain']:9.2f}")
+
+
+def read_mortality(folder: Path) -> tuple[Any, Any]:
+    """[stays, 48 hours, variables] with each hour's last value, and whether the patient died in hospital."""
+    files = sorted(folder.glob("set-[ab]/*.txt"))
+    bodies = [file.read_text().strip().partition("\n")[2] for file in files]
+    events = pd.read_csv(io.StringIO("\n".join(bodies)), names=["time", "name", "value"])
+    events["stay"] = (events["name"] == "RecordID").cumsum() - 1
+    events = events[events["name"].notna() & (events["name"] != "RecordID") & (events["value"] >= 0)]
+    variables, names = pd.factorize(events["name"], sort=True)
+    X = np.full((len(files), STEPS, len(names)), np.nan, dtype=np.float32)
+    X[events["stay"], events["time"].str[:2].astype(int).clip(upper=STEPS - 1), variables] = events["value"]
+    outcomes = pd.concat(pd.read_csv(file, index_col="RecordID") for file in folder.glob("Outcomes-[ab].txt"))
+    return X, outcomes.loc[[int(file.stem) for file in files], "In-hospital_death"].to_numpy()
+
+
+def fit_gil(training: Any, validation: Any, seed: int, **params: Any) -> Callable[[Any], Any]:
+    model = GILClassifier(**params, device="cpu", random_state=seed)
+    return model.fit(*training, X_val=validation[0], y_val=validation[1]).predict_proba
+
+
+def fit_gru_d(grud: Any, training: Any, validation: Any, seed: int) -> Callable[[Any], Any]:
+    mean, sd = np.nanmean(training[0], (0, 1)), np.nanstd(training[0], (0, 1)) + 1e-6
+
+    def scaled(X: Any) -> Any:
+        return ((X - mean) / sd).clip(-5, 5)
+
+    torch.manual_seed(seed)
+    model = grud(
+        STEPS, len(mean), 2, 64, batch_size=CASES, epochs=30, patience=3, device="cpu", verbose=False
+    )
+    model.fit(*({"X": scaled(X), "y": y} for X, y in (training, validation)))
+    return lambda X: model.predict({"X": scaled(X)})["classification_proba"]
+
+
+def compare_fits(folder: Path, seeds: int) -> None:
+    from pypots.classification import GRUD
+
+    X, y = read_mortality(folder)
+    order = np.random.default_rng(0).permutation(len(y))
+    parts = np.split(order, [len(y) * 5 // 8, len(y) * 33 // 40])
+    training, validation, test = ((X[part], y[part]) for part in parts)
+    # Torch imports much of itself with the first optimiser, which no contender should pay for.
+    torch.optim.Adam([torch.zeros(1)])
+    contenders: dict[str, Any] = {
+        "gil": fit_gil,
+        "GRU-D": partial(fit_gru_d, GRUD),
+        **{name: partial(fit_gil, variant=name) for name in VARIANTS[1:]},
+        "gil, values": partial(fit_gil, inputs="values", placeholder=-5),
+        "plain, values": partial(fit_gil, variant="plain", inputs="values", placeholder=-5),
+        "plain, masks": partial(fit_gil, variant="plain", inputs="masks"),
+    }
+    print(f"{'model':15}{'CPU s':>8}{'AUROC':>8}{'AUPRC':>8}")
+    for name, fit in contenders.items():
+        results = []
+        for seed in range(seeds):
+            start = time.process_time()
+            predict = fit(training, validation, seed)
+            seconds = time.process_time() - start
+            risk = predict(test[0])[:, 1]
+            results.append((seconds, roc_auc_score(test[1], risk), average_precision_score(test[1], risk)))
+        seconds, auroc, auprc = np.mean(results, axis=0)
+        print(f"{name:15}{seconds:8.1f}{auroc:8.3f}{auprc:8.3f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=40)
+    parser.add_argument("--mortality", type=Path, metavar="DIR")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    if arguments.mortality:
+        compare_fits(arguments.mortality, arguments.seeds)
+    else:
+        compare_steps(arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """GIL as a scikit-learn classifier."""
 
 import copy
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -44,6 +44,17 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
+@dataclass(frozen=True)
+class Design:
+    """All that scoring depends on, fixed at fit, so that new parameters or defaults cannot change a model."""
+
+    architecture: str
+    inputs: str
+    placeholder: float
+    time_column: int | None
+    units: tuple[int, ...]
+
+
 class GILClassifier(ClassifierMixin, BaseEstimator):
     """Gradient importance learning (Gao et al., ICLR 2022): a classifier for inputs with NaN.
 
@@ -72,7 +83,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_, n_features_in_, feature_names_in_ : as in scikit-learn.
-    architecture_ : "mlp" or "lstm".
+    design_ : the architecture, "mlp" or "lstm", with the inputs and sizes that it was fitted with.
     validation_losses_, best_epoch_ : the loss after each epoch, and the one kept, counted from 1.
     importance_observed_, importance_missing_ : each variable's mean importance over training entries where
         it was observed, and where it was missing. NaN where it has no such entry.
@@ -161,9 +172,9 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         )
         seed = int(source.randint(2**31 - 1))
         rng = np.random.default_rng(seed)
-        self.architecture_ = "lstm" if is_sequences(X) else "mlp"
+        self.design_ = self._design("lstm" if is_sequences(X) else "mlp")
         cases = self._read(X, reset=True)
-        targets, self.classes_ = read_targets(y, sample_weight, cases.lengths, self.architecture_ == "lstm")
+        targets, self.classes_ = read_targets(y, sample_weight, cases.lengths, self._on_sequences)
         if len(self.classes_) < 2:
             raise ValueError("The training labels hold one class only. GIL needs cases of at least two.")
         if X_val is None:
@@ -174,7 +185,9 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         self._fit_scaler(training[0])
         encoded = [(self._encode(cases), targets) for cases, targets in (training, validation)]
         del cases, training, validation
-        schedule = Schedule(self.batch_size, self._setting("max_epochs"), self._setting("patience"))
+        limits = DEFAULTS[self.design_.architecture]
+        epochs, patience = self.max_epochs or limits["max_epochs"], self.patience or limits["patience"]
+        schedule = Schedule(self.batch_size, epochs, patience)
         with seeded(seed, device):
             predictor = self._new_predictor().to(device)
             trained = train(predictor, encoded[0], encoded[1], self._step_settings(), schedule, rng)
@@ -203,7 +216,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         params = {name: _plain(value) for name, value in self.get_params().items() if name != "device"}
         settings = {
             "params": params,
-            "architecture": self.architecture_,
+            "design": asdict(self.design_),
             "classes": _plain(self.classes_),
             "feature_names": _plain(getattr(self, "feature_names_in_", None)),
             "validation_losses": self.validation_losses_,
@@ -221,7 +234,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         if params["policy"] is not None:
             params["policy"] = PolicySettings(**_tuples(params["policy"]))
         model = cls(**params, device=device)
-        model.architecture_ = settings["architecture"]
+        model.design_ = Design(**_tuples(settings["design"]))
         model.classes_ = np.array(settings["classes"])
         model.scaler_ = Scaler(tensors.pop("knots").numpy(), tensors.pop("scores").numpy())
         model.n_features_in_ = len(model.scaler_.knots)
@@ -243,20 +256,28 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
-    def _setting(self, name: str) -> Any:
-        value = getattr(self, name)
-        return DEFAULTS[self.architecture_][name] if value is None else value
+    @property
+    def _on_sequences(self) -> bool:
+        return self.design_.architecture == "lstm"
+
+    def _design(self, architecture: str) -> Design:
+        defaults = DEFAULTS[architecture]
+        units = np.atleast_1d(defaults["units"] if self.units is None else self.units).tolist()
+        if not units or not all(isinstance(size, int) and size > 0 for size in units):
+            raise ValueError("units must hold one or more positive whole numbers.")
+        inputs = self.inputs or defaults["inputs"]
+        return Design(architecture, inputs, float(self.placeholder), _plain(self.time_column), tuple(units))
 
     def _step_settings(self) -> StepSettings:
-        policy = PolicySettings() if self.architecture_ == "lstm" else TABLE_POLICY
-        if self.variant == "gil-d" and self.architecture_ == "lstm":
+        policy = PolicySettings() if self._on_sequences else TABLE_POLICY
+        if self.variant == "gil-d" and self._on_sequences:
             policy = replace(policy, buffer_size=10_000)
         elif self.variant == "gil-d":
             policy = replace(policy, actor_rate=5e-5, heuristic_floor=0.1)
         return StepSettings(self.variant, self.learning_rate, self.weight_decay, self.policy or policy)
 
     def _read(self, X: Any, reset: bool = False) -> Cases:
-        if self.architecture_ == "mlp":
+        if not self._on_sequences:
             if is_sequences(X):
                 raise ValueError("This model was fitted on a 2-D table, and X holds sequences.")
             rows = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
@@ -269,8 +290,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any) -> tuple[Cases, Targets]:
         cases = self._read(X)
-        sequences = self.architecture_ == "lstm"
-        return cases, read_targets(y, sample_weight, cases.lengths, sequences, self.classes_)[0]
+        return cases, read_targets(y, sample_weight, cases.lengths, self._on_sequences, self.classes_)[0]
 
     def _hold_out(
         self, cases: Cases, targets: Targets, groups: Any, rng: np.random.Generator
@@ -299,14 +319,13 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
             progress(f"GIL will ignore the variables that its training data never observe: {unseen}")
 
     def _encode(self, cases: Cases) -> Encoded:
-        return encode(cases, self.scaler_, self._setting("inputs"), self.placeholder, self.time_column)
+        design = self.design_
+        return encode(cases, self.scaler_, design.inputs, design.placeholder, design.time_column)
 
     def _new_predictor(self) -> Predictor:
-        units = np.atleast_1d(self._setting("units")).tolist()
-        if not units or not all(isinstance(size, int) and size > 0 for size in units):
-            raise ValueError("units must hold one or more positive whole numbers.")
-        width = self.n_features_in_ * COLUMNS_PER_VARIABLE[self._setting("inputs")]
-        return (LSTM if self.architecture_ == "lstm" else MLP)(width, units, len(self.classes_), self.dropout)
+        width = self.n_features_in_ * COLUMNS_PER_VARIABLE[self.design_.inputs]
+        kind = LSTM if self._on_sequences else MLP
+        return kind(width, self.design_.units, len(self.classes_), self.dropout)
 
     def _keep(self, predictor: Predictor, validation_losses: list[float], importance: Array) -> None:
         self.predictor_ = predictor.cpu().eval()

@@ -3,7 +3,6 @@
 import copy
 import math
 from dataclasses import dataclass, fields
-from itertools import combinations
 
 import torch
 from torch import Tensor, nn
@@ -185,10 +184,8 @@ def separation_bonus(features: Tensor) -> Tensor:
     the pairs of classes.
     """
     half = features.shape[1] // 2
-    halves = zip(features[:, :half], features[:, half : 2 * half], strict=True)
-    mse = functional.mse_loss
-    bonuses = [
-        mse(p1, n1) + mse(p2, n2) - mse(p1, p2) - mse(n1, n2)
-        for (p1, p2), (n1, n2) in combinations(halves, 2)
-    ]
-    return torch.stack(bonuses).mean() if bonuses else features.new_zeros(())
+    first, second = features[:, :half], features[:, half : 2 * half]
+    if len(features) < 2:
+        return features.new_zeros(())
+    # The mean squared difference over all pairs of classes is twice the variance across classes.
+    return 2 * (first.var(0).mean() + second.var(0).mean() - functional.mse_loss(first, second))
