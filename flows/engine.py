@@ -25,7 +25,7 @@ def embedded(workspace: Workspace) -> Iterator[None]:
     """Flows called inside this block run against a server that lives as long as the block."""
     password = f"wardflow:{secrets.token_urlsafe()}"
     settings = private_settings(workspace)
-    (workspace.state / "prefect").mkdir(exist_ok=True)
+    (workspace.state / "prefect").mkdir(parents=True, exist_ok=True)
     os.environ.update(settings)
 
     from prefect.events.worker import EventsWorker

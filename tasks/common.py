@@ -5,7 +5,6 @@ from wardflow.tasks.stage import Run
 
 def synthetic(run: Run) -> None:
     from wardflow.ecg.synthetic import write_archive
-
     from wardflow.icu.synthetic import write_hospital
 
     if size := run.params.synthetic:
@@ -16,17 +15,30 @@ def synthetic(run: Run) -> None:
 def manifest(run: Run) -> None:
     from wardflow.manifest import Source
 
-    Source.scan(run.workspace.source_path(run.stage.branch)).save(run.out)
+    Source.scan(run.workspace.source_path(run.stage.branch)).without(run.workspace.forgotten()).save(run.out)
 
 
 def register(run: Run) -> None:
-    from wardflow.files import write_json
+    from wardflow.files import read_json, write_json
     from wardflow.operations.register import register_version
-    from wardflow.tasks.stamp import stamp_file
+    from wardflow.tasks.stamp import SNAPSHOT, stamp_file
 
-    stamps = {name: run.workspace.root / stamp_file(name) for name in run.inputs}
-    version = register_version(run.workspace, run.stage.branch, run.inputs, stamps)
+    root = run.workspace.root
+    stamps = {name: root / stamp_file(name) for name in run.inputs}
+    version = register_version(
+        run.workspace, run.stage.branch, run.inputs, stamps, read_json(root / SNAPSHOT)
+    )
     write_json(run.out / "version.json", {"version": version.name, "fingerprint": version.fingerprint})
+
+
+def gate(run: Run) -> None:
+    from wardflow.files import read_json, write_json
+    from wardflow.operations.gate import pass_through_gate
+
+    branch = run.stage.branch
+    model = read_json(run.input(f"{branch}_register") / "version.json")["version"]
+    verdict = pass_through_gate(run.workspace, model, run.params.branch(branch))
+    write_json(run.out / "verdict.json", {"model": model, "findings": verdict["findings"] if verdict else []})
 
 
 def report(run: Run) -> None:

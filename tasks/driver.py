@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
@@ -54,18 +55,19 @@ class Driver:
         return self.outcomes[name]
 
     def has_work(self) -> bool:
-        """Hash the code and the exports, then ask DVC whether any other stage is out of date."""
-        for name in (STAMP, *(name for name, stage in self.stages.items() if stage.always)):
-            self.settle(name)
-        if not self.outcomes[STAMP].ok:
+        """Go through the quick stages that always run, until DVC says that another is out of date."""
+        if not self.settle(STAMP).ok:
             return False
-        if not all(outcome.ok for outcome in self.outcomes.values()):
-            return True
-        rest = [name for name in self.stages if name not in self.outcomes]
-        with open_repo(self.workspace) as repo:
-            if rest and repo.status(targets=rest):
-                return True
-        self.outcomes.update(dict.fromkeys(rest, Outcome("unchanged")))
+        for always, group in groupby(self.stages.values(), lambda stage: stage.always):
+            names = [stage.name for stage in group]
+            if always:
+                if not all(self.settle(name).ok for name in names):
+                    return True
+                continue
+            with open_repo(self.workspace) as repo:
+                if repo.status(targets=names):
+                    return True
+            self.outcomes.update(dict.fromkeys(names, Outcome("unchanged")))
         return False
 
     def report_what_finished(self) -> None:

@@ -63,7 +63,7 @@ def _stamp(workspace: Workspace) -> None:
     table = stage_table(params)
     if refresh_dvc_yaml(workspace, table):
         raise ConfigError("The stages have changed, so dvc.yaml was written anew. Run the command again.")
-    write_stamps(workspace.root, params, table.values())
+    write_stamps(workspace.root, params, table.values(), workspace.forgotten())
 
 
 def refresh_dvc_yaml(workspace: Workspace, table: dict[str, Stage]) -> bool:

@@ -11,7 +11,8 @@ from typing import Any
 from wardflow.config.document import parse_params
 from wardflow.config.params import Params
 from wardflow.config.section import Section
-from wardflow.files import read_json, write_json
+from wardflow.files import digest, read_json, write_json
+from wardflow.forgotten import Forgotten
 from wardflow.tasks.fingerprint import fingerprint
 from wardflow.tasks.stage import Stage
 
@@ -23,15 +24,20 @@ def stamp_file(name: str) -> str:
     return f"{STAMPS}/{name}.json"
 
 
-def write_stamps(root: Path, params: Params, stages: Iterable[Stage]) -> None:
-    plain = params.model_dump(mode="json")
+def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten: Forgotten) -> None:
+    plain = params.model_dump(mode="json", exclude={"backup"})
     for branch in params.branches:
         # Only the export's content counts. Its path may name a patient, and stamps go into the registry.
         plain[branch]["source"]["path"] = "."
     write_json(root / SNAPSHOT, plain)
     for stage in stages:
         declared = {key: _lookup(plain, key) for key in stage.params}
-        write_json(root / stamp_file(stage.name), {"params": declared, **fingerprint(stage.function)})
+        removals = (
+            {"forgotten": digest(sorted(forgotten.marks))} if forgotten and stage.step == "ingest" else {}
+        )
+        write_json(
+            root / stamp_file(stage.name), {"params": declared, **removals, **fingerprint(stage.function)}
+        )
 
 
 def read_snapshot(root: Path) -> Params:

@@ -28,14 +28,23 @@ def stage_table(params: Params) -> dict[str, Stage]:
             Stage(f"{branch}_manifest", common.manifest, f"data/{branch}/manifest", sources, always=True),
             *(stage for stage in BRANCH_STAGES if stage.branch == branch),
         ]
-        names = tuple(stage.name for stage in own)
-        stages += [
-            *own,
-            Stage(f"{branch}_register", common.register, f"data/{branch}/register", names, cache=False),
-        ]
-    registers = tuple(f"{branch}_register" for branch in params.branches)
-    stages.append(Stage("report", common.report, "reports/latest", registers, cache=False))
+        stages += [*own, *_release(branch, tuple(stage.name for stage in own))]
+    gates = tuple(f"{branch}_gate" for branch in params.branches)
+    stages.append(Stage("report", common.report, "reports/latest", gates, cache=False))
     return {stage.name: stage for stage in stages}
+
+
+def _release(branch: str, after: tuple[str, ...]) -> list[Stage]:
+    register = Stage(f"{branch}_register", common.register, f"data/{branch}/register", after, cache=False)
+    reads, params = (
+        (register.name, f"{branch}_ingest", f"{branch}_evaluate"),
+        (f"{branch}.gate", f"{branch}.promotion"),
+    )
+    # A verdict holds for one champion, which DVC does not track.
+    return [
+        register,
+        Stage(f"{branch}_gate", common.gate, f"data/{branch}/gate", reads, params, always=True, cache=False),
+    ]
 
 
 def upstream(table: dict[str, Stage], targets: list[str]) -> dict[str, Stage]:

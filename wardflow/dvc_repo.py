@@ -26,13 +26,13 @@ def ensure_repo(workspace: Workspace) -> None:
 
 
 @contextmanager
-def open_repo(workspace: Workspace) -> Iterator[Any]:
+def open_repo(workspace: Workspace, extra: dict[str, Any] | None = None) -> Iterator[Any]:
     from dvc.lock import LockError
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
     # DVC takes a relative site cache from the current folder, which need not be the workspace.
-    settings = {"core": {"site_cache_dir": str(workspace.root / SITE_CACHE)}}
+    settings = {"core": {"site_cache_dir": str(workspace.root / SITE_CACHE)}, **(extra or {})}
     try:
         with Repo(str(workspace.root), config=settings) as repo:
             yield repo

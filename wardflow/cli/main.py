@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli import models, pipeline
+from wardflow.cli import audit, governance, models, pipeline
 from wardflow.errors import WardflowError
 from wardflow.progress import LOGGER
 
@@ -19,6 +19,8 @@ app = typer.Typer(
 )
 app.add_typer(pipeline.app)
 app.add_typer(models.app)
+app.add_typer(governance.app)
+app.add_typer(audit.app, name="audit")
 
 
 @app.callback()

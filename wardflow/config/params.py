@@ -7,6 +7,7 @@ from pydantic import Field
 from wardflow.config.corex import Corex
 from wardflow.config.ecg_data import EcgData
 from wardflow.config.ecg_models import EcgModels
+from wardflow.config.governance import Backup, Governed
 from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_models import IcuModels
 from wardflow.config.section import Section
@@ -16,11 +17,11 @@ from wardflow.errors import ConfigError
 BRANCHES = ("icu", "ecg")
 
 
-class Icu(IcuModels, IcuData):
+class Icu(Governed, IcuModels, IcuData):
     corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
 
 
-class Ecg(EcgModels, EcgData):
+class Ecg(Governed, EcgModels, EcgData):
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
 
 
@@ -32,6 +33,7 @@ class Synthetic(Section):
 class Params(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
     split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
+    backup: Backup = Field(Backup(), description="Where `wardflow backup` sends the workspace.")
     synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
     icu: Icu | None = Field(None, description="The ICU branch.")
     ecg: Ecg | None = Field(None, description="The ECG branch.")

@@ -1,6 +1,5 @@
 """A registered model, ready to score."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -8,43 +7,69 @@ import pandas as pd
 
 from wardflow.config.document import parse_params
 from wardflow.errors import ConfigError
-from wardflow.files import digest
+from wardflow.files import digest, hash_tree
+from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.operations.probe import check_probe
+from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 from wardflow.workspace import Workspace
 
+# Small enough that finding one prediction among millions reads little.
+ROW_GROUP_ROWS = 2**17
+
 
 class LoadedModel:
-    """A version whose files matched their hashes when it was loaded."""
+    """A version whose files match their hashes, and which still gives the scores that it gave when it was new."""
 
     def __init__(self, workspace: Workspace, version: Version) -> None:
         version.verify()
         self.workspace = workspace
         self.version = version
-        self.model: Any = import_module(f"wardflow.operations.{version.branch}.model").Model(
-            version.folder / "model"
-        )
+        self.model = load_branch_model(version.branch, version.folder / "model")
+        check_probe(self.model, version)
 
     def score(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
-        """Score a file or folder. No labels are needed; what cannot be scored says why in `not_scored`.
+        """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
 
-        `format` defaults to that of the workspace's own source.
+        No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to that of
+        the workspace's own source.
         """
-        source = Path(path).expanduser()
-        if not source.exists():
-            raise ConfigError("The path to score does not exist.")
-        scores = self.model.score(source, self._config(format)).reset_index(drop=True)
-        content = pd.util.hash_pandas_object(scores).to_numpy().tobytes().hex()
-        batch = digest([self.version.sha256, content])[:16]
+        config = self.config(format)
+        mapping = digest(config.source.model_dump(mode="json", exclude={"path"}))
+        with self.workspace.scratch() as scratch:
+            draft = scratch / "batch"
+            self.ingest(path, config, draft / INPUTS)
+            scores = self.model.score_ingested(draft / INPUTS).reset_index(drop=True)
+            scores.assign(row=scores.index).to_parquet(
+                draft / SCORES, index=False, compression="zstd", row_group_size=ROW_GROUP_ROWS
+            )
+            facts = {
+                "model": self.version.name,
+                "model_sha256": self.version.sha256,
+                "mapping_sha256": mapping,
+                "input_sha256": digest(hash_tree(draft / INPUTS)),
+                "rows": len(scores),
+            }
+            batch = digest(facts)[:16]
+            # How long the history was tells an auditor what had been approved by then.
+            entries = len(Registry.open(self.workspace).history)
+            PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries})
         return scores.assign(
             prediction_id=f"{batch}-" + scores.index.astype("str"), model_version=self.version.name
         )
 
-    def _config(self, format: str | None) -> Any:
+    def ingest(self, path: str | Path, config: Any, out: Path) -> None:
+        """Read an export as scoring does. Patients who were forgotten are left out."""
+        out.mkdir(parents=True)
+        source = Path(path).expanduser()
+        stored_data(self.version.branch).ingest_for_scoring(source, config, out, self.workspace.forgotten())
+
+    def config(self, format: str | None = None) -> Any:
         """The branch's current section, which says how to read. Features come from the version."""
         branch = self.version.branch
         section = self.workspace.params().branch(branch)
-        if format is None:
+        if format is None or format.lower() == section.source.format:
             return section
         plain = section.model_dump(mode="json")
         plain["source"]["format"] = format.lower()
@@ -53,4 +78,8 @@ class LoadedModel:
 
 def load_model(workspace: str | Path, model: str) -> LoadedModel:
     place = Workspace.open(workspace)
-    return LoadedModel(place, Registry.open(place).resolve(model))
+    registry = Registry.open(place)
+    version = registry.resolve(model)
+    if version.name in registry.retired:
+        raise ConfigError(f"{version.name} was retired, and scores no more.")
+    return LoadedModel(place, version)

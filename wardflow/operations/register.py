@@ -3,50 +3,82 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from wardflow.config.governance import Governed
 from wardflow.files import hash_tree, read_json, sha256, write_json, write_text
+from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.operations.probe import write_probe
 from wardflow.progress import progress
 from wardflow.registry import lineage
+from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import RECORD, Version
 from wardflow.reports.model import Subject, render_report
 from wardflow.workspace import Workspace
 
+# With these and the parameters, every other stage can be run again.
+PINNED_STEPS = ("manifest", "ingest")
+
 
 def register_version(
-    workspace: Workspace, branch: str, outputs: Mapping[str, Path], stamps: Mapping[str, Path]
+    workspace: Workspace,
+    branch: str,
+    outputs: Mapping[str, Path],
+    stamps: Mapping[str, Path],
+    params: Mapping[str, Any],
 ) -> Version:
     """A new version from the stages' outputs, or the newest one if it came from equal outputs."""
     stages = lineage.describe_stages(workspace, outputs, stamps)
     fingerprint = lineage.fingerprint(stages)
-    latest = Registry.open(workspace).latest(branch)
-    if latest and latest.fingerprint == fingerprint:
+    registry = Registry.open(workspace)
+    latest = registry.latest(branch)
+    if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
 
     # Only a run adds versions, and stages run one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
-    name, draft = f"{branch}@{number}", workspace.data / "version-draft"
-    shutil.rmtree(draft, ignore_errors=True)
-    results = {}
-    for folder in outputs.values():
-        if (folder / "summary.json").exists():
-            results[folder.name] = read_json(folder / "summary.json")
-        if folder.is_relative_to(workspace.root / "models"):
-            shutil.copytree(folder, draft / "model" / folder.name)
+    summaries = (folder / "summary.json" for folder in outputs.values())
+    results = {path.parent.name: read_json(path) for path in summaries if path.exists()}
     facts = {
-        "model": name,
+        "model": f"{branch}@{number}",
         "fingerprint": fingerprint,
         "synthetic": workspace.is_synthetic(branch),
         "headline": results["evaluate"]["headline"],
     }
-    record = {**facts, "stages": stages, "environment": lineage.environment()}
-    write_json(draft / "report.json", results)
-    write_text(draft / "report.html", render_report([Subject(record, results)]))
-    lineage.write_pins(workspace, list(outputs), draft, name)
-    write_json(draft / RECORD, {**record, "files": hash_tree(draft)})
+    own = {key: value for key, value in params[branch].items() if key not in Governed.model_fields}
+    record = {
+        **facts,
+        "params": {"seed": params["seed"], "split": params["split"], branch: own},
+        "stages": lineage.public(stages),
+        "environment": lineage.environment(),
+    }
+    with workspace.scratch() as scratch:
+        draft, holdings = scratch / "version", Holdings(registry)
+        for folder in outputs.values():
+            if folder.is_relative_to(workspace.root / "models"):
+                shutil.copytree(folder, draft / "model" / folder.name)
+        write_probe(load_branch_model(branch, draft / "model"), draft)
+        write_json(draft / "report.json", results)
+        write_text(draft / "report.html", render_report([Subject(record, results)]))
+        lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
+        pinned = holdings.keep(_to_pin(workspace, branch, outputs, scratch), scratch)
+        write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
+        with change(workspace) as pending:
+            # Pinned first: a crash here protects too much, never too little.
+            holdings.cache.pin({*holdings.all_blobs(), *holdings.of_record(pinned)})
+            pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
+            pending.folders[f"{branch}/{number}"] = draft
+    progress(f"registered {facts['model']}")
+    return Registry.open(workspace).versions[facts["model"]]
 
-    with change(workspace) as pending:
-        pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
-        pending.folders[f"{branch}/{number}"] = draft
-    progress(f"registered {name}")
-    return Registry.open(workspace).versions[name]
+
+def _to_pin(workspace: Workspace, branch: str, outputs: Mapping[str, Path], scratch: Path) -> dict[str, Path]:
+    members = stored_data(branch).members(workspace.data / branch)
+    members.to_parquet(scratch / MEMBERS, index=False, compression="zstd")
+    files = {MEMBERS: scratch / MEMBERS}
+    for folder in outputs.values():
+        if folder.name in PINNED_STEPS or folder.is_relative_to(workspace.root / "models"):
+            inside = (path for path in sorted(folder.rglob("*")) if path.is_file())
+            files |= {path.relative_to(folder.parent).as_posix(): path for path in inside}
+    return files

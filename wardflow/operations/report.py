@@ -4,6 +4,7 @@ from pathlib import Path
 
 from wardflow.files import write_json, write_text
 from wardflow.registry.registry import Registry
+from wardflow.reports.index import render_index
 from wardflow.reports.model import Subject, render_report
 from wardflow.workspace import Workspace
 
@@ -11,7 +12,10 @@ from wardflow.workspace import Workspace
 def write_report(workspace: Workspace, folder: Path) -> None:
     registry = Registry.open(workspace)
     versions = [version for branch in workspace.params().branches if (version := registry.latest(branch))]
-    subjects = [Subject(version.record(), version.results()) for version in versions]
+    subjects = [
+        Subject(version.record(), version.results(), registry.verdicts.get(version.name))
+        for version in versions
+    ]
     write_text(folder / "report.html", render_report(subjects))
     write_json(
         folder / "report.json",
@@ -25,3 +29,8 @@ def write_report(workspace: Workspace, folder: Path) -> None:
             for version, subject in zip(versions, subjects, strict=True)
         },
     )
+    write_index(workspace)
+
+
+def write_index(workspace: Workspace) -> None:
+    write_text(workspace.reports / "index.html", render_index(Registry.open(workspace)))

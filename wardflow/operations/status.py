@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from wardflow.config.params import BRANCHES
 from wardflow.files import read_json
 from wardflow.locks import is_held
 from wardflow.registry.registry import Registry
+from wardflow.registry.wording import unmet
 from wardflow.workspace import Workspace
 
 
@@ -25,11 +25,12 @@ def workspace_status(workspace: Workspace) -> dict[str, Any]:
 
 def list_versions(workspace: Workspace) -> list[dict[str, Any]]:
     registry = Registry.open(workspace)
-    champions = [registry.champion(branch) for branch in BRANCHES]
     return [
         {
             "model": version.name,
-            "status": "champion" if version in champions else "candidate",
+            "status": registry.statuses[version.name],
+            "unmet": unmet(verdict) if (verdict := registry.verdicts.get(version.name)) else [],
+            "test_uses": verdict and verdict["test_uses"],
             "created": version.created,
             "synthetic": version.synthetic,
             "metrics": version.headline,

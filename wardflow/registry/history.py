@@ -45,8 +45,12 @@ def write_history(folder: Path, entries: list[Entry], events: list[Entry]) -> No
     extended = list(entries)
     for event in events:
         extended.append(_sealed({"format_version": FORMAT_VERSION, **stamp, **event}, extended))
-    write_text(folder / HISTORY, "".join(map(_line, extended)))
-    write_text(folder / HEAD, _head(extended))
+    for name, text in history_texts(extended).items():
+        write_text(folder / name, text)
+
+
+def history_texts(entries: list[Entry]) -> dict[str, str]:
+    return {HISTORY: "".join(map(_line, entries)), HEAD: _head(entries)}
 
 
 def _sealed(entry: Entry, before: list[Entry]) -> Entry:

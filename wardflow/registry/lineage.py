@@ -44,20 +44,16 @@ def environment() -> dict[str, Any]:
     }
 
 
-def write_pins(workspace: Workspace, stages: list[str], folder: Path, name: str) -> None:
-    """Store the stages' part of dvc.lock, and a .dvc file for each output that must outlive `dvc gc`.
+def public(stages: Mapping[str, Any]) -> dict[str, Any]:
+    """The names of data files can derive from identifiers, so the record keeps only their hashes."""
+    return {name: {**stage, "outputs": sorted(stage["outputs"].values())} for name, stage in stages.items()}
 
-    Those are the source's manifest and the ingested tables, from which the rest can be made again.
-    The model itself is copied into the version.
-    """
+
+def write_lock(workspace: Workspace, stages: list[str], path: Path) -> None:
+    """Store the stages' part of dvc.lock."""
     locked = _lock(workspace)
     own = {stage: locked[stage] for stage in stages}
-    write_text(folder / "stages.lock", yaml.safe_dump({"schema": "2.0", "stages": own}, sort_keys=False))
-    for stage in stages:
-        if (step := stage.partition("_")[2]) in ("manifest", "ingest"):
-            # `dvc checkout` restores a pin at this path, which must be under data/ and not in the registry.
-            out = {**locked[stage]["outs"][0], "path": f"../../../data/pinned/{name}/{step}"}
-            write_text(folder / f"{step}.dvc", yaml.safe_dump({"outs": [out]}, sort_keys=False))
+    write_text(path, yaml.safe_dump({"schema": "2.0", "stages": own}, sort_keys=False))
 
 
 def _lock(workspace: Workspace) -> dict[str, Any]:

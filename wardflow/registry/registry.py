@@ -1,6 +1,5 @@
 """The versions of a workspace. The history is the only index, so nothing can disagree with it."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,12 +9,14 @@ from pathlib import Path
 
 from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError, suggest
+from wardflow.files import flush
 from wardflow.locks import hold
 from wardflow.registry.history import Entry, read_history, write_history
 from wardflow.registry.version import Version
 from wardflow.workspace import Workspace
 
 WAIT_S = 120
+AWAITING = "awaits approval"
 
 
 class Registry:
@@ -25,18 +26,30 @@ class Registry:
         self.workspace = workspace
         self.history = history
         self.versions: dict[str, Version] = {}
+        self.verdicts = {entry["model"]: entry for entry in history if entry["event"] == "gated"}
+        """The gate's last word on each version."""
+        self.retired = {entry["model"] for entry in history if entry["event"] == "retired"}
+        self.statuses = {entry["model"]: status for entry in history if (status := _status(entry))}
         for entry in history:
             if entry["event"] == "registered":
                 branch, _, number = entry["model"].partition("@")
                 facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
                 folder = workspace.registry / branch / number
                 self.versions[entry["model"]] = Version(branch, int(number), folder, entry["time"], **facts)
+        for branch in BRANCHES:
+            if champion := self.champion(branch):
+                self.statuses[champion.name] = "champion"
 
     @classmethod
     def open(cls, workspace: Workspace) -> "Registry":
         with hold(workspace, "registry", WAIT_S):
-            _finish_change(workspace)
-            return cls(workspace, read_history(workspace.registry))
+            return cls.read(workspace)
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> "Registry":
+        """`open`, for a caller that holds the registry's lock."""
+        _finish_change(workspace)
+        return cls(workspace, read_history(workspace.registry))
 
     def of(self, branch: str) -> list[Version]:
         """A branch's versions, oldest first."""
@@ -83,6 +96,13 @@ class Registry:
         raise ConfigError(f"There is no {branch}@{which}. The newest version is {latest.name}.")
 
 
+def _status(entry: Entry) -> str | None:
+    if entry["event"] == "gated":
+        return AWAITING if entry["passed"] else "failed its gate"
+    words = {"registered": "not yet judged", "promoted": "former champion"}
+    return entry["event"] if entry["event"] in ("rolled back", "retired") else words.get(entry["event"])
+
+
 @dataclass
 class Change:
     """Events and new version folders that enter the registry together or not at all."""
@@ -101,8 +121,7 @@ def change(workspace: Workspace) -> Iterator[Change]:
     """
     draft = workspace.data / "registry-draft"
     with hold(workspace, "registry", WAIT_S):
-        _finish_change(workspace)
-        pending = Change(Registry(workspace, read_history(workspace.registry)))
+        pending = Change(Registry.read(workspace))
         yield pending
         if pending.events:
             shutil.rmtree(draft, ignore_errors=True)
@@ -110,7 +129,7 @@ def change(workspace: Workspace) -> Iterator[Change]:
             for place, folder in pending.folders.items():
                 (draft / place).parent.mkdir(exist_ok=True)
                 folder.rename(draft / place)
-            _flush(draft)
+            flush(draft)
             draft.rename(_committed(workspace))
             _finish_change(workspace)
 
@@ -127,13 +146,3 @@ def _finish_change(workspace: Workspace) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
         shutil.rmtree(committed)
-
-
-def _flush(folder: Path) -> None:
-    """A power cut must not leave a committed name with no bytes behind it."""
-    for path in (*folder.rglob("*"), folder):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

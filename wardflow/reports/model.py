@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from markupsafe import Markup
+
 from wardflow.files import digest
 from wardflow.reports import ecg, icu
 from wardflow.reports.blocks import Section, details, note, paragraph, table
+from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
 
 BRANCH_REPORTS = {"icu": ("ICU model", icu.sections), "ecg": ("ECG model", ecg.sections)}
@@ -18,6 +21,7 @@ class Subject:
     record: Mapping[str, Any]
     """The content of version.json."""
     results: Mapping[str, Any]
+    verdict: Mapping[str, Any] | None = None
 
 
 def render_report(subjects: Sequence[Subject]) -> str:
@@ -25,18 +29,25 @@ def render_report(subjects: Sequence[Subject]) -> str:
     for subject in subjects:
         name = subject.record["model"]
         title, sections = BRANCH_REPORTS[name.partition("@")[0]]
-        chapters.append(Chapter(f"{title} {name}", [*sections(subject.results), _provenance(subject.record)]))
-    if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
-        lead.append(
-            note(
-                f"Synthetic data: {' and '.join(made_up)} learned from a made-up hospital. "
-                "The figures say nothing about real patients."
+        gate = [gate_section(subject.verdict)] if subject.verdict else []
+        chapters.append(
+            Chapter(
+                f"{title} {name}", [*sections(subject.results), *gate, provenance_section(subject.record)]
             )
         )
+    if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
+        lead.append(synthetic_note(made_up))
     return render_page("wardflow report", chapters, lead)
 
 
-def _provenance(record: Mapping[str, Any]) -> Section:
+def synthetic_note(models: Sequence[str]) -> Markup:
+    return note(
+        f"Synthetic data: {' and '.join(models)} learned from a made-up hospital. "
+        "The figures say nothing about real patients."
+    )
+
+
+def provenance_section(record: Mapping[str, Any]) -> Section:
     stages = record["stages"]
     params = {key: value for stage in stages.values() for key, value in stage["params"].items()}
     libraries = {key: value for stage in stages.values() for key, value in stage["libraries"].items()}

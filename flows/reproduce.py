@@ -1,0 +1,86 @@
+"""Trains a version again from its pinned data, in a scratch workspace, and compares."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from wardflow.config.document import parse_params
+from wardflow.errors import WardflowError
+from wardflow.files import hash_tree, read_json
+from wardflow.flows.engine import embedded
+from wardflow.operations.audit.lineage import changes
+from wardflow.progress import progress
+from wardflow.registry.holdings import Holdings
+from wardflow.registry.registry import Registry
+from wardflow.tasks.create import create_workspace
+from wardflow.tasks.stamp import stamp_file
+from wardflow.tasks.table import STAMP, stage_table
+from wardflow.workspace import Workspace
+
+# Another processor, thread count or library rounds differently, and training amplifies it.
+TOLERANCE = 0.02
+
+
+def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
+    """`verdict` is "identical", "within tolerance" (of each headline figure) or "different"."""
+    place = Workspace.open(workspace)
+    registry = Registry.open(place)
+    version = registry.resolve(model)
+    version.verify()
+    record, params = version.record(), parse_params(version.record()["params"])
+    table = stage_table(params)
+    names = [
+        name
+        for name, stage in table.items()
+        if name in record["stages"] and stage.step not in ("manifest", "ingest")
+    ]
+    with place.scratch() as folder:
+        scratch = create_workspace(folder, params)
+        Holdings(registry).check_out(version, ["ingest"], scratch.data / version.branch)
+        with embedded(scratch):
+            _run_stages(scratch, [STAMP, *names])
+        stamps = {name: read_json(scratch.root / stamp_file(name)) for name in names}
+        made = {name: sorted(hash_tree(scratch.root / table[name].out).values()) for name in names}
+        headline = read_json(scratch.data / version.branch / "evaluate" / "summary.json")["headline"]
+    differing = [name for name in names if made[name] != record["stages"][name]["outputs"]]
+    figures = {
+        name: [value, headline.get(name)] for name, value in version.headline.items() if value is not None
+    }
+    close = all(now is not None and abs(now - then) <= TOLERANCE for then, now in figures.values())
+    installed = {
+        kind: {
+            key: pair
+            for name in names
+            for key, pair in changes(record["stages"][name][kind], stamps[name][kind]).items()
+        }
+        for kind in ("code", "libraries")
+    }
+    return {
+        "model": version.name,
+        "verdict": "identical" if not differing else "within tolerance" if close else "different",
+        "stages_that_differ": differing,
+        "metrics": figures,
+        "tolerance": TOLERANCE,
+        "code_that_differs": sorted(installed["code"]),
+        "libraries_that_differ": installed["libraries"],
+        "patients_forgotten_since": sum(
+            version.name in entry.get("versions", ()) for entry in registry.history
+        ),
+    }
+
+
+def _run_stages(scratch: Workspace, names: list[str]) -> None:
+    from prefect import flow, task
+
+    def run(name: str) -> None:
+        command = [sys.executable, "-P", "-m", "wardflow.tasks", name]
+        if code := subprocess.run(command, cwd=scratch.root, check=False).returncode:
+            raise WardflowError(f"{name} could not be run again: it ended with exit code {code}.")
+        progress(f"{name}: ran")
+
+    def in_order() -> None:
+        for name in names:
+            task(run, name=name, task_run_name=name)(name)
+
+    flow(in_order, name="reproduce")()

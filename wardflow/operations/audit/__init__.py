@@ -1,0 +1,1 @@
+"""An auditor's questions. The answers hold no patient data, need no network, and can be had during a run."""

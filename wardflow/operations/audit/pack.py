@@ -1,0 +1,66 @@
+"""A folder for a committee: the evidence on one version, with no patient data and no weights."""
+
+import json
+import shutil
+from pathlib import Path
+
+from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.files import hash_tree, write_text
+from wardflow.operations.audit.lineage import show
+from wardflow.operations.audit.standards import bill_of_materials, provenance
+from wardflow.registry.history import HEAD, HISTORY, history_texts, read_history
+from wardflow.registry.registry import Registry
+from wardflow.registry.version import RECORD, differences
+
+SUMS = "SHA256SUMS"
+_COPIED = (RECORD, "report.html", "report.json")
+
+
+def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
+    from wardflow.reports.card import render_card
+
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise ConfigError(f"{folder} is not empty. Export into a new folder.")
+    shown = show(registry, model)
+    version = registry.versions[shown["model"]]
+    record = version.record()
+    section = getattr(registry.workspace.params(), version.branch)
+    statements = section.card.model_dump() if section else {}
+    texts = {
+        "model-card.html": render_card(shown, record, version.results(), statements),
+        "lineage.prov.json": json.dumps(provenance(shown), indent=1),
+        "bom.cdx.json": json.dumps(bill_of_materials(shown, record["environment"]), indent=1),
+        **history_texts(registry.history),
+    }
+    for name, text in texts.items():
+        write_text(folder / name, text)
+    for name in _COPIED:
+        shutil.copyfile(version.folder / name, folder / name)
+    write_text(folder / SUMS, _sums(hash_tree(folder)))
+    return {"model": version.name, "pack": str(folder), "card": str(folder / "model-card.html")}
+
+
+def pack_faults(folder: Path) -> list[str]:
+    """The files against their list, the reports against the record, and the record against the history."""
+    found = hash_tree(folder)
+    if found.pop(SUMS, None) is None:
+        raise ConfigError(f"{folder} is not an audit pack: it has no {SUMS}.")
+    text = (folder / SUMS).read_bytes().decode(errors="replace")
+    listed = {name: value for value, _, name in (line.partition("  ") for line in text.splitlines())}
+    if faults := differences(folder.name, listed, found):
+        return faults
+    if text != _sums(found) or not {HISTORY, HEAD, *_COPIED} <= found.keys():
+        return [f"{folder.name}/{SUMS} was changed"]
+    try:
+        registered = [entry["sha256"] for entry in read_history(folder) if entry["event"] == "registered"]
+    except VerificationFailed as error:
+        return [str(error).replace("registry/", f"{folder.name}/")]
+    if found[RECORD] not in registered:
+        return [f"{folder.name}/{RECORD} is not one that the history registered"]
+    recorded = json.loads((folder / RECORD).read_bytes())["files"]
+    return [f"{folder.name}/{name} was changed" for name in _COPIED[1:] if recorded[name] != found[name]]
+
+
+def _sums(hashes: dict[str, str]) -> str:
+    """The form that `sha256sum --check` reads."""
+    return "".join(f"{value}  {name}\n" for name, value in hashes.items())

@@ -1,0 +1,89 @@
+"""From a prediction or a patient to the versions involved."""
+
+from typing import Any
+
+import pandas as pd
+
+from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.operations.audit.verify import batch_faults
+from wardflow.operations.branches import stored_data
+from wardflow.operations.loading import LoadedModel
+from wardflow.operations.probe import TOLERANCE, largest_gap
+from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
+from wardflow.registry.registry import Registry
+
+_POSITIONS = ("hour", "start_s")
+
+
+def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = True) -> dict[str, Any]:
+    """The version, threshold, approval and input behind a logged score, and whether it comes out again."""
+    log = PredictionLog(registry.workspace)
+    name, row = log.find(prediction_id)
+    entry = log.entry(name)
+    if faults := batch_faults(log, Holdings(registry), name, entry):
+        raise VerificationFailed(f"{'; '.join(faults)}.")
+    logged = pd.read_parquet(log.folder / name / SCORES, filters=[("row", "==", row)]).drop(columns="row")
+    if logged.empty:
+        forgotten = "That prediction was removed when its patient was forgotten."
+        raise ConfigError(forgotten if row < entry["rows"] else "No logged prediction has that id.")
+    version, then = (
+        registry.resolve(entry["model"]),
+        Registry(registry.workspace, registry.history[: entry["history_entries"]]),
+    )
+    approvals = [e for e in then.history if e["event"] == "promoted" and e["model"] == version.name]
+    shown = logged.drop(columns=stored_data(version.branch).ID).astype(object)
+    trace = {
+        "prediction_id": prediction_id,
+        **{key: entry[key] for key in ("time", "account", "model", "input_sha256", "mapping_sha256")},
+        "status_then": then.statuses[version.name],
+        "approval": approvals[-1] if approvals else None,
+        "threshold": version.results()["evaluate"].get("threshold"),
+        "logged": shown.where(shown.notna(), None).iloc[0].to_dict(),
+    }
+    if replay:
+        gap = _replay(LoadedModel(registry.workspace, version), log.folder / name / INPUTS, logged)
+        trace["replay"] = {"matches": gap <= TOLERANCE, "gap": min(gap, 1.0), "tolerance": TOLERANCE}
+    return trace
+
+
+def _replay(loaded: LoadedModel, inputs: Any, logged: pd.DataFrame) -> float:
+    stored = stored_data(loaded.version.branch)
+    known = stored.identities(inputs)
+    patients = known.loc[known["id"].isin(logged[stored.ID]), "patient_id"]
+    again = loaded.model.score_ingested(inputs, set(patients) if patients.notna().all() else None)
+    keys = [stored.ID, *(key for key in _POSITIONS if key in logged)]
+    return largest_gap(logged, again.merge(logged[keys], on=keys).head(1))
+
+
+def trace_patient(registry: Registry, patient_id: str) -> dict[str, Any]:
+    """The versions that used a patient, in which split, and the batches that scored them."""
+    patient_id, holdings = patient_id.strip(), Holdings(registry)
+    used, ids = [], dict[str, set[str]]()
+    for version in registry.versions.values():
+        if version.name not in registry.retired:
+            path = holdings.checked(holdings.files(version)[MEMBERS])
+            theirs = pd.read_parquet(path, filters=[("patient_id", "==", patient_id)])
+            ids.setdefault(version.branch, set()).update(theirs["id"])
+            if len(theirs):
+                used.append({"model": version.name, "split": theirs["split"].iloc[0], "records": len(theirs)})
+    log, scored = PredictionLog(registry.workspace), []
+    for name in log.names():
+        entry = log.entry(name)
+        stored = stored_data(branch := entry["model"].partition("@")[0])
+        known = stored.identities(log.folder / name / INPUTS)
+        # Scored files need not say whose they are; the cohorts may.
+        is_theirs = (known["patient_id"].fillna(known["id"]) == patient_id) | known["id"].isin(
+            ids.get(branch, ())
+        )
+        if is_theirs.any():
+            wanted = [(stored.ID, "in", list(known.loc[is_theirs, "id"]))]
+            rows = pd.read_parquet(log.folder / name / SCORES, columns=["row"], filters=wanted)["row"]
+            predictions = [f"{entry['batch']}-{row}" for row in rows]
+            scored.append({"model": entry["model"], "time": entry["time"], "prediction_ids": predictions})
+    return {
+        "used_by": used,
+        "scored_by": scored,
+        "unknown_for": sorted(registry.retired),
+        "forgotten": registry.workspace.forgotten().covers("", patient_id),
+    }

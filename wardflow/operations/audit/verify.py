@@ -1,0 +1,112 @@
+"""Has anything been changed, removed or added?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from wardflow.errors import VerificationFailed
+from wardflow.files import hash_tree, sha256
+from wardflow.locks import hold
+from wardflow.registry.anchor import anchor_faults
+from wardflow.registry.history import HEAD, HISTORY
+from wardflow.registry.holdings import Holdings
+from wardflow.registry.pins import Blob
+from wardflow.registry.prediction_log import ENTRY, PredictionLog
+from wardflow.registry.registry import WAIT_S, Registry
+from wardflow.registry.version import differences
+from wardflow.workspace import Workspace
+
+
+@dataclass
+class Verification:
+    faults: list[str] = field(default_factory=list)
+    authorised_removals: list[str] = field(default_factory=list)
+    checked: dict[str, int] = field(default_factory=dict)
+
+
+def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verification:
+    """Hash every registered, pinned and logged file. `heads` were kept elsewhere by `audit head`."""
+    try:
+        # Listed in the same moment as the history, since a run may register a version meanwhile.
+        with hold(workspace, "registry", WAIT_S):
+            registry = Registry.read(workspace)
+            strays = list(_strays(registry))
+    except VerificationFailed as error:
+        return Verification([str(error).removesuffix(".")])
+    found = Verification(
+        strays, [_removal(e) for e in registry.history if e["event"] in ("retired", "forgot")]
+    )
+    holdings, pinned = Holdings(registry), dict[Blob, list[str]]()
+    for version in registry.versions.values():
+        faults = version.faults()
+        found.faults += faults
+        for blob in [] if any("version.json was" in fault for fault in faults) else holdings.blobs(version):
+            pinned.setdefault(blob, []).append(version.name)
+    for blob, models in pinned.items():
+        if fault := holdings.cache.fault(blob):
+            found.faults.append(f"{holdings.shown(blob)}, pinned by {', '.join(models)}, was {fault}")
+    if pinned and not found.faults:
+        found.faults += holdings.cache.pin_faults(pinned)
+    found.faults += _list_faults(registry)
+    log = PredictionLog(workspace)
+    found.faults += _log_faults(log, holdings)
+    if heads and not found.faults:
+        found.faults += anchor_faults(registry, heads)
+    found.checked = {
+        "history entries": len(registry.history),
+        "versions": len(registry.versions),
+        "pinned files": len(pinned),
+        "prediction batches": len(log.names()),
+    }
+    return found
+
+
+def require_intact(workspace: Workspace, heads: dict[str, Any] | None = None) -> None:
+    if faults := verify(workspace, heads).faults:
+        raise VerificationFailed(f"The workspace does not verify: {'; '.join(faults)}.")
+
+
+def _strays(registry: Registry) -> Iterator[str]:
+    root = registry.workspace.registry
+    known = {root / HISTORY, root / HEAD}
+    for version in registry.versions.values():
+        known |= {version.folder, version.folder.parent}
+    for path in sorted({*root.glob("*"), *root.glob("*/*")} - known):
+        yield f"registry/{path.relative_to(root)} was added"
+
+
+def _list_faults(registry: Registry) -> list[str]:
+    """Without the list, forgotten patients would come back with the next export."""
+    lists = [entry["list"] for entry in registry.history if entry["event"] == "forgot"]
+    path = registry.workspace.forgotten_file
+    expected, found = (
+        {path.name: lists[-1]} if lists else {},
+        {path.name: sha256(path)} if path.exists() else {},
+    )
+    return differences("data", expected, found)
+
+
+def _log_faults(log: PredictionLog, holdings: Holdings) -> Iterator[str]:
+    entries = {}
+    with hold(log.workspace, "predictions", WAIT_S):
+        for name in log.names():
+            try:
+                entries[name] = log.entry(name)
+            except VerificationFailed as error:
+                yield str(error)
+        yield from log.chain_faults(entries)
+    for name, entry in entries.items():
+        yield from batch_faults(log, holdings, name, entry)
+
+
+def batch_faults(log: PredictionLog, holdings: Holdings, name: str, entry: dict[str, Any]) -> list[str]:
+    expected = {file: holdings.current(Blob(value, "")).sha256 for file, value in entry["files"].items()}
+    found = {file: value for file, value in hash_tree(log.folder / name).items() if file != ENTRY}
+    return differences(f"data/predictions/{name}", expected, found)
+
+
+def _removal(entry: dict[str, Any]) -> str:
+    what = f"the data of {entry['model']}" if entry["event"] == "retired" else "a patient"
+    return (
+        f"{entry['time']}: {entry['by']} removed {what} (history entry {entry['number']}): {entry['reason']}"
+    )

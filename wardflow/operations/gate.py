@@ -1,0 +1,105 @@
+"""Puts the newest version before its criteria and the champions, and records the verdict."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from wardflow.config.governance import Criteria, Governed
+from wardflow.errors import VerificationFailed
+from wardflow.files import digest
+from wardflow.progress import progress
+from wardflow.registry.history import Entry
+from wardflow.registry.promotion import obstacles, promote
+from wardflow.registry.registry import AWAITING, Registry, change
+from wardflow.registry.version import Version
+from wardflow.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from wardflow.evaluation.gate import Finding
+
+
+def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Entry | None:
+    """The verdict on the version that the branch's current outputs made.
+
+    It is judged again only if the criteria or the champion changed, and never once it has been champion.
+    """
+    registry = Registry.open(workspace)
+    version, criteria = registry.resolve(model), config.gate.model_dump(mode="json")
+    champion, verdict = registry.champion(version.branch), registry.verdicts.get(model)
+    if registry.statuses[model] in ("champion", "former champion", "rolled back", "retired"):
+        return verdict
+    if not verdict or (verdict["criteria"], verdict["champion"]) != (criteria, champion and champion.name):
+        event = _judge(registry, version, config.gate)
+        with change(workspace) as pending:
+            pending.events.append(event)
+        progress(f"{model} {'passed' if event['passed'] else 'failed'} its gate")
+        registry = Registry.open(workspace)
+    is_due = config.promotion == "automatic" and registry.statuses[model] == AWAITING
+    if is_due and not obstacles(registry, version, criteria):
+        promote(workspace, model, "wardflow", "It passed its gate, and promotion is set to automatic.")
+    return registry.verdicts[model]
+
+
+def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
+    # Most runs find a verdict that still holds, and should not wait for these.
+    import pandas as pd
+
+    from wardflow.evaluation.gate import judge_alone
+
+    rows = pd.read_parquet(registry.workspace.data / version.branch / "evaluate" / "predictions.parquet")
+    findings = judge_alone(rows, criteria, version.headline)
+    champion = registry.champion(version.branch)
+    for rival in _rivals(registry, version.branch):
+        findings += _compare(registry, rows, rival, criteria, latest_too=rival == champion)
+    split = digest(version.record()["params"]["split"])[:16]
+    earlier = [
+        e for e in registry.history if e["event"] == "gated" and e["model"].startswith(f"{version.branch}@")
+    ]
+    plain = criteria.model_dump(mode="json")
+    first = next((entry for entry in earlier if entry["model"] == version.name), None)
+    return {
+        "event": "gated",
+        "model": version.name,
+        "passed": all(finding.passed for finding in findings),
+        "findings": [asdict(finding) for finding in findings],
+        "criteria": plain,
+        "criteria_fixed_before_run": first is None or first["criteria"] == plain,
+        "champion": champion and champion.name,
+        "split": split,
+        "test_uses": 1 + sum(entry["split"] == split for entry in earlier),
+    }
+
+
+def _rivals(registry: Registry, branch: str) -> list[Version]:
+    """The champion and the best one before it, so that quality cannot slide by one margin a night."""
+    *earlier, champion = registry.champions(branch) or [None]
+    if champion is None:
+        return []
+    held = [v for v in earlier if v and v != champion and v.name not in registry.retired]
+    return [champion, *([max(held, key=_merit)] if held else [])]
+
+
+def _merit(version: Version) -> float:
+    return next((value or 0 for name, value in version.headline.items() if "auroc" in name.lower()), 0)
+
+
+def _compare(
+    registry: Registry, rows: "pd.DataFrame", rival: Version, criteria: Criteria, *, latest_too: bool
+) -> "list[Finding]":
+    import pandas as pd
+
+    from wardflow.evaluation.gate import Finding, judge_against
+    from wardflow.operations.loading import LoadedModel
+    from wardflow.registry.holdings import MEMBERS, Holdings
+
+    holdings = Holdings(registry)
+    try:
+        model = LoadedModel(registry.workspace, rival).model
+        members = pd.read_parquet(holdings.checked(holdings.files(rival)[MEMBERS]))
+    except VerificationFailed as error:
+        return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
+    unseen = rows[~rows["patient_id"].isin(members.loc[members["split"] != "test", "patient_id"])]
+    ingested = registry.workspace.data / rival.branch / "ingest"
+    scores = model.score_ingested(ingested, set(unseen["patient_id"]))
+    return judge_against(unseen, scores, rival.name, criteria, latest_too=latest_too)

@@ -1,0 +1,90 @@
+"""The files that versions keep in DVC's cache: their ingested data, manifests, members and models.
+
+One pin, data/pinned.dvc, lists them all, so `dvc gc` keeps them and `dvc push` sends them. A pin for each
+version would slow every DVC command as versions pile up.
+"""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from wardflow.files import replacing, sha256, write_text
+from wardflow.workspace import Workspace
+
+
+class Blob(NamedTuple):
+    """A file by its content. DVC finds it by MD5; only SHA-256 is trusted to verify it."""
+
+    sha256: str
+    md5: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Blob":
+        return cls(sha256(path), md5(path))
+
+
+def md5(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+class Cache:
+    """DVC's cache, in its documented layout."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        from dvc.config import Config
+
+        self.workspace = workspace
+        dvc_dir = workspace.root / ".dvc"
+        self.folder = Path(Config(str(dvc_dir))["cache"].get("dir") or dvc_dir / "cache")
+        self.pin_file = workspace.data / "pinned.dvc"
+
+    def path(self, checksum: str) -> Path:
+        return self.folder / "files" / "md5" / checksum[:2] / checksum[2:]
+
+    def put(self, path: Path) -> Blob:
+        """Keep a file, mending the cache's copy if that is damaged."""
+        blob = Blob.of(path)
+        if self.fault(blob):
+            with replacing(self.path(blob.md5)) as draft:
+                shutil.copyfile(path, draft)
+                draft.chmod(0o444)
+        return blob
+
+    def fault(self, blob: Blob) -> str | None:
+        path = self.path(blob.md5)
+        if not path.is_file():
+            return "removed"
+        return None if sha256(path) == blob.sha256 else "changed"
+
+    def pin_texts(self, blobs: Iterable[Blob]) -> dict[Path, str]:
+        """DVC's listing of a folder that holds these files, and the pin that points to the listing."""
+        entries = [{"md5": blob.md5, "relpath": blob.sha256} for blob in sorted(set(blobs))]
+        listing = json.dumps(entries, sort_keys=True)
+        checksum = hashlib.md5(listing.encode(), usedforsecurity=False).hexdigest() + ".dir"
+        out = {"md5": checksum, "nfiles": len(entries), "hash": "md5", "path": "pinned"}
+        return {self.path(checksum): listing, self.pin_file: yaml.safe_dump({"outs": [out]}, sort_keys=False)}
+
+    def pin(self, blobs: Iterable[Blob]) -> None:
+        for path, text in self.pin_texts(blobs).items():
+            write_text(path, text)
+
+    def pin_faults(self, blobs: Iterable[Blob]) -> list[str]:
+        """The pin may protect more than these, as it does while a version is being registered."""
+        try:
+            checksum = yaml.safe_load(self.pin_file.read_bytes())["outs"][0]["md5"]
+            listing = json.loads(self.path(checksum).read_bytes())
+            protected = {Blob(entry["relpath"], entry["md5"]) for entry in listing}
+            texts = self.pin_texts(protected)
+            if protected >= set(blobs) and all(
+                path.read_bytes() == text.encode() for path, text in texts.items()
+            ):
+                return []
+        except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+            pass
+        return ["data/pinned.dvc, or the listing that it points to, was changed or removed"]

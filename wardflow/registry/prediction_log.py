@@ -1,0 +1,123 @@
+"""Every score that was given out, with the inputs that replay it.
+
+A call of `score` adds one folder, named for its place in the chain and for its content:
+
+    data/predictions/000000012-3f9a…/entry.json, scores.parquet, inputs/…
+
+A prediction's id is the folder's content name and its row, so finding it reads one row group.
+"""
+
+import getpass
+import json
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.files import FORMAT_VERSION, digest, flush, hash_tree, require_format, write_text
+from wardflow.locks import hold
+from wardflow.workspace import Workspace
+
+ENTRY = "entry.json"
+SCORES = "scores.parquet"
+INPUTS = "inputs"
+HEAD = "head.json"
+WAIT_S = 600
+
+_BATCH = re.compile(r"\d{9}-[0-9a-f]{16}")
+
+
+class PredictionLog:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.folder = workspace.data / "predictions"
+
+    def names(self) -> list[str]:
+        return sorted(filter(_BATCH.fullmatch, os.listdir(self.folder))) if self.folder.exists() else []
+
+    def append(self, draft: Path, batch: str, facts: dict[str, Any]) -> None:
+        """Move a folder of scores and inputs into the log, unless this batch is there already."""
+        files = hash_tree(draft)
+        with hold(self.workspace, "predictions", WAIT_S):
+            names = self.names()
+            if any(name.endswith(batch) for name in names):
+                return
+            entry = {
+                "format_version": FORMAT_VERSION,
+                "number": len(names) + 1,
+                "batch": batch,
+                "time": datetime.now(UTC).isoformat(timespec="seconds"),
+                "account": getpass.getuser(),
+                **facts,
+                "files": files,
+                "previous": self.entry(names[-1])["hash"] if names else None,
+            }
+            entry["hash"] = digest(entry)
+            write_text(draft / ENTRY, _text(entry))
+            flush(draft)
+            self.folder.mkdir(exist_ok=True)
+            draft.rename(self.folder / _name(entry))
+            write_text(self.folder / HEAD, _text(head_of(entry)))
+
+    def entry(self, name: str) -> dict[str, Any]:
+        """A batch's record. Raises VerificationFailed unless it is as it was sealed."""
+        try:
+            text = (self.folder / name / ENTRY).read_bytes().decode()
+            entry = json.loads(text)
+            content = {key: value for key, value in entry.items() if key != "hash"}
+            if text != _text({**content, "hash": digest(content)}) or name != _name(entry):
+                raise ValueError
+        except (OSError, ValueError, KeyError, AttributeError):
+            raise VerificationFailed(f"data/predictions/{name}/{ENTRY} was changed or removed") from None
+        require_format(entry["format_version"], ENTRY)
+        return entry
+
+    def find(self, prediction_id: str) -> tuple[str, int]:
+        """The batch that holds a prediction, and its row."""
+        match = re.fullmatch(r"([0-9a-f]{16})-([0-9]{1,12})", prediction_id.strip().lower())
+        name = match and next((name for name in self.names() if name.endswith(match[1])), None)
+        if not match or not name:
+            raise ConfigError(
+                "No logged prediction has that id. Copy it whole from the prediction_id column."
+            )
+        return name, int(match[2])
+
+    def head(self) -> dict[str, Any]:
+        names = self.names()
+        return head_of(self.entry(names[-1]) if names else None)
+
+    def chain_faults(self, entries: dict[str, dict[str, Any]]) -> Iterator[str]:
+        """Given the entries that are sealed, what is missing from the chain or foreign to it."""
+        hashes = {0: None} | {entry["number"]: entry["hash"] for entry in entries.values()}
+        names = self.names()
+        present = {0} | {int(name[:9]) for name in names}
+        for name, entry in entries.items():
+            if entry["number"] - 1 not in present:
+                yield f"the batch before data/predictions/{name} was removed"
+            elif hashes.get(entry["number"] - 1, entry["previous"]) != entry["previous"]:
+                yield f"the batch before data/predictions/{name} was replaced"
+        # A crash can leave the head one batch behind; it is never ahead.
+        heads = [_text(head_of(entries.get(name))) for name in ["", *names][-2:]]
+        path = self.folder / HEAD
+        if (
+            path.read_bytes().decode(errors="replace") if path.exists() else _text(head_of(None))
+        ) not in heads:
+            yield f"data/predictions/{HEAD} does not match the log: it was changed, or the newest batch was removed"
+        for name in sorted(set(os.listdir(self.folder) if self.folder.exists() else ()) - {*names, HEAD}):
+            if not name.endswith(".tmp"):
+                yield f"data/predictions/{name} was added"
+
+
+def head_of(entry: dict[str, Any] | None) -> dict[str, Any]:
+    return {"batches": entry["number"], "hash": entry["hash"]} if entry else {"batches": 0, "hash": None}
+
+
+def _name(entry: dict[str, Any]) -> str:
+    return f"{entry['number']:09}-{entry['batch']}"
+
+
+def _text(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=1, sort_keys=True) + "\n"

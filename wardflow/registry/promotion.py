@@ -1,0 +1,83 @@
+"""The only ways in which a champion changes."""
+
+from typing import Any
+
+from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.registry.history import Entry
+from wardflow.registry.registry import Registry, change
+from wardflow.registry.version import Version
+from wardflow.registry.wording import unmet
+from wardflow.workspace import Workspace
+
+
+def signed(by: str, reason: str) -> dict[str, str]:
+    if not by.strip() or not reason.strip():
+        raise ConfigError("--by and --reason must not be empty: the history records who decided, and why.")
+    return {"by": by.strip(), "reason": reason.strip()}
+
+
+def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) -> list[str]:
+    """Why a version cannot be promoted without an override."""
+    verdict = registry.verdicts.get(version.name)
+    if verdict is None:
+        return ["it has not been through the gate"]
+    found = [f"it did not meet: {reason}" for reason in unmet(verdict)]
+    champion = registry.champion(version.branch)
+    if verdict["champion"] != (champion and champion.name):
+        found.append("the champion has changed since its gate")
+    if verdict["criteria"] != criteria:
+        found.append("the criteria have changed since its gate")
+    return found
+
+
+def promote(workspace: Workspace, model: str, by: str, reason: str, *, override: bool = False) -> Entry:
+    """Make a numbered version the champion. A refusal is recorded too."""
+    who = signed(by, reason)
+    if not model.partition("@")[2].isdigit():
+        raise ConfigError("Name the version that you reviewed by its number, such as icu@3.")
+    with change(workspace) as pending:
+        version = pending.registry.resolve(model)
+        if version == pending.registry.champion(version.branch):
+            raise ConfigError(f"{version.name} is the champion already.")
+        _require_usable(pending.registry, version)
+        criteria = workspace.params().branch(version.branch).gate.model_dump(mode="json")
+        against = obstacles(pending.registry, version, criteria)
+        if against and not override:
+            event = {"event": "promotion refused", "model": version.name, "obstacles": against, **who}
+        else:
+            event = {
+                "event": "promoted",
+                "model": version.name,
+                "override": bool(against),
+                "obstacles": against,
+                **who,
+            }
+        pending.events.append(event)
+    if event["event"] != "promoted":
+        raise VerificationFailed(
+            f"{version.name} was not promoted: {'; '.join(against)}. `wardflow run` judges the newest version "
+            "afresh. --override promotes it anyway, and is recorded as an override."
+        )
+    return event
+
+
+def rollback(workspace: Workspace, branch: str, by: str, reason: str) -> Entry:
+    """Return to the champion before this one."""
+    who = signed(by, reason)
+    if "@" in branch:
+        raise ConfigError("rollback takes a name without a version, such as icu. It goes back one champion.")
+    with change(workspace) as pending:
+        current = pending.registry.resolve(branch)
+        line = pending.registry.champions(current.branch)
+        if len(line) < 2:
+            raise ConfigError(f"There is no earlier champion than {current.name} to return to.")
+        _require_usable(pending.registry, line[-2])
+        event = {"event": "rolled back", "model": current.name, "champion": line[-2].name, **who}
+        pending.events.append(event)
+    return event
+
+
+def _require_usable(registry: Registry, version: Version) -> None:
+    if version.name in registry.retired:
+        raise ConfigError(f"{version.name} was retired, so it cannot be champion.")
+    version.verify()

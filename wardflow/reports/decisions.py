@@ -1,0 +1,39 @@
+"""Sections on what the gate found and what people decided."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from wardflow.registry.wording import describe_event
+from wardflow.reports.blocks import Section, note, paragraph, table
+
+
+def gate_section(verdict: Mapping[str, Any] | None) -> Section:
+    if verdict is None:
+        return Section("Gate", [note("This version has not been through the gate.")])
+    rival = (
+        f"The champion was {verdict['champion']}."
+        if verdict["champion"]
+        else "There was no champion to compare with."
+    )
+    blocks = [
+        paragraph(
+            f"It {'passed' if verdict['passed'] else 'failed'}. {rival} This was use number {verdict['test_uses']} "
+            "of the test patients; the more often they are used to choose, the more their figures flatter."
+        ),
+        table(
+            ["Criterion", "Met", "Value", "Note"],
+            ([f["criterion"], f["passed"], f["value"], f["note"]] for f in verdict["findings"]),
+        ),
+    ]
+    if not verdict["criteria_fixed_before_run"]:
+        blocks.append(note("These criteria were changed after this version's results were known."))
+    return Section("Gate", blocks)
+
+
+def history_table(entries: Iterable[Mapping[str, Any]]) -> Markup:
+    return table(
+        ["Entry", "When", "Account", "What"],
+        ([e["number"], e["time"], e["account"], describe_event(e)] for e in entries),
+    )

@@ -1,0 +1,60 @@
+"""Every version with its status, and its figures over time."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+from matplotlib.ticker import MaxNLocator
+
+from wardflow.config.params import BRANCHES
+from wardflow.registry.registry import Registry
+from wardflow.registry.version import Version
+from wardflow.reports.blocks import Section, canvas, details, figure, table
+from wardflow.reports.decisions import history_table
+from wardflow.reports.page import Chapter, render_page
+
+
+def render_index(registry: Registry) -> str:
+    """For reports/index.html: links are relative to it."""
+    chapters = []
+    for branch in BRANCHES:
+        if versions := registry.of(branch):
+            names = list(dict.fromkeys(name for version in versions for name in version.headline))
+            rows = (_row(registry, version, names) for version in reversed(versions))
+            listing = table(["Version", "Status", "Registered", *names, "Uses of the test patients"], rows)
+            chapters.append(
+                Chapter(branch, [Section("Versions", [_trend(registry, versions, names), listing])])
+            )
+    log = details(f"All {len(registry.history):,} entries", history_table(reversed(registry.history)))
+    return render_page("Model versions", [*chapters, Chapter("History", [Section("Who did what", [log])])])
+
+
+def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[object]:
+    link = Markup('<a href="../registry/{}/{}/report.html">{}</a>').format(
+        version.branch, version.number, version.name
+    )
+    status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
+    uses = registry.verdicts.get(version.name, {}).get("test_uses")
+    return [link, status, version.created[:10], *map(version.headline.get, names), uses]
+
+
+def _trend(registry: Registry, versions: Sequence[Version], names: Sequence[str]) -> Markup:
+    drawing = canvas(9, 2.4)
+    promoted = {entry["model"] for entry in registry.history if entry["event"] == "promoted"}
+    for axes, name in zip(
+        drawing.subplots(1, len(names[:4]) or 1, squeeze=False)[0], names[:4], strict=False
+    ):
+        known = [version for version in versions if version.headline.get(name) is not None]
+        axes.plot([v.number for v in known], [v.headline[name] for v in known], marker=".", linewidth=1)
+        champions = [version for version in known if version.name in promoted]
+        axes.plot(
+            [v.number for v in champions],
+            [v.headline[name] for v in champions],
+            "o",
+            fillstyle="none",
+            markersize=10,
+        )
+        axes.set(title=name, xlabel="Version")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure(
+        drawing, "Each version on the test patients of its day. Rings mark those that were promoted."
+    )
