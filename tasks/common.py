@@ -5,7 +5,6 @@ from wardflow.tasks.stage import Run
 
 def synthetic(run: Run) -> None:
     from wardflow.ecg.synthetic import write_archive
-
     from wardflow.icu.synthetic import write_hospital
 
     if size := run.params.synthetic:
@@ -16,7 +15,7 @@ def synthetic(run: Run) -> None:
 def manifest(run: Run) -> None:
     from wardflow.manifest import Source
 
-    Source.scan(run.workspace.source_path(run.stage.branch)).save(run.out)
+    Source.scan(run.workspace.source_path(run.stage.branch)).without(run.workspace.forgotten()).save(run.out)
 
 
 def register(run: Run) -> None:

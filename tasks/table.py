@@ -24,10 +24,20 @@ def stage_table(params: Params) -> dict[str, Stage]:
     )
     sources = tuple(stage.name for stage in stages)
     for branch in params.branches:
-        own = [
-            Stage(f"{branch}_manifest", common.manifest, f"data/{branch}/manifest", sources, always=True),
-            *(stage for stage in BRANCH_STAGES if stage.branch == branch),
-        ]
+        own = [stage for stage in BRANCH_STAGES if stage.branch == branch]
+        # A branch whose source need not be files brings its own manifest stage.
+        manifest = own.pop(0).function if own[0].step == "manifest" else common.manifest
+        own.insert(
+            0,
+            Stage(
+                f"{branch}_manifest",
+                manifest,
+                f"data/{branch}/manifest",
+                sources,
+                (f"{branch}.source",),
+                always=True,
+            ),
+        )
         names = tuple(stage.name for stage in own)
         stages += [
             *own,

@@ -47,6 +47,16 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def flush(folder: Path) -> None:
+    """Force a folder to disk, so that a power cut cannot leave a committed name with no bytes behind it."""
+    for path in (*folder.rglob("*"), folder):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     """Store a mapping with the format's version. NumPy values are fine; NaN is not, so use None."""
     stored = {"format_version": FORMAT_VERSION, **content}

@@ -6,14 +6,16 @@ with another file's results. Readers therefore take their bytes from `Source.rea
 
 import hashlib
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from wardflow.errors import ConfigError, DataRefused
-from wardflow.files import read_json, sha256, write_json
+from wardflow.files import digest, read_json, sha256, write_json
+from wardflow.forgotten import Forgotten
 
-MANIFEST = "manifest.json"
+MEAN_PART_FILES = 1024
 UNREADABLE = "unreadable"
 
 
@@ -36,11 +38,28 @@ class Source:
     @classmethod
     def load(cls, folder: Path, path: Path) -> "Source":
         """The manifest stored in `folder`, for the export that now lies at `path`."""
-        return cls(path if path.is_dir() else path.parent, read_json(folder / MANIFEST)["files"])
+        hashes = sorted(
+            item for part in folder.glob("part-*.json") for item in read_json(part)["files"].items()
+        )
+        return cls(path if path.is_dir() else path.parent, dict(hashes))
 
     def save(self, folder: Path) -> None:
-        """Store names and hashes. The root is left out, so moving an export reruns nothing."""
-        write_json(folder / MANIFEST, {"files": dict(self.hashes)})
+        """Store names and hashes. The root is left out, so moving an export reruns nothing.
+
+        Parts end where a name's checksum says so, and new files leave the other parts as they were.
+        """
+        parts: list[dict[str, str]] = [{}]
+        for name, value in self.hashes.items():
+            parts[-1][name] = value
+            if zlib.crc32(os.fsencode(name)) % MEAN_PART_FILES == 0:
+                parts.append({})
+        for part in filter(None, parts):
+            write_json(folder / f"part-{digest(part)[:16]}.json", {"files": part})
+        write_json(folder / "summary.json", {"files": len(self.hashes), "sha256": digest(dict(self.hashes))})
+
+    def without(self, forgotten: Forgotten) -> "Source":
+        kept = {name: value for name, value in self.hashes.items() if not forgotten.covers_file(name)}
+        return Source(self.root, kept)
 
     @property
     def names(self) -> list[str]:

@@ -1,11 +1,15 @@
 """A private folder with the configuration, data, models and reports of one study."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wardflow.config.document import read_params
 from wardflow.config.params import Params
 from wardflow.errors import ConfigError
+from wardflow.forgotten import Forgotten
 
 SYNTHETIC = "data/synthetic"
 
@@ -37,6 +41,15 @@ class Workspace:
         return self.data / "quarantine"
 
     @property
+    def kept(self) -> Path:
+        """What a branch accumulates from one run to the next, such as increments. It is backed up."""
+        return self.data / "kept"
+
+    @property
+    def forgotten_file(self) -> Path:
+        return self.data / "forgotten.json"
+
+    @property
     def registry(self) -> Path:
         return self.root / "registry"
 
@@ -64,6 +77,16 @@ class Workspace:
     def params(self) -> Params:
         """params.yaml as it is now."""
         return read_params(self.params_file)
+
+    def forgotten(self) -> Forgotten:
+        return Forgotten.load(self.forgotten_file)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder for work in progress, on the workspace's own disk."""
+        (self.data / "scratch").mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self.data / "scratch") as folder:
+            yield Path(folder)
 
     def source_path(self, branch: str) -> Path:
         """Where a branch's export lies. A relative path starts at the workspace."""
