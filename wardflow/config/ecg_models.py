@@ -21,12 +21,12 @@ class Drvae(Section):
         "logit", description="What a reconstruction must keep: logit, or kl, which ignores confident cases."
     )
     betas: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (1, 10, 100, 1000, 10000), description="Weights of the penalty to try, beside the plain VAE."
+        (1, 10, 30, 100, 1000, 10000), description="Weights of the penalty to try, beside the plain VAE."
     )
     generative_allowance: float = Field(
         0.1, ge=0, description="Share by which the chosen model's waveform error may pass the plain VAE's."
     )
-    epochs: int = Field(12, ge=1, description="Passes over the training beats, for each beta.")
+    epochs: int = Field(10, ge=1, description="Passes over the training beats, for each beta.")
     max_beats: int = Field(6000, ge=50, description="A larger archive is sampled down to this many ECGs.")
     morphs: int = Field(6, ge=0, description="Labels to morph in the report, the most common first.")
 

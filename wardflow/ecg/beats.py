@@ -22,6 +22,7 @@ _QRS_BAND = butter(2, (5, 30), btype="bandpass", output="sos", fs=RATE_HZ)
 _MIN_QRS_MV = 0.03
 _QRS_REACH = 10  # samples either side of a peak by which beats are compared
 _MAX_SHIFT = 4
+_REFRACTORY = RATE_HZ // 5
 _MIN_CORRELATION = 0.8
 _EDGE_SAMPLES = 3
 
@@ -101,16 +102,14 @@ def _peaks(band: NDArray[np.float64]) -> NDArray[np.intp]:
         found = detect_heartbeats(magnitude, RATE_HZ, backend="python")
     except (IndexError, ZeroDivisionError):
         return np.empty(0, dtype=np.intp)
-    near = np.clip(found[:, None] + np.arange(-_MAX_SHIFT, _MAX_SHIFT + 1), 0, len(magnitude) - 1)
-    peaks = near[np.arange(len(near)), magnitude[near].argmax(axis=1)]
-    peaks = peaks[
-        (peaks >= _MAX_SHIFT) & (peaks < len(magnitude) - _MAX_SHIFT)
-    ]  # the filter rings at each end
-    if not len(peaks):
-        return peaks
-    # In a pause the detector lowers its threshold until it finds something.
-    floor_mv = max(_MIN_QRS_MV, 0.3 * float(np.median(magnitude[peaks])))
-    return peaks[magnitude[peaks] >= floor_mv]
+    # In a pause the detector lowers its threshold until it finds something, often the foot of the next QRS.
+    near = np.clip(found[:, None] + np.arange(-_REFRACTORY, _REFRACTORY + 1), 0, len(magnitude) - 1)
+    peaks = np.unique(near[np.arange(len(near)), magnitude[near].argmax(axis=1)])
+    usual_mv = np.median([part.max() for part in np.array_split(magnitude, len(magnitude) // MIN_SAMPLES)])
+    tall = magnitude[peaks] >= max(_MIN_QRS_MV, 0.3 * float(usual_mv))
+    # The filter rings at each end.
+    peaks = peaks[tall & (peaks >= _MAX_SHIFT) & (peaks < len(magnitude) - _MAX_SHIFT)]
+    return peaks[np.diff(peaks, prepend=-_REFRACTORY) >= _REFRACTORY]
 
 
 def _usual_peaks(band: NDArray[np.float64], peaks: NDArray[np.intp]) -> NDArray[np.intp]:

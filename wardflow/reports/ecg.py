@@ -11,16 +11,23 @@ from wardflow.reports.blocks import COLOURS, Section, cell, details, note, parag
 
 Summary = Mapping[str, Any]
 
+_DERIVED = (
+    "The other leads are masked here. A file with leads I and II has its other limb leads derived instead."
+)
+
 
 def sections(results: dict[str, Any]) -> list[Section]:
     """`results` holds each step's summary, by the step's name."""
-    test = results["evaluate"]
     return [
-        Section("Results on test patients", _results(test, results["predictor"])),
-        *ecg_morphs.sections(results["drvae"], test["reconstruction"]),
+        results_section(results),
+        *ecg_morphs.sections(results["drvae"], results["evaluate"]["reconstruction"]),
         *ecg_data.sections(results),
         *(factors.sections(results["corex"]) if "corex" in results else []),
     ]
+
+
+def results_section(results: Summary) -> Section:
+    return Section("Results on test patients", _results(results["evaluate"], results["predictor"]))
 
 
 def _results(test: Summary, predictor: Summary) -> list[Markup]:
@@ -49,7 +56,7 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
         curves.performance({name: labels[name] for name in common}, f"Test patients, for {scope}."),
         *_cautions(labels, predictor["uncalibrated"]),
         curves.metrics_table(labels, "Label"),
-        details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets)),
+        details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets), paragraph(_DERIVED)),
         *([details("By subgroup", curves.subgroup_table(test["subgroups"]))] if test["subgroups"] else []),
     ]
 

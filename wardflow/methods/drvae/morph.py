@@ -14,7 +14,8 @@ from wardflow.methods.drvae.black_box import BlackBox, Classifier
 
 Stop = Literal["target", "steps", "prior", "stalled"]
 
-_HALVINGS = 8
+# Multiples of the step, in the order tried. The longer ones get over the ripples of a strided network.
+_LENGTHS = (1, 2, 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,11 @@ def climb(
     if step <= 0:
         raise ValueError(f"step must be positive, not {step}. The target sets the direction.")
     target = float(logit(target_risk))
-    value, gradient = _value_and_gradient(function, start, output)
+    with torch.no_grad():
+        outputs = function(start[None])[0].tolist()
+    if not 0 <= output < len(outputs):
+        raise ValueError(f"The model has {len(outputs)} outputs, so output cannot be {output}.")
+    value = outputs[output]
     sign = 1.0 if target >= value else -1.0
     # An example that starts outside the region may still move, though no farther out.
     limit = max(max_square_norm, float(start.square().sum()))
@@ -82,10 +87,11 @@ def climb(
     while sign * (target - values[-1]) > 0:
         if len(points) > max_steps:
             return ended("steps")
-        direction = sign * torch.nn.functional.normalize(gradient, dim=0)
-        for halving in range(_HALVINGS):
-            point = points[-1] + direction * step / 2**halving
-            value, gradient = _value_and_gradient(function, point, output)
+        direction = sign * step * _direction(function, points[-1], output)
+        for length in _LENGTHS:
+            point = points[-1] + direction * length
+            with torch.no_grad():
+                value = function(point[None])[0, output].item()
             if sign * (value - values[-1]) > 0:
                 break
         else:
@@ -98,12 +104,7 @@ def climb(
 
 
 @torch.enable_grad()
-def _value_and_gradient(
-    function: Callable[[Tensor], Tensor], at: Tensor, output: int
-) -> tuple[float, Tensor]:
+def _direction(function: Callable[[Tensor], Tensor], at: Tensor, output: int) -> Tensor:
     point = at.detach().requires_grad_()
-    logits = function(point[None])[0]
-    if not 0 <= output < len(logits):
-        raise ValueError(f"The model has {len(logits)} outputs, so output cannot be {output}.")
-    (gradient,) = torch.autograd.grad(logits[output], point)
-    return logits[output].item(), gradient
+    (gradient,) = torch.autograd.grad(function(point[None])[0, output], point)
+    return torch.nn.functional.normalize(gradient, dim=0)

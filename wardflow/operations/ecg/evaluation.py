@@ -48,7 +48,7 @@ def evaluate(
             name: evaluate_binary(truth, risk, patients, seed=seed)
             for name, truth, risk in zip(predictor.labels, labels.T, risks.T, strict=True)
         },
-        "subgroups": evaluate_subgroups(labels, risks, patients, groupings, seed=seed),
+        "subgroups": evaluate_subgroups(labels, risks, patients, groupings, seed=seed) if len(test) else [],
         "lead_sets": [
             {"leads": LEADS, "auroc": macro["auroc"]},
             *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),

@@ -64,7 +64,7 @@ def _sweep(
 ) -> tuple[Explainer, list[dict[str, float]]]:
     # Training passes one window through the predictor, at a quarter of the cost. Errors are for whole strips.
     template = DRVAE(
-        replace(model, samples=WINDOW_SAMPLES),
+        replace(model, samples=WINDOW_SAMPLES, coarse_rhythm=False),
         config.latents,
         penalty=config.penalty,
         hidden=_HIDDEN,

@@ -1,7 +1,8 @@
 """Morphs for a report: they start from a mean of many patients, and come with measurements."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from wardflow.operations.ecg.strips import OnStrips, parts
 from wardflow.privacy import MIN_PATIENTS
 
 LOW_RISK, HIGH_RISK = 0.05, 0.9
+
+_STEP, _MAX_STEPS = 0.1, 80
 
 # Twelve-lead paper has four columns of 2.5 s, and one lead for the whole 10 s.
 _COLUMN_SAMPLES = 5 * RATE_HZ // 2
@@ -47,34 +50,33 @@ def describe_morph(explainer: Explainer, witness: ECGNet, start: Row, output: in
     """The low and the high end of one label's morph, by the DR-VAE and by the naive gradient."""
     model, device = explainer.model, explainer.drvae.autoencoder_.centre.device
 
-    def ends(morph: Callable[[float], Morph]) -> dict[str, Any]:
-        down, up = morph(LOW_RISK), morph(HIGH_RISK)
+    def ends(morph: Callable[..., Morph]) -> dict[str, Any]:
+        still = morph(start, HIGH_RISK, output=output, max_steps=0)
         # A start that is already past a target is itself that end.
-        low = -1 if down.risks[0] > LOW_RISK else 0
-        high = -1 if up.risks[0] < HIGH_RISK else 0
-        return {
-            "low": _end(down, low, model, witness, output),
-            "high": _end(up, high, model, witness, output),
-        }
+        past = {"low": still.risks[0] <= LOW_RISK, "high": still.risks[0] >= HIGH_RISK}
+        found = {}
+        for name, target in (("low", LOW_RISK), ("high", HIGH_RISK)):
+            if past[name]:
+                path = replace(still, stop="target")
+            else:
+                path = morph(start, target, output=output, step=_STEP, max_steps=_MAX_STEPS)
+            found[name] = _end(path, model, witness, output)
+        return found
 
-    return {
-        "drvae": ends(lambda risk: explainer.drvae.morph(start, risk, output=output)),
-        "naive": ends(
-            lambda risk: model_free_morph(lambda x: model(x.to(device)), start, risk, output=output)
-        ),
-    }
+    naive = partial(model_free_morph, lambda rows: model(rows.to(device)))
+    return {"drvae": ends(explainer.drvae.morph), "naive": ends(naive)}
 
 
-def _end(morph: Morph, step: int, model: OnStrips, witness: ECGNet, output: int) -> dict[str, Any]:
-    row = torch.from_numpy(morph.examples[step])[None]
+def _end(morph: Morph, model: OnStrips, witness: ECGNet, output: int) -> dict[str, Any]:
+    row = torch.from_numpy(morph.examples[-1])[None]
     waveform, interval_s, irregularity = (part[0].numpy() for part in parts(row))
     strip = model.strips(row)[0].numpy()
     measured = asdict(measure(np.where(np.isnan(strip[:, :1]), np.nan, waveform)))
     present = [position for position, lead in enumerate(LEADS) if lead in model.leads]
     rhythm_lead = "II" if "II" in model.leads else model.leads[0]
     return {
-        "risk": float(morph.risks[step]),
-        "stop": morph.stop if step else "target",
+        "risk": float(morph.risks[-1]),
+        "stop": morph.stop,
         "witness_risk": float(expit(witness.decision_function([strip])[0, output])),
         "heart_rate_bpm": float(60 / interval_s),
         "irregularity": float(irregularity),

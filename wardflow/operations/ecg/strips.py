@@ -71,11 +71,17 @@ def lay_out(rows: Tensor, samples: int) -> Tensor:
 
 @dataclass(frozen=True)
 class OnStrips:
-    """A predictor of strips as a predictor of rows. Leads that are not in `leads` are masked."""
+    """A predictor of strips as a predictor of rows. Leads that are not in `leads` are masked.
+
+    A strided network's output ripples as beats shift by single samples, and its exact gradient in the rhythm is
+    mostly that ripple. Over a batch it averages out. A morph has one row, so with `coarse_rhythm` the slope
+    is taken across a wide step instead: about 13% in rate, and a factor of 2 in irregularity.
+    """
 
     predictor: Callable[[Tensor], Tensor]
     leads: tuple[str, ...]
     samples: int = FULL_SAMPLES
+    coarse_rhythm: bool = True
 
     def strips(self, rows: Tensor) -> Tensor:
         return lay_out(rows, self.samples) + rows.new_tensor(
@@ -83,7 +89,15 @@ class OnStrips:
         )
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return self.predictor(self.strips(rows))
+        if not (self.coarse_rhythm and rows.requires_grad):
+            return self.predictor(self.strips(rows))
+        rhythm = rows[:, -2:]
+        logits = self.predictor(self.strips(torch.cat([rows[:, :-2], rhythm.detach()], dim=1)))
+        nudges = torch.nn.functional.pad(torch.eye(2).to(rows), (ROW_SIZE - 2, 0))
+        nudged = rows.detach() + torch.cat([nudges, -nudges])[:, None]
+        above, below = self(nudged.flatten(0, 1)).detach().reshape(2, 2, len(rows), -1)
+        slopes = (above - below).transpose(0, 1) / 2
+        return logits + ((rhythm - rhythm.detach())[:, :, None] * slopes).sum(dim=1).reshape(logits.shape)
 
 
 def beat_rows(cohort: Cohort) -> tuple[NDArray[np.float32], Cohort]:
