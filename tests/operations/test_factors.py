@@ -192,7 +192,7 @@ def test_scores_are_causal_and_the_same_alone(icu):
 
 
 def test_beat_factors_are_named_by_wave_and_lead(ecg):
-    factors = {factor["name"]: factor for factor in fits(ecg)["beats"]["factors"][:2]}
+    factors = {factor["name"].partition(" (")[0]: factor for factor in fits(ecg)["beats"]["factors"][:2]}
     assert set(factors) == {"T in V1, V2, V3, V4, V5, V6", "QRS in I, II, III, aVR, aVL, aVF"}
     assert factors["QRS in I, II, III, aVR, aVL, aVF"]["auroc"]["HYP"]["value"] > 0.95
 

@@ -33,7 +33,7 @@ def fit_ecg_factors(signals: Signals, config: Corex, seed: int, out: Path) -> di
         patients=patients,
         units=np.arange(len(beats)),
         outcomes=pd.DataFrame(signals.labels[beats.index], index=patients, columns=signals.label_names),
-        validation=beat_table(signals, "validation", config.max_patients // 4),
+        validation=beat_table(signals, "validation", config.max_patients // 8),
         shards=lambda: [beats],
         fitted_patients=len(beats),
         name_factor=_name,
@@ -59,7 +59,7 @@ def beat_table(signals: Signals, split: str, count: int) -> pd.DataFrame:
 
 
 def _name(correlations: pd.Series) -> str:
-    """The waves and leads in which a factor explains the most variance."""
+    """The waves, leads and times in which a factor explains the most variance."""
     leads, times_ms = zip(*(VARIABLES[name] for name in correlations.index), strict=True)
     waves = np.array(list(_WAVE_ENDS_MS))[np.searchsorted(list(_WAVE_ENDS_MS.values()), times_ms)]
 
@@ -69,4 +69,5 @@ def _name(correlations: pd.Series) -> str:
 
     main_leads = main(leads, LEADS)
     where = "all leads" if len(main_leads) == len(LEADS) else ", ".join(main_leads)
-    return f"{' and '.join(main(waves, _WAVE_ENDS_MS))} in {where}"
+    start, end = np.quantile(times_ms, [0.1, 0.9], weights=correlations**2 + 1e-9, method="inverted_cdf")
+    return f"{' and '.join(main(waves, _WAVE_ENDS_MS))} in {where} ({start:+.0f} to {end:+.0f} ms)"

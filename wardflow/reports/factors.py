@@ -50,11 +50,11 @@ def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
         f"{fit['patients']:,} training patients. The factors explain {fit['total_correlation']:.2f} nats of "
         f"total correlation. {_choice(fit)}"
     )
-    yield _factor_table(fit)
+    yield from _factor_table(fit)
     yield note(_CAUTIONS[kind].format(missing=fit["missing_share"]))
     if "layout" in fit:
         yield _layout(fit["layout"])
-    yield _associations(fit, "ECG's score" if kind == "beats" else "stay's mean score before any onset")
+    yield from _associations(fit, "ECG's score" if kind == "beats" else "stay's mean score before any onset")
     yield _correlation_map(fit)
     yield details("The variables of each factor", *_variables(fit))
 
@@ -70,7 +70,7 @@ def _choice(fit: Fit) -> str:
     return f"Their number, {count}, was chosen by likelihood on validation patients."
 
 
-def _factor_table(fit: Fit) -> Markup:
+def _factor_table(fit: Fit) -> Iterator[Markup]:
     rows = (
         [
             f"{number}. {factor['name']}",
@@ -80,12 +80,11 @@ def _factor_table(fit: Fit) -> Markup:
         ]
         for number, factor in enumerate(fit["factors"], 1)
     )
-    return table(
-        ["Factor", "Variables", "Total correlation (nats)", "Stability", "Stable"],
-        rows,
-        f"Stability is the overlap (Jaccard) of a factor's variables with their match in {fit['resamples']} refits "
-        f"on resamples of {fit['sample_patients']:,} patients: the mean, and the 10th to 90th percentile. "
-        f"Do not interpret a factor under {STABLE_OVERLAP}.",
+    yield table(["Factor", "Variables", "Nats", "Stability", "Stable"], rows, "Factors, the strongest first")
+    yield paragraph(
+        f"Stability is the overlap (Jaccard) of a factor's variables with their match in {fit['resamples']} "
+        f"refits on resamples of {fit['sample_patients']:,} patients: the mean, and the 10th to 90th "
+        f"percentile. Do not interpret a factor under {STABLE_OVERLAP}."
     )
 
 
@@ -93,23 +92,29 @@ def _stability(factor: Mapping[str, Any], n_factors: int) -> list[Any]:
     # A lone factor holds every variable in every refit, and a lone variable is no group.
     if n_factors == 1 or factor["size"] < 2:
         return [None, None]
-    return [cell(factor["stability"], 2), factor["stability"]["value"] >= STABLE_OVERLAP]
+    return [_interval(factor["stability"]), factor["stability"]["value"] >= STABLE_OVERLAP]
 
 
-def _associations(fit: Fit, score: str) -> Markup:
+def _interval(estimate: Mapping[str, Any]) -> str:
+    return cell(estimate, 2).replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def _associations(fit: Fit, score: str) -> Iterator[Markup]:
     outcomes = list(fit["factors"][0]["auroc"])
     if not outcomes:
-        return paragraph(f"No association is shown: no outcome has {MIN_PATIENTS} patients in each class.")
+        yield paragraph(f"No association is shown: no outcome has {MIN_PATIENTS} patients in each class.")
+        return
     rows = (
-        [f"{number}. {factor['name']}", *(cell(factor["auroc"][outcome], 2) for outcome in outcomes)]
+        [
+            f"{number}. {factor['name']}" if len(outcomes) < 3 else number,
+            *(_interval(factor["auroc"][outcome]) for outcome in outcomes),
+        ]
         for number, factor in enumerate(fit["factors"], 1)
     )
-    return table(
-        ["Factor", *outcomes],
-        rows,
-        f"Association with the outcome in training patients: AUROC of each {score}, with its 95% interval. "
-        "0.5 is none; under 0.5, a low score goes with the outcome. Nothing is adjusted for, and none of it "
-        "shows a cause.",
+    yield table(["Factor", *outcomes], rows, "Association with the outcome")
+    yield paragraph(
+        f"The AUROC of each {score}, in training patients, with its 95% interval. 0.5 is no association; "
+        "under 0.5, a low score goes with the outcome. Nothing is adjusted for, and none of it shows a cause."
     )
 
 
@@ -118,7 +123,12 @@ def _correlation_map(fit: Fit) -> Markup:
     drawing = canvas(9, 7.4)
     axes = drawing.subplots()
     image = axes.imshow(
-        np.array(fit["map"]["percent"]) / 100, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none"
+        np.array(fit["map"]["percent"]) / 100,
+        aspect="auto",
+        cmap="RdBu_r",
+        vmin=-1,
+        vmax=1,
+        interpolation="none",
     )
     drawing.colorbar(image, ax=axes, label="Correlation", shrink=0.6)
     numbers, starts, sizes = np.unique(factors, return_index=True, return_counts=True)
