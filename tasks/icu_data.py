@@ -7,7 +7,7 @@ from wardflow.tasks.stage import Run, stage
 def icu_ingest(run: Run) -> None:
     from wardflow.icu.ingest import ingest
 
-    ingest(run.source(), run.params.icu_branch.source, run.store, run.out)
+    ingest(run.source(), run.params.icu_branch.source, run.store, run.out, run.workspace.forgotten())
 
 
 @stage(after=["icu_ingest"], params=["icu.source.format", "icu.contract", "icu.task"])

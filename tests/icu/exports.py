@@ -6,6 +6,7 @@ import pandas as pd
 from wardflow.config.icu_data import IcuData
 from wardflow.config.split import Split
 from wardflow.files import read_json
+from wardflow.forgotten import Forgotten
 from wardflow.icu.cohort import build_cohort
 from wardflow.icu.contract import grid_spec
 from wardflow.icu.formats import sepsis_2019
@@ -81,7 +82,13 @@ class Study:
 
     def ingest(self, store=None):
         out = self._new("ingest")
-        ingest(Source.scan(self.export), self.config.source, Store(store or self.folder / "store"), out)
+        ingest(
+            Source.scan(self.export),
+            self.config.source,
+            Store(store or self.folder / "store"),
+            out,
+            Forgotten(),
+        )
         return out
 
     def run(self):

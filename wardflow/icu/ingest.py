@@ -10,8 +10,9 @@ import pyarrow as pa
 from wardflow.config.icu_data import IcuSource
 from wardflow.errors import DataRefused
 from wardflow.files import read_json, write_json
+from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
-from wardflow.icu.formats.base import Format
+from wardflow.icu.formats.base import Format, stay_id
 from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.shards import shard_name
 from wardflow.icu.stay_files import Listing, SetAside, list_files, read_shard
@@ -23,11 +24,14 @@ FILES = "files.json"
 """Private: the files that were set aside, left out as copies, or not taken for stays."""
 
 
-def ingest(source: Source, config: IcuSource, store: Store, out: Path) -> None:
+def ingest(
+    source: Source, config: IcuSource, store: Store, out: Path, forgotten: Forgotten, *, labels: bool = True
+) -> None:
     """Write the tables. A shard whose files have not changed is copied from the store, not parsed again."""
     form = format_of(config)
+    source = _without(source, forgotten)
     listing = list_files(source, form)
-    outcomes_of = _read_outcomes(source, form, listing)
+    outcomes_of = _read_outcomes(source, form, listing) if labels else None
     shards, set_aside = [], list(listing.set_aside)
     done, total = 0, sum(map(len, listing.shards))
     for names in listing.shards:
@@ -52,6 +56,14 @@ def ingest(source: Source, config: IcuSource, store: Store, out: Path) -> None:
 
 def read_set_aside(folder: Path) -> list[SetAside]:
     return [SetAside(*entry) for entry in read_json(folder / FILES)["set_aside"]]
+
+
+def _without(source: Source, forgotten: Forgotten) -> Source:
+    if not forgotten:
+        return source
+    ids = {name: stay_id(name) for name in source.names}
+    kept = (name for name, stay in ids.items() if not forgotten.covers("icu", stay, stay))
+    return Source(source.root, {name: source.hashes[name] for name in kept}).without(forgotten)
 
 
 def _parse(source: Source, form: Format, names: Sequence[str], shard: str, folder: Path) -> None:

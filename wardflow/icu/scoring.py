@@ -4,14 +4,36 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from wardflow.config.icu_data import IcuData
+from wardflow.files import write_json
 from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.grid import GridSpec, ScoringBatch
 from wardflow.icu.gridding import build_grid, build_grids
+from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.masking import mask
 from wardflow.icu.stay_files import SetAside, list_files, read_shard
-from wardflow.icu.tables import OUTCOMES, build_table
+from wardflow.icu.tables import (
+    EVENTS,
+    HOUR_S,
+    OUTCOMES,
+    STAYS,
+    Tables,
+    build_table,
+    coded,
+    read_shard_names,
+    read_table,
+    reason_column,
+    with_columns,
+    write_shard_names,
+    write_tables,
+)
 from wardflow.manifest import Source
+
+_PROBE_STAYS = 8
+_PROBE_HOURS = 30
 
 
 def grids_for_scoring(path: Path, config: IcuData, spec: GridSpec) -> Iterator[ScoringBatch]:
@@ -31,6 +53,66 @@ def grids_for_scoring(path: Path, config: IcuData, spec: GridSpec) -> Iterator[S
             unreadable = []
     if unreadable:
         yield ScoringBatch(build_grid(mask(form.no_stays(), spec), spec), _reasons(unreadable))
+
+
+def grids_from_ingested(
+    folder: Path, spec: GridSpec, patients: set[str] | None = None
+) -> Iterator[ScoringBatch]:
+    """Every stay of an ingested folder, or of these patients, in a grid or among the unreadable.
+
+    Variables, ranges and delays come from `spec`, the model's own.
+    """
+    unreadable = [
+        entry
+        for entry in read_set_aside(folder)
+        if patients is None or (entry.patient_id or entry.stay_id) in patients
+    ]
+    for shard in read_shard_names(folder):
+        stays = read_table(folder, "stays", shard)
+        keep = np.array([patients is None or p in patients for p in stays["patient_id"].to_pylist()], bool)
+        if not keep.any():
+            continue
+        tables = Tables(stays, read_table(folder, "events", shard), build_table(OUTCOMES, len(stays)))
+        for grid in build_grids(mask(tables.select(keep), spec), spec):
+            yield ScoringBatch(grid, _reasons(unreadable))
+            unreadable = []
+    if unreadable:
+        nobody = Tables(STAYS.empty_table(), EVENTS.empty_table(), OUTCOMES.empty_table())
+        yield ScoringBatch(build_grid(mask(nobody, spec), spec), _reasons(unreadable))
+
+
+def write_probe(folder: Path, spec: GridSpec) -> None:
+    """A few made-up stays in ingested form, each with every variable of the spec."""
+    random = np.random.default_rng(0)
+    ids = [f"probe-{number}" for number in range(_PROBE_STAYS)]
+    hours = max(spec.task.prediction_hour or 0, _PROBE_HOURS)
+    stays = build_table(
+        STAYS,
+        len(ids),
+        stay_id=ids,
+        patient_id=ids,
+        start_s=[0] * len(ids),
+        end_s=[hours * HOUR_S] * len(ids),
+    )
+    for static in spec.statics:
+        values = np.round(random.uniform(static.low, static.high, len(ids))).astype(np.float32)
+        no_reason = coded(np.full(len(ids), -1), [])
+        stays = with_columns(stays, {static.name: pa.array(values), reason_column(static.name): no_reason})
+    is_measured = random.random((len(ids), hours, len(spec.variables))) < 0.3
+    is_measured[:, 1] = True
+    stay, hour, variable = np.nonzero(is_measured)
+    low, high = np.array([(entry.low, entry.high) for entry in spec.variables]).T
+    events = build_table(
+        EVENTS,
+        len(stay),
+        stay_id=coded(stay, ids),
+        measured_s=hour * HOUR_S,
+        variable=coded(variable, spec.variable_names),
+        number=(low[variable] + (high - low)[variable] * random.beta(2, 4, len(stay))).astype(np.float32),
+    )
+    write_tables(folder, "probe", Tables(stays, events, build_table(OUTCOMES, len(ids), stay_id=ids)))
+    write_shard_names(folder, ["probe"])
+    write_json(folder / FILES, {"set_aside": [], "copies": [], "ignored": []})
 
 
 def _reasons(set_aside: Sequence[SetAside]) -> list[tuple[str, str]]:

@@ -32,6 +32,7 @@ class SetAside(NamedTuple):
     file: str
     reason: str
     detail: str = ""
+    patient_id: str | None = None  # where a stay does not stand for its patient
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def read_shard(source: Source, form: Format, names: Sequence[str]) -> tuple[Tabl
         for file in np.unique(files[keep[files]]):
             set_aside.append(SetAside(stay_id(names[file]), names[file], reason))
         keep[files] = False
-    return batch.tables.select(keep), set_aside
+    return batch.tables.only(keep), set_aside
 
 
 def _rows(source: Source, form: Format, name: str) -> Rows:

@@ -92,6 +92,20 @@ class Tables:
         events = self.events.filter(keep[self.stay_of_event])
         return Tables(self.stays.filter(keep), events, self.outcomes.filter(keep))
 
+    def only(self, keep: NDArray[np.bool_]) -> "Tables":
+        """As `select`, with no word of the others left in a dictionary, which would be stored."""
+        if keep.all():
+            return self
+        kept = self.select(keep)
+        return Tables(kept.stays, compact(kept.events), kept.outcomes)
+
+
+def compact(table: pa.Table) -> pa.Table:
+    """The table with dictionaries that follow from its rows alone."""
+    coded_names = [field.name for field in table.schema if field.type == _CODED]
+    plain = {name: table[name].cast(pa.string()).combine_chunks() for name in coded_names}
+    return with_columns(table, {name: column.dictionary_encode() for name, column in plain.items()})
+
 
 def build_table(schema: pa.Schema, rows: int, **columns: Any) -> pa.Table:
     """A table of this schema. Columns that are left out are null, and so is NaN."""
@@ -158,7 +172,11 @@ def read_table(folder: Path, table: str, shard: str) -> pa.Table:
 def read_tables(folder: Path) -> Iterator[tuple[str, Tables]]:
     """Each shard of a folder, with its name."""
     for shard in read_shard_names(folder):
-        yield shard, Tables(*(read_table(folder, name, shard) for name in TABLE_NAMES))
+        yield shard, read_shard(folder, shard)
+
+
+def read_shard(folder: Path, shard: str) -> Tables:
+    return Tables(*(read_table(folder, name, shard) for name in TABLE_NAMES))
 
 
 def read_stays(folder: Path) -> pd.DataFrame:

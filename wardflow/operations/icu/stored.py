@@ -1,0 +1,86 @@
+"""Ingested ICU data, as the prediction log, the gate and erasure use it."""
+
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from wardflow.config.icu_data import IcuData
+from wardflow.files import read_json, write_json
+from wardflow.forgotten import Forgotten
+from wardflow.icu import tables
+from wardflow.icu.cohort import COHORT
+from wardflow.icu.formats.base import stay_id
+from wardflow.icu.ingest import FILES, ingest, read_set_aside
+from wardflow.icu.shards import shard_name
+from wardflow.manifest import Source
+from wardflow.store import Store
+
+ID = "stay_id"
+
+
+def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: Forgotten) -> None:
+    """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out) as work:
+        ingest(Source.scan(Path(path)), config.source, Store(Path(work)), out, forgotten, labels=False)
+
+
+def identities(folder: Path) -> pd.DataFrame:
+    """`id`, `patient_id` and `files` (those of this stay alone), also of stays that were set aside."""
+    if not (folder / FILES).exists():
+        return pd.DataFrame(columns=["id", "patient_id", "files"])
+    listed = read_json(folder / FILES)
+    found = [(e.stay_id, e.patient_id or e.stay_id, e.file) for e in read_set_aside(folder)]
+    for shard in tables.read_shard_names(folder):
+        stays = tables.read_table(folder, "stays", shard).select(["stay_id", "patient_id", "source"])
+        found += zip(*stays.to_pydict().values(), strict=True)
+    copies = defaultdict(list)
+    for name in listed["copies"]:
+        copies[stay_id(name)].append(name)
+    rows = [
+        (stay, patient, [file, *copies[stay]] if file and stay_id(file) == stay else [])
+        for stay, patient, file in found
+    ]
+    return pd.DataFrame(rows, columns=["id", "patient_id", "files"])
+
+
+def drop(folder: Path, ids: set[str]) -> None:
+    """Remove every trace of these stays. Untouched files keep their bytes."""
+    if not (folder / FILES).exists():
+        return
+    before = tables.read_shard_names(folder)
+    after = [name for shard in before if (name := _drop_from_shard(folder, shard, ids))]
+    if after != before:
+        tables.write_shard_names(folder, after)
+    for shard in set(before) - set(after):
+        for table in tables.TABLE_NAMES:
+            tables.table_path(folder, table, shard).unlink()
+    listed = read_json(folder / FILES)
+    kept = listed | {
+        "set_aside": [entry for entry in listed["set_aside"] if entry[0] not in ids],
+        "copies": [name for name in listed["copies"] if stay_id(name) not in ids],
+    }
+    if kept != listed:
+        write_json(folder / FILES, kept)
+
+
+def members(data: Path) -> pd.DataFrame:
+    """`patient_id`, `id` and `split` of the cohort, from a folder laid out as data/icu/."""
+    cohort = pd.read_parquet(data / "grid" / COHORT)
+    included = cohort[cohort["left_out"].isna()].rename(columns={"stay_id": "id"})
+    return included[["patient_id", "id", "split"]].reset_index(drop=True)
+
+
+def _drop_from_shard(folder: Path, shard: str, ids: set[str]) -> str | None:
+    """The shard's name afterwards, if any of it is left. The old name may be the hash of a dropped id."""
+    keep = ~tables.read_table(folder, "stays", shard)["stay_id"].to_pandas().isin(ids).to_numpy()
+    if keep.all():
+        return shard
+    if not keep.any():
+        return None
+    kept = tables.read_shard(folder, shard).only(keep)
+    name = shard_name(f"{kept.stays['stay_id'][0]} and {len(kept.stays)}")
+    tables.write_tables(folder, name, kept)
+    return name
