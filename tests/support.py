@@ -12,10 +12,22 @@ import yaml
 REPOSITORY = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 
+# Every stage is real, but trains as little as still gives a usable model.
+ICU = {
+    "trees": {"bags": 1, "rounds": 60},
+    "gil": {"epochs": 1, "hidden_units": 8},
+    "corex": {"n_factors": 2, "resamples": 3},
+}
+ECG = {
+    "predictor": {"epochs": 12, "width": 8},
+    "drvae": {"epochs": 1, "betas": [100], "morphs": 1, "latents": 4},
+    "corex": {"n_factors": 2, "resamples": 3},
+    "compute": {"threads": 1},
+}
 SMALL = {
-    "synthetic": {"stays": 500, "ecgs": 240},
-    "icu": {"source": {"format": "sepsis-2019", "path": "data/synthetic/icu"}},
-    "ecg": {"source": {"format": "files", "path": "data/synthetic/ecg"}},
+    "synthetic": {"stays": 600, "ecgs": 240},
+    "icu": {"source": {"format": "sepsis-2019", "path": "data/synthetic/icu"}, **ICU},
+    "ecg": {"source": {"format": "files", "path": "data/synthetic/ecg"}, **ECG},
 }
 
 

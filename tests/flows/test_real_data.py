@@ -1,0 +1,72 @@
+"""The whole flow on a slice of the sepsis stays and of PTB-XL."""
+
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.support import ECG, ICU, answer, set_params, wardflow
+
+pytestmark = pytest.mark.xdist_group("real")
+
+
+@pytest.fixture(scope="module")
+def real(real_data, tmp_path_factory):
+    root, sepsis, ptb = tmp_path_factory.mktemp("real"), real_data("sepsis-2019"), real_data("ptb-xl-sample")
+    for path in sorted(sepsis.rglob("*.psv"))[::10]:
+        (root / "icu" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / "icu" / path.parent.name)
+    wardflow("init", "study", "--icu", "sepsis-2019=icu", "--ecg", f"ptb-xl={ptb}", cwd=root)
+    quick = {
+        f"{branch}.{key}": value
+        for branch, keys in (("icu", ICU), ("ecg", ECG))
+        for key, value in keys.items()
+    }
+    set_params(root / "study", quick)
+    assert answer(root / "study", "run")["registered"] == ["icu@1", "ecg@1"]
+    return root
+
+
+def test_both_models_learn(real):
+    report = json.loads((real / "study/reports/latest/report.json").read_text())
+    assert report["icu"]["headline"]["utility"] > 0.2 and report["ecg"]["headline"]["macro_auroc"] > 0.8
+    assert not report["icu"]["synthetic"]
+
+
+def test_the_report_opens_offline_with_every_picture_and_names_no_patient(real, open_page):
+    path = real / "study/reports/latest/report.html"
+    page = open_page(path)
+    captions = " ".join(
+        page.locator("figcaption").all_inner_texts() + page.locator("h3").all_inner_texts()
+    ).lower()
+    assert all(
+        word in captions for word in ("cohort", "missingness", "validation", "calibration", "morph", "factor")
+    )
+    assert page.evaluate("[...document.images].every(image => image.complete && image.naturalWidth > 0)")
+    for file in (path.with_suffix(".json"), *(real / "study/registry").glob("*/1/*.json")):
+        assert not re.search(r"p\d{6}|\d{5}_lr", file.read_text() + page.inner_text("body"))
+
+
+def test_stays_without_labels_or_cut_short_get_the_same_scores(real, tmp_path):
+    for kind in ("whole", "cut"):
+        (tmp_path / kind).mkdir()
+        for path in sorted((real / "icu").rglob("*.psv"))[::80]:
+            lines = path.read_text().splitlines()
+            cut = [line.rpartition("|")[0] for line in lines[: 1 + len(lines) // 2]]
+            (tmp_path / kind / path.name).write_text("\n".join(lines if kind == "whole" else cut))
+        wardflow(
+            "-C",
+            real / "study",
+            "score",
+            "icu@latest",
+            tmp_path / kind,
+            "--out",
+            tmp_path / f"{kind}.parquet",
+        )
+    whole, cut = (
+        pd.read_parquet(tmp_path / f"{k}.parquet").set_index(["stay_id", "hour"]) for k in ("whole", "cut")
+    )
+    assert len(cut) > 400 and cut["risk"].notna().all()
+    assert (cut["risk"] - whole.loc[cut.index, "risk"]).abs().max() < 1e-5
