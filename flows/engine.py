@@ -1,55 +1,136 @@
-"""Prefect, embedded in the workspace: its own database, loopback only, behind a password."""
+"""Prefect as wardflow runs it: its own home in the workspace, loopback only, behind a password."""
 
 import os
 import secrets
+import socket
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+import httpx
+
+from wardflow.errors import WardflowError
 from wardflow.workspace import Workspace
 
+# The first start creates the database, which takes minutes on a busy machine.
+START_S = 300
 
-def private_settings(workspace: Workspace) -> dict[str, str]:
-    """Settings that keep the user's own Prefect profile, and any cloud account in it, out of a run."""
-    home = workspace.state / "prefect"
+
+def client_settings(home: Path) -> dict[str, str]:
+    """Keeps the user's own Prefect profile out of a run, and a run's text out of Prefect."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return {
         "PREFECT_HOME": str(home),
         "PREFECT_PROFILES_PATH": str(home / "profiles.toml"),
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-        "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
         "PREFECT_LOGGING_LOG_PRINTS": "false",
+        "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
+        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "false",
+        # A proxy of the hospital's must not be asked for loopback.
+        "no_proxy": ",".join(
+            filter(None, ["127.0.0.1", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))])
+        ),
     }
+
+
+@dataclass
+class Server:
+    home: Path
+    log: Path
+    port: int
+    password: str
+    settings: dict[str, str]
+    process: "subprocess.Popen[bytes] | None" = field(default=None, init=False)
+
+    @property
+    def api_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/api"
+
+    def start(self) -> None:
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
+        environment |= client_settings(self.home) | {
+            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+            "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+            "PREFECT_API_URL": self.api_url,
+            "PREFECT_SERVER_API_AUTH_STRING": self.password,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self.api_url.removesuffix("/api"),
+            "PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED": "true",
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            **self.settings,
+        }
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-P", "-m", "wardflow.flows.server", str(self.port)]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(command, env=environment, cwd=self.home, stdout=log, stderr=log)
+
+    @property
+    def alive(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + START_S
+        with httpx.Client(auth=tuple(self.password.split(":", 1)), trust_env=False) as client:  # type: ignore[arg-type]
+            while self.alive and time.monotonic() < deadline:
+                try:
+                    if client.get(f"{self.api_url}/admin/version").is_success:
+                        return
+                except httpx.TransportError:
+                    pass
+                time.sleep(0.1)
+        raise WardflowError(
+            f"The Prefect server did not start on port {self.port}. Is the port taken, or its database away? "
+            f"See {self.log}."
+        )
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.terminate()
+            try:
+                self.process.wait(10)
+            except subprocess.TimeoutExpired:
+                self.process.kill()
+                self.process.wait()
+
+
+def new_password() -> str:
+    return f"wardflow:{secrets.token_urlsafe()}"
 
 
 @contextmanager
-def embedded(workspace: Workspace) -> Iterator[None]:
+def embedded(workspace: Workspace, name: str = "prefect") -> Iterator[None]:
     """Flows called inside this block run against a server that lives as long as the block."""
-    password = f"wardflow:{secrets.token_urlsafe()}"
-    settings = private_settings(workspace)
-    (workspace.state / "prefect").mkdir(parents=True, exist_ok=True)
-    os.environ.update(settings)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    only_the_api = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
+    server = Server(workspace.state / name, workspace.log("prefect"), port, new_password(), only_the_api)
+    before = dict(os.environ)
+    server.start()
+    try:
+        os.environ.update(client_settings(server.home))
+        # Imported while the server starts.
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+        from prefect.settings import temporary_settings
 
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-    from prefect.server.api.server import SubprocessASGIServer
-    from prefect.settings import temporary_settings
-
-    server = SubprocessASGIServer()
-    server.port = server.find_available_port()
-    # Also given as a context, since a program may have imported Prefect before it called us.
-    context = {
-        "PREFECT_HOME": settings["PREFECT_HOME"],
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{settings['PREFECT_HOME']}/prefect.db",
-        "PREFECT_SERVER_API_AUTH_STRING": password,
-        "PREFECT_API_AUTH_STRING": password,
-        "PREFECT_API_KEY": None,
-    }
-    with temporary_settings(context):
-        # The first start creates the database, which takes over Prefect's 20 s on a busy machine.
-        server.start(timeout=180)
-        try:
-            with temporary_settings({"PREFECT_API_URL": server.api_url}):
-                yield
-                APILogWorker.drain_all(timeout=10)
-                EventsWorker.drain_all(timeout=10)
-        finally:
-            server.stop()
+        server.wait_until_ready()
+        # A context rather than the environment, since a program may have imported Prefect before it called us.
+        address: dict[Any, Any] = {
+            "PREFECT_API_URL": server.api_url,
+            "PREFECT_API_AUTH_STRING": server.password,
+            "PREFECT_API_KEY": None,
+        }
+        with temporary_settings(address):
+            yield
+            APILogWorker.drain_all(timeout=10)
+            EventsWorker.drain_all(timeout=10)
+    finally:
+        server.stop()
+        os.environ.clear()
+        os.environ.update(before)

@@ -1,66 +1,116 @@
 """The retrain flow: a Prefect task for each stage, with the DAG's real edges."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import WardflowError
-from wardflow.files import write_json
+from wardflow.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.flows.engine import embedded
-from wardflow.tasks.driver import Driver, Outcome, drive
+from wardflow.flows.outcome import FlowResult, conclude
+from wardflow.locks import hold
+from wardflow.operations.notify import Event
+from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers
+from wardflow.progress import progress
+from wardflow.registry.registry import AWAITING, Registry
+from wardflow.registry.wording import describe_event
+from wardflow.tasks.driver import Driver, drive
 from wardflow.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class RunResult:
-    started: str
-    stages: dict[str, Outcome]
+def retrain(
+    workspace: str | Path,
+    stages: Sequence[str] = (),
+    *,
+    wait_s: float = 0,
+    as_of: str | None = None,
+    served: bool = False,
+) -> FlowResult:
+    """Bring a workspace up to date, or as far as the named stages. A failed branch does not stop another.
 
-    @property
-    def exit_code(self) -> int:
-        """0, or the gravest code among the stages: a crash before bad configuration before bad data."""
-        return min((outcome.exit_code for outcome in self.stages.values() if outcome.exit_code), default=0)
-
-    def plain(self) -> dict[str, Any]:
-        return {**asdict(self), "exit_code": self.exit_code}
-
-
-def retrain(workspace: str | Path, stages: Sequence[str] = (), wait_s: float = 0) -> RunResult:
-    """Bring a workspace up to date, or as far as the named stages. A failed branch does not stop another."""
-    place, started = Workspace.open(workspace), datetime.now(UTC).isoformat(timespec="seconds")
-    with drive(place, list(stages), wait_s) as driver:
-        if driver.has_work():
-            with embedded(place):
-                _as_flow(driver)
-        result = RunResult(started, {name: driver.settle(name) for name in driver.edges})
-        write_json(place.last_run, result.plain())
-    return result
+    `served` says that the caller is a Prefect flow already. Otherwise Prefect is started if there is work.
+    """
+    place = Workspace.open(workspace)
+    with hold(place, "run", wait_s):
+        result = FlowResult(
+            "retrain", whole=not stages and not as_of, details={"stages": {}, "registered": []}
+        )
+        result.attempt(place, "retrain", lambda: _retrain(place, list(stages), as_of, served, result))
+        return conclude(place, result)
 
 
-def _as_flow(driver: Driver) -> None:
-    from prefect import flow
+def _retrain(
+    place: Workspace, stages: list[str], as_of: str | None, served: bool, result: FlowResult
+) -> None:
+    if as_of and "icu" not in place.params().branches:
+        raise ConfigError("--as-of applies to an ICU source, and params.yaml has none.")
+    known, waits = len(Registry.open(place).history), list(place.params().runs.retry_seconds)
+    with drive(place, stages, as_of) as driver:
+        while True:
+            worked = _one_pass(driver, served)
+            if not waits or not any(outcome.passing for outcome in driver.outcomes.values()):
+                break
+            progress(f"The source is away or changing. Trying again in {waits[0]:g} s")
+            time.sleep(waits.pop(0))
+            driver.start_again()
+        driver.report_what_finished()
+    for name, outcome in driver.outcomes.items():
+        result.details["stages"][name] = asdict(outcome)
+        if outcome.status == "failed":
+            result.fail_with(name, outcome.exit_code, outcome.message)
+    _tell_of_versions(Registry.open(place), known, result)
+    mend_pins(place)
+    if worked:
+        prune_cache(place)
+    prune_leftovers(place)
 
-    state = flow(lambda: run_tasks(driver), name="retrain")(return_state=True)
-    if state.is_crashed():
-        state.result()
+
+def _one_pass(driver: Driver, served: bool) -> bool:
+    """Settle every stage, and say whether there was work."""
+    from_here = driver.has_work()
+    if served:
+        _run_tasks(driver)
+    elif from_here:
+        with embedded(driver.workspace):
+            from prefect import flow
+
+            flow(lambda: _run_tasks(driver, strict=True), name="retrain")(return_state=True)
+    # If Prefect's server died midway, the remaining stages still run.
+    for name in driver.edges:
+        driver.settle(name)
+    return from_here
 
 
-def run_tasks(driver: Driver) -> None:
-    """The body of the flow. Prefect learns the stages' names and exit codes, and nothing else."""
+def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
+    """Prefect learns the stages' names and exit codes, and nothing else."""
     from prefect import task
     from prefect.cache_policies import NO_CACHE
 
     def settle(name: str) -> None:
-        if not (outcome := driver.settle(name)).ok:
-            raise WardflowError(f"{name} ended with exit code {outcome.exit_code}")
+        try:
+            code = driver.settle(name).exit_code
+        except Exception:
+            code = 1  # Settled again outside Prefect, where the error's text may go.
+        if code:
+            raise WardflowError(f"{name} ended with exit code {code}") from None
 
     states: dict[str, Any] = {}
     for name, before in driver.edges.items():
         step: Any = task(settle, name=name, task_run_name=name, cache_policy=NO_CACHE)
         states[name] = step(name, wait_for=[states[other] for other in before], return_state=True)
-    failed = [name for name in driver.edges if driver.settle(name).status == "failed"]
-    driver.report_what_finished()
-    if failed:
+    if strict and (failed := [name for name, state in states.items() if state.is_failed()]):
         raise WardflowError(f"Failed: {', '.join(failed)}")
+
+
+def _tell_of_versions(registry: Registry, known: int, result: FlowResult) -> None:
+    for entry in registry.history[known:]:
+        model = entry.get("model", "")
+        if entry["event"] == "registered":
+            result.details["registered"].append(model)
+            result.figures |= {f"{model} {name}": value for name, value in entry["headline"].items()}
+        elif entry["event"] == "gated" and not entry["passed"]:
+            result.fail(VerificationFailed.exit_code, Event("gate failed", describe_event(entry)))
+        elif entry["event"] == "gated" and registry.statuses[model] == AWAITING:
+            text = f"{model} passed its gate. Approve it with `wardflow promote {model} --by NAME --reason TEXT`."
+            result.events.append(Event("awaits approval", text))

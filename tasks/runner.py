@@ -4,18 +4,22 @@ Libraries print and raise patients' values, so everything that the process write
 Only progress lines and the messages of wardflow's own errors reach the console.
 """
 
+import faulthandler
 import logging
 import os
 import shutil
 import sys
-import threading
-import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from wardflow.errors import ConfigError, WardflowError, suggest
-from wardflow.files import sha256, write_json, write_text
+from wardflow.config.document import parse_params
+from wardflow.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
+from wardflow.files import read_json, sha256, write_json, write_text
 from wardflow.locks import hold
+from wardflow.operations.feed import await_export, compare_with_earlier
+from wardflow.processes import end_with_parent
 from wardflow.progress import LOGGER
 from wardflow.store import Store
 from wardflow.tasks.stage import Run, Stage
@@ -25,6 +29,7 @@ from wardflow.workspace import Workspace
 
 # Set by a caller that prints the outcome itself.
 DRIVEN = "WARDFLOW_DRIVEN"
+AS_OF = "WARDFLOW_AS_OF"
 
 
 def outcome_file(workspace: Workspace, name: str) -> Path:
@@ -33,33 +38,35 @@ def outcome_file(workspace: Workspace, name: str) -> Path:
 
 def main(name: str) -> int:
     os.umask(0o077)
-    _end_with_parent()
+    end_with_parent()
     workspace = Workspace(Path.cwd())
-    log = workspace.logs / f"{Path(name).name}.log"
+    log = workspace.log(Path(name).name)
     _divert_output(log, name)
-    code, message = 0, ""
+    outcome: dict[str, Any] = {"exit_code": 0, "message": "", "passing": False}
     try:
         with hold(workspace, "stage", wait_s=30):
             os.environ["TMPDIR"] = str(_emptied(workspace.state / "scratch"))
             _stamp(workspace) if name == STAMP else _run(workspace, name)
-    except WardflowError as error:
-        traceback.print_exc()
-        code, message = error.exit_code, str(error)
     except Exception as error:
-        traceback.print_exc()
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
-        code, message = (
-            1,
-            f"Crashed: {cause}. The private log {log.relative_to(workspace.root)} has the details.",
-        )
-    write_json(outcome_file(workspace, name), {"exit_code": code, "message": message})
-    if code and DRIVEN not in os.environ:
-        LOGGER.error(message)
-    return code
+        with suppress(OSError):
+            traceback.print_exc()
+        outcome = {
+            "exit_code": error.exit_code if isinstance(error, WardflowError) else 1,
+            "message": safe_message(error, log.relative_to(workspace.root)),
+            "passing": isinstance(error, SourceUnavailable),
+        }
+        if DRIVEN not in os.environ:
+            LOGGER.error(outcome["message"])
+    write_json(outcome_file(workspace, name), outcome)
+    return outcome["exit_code"]
 
 
 def _stamp(workspace: Workspace) -> None:
     params = workspace.params()
+    if as_of := os.environ.get(AS_OF):
+        plain = params.model_dump(mode="json")
+        plain["icu"]["source"]["as_of"] = as_of
+        params = parse_params(plain)
     table = stage_table(params)
     if refresh_dvc_yaml(workspace, table):
         raise ConfigError("The stages have changed, so dvc.yaml was written anew. Run the command again.")
@@ -84,14 +91,22 @@ def _run(workspace: Workspace, name: str) -> None:
     inputs = {before: workspace.root / table[before].out for before in stage.after}
     store = Store(workspace.data / "store" / name, sha256(stamp))
     run = Run(workspace, stage, only(params, stage.params), inputs, store)
+    if stage.step == "manifest":
+        await_export(workspace, stage.branch, params.branch(stage.branch).feed)
     watched = [stamp, *inputs.values()]
     before = _signature(watched)
     _emptied(run.out)
+    # This timer needs no interpreter lock, so it also ends a stage that hangs inside a library.
+    faulthandler.dump_traceback_later(60 * params.runs.stage_limit_minutes, exit=True)
     try:
         stage.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
         if _signature(watched) != before:
             raise WardflowError("An input changed while the stage ran. Run again.")
+        # A backfill is meant to be smaller than today's data.
+        if stage.step == "validate" and not os.environ.get(AS_OF):
+            summary = read_json(run.out / "summary.json")
+            compare_with_earlier(workspace, stage.branch, params.branch(stage.branch).feed, summary)
     except BaseException:
         shutil.rmtree(run.out, ignore_errors=True)
         raise
@@ -112,22 +127,9 @@ def _emptied(folder: Path) -> Path:
 def _divert_output(log: Path, name: str) -> None:
     console = logging.StreamHandler(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
     console.setFormatter(logging.Formatter(f"  {name}: %(message)s"))
-    log.parent.mkdir(exist_ok=True)
-    with log.open("w") as file:
+    with log.open("a") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
     LOGGER.handlers = [console, logging.StreamHandler(sys.stderr)]
     LOGGER.setLevel(logging.INFO)
     LOGGER.propagate = False
-
-
-def _end_with_parent() -> None:
-    """A stage that outlived a killed run would go on writing where the next run writes."""
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

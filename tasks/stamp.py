@@ -25,10 +25,12 @@ def stamp_file(name: str) -> str:
 
 
 def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten: Forgotten) -> None:
-    plain = params.model_dump(mode="json", exclude={"backup"})
+    plain = params.model_dump(mode="json", exclude={"backup", "notify", "serve"})
     for branch in params.branches:
         # Only the export's content counts. Its path may name a patient, and stamps go into the registry.
         plain[branch]["source"]["path"] = "."
+        for key in ("scoring", "monitoring", "card"):
+            del plain[branch][key]
     write_json(root / SNAPSHOT, plain)
     for stage in stages:
         declared = {key: _lookup(plain, key) for key in stage.params}

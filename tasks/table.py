@@ -24,10 +24,11 @@ def stage_table(params: Params) -> dict[str, Stage]:
     )
     sources = tuple(stage.name for stage in stages)
     for branch in params.branches:
-        own = [
-            Stage(f"{branch}_manifest", common.manifest, f"data/{branch}/manifest", sources, always=True),
-            *(stage for stage in BRANCH_STAGES if stage.branch == branch),
-        ]
+        own = [stage for stage in BRANCH_STAGES if stage.branch == branch]
+        # A branch whose source need not be files brings its own manifest stage.
+        function = own.pop(0).function if own[0].step == "manifest" else common.manifest
+        out, keys = f"data/{branch}/manifest", (f"{branch}.source", f"{branch}.feed")
+        own.insert(0, Stage(f"{branch}_manifest", function, out, sources, keys, always=True))
         stages += [*own, *_release(branch, tuple(stage.name for stage in own))]
     gates = tuple(f"{branch}_gate" for branch in params.branches)
     stages.append(Stage("report", common.report, "reports/latest", gates, cache=False))

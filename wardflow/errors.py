@@ -26,6 +26,10 @@ class DataRefused(WardflowError):
     exit_code = 3
 
 
+class SourceUnavailable(DataRefused):
+    """The source cannot be read just now: it is being written, or its drive or database is away."""
+
+
 class VerificationFailed(WardflowError):
     """A gate was not met, or stored files are not what was recorded."""
 
@@ -36,6 +40,14 @@ class Busy(WardflowError):
     """Another run holds the workspace."""
 
     exit_code = 5
+
+
+def safe_message(error: BaseException, log: object = None) -> str:
+    """What may be said of any error. A library's own text can quote a patient's value or a file's name."""
+    if isinstance(error, WardflowError):
+        return str(error)
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+    return f"Crashed: {cause}." + (f" The private log {log} has the details." if log else "")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

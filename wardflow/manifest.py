@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from wardflow.errors import ConfigError, DataRefused
+from wardflow.errors import ConfigError, SourceUnavailable
 from wardflow.files import digest, read_json, sha256, write_json
 from wardflow.forgotten import Forgotten
 
@@ -87,8 +87,8 @@ class Source:
             raise PermissionError("the file cannot be opened")
 
 
-def _changed() -> DataRefused:
-    return DataRefused("The export changed while it was being read. Run again once it is complete.")
+def _changed() -> SourceUnavailable:
+    return SourceUnavailable("The export changed while it was being read. Run again once it is complete.")
 
 
 def _hash(path: Path) -> str:
@@ -101,7 +101,7 @@ def _hash(path: Path) -> str:
 
 def _walk(root: Path) -> Iterator[str]:
     def refuse(error: OSError) -> None:
-        raise DataRefused(f"A folder of the source cannot be listed: {error.strerror}.") from None
+        raise SourceUnavailable(f"A folder of the source cannot be listed: {error.strerror}.") from None
 
     seen: set[str] = set()
     for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):

@@ -8,3 +8,10 @@ LOGGER = logging.getLogger("wardflow.progress")
 def progress(text: str) -> None:
     """Say how far long work has come. The line may reach the console: counts and metrics only."""
     LOGGER.info(text)
+
+
+def show_progress() -> None:
+    """Send the lines to standard error."""
+    LOGGER.handlers = [logging.StreamHandler()]
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False

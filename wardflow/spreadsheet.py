@@ -8,11 +8,14 @@ from wardflow.files import write_text
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_text(path, as_text(frame).to_csv(index=False))
+
+
+def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Twice is the same as once."""
     text = frame.select_dtypes(["object", "str", "string", "category"]).columns
-    quoted = {name: _quote(frame[name].astype("string")) for name in text}
-    safe = frame.assign(**quoted).set_axis(_quote(pd.Series(frame.columns, dtype="string")), axis="columns")
-    write_text(path, safe.to_csv(index=False))
+    quoted = {name: _quote(frame[name].astype("str")) for name in text}
+    return frame.assign(**quoted).set_axis(_quote(pd.Series(frame.columns, dtype="str")), axis="columns")
 
 
 def _quote(text: pd.Series) -> pd.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,9 +62,14 @@ class Workspace:
     def latest_report(self) -> Path:
         return self.reports / "latest" / "report.html"
 
-    @property
-    def last_run(self) -> Path:
-        return self.logs / "last-run.json"
+    def log(self, name: str) -> Path:
+        """Today's private log of a stage or flow."""
+        folder = self.logs / datetime.now(UTC).date().isoformat()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder / f"{name}.log"
+
+    def last_run(self, flow: str) -> Path:
+        return self.logs / f"last-{flow}.json"
 
     @property
     def logs(self) -> Path:
@@ -91,6 +97,10 @@ class Workspace:
     def source_path(self, branch: str) -> Path:
         """Where a branch's export lies. A relative path starts at the workspace."""
         return self.root / Path(self.params().branch(branch).source.path).expanduser()
+
+    def locate(self, path_or_url: str) -> str | Path:
+        """What a setting names: a database's URL as it is, or a path from the workspace."""
+        return path_or_url if "://" in path_or_url else self.root / Path(path_or_url).expanduser()
 
     def is_synthetic(self, branch: str) -> bool:
         return self.source_path(branch).resolve().is_relative_to(self.root / SYNTHETIC)

@@ -1,7 +1,6 @@
 """The `wardflow` command. Commands import what they need when they run, so that --help is quick."""
 
 import json
-import logging
 import os
 import sys
 from pathlib import Path
@@ -9,16 +8,18 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli import audit, governance, models, pipeline
-from wardflow.errors import WardflowError
-from wardflow.progress import LOGGER
+from wardflow.cli import audit, check, governance, models, operate, pipeline
+from wardflow.errors import WardflowError, safe_message
+from wardflow.progress import show_progress
 
 # A pretty traceback would print local variables, and with them patients' values.
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(pipeline.app)
+app.add_typer(check.app)
 app.add_typer(models.app)
+app.add_typer(operate.app)
 app.add_typer(governance.app)
 app.add_typer(audit.app, name="audit")
 
@@ -38,15 +39,15 @@ def options(
 
 def main() -> None:
     os.umask(0o077)
-    LOGGER.addHandler(logging.StreamHandler())
-    LOGGER.setLevel(logging.INFO)
-    LOGGER.propagate = False
+    show_progress()
     try:
         app(prog_name="wardflow")
-    except WardflowError as error:
-        _fail(str(error), error.exit_code)
-    except OSError as error:
-        _fail(f"{error.strerror or type(error).__name__}.", 1)
+    except Exception as error:
+        if not isinstance(error, WardflowError) and os.environ.get("WARDFLOW_TRACEBACK"):
+            raise
+        known = isinstance(error, WardflowError | OSError)
+        hint = "" if known else " WARDFLOW_TRACEBACK=1 shows the details, which may quote patient data."
+        _fail(safe_message(error) + hint, error.exit_code if isinstance(error, WardflowError) else 1)
 
 
 def _fail(message: str, code: int) -> None:

@@ -11,27 +11,6 @@ app = typer.Typer()
 
 
 @app.command()
-def status(context: typer.Context, as_json: Json = False) -> None:
-    """Say what ran last, and which versions are current."""
-    from wardflow.operations.status import workspace_status
-
-    found = workspace_status(workspace(context))
-    last = found["last_run"]
-    lines = ["A run is going on now."] if found["running"] else []
-    lines.append(
-        f"Last run: {last['started']}, exit code {last['exit_code']}." if last else "No run has finished yet."
-    )
-    for name, outcome in (last["stages"] if last else {}).items():
-        if outcome["status"] == "failed":
-            lines.append(f"  {name} failed: {outcome['message']}")
-    rows = ([name, b["latest"] or "none", b["champion"] or "none"] for name, b in found["branches"].items())
-    lines.append(columns(["Branch", "Latest", "Champion"], rows))
-    if found["report"]:
-        lines.append(f"Report: {found['report']}")
-    emit(as_json, found, *lines)
-
-
-@app.command()
 def models(context: typer.Context, as_json: Json = False) -> None:
     """List every version."""
     from wardflow.operations.status import list_versions
@@ -54,7 +33,7 @@ def models(context: typer.Context, as_json: Json = False) -> None:
 def score(
     context: typer.Context,
     model: ModelName,
-    path: Annotated[Path, typer.Argument(help="A file or folder. Labels are not needed.")],
+    path: Annotated[str, typer.Argument(help="A file or folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
     format: Annotated[str | None, typer.Option(help="By default, that of the workspace's source.")] = None,
     as_json: Json = False,

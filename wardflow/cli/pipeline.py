@@ -22,7 +22,7 @@ def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
     """Make up a hospital, run the whole pipeline on it, and print the report's path."""
     from wardflow.tasks.create import demo_workspace
 
-    _run(demo_workspace(folder), [], 0, as_json)
+    _run(demo_workspace(folder), [], as_json)
 
 
 @app.command()
@@ -66,30 +66,29 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Validate, train, evaluate and register whatever has changed."""
-    _run(workspace(context), stages or [], wait, as_json)
+    _run(workspace(context), stages or [], as_json, wait, as_of)
 
 
-def _run(place: "Workspace", stages: list[str], wait_s: float, as_json: bool) -> None:
+def _run(
+    place: "Workspace", stages: list[str], as_json: bool, wait_s: float = 0, as_of: str | None = None
+) -> None:
     from wardflow.flows.retrain import retrain
     from wardflow.registry.registry import Registry
 
-    before = Registry.open(place).versions
-    result = retrain(place.root, stages, wait_s)
-    new = [version for name, version in Registry.open(place).versions.items() if name not in before]
+    result = retrain(place.root, stages, wait_s=wait_s, as_of=as_of)
+    new = [Registry.open(place).versions[name] for name in result.details["registered"]]
     lines = [f"Registered {version.name}: {figures(version.headline)}" for version in new] or [
         "No new version."
     ]
-    if any(map(place.is_synthetic, place.params().branches)):
+    if any(version.synthetic for version in new):
         lines.append("The data are synthetic: these results say nothing about real patients.")
+    for event in result.events:
+        if event.event == "awaits approval":
+            lines.append(event.text)
+        else:
+            print(f"{event.event.capitalize()}. {event.text}", file=sys.stderr)
     report = place.latest_report if place.latest_report.exists() else None
-    if report:
-        lines.append(f"Report: {report}")
-    for name, outcome in result.stages.items():
-        if outcome.status == "failed":
-            print(f"Error in {name}: {outcome.message}", file=sys.stderr)
-    emit(
-        as_json, {**result.plain(), "registered": [version.name for version in new], "report": report}, *lines
-    )
+    emit(as_json, {**result.plain(), "report": report}, *lines, *([f"Report: {report}"] if report else []))
     raise typer.Exit(result.exit_code)
 
 

@@ -10,6 +10,7 @@ from wardflow.config.ecg_models import EcgModels
 from wardflow.config.governance import Backup, Governed
 from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_models import IcuModels
+from wardflow.config.operations import Notify, Operated, Runs, Serve
 from wardflow.config.section import Section
 from wardflow.config.split import Split
 from wardflow.errors import ConfigError
@@ -17,11 +18,11 @@ from wardflow.errors import ConfigError
 BRANCHES = ("icu", "ecg")
 
 
-class Icu(Governed, IcuModels, IcuData):
+class Icu(Operated, Governed, IcuModels, IcuData):
     corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
 
 
-class Ecg(Governed, EcgModels, EcgData):
+class Ecg(Operated, Governed, EcgModels, EcgData):
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
 
 
@@ -33,6 +34,9 @@ class Synthetic(Section):
 class Params(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
     split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
+    runs: Runs = Field(Runs(), description="Time limits, retries and logs.")
+    serve: Serve = Field(Serve(), description="`wardflow serve`: schedules, and the Prefect server.")
+    notify: Notify = Field(Notify(), description="Who is told when a person is needed.")
     backup: Backup = Field(Backup(), description="Where `wardflow backup` sends the workspace.")
     synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
     icu: Icu | None = Field(None, description="The ICU branch.")

@@ -26,7 +26,7 @@ class StoredData(Protocol):
     ID: str
     """The column of scores that names a stay or record."""
 
-    def ingest_for_scoring(self, path: Path, config: Any, out: Path, forgotten: Forgotten) -> None:
+    def ingest_for_scoring(self, path: str | Path, config: Any, out: Path, forgotten: Forgotten) -> None:
         """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
 
     def identities(self, folder: Path) -> "pd.DataFrame":

@@ -62,7 +62,7 @@ class LoadedModel:
     def ingest(self, path: str | Path, config: Any, out: Path) -> None:
         """Read an export as scoring does. Patients who were forgotten are left out."""
         out.mkdir(parents=True)
-        source = Path(path).expanduser()
+        source = path if "://" in str(path) else Path(path).expanduser()
         stored_data(self.version.branch).ingest_for_scoring(source, config, out, self.workspace.forgotten())
 
     def config(self, format: str | None = None) -> Any:

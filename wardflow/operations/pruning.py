@@ -1,14 +1,19 @@
-"""Frees DVC's cache of what no version pins and no recent run made."""
+"""Housekeeping after a run: DVC's cache, old logs, and what killed processes left."""
 
 import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from wardflow.config.params import BRANCHES
 from wardflow.dvc_repo import open_repo
 from wardflow.files import read_json, write_json, write_text
+from wardflow.progress import progress
 from wardflow.registry.holdings import Holdings
+from wardflow.registry.pins import Blob
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
 
@@ -36,6 +41,33 @@ def prune_cache(workspace: Workspace, keep_runs: int = RECENT_RUNS) -> None:
         recent.unlink(missing_ok=True)
     if keep_runs == 1:
         shutil.rmtree(holdings.cache.folder / "runs", ignore_errors=True)
+
+
+def prune_leftovers(workspace: Workspace) -> None:
+    """Logs past `runs.keep_logs_days`, and scratch folders that nothing has touched for two days."""
+    ages = {workspace.logs: workspace.params().runs.keep_logs_days, workspace.data / "scratch": 2}
+    for parent, days in ages.items():
+        for folder in parent.glob("*/"):
+            with suppress(FileNotFoundError):
+                newest = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
+                if time.time() - newest > days * 24 * 3600:
+                    shutil.rmtree(folder)
+
+
+def mend_pins(workspace: Workspace) -> None:
+    """Put back damaged pinned files of the newest versions, where a working copy still has their exact bytes."""
+    registry = Registry.open(workspace)
+    holdings = Holdings(registry)
+    for version in filter(None, map(registry.latest, BRANCHES)):
+        if version.name not in registry.retired:
+            for name, blob in holdings.files(version).items():
+                copies = (workspace.data / version.branch / name, version.folder / "model" / name)
+                if holdings.cache.fault(blob):
+                    for path in (path for path in copies if path.is_file() and Blob.of(path) == blob):
+                        holdings.cache.put(path)
+                        progress(
+                            f"Mended {holdings.shown(blob)}, pinned by {version.name}, from an intact copy"
+                        )
 
 
 def read_lock(path: Path) -> dict[str, Any]:

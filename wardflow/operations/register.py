@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.governance import Governed
+from wardflow.config.operations import Operated
 from wardflow.files import hash_tree, read_json, sha256, write_json, write_text
 from wardflow.operations.branches import load_branch_model, stored_data
 from wardflow.operations.probe import write_probe
 from wardflow.progress import progress
 from wardflow.registry import lineage
 from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.registry.pins import Blob
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import RECORD, Version
 from wardflow.reports.model import Subject, render_report
@@ -46,7 +48,11 @@ def register_version(
         "synthetic": workspace.is_synthetic(branch),
         "headline": results["evaluate"]["headline"],
     }
-    own = {key: value for key, value in params[branch].items() if key not in Governed.model_fields}
+    own = {
+        key: value
+        for key, value in params[branch].items()
+        if key not in Governed.model_fields | Operated.model_fields
+    }
     record = {
         **facts,
         "params": {"seed": params["seed"], "split": params["split"], branch: own},
@@ -62,23 +68,27 @@ def register_version(
         write_json(draft / "report.json", results)
         write_text(draft / "report.html", render_report([Subject(record, results)]))
         lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
-        pinned = holdings.keep(_to_pin(workspace, branch, outputs, scratch), scratch)
+        files = _put_in_cache(holdings, branch, outputs, scratch)
+        pinned = holdings.keep(files, scratch)
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.
-            holdings.cache.pin({*holdings.all_blobs(), *holdings.of_record(pinned)})
+            holdings.cache.pin({*holdings.all_blobs(), pinned, *files.values()})
             pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
             pending.folders[f"{branch}/{number}"] = draft
     progress(f"registered {facts['model']}")
     return Registry.open(workspace).versions[facts["model"]]
 
 
-def _to_pin(workspace: Workspace, branch: str, outputs: Mapping[str, Path], scratch: Path) -> dict[str, Path]:
-    members = stored_data(branch).members(workspace.data / branch)
-    members.to_parquet(scratch / MEMBERS, index=False, compression="zstd")
-    files = {MEMBERS: scratch / MEMBERS}
+def _put_in_cache(
+    holdings: Holdings, branch: str, outputs: Mapping[str, Path], scratch: Path
+) -> dict[str, Blob]:
+    workspace = holdings.registry.workspace
+    stored_data(branch).members(workspace.data / branch).to_parquet(
+        scratch / MEMBERS, index=False, compression="zstd"
+    )
+    files = {MEMBERS: holdings.cache.put(scratch / MEMBERS)}
     for folder in outputs.values():
         if folder.name in PINNED_STEPS or folder.is_relative_to(workspace.root / "models"):
-            inside = (path for path in sorted(folder.rglob("*")) if path.is_file())
-            files |= {path.relative_to(folder.parent).as_posix(): path for path in inside}
+            files |= holdings.put_tree(folder)
     return files

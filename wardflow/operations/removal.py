@@ -11,17 +11,19 @@ import yaml
 
 from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError
-from wardflow.files import hash_tree, read_json, replacing, sha256, write_json, write_text
+from wardflow.files import read_json, replacing, sha256, write_json, write_text
 from wardflow.forgotten import Forgotten
 from wardflow.locks import hold
 from wardflow.operations.branches import stored_data
 from wardflow.operations.pruning import prune_cache, read_lock
 from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.pins import Blob
-from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
+from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
 from wardflow.workspace import Workspace
+
+_DATA = ("manifest", "ingest", MEMBERS)
 
 
 def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, Any]:
@@ -51,17 +53,17 @@ def forget(workspace: Workspace, patient_id: str, by: str, reason: str) -> dict[
     with hold(workspace, "run"), hold(workspace, "predictions", 60), workspace.scratch() as scratch:
         erasure = _Erasure(Holdings(Registry.open(workspace)), patient_id, workspace.forgotten(), scratch)
         erasure.prepare()
-        counts = {"versions": erasure.versions, "prediction_batches": erasure.batches}
         erasure.forgotten.save(workspace.forgotten_file)
         with change(workspace) as pending:
             # The history is shown to auditors, so free text must not bring the id back.
             who["reason"] = who["reason"].replace(patient_id, "[patient]")
-            listed = sha256(workspace.forgotten_file)
+            amended = {"versions": erasure.versions, "batches": erasure.batches}
             pending.events.append(
-                {"event": "forgot", "replaced": erasure.replaced, "list": listed, **counts, **who}
+                {"event": "forgot", **amended, "list": sha256(workspace.forgotten_file), **who}
             )
         erasure.carry_out()
-    return {**counts, "found": bool(erasure.branches or erasure.batches)}
+    found = bool(erasure.branches or erasure.batches)
+    return {"versions": list(erasure.versions), "prediction_batches": len(erasure.batches), "found": found}
 
 
 @dataclass
@@ -72,12 +74,11 @@ class _Erasure:
     patient_id: str
     forgotten: Forgotten
     scratch: Path
-    replaced: dict[str, Blob] = field(default_factory=dict)
-    moves: dict[Path, Path] = field(default_factory=dict)
-    stale: set[Blob] = field(default_factory=set)
+    versions: dict[str, Blob] = field(default_factory=dict)
+    """The new index of each version that held the patient."""
+    batches: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of the new list of files of each batch that scored them."""
     branches: set[str] = field(default_factory=set)
-    versions: list[str] = field(default_factory=list)
-    batches: int = 0
 
     def prepare(self) -> None:
         registry = self.holdings.registry
@@ -95,8 +96,11 @@ class _Erasure:
 
     def carry_out(self) -> None:
         workspace = self.holdings.registry.workspace
-        for draft, target in self.moves.items():
-            draft.replace(target)
+        held_before = self.holdings.all_blobs()
+        for name in self.batches:
+            batch = PredictionLog(workspace).folder / name
+            batch.rename(self.scratch / f"{name}.before")
+            (self.scratch / name).rename(batch)
         for branch in self.branches:
             if (kept := workspace.kept / branch).is_dir():
                 stored_data(branch).drop(kept, self._ids(branch, kept))
@@ -111,7 +115,8 @@ class _Erasure:
         for log in workspace.logs.rglob("*.log"):
             log.unlink()
         prune_cache(workspace, keep_runs=1)
-        for blob in self.stale:
+        # Pruning leaves a cache outside the workspace alone.
+        for blob in held_before - Holdings(Registry.open(workspace)).all_blobs():
             self.holdings.cache.path(blob.md5).unlink(missing_ok=True)
         shutil.rmtree(workspace.root / ".dvc" / "tmp" / "site", ignore_errors=True)
 
@@ -142,7 +147,7 @@ class _Erasure:
     def _rewrite_pinned(self, model: str) -> None:
         version, folder = self.holdings.registry.versions[model], self.scratch / "pinned"
         shutil.rmtree(folder, ignore_errors=True)
-        self.holdings.check_out(version, ("manifest", "ingest", MEMBERS), folder)
+        self.holdings.check_out(version, _DATA, folder)
         if not (ids := self._ids(version.branch, folder / "ingest")):
             return
         stored_data(version.branch).drop(folder / "ingest", ids)
@@ -150,13 +155,13 @@ class _Erasure:
         for part in (folder / "manifest").glob("part-*.json"):
             files = read_json(part)["files"]
             write_json(part, {"files": {n: h for n, h in files.items() if not self.forgotten.covers_file(n)}})
-        now = hash_tree(folder)
-        for name, blob in self.holdings.files(version).items():
-            if now.get(name, blob.sha256) != blob.sha256:
-                self.replaced[blob.sha256] = self.holdings.cache.put(folder / name)
-                self.stale.add(blob)
+        models = {
+            name: blob for name, blob in self.holdings.files(version).items() if not name.startswith(_DATA)
+        }
+        data = self.holdings.put_tree(folder / "manifest") | self.holdings.put_tree(folder / "ingest")
+        members = {MEMBERS: self.holdings.cache.put(folder / MEMBERS)}
+        self.versions[model] = self.holdings.keep(models | data | members, self.scratch)
         self.branches.add(version.branch)
-        self.versions.append(model)
 
     def _rewrite_batch(self, batch: Path, branch: str) -> None:
         if not (ids := self._ids(branch, batch / INPUTS)):
@@ -165,12 +170,8 @@ class _Erasure:
         stored = stored_data(branch)
         stored.drop(draft / INPUTS, ids)
         _drop_rows(draft / SCORES, stored.ID, ids)
-        now = hash_tree(draft)
-        for name, before in hash_tree(batch).items():
-            if now[name] != before:
-                self.replaced[before] = Blob.of(draft / name)
-                self.moves[draft / name] = batch / name
-        self.batches += 1
+        write_json(draft / AMENDED, {"files": batch_files(draft)})
+        self.batches[batch.name] = sha256(draft / AMENDED)
 
 
 def _drop_rows(path: Path, column: str, ids: set[str]) -> None:

@@ -1,26 +1,65 @@
 """Quick answers about a workspace. They read neither data nor DVC, so they work during a run."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
+
+from wardflow.config.operations import FLOWS, Serve
 from wardflow.files import read_json
 from wardflow.locks import is_held
-from wardflow.registry.registry import Registry
-from wardflow.registry.wording import unmet
+from wardflow.registry.registry import AWAITING, Registry
+from wardflow.registry.wording import describe_event, unmet
 from wardflow.workspace import Workspace
 
 
-def workspace_status(workspace: Workspace) -> dict[str, Any]:
-    registry = Registry.open(workspace)
+def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[str, Any]:
+    """What ran, what is next, and what needs a person."""
+    registry, params = Registry.open(workspace), workspace.params()
+    flows = {name: _flow(workspace, params.serve, name, now or datetime.now(UTC)) for name in FLOWS}
+    needs = [
+        f"{name} is overdue. Is `wardflow serve` running?" for name, flow in flows.items() if flow["overdue"]
+    ]
+    for last in (flow["last"] for flow in flows.values() if flow["last"]):
+        needs += [
+            event["text"]
+            for event in last["events"]
+            if event["event"] in ("failure", "data refused", "drift")
+        ]
+        needs += last["undelivered"]
     branches = {}
-    for branch in workspace.params().branches:
-        current = {"latest": registry.latest(branch), "champion": registry.champion(branch)}
-        branches[branch] = {role: version and version.name for role, version in current.items()}
+    for branch in params.branches:
+        latest, champion = registry.latest(branch), registry.champion(branch)
+        branches[branch] = {"latest": latest and latest.name, "champion": champion and champion.name}
+        if latest and registry.statuses[latest.name] == AWAITING:
+            needs.append(
+                f"{latest.name} awaits approval: wardflow promote {latest.name} --by NAME --reason TEXT"
+            )
+        elif latest and registry.statuses[latest.name] == "failed its gate":
+            needs.append(describe_event(registry.verdicts[latest.name]))
     return {
-        "running": is_held(workspace, "run"),
-        "last_run": read_json(workspace.last_run) if workspace.last_run.exists() else None,
+        "serving": is_held(workspace, "serve"),
+        "flows": flows,
         "branches": branches,
+        "needs_a_person": needs,
         "report": workspace.latest_report if workspace.latest_report.exists() else None,
     }
+
+
+def _flow(workspace: Workspace, config: Serve, name: str, now: datetime) -> dict[str, Any]:
+    last, served = (
+        read_json(path) if path.exists() else None for path in map(workspace.last_run, (name, "serve"))
+    )
+    running, cron = is_held(workspace, "run" if name == "retrain" else name), getattr(config.schedules, name)
+    # Schedules count only in a workspace that has been served.
+    if not (cron and served):
+        return {"running": running, "last": last, "next": None, "overdue": False}
+    zone = ZoneInfo(config.time_zone)
+    since = max(datetime.fromisoformat(record["started"]) for record in (last, served) if record)
+    due, coming = (next(CronSim(cron, moment.astimezone(zone)), None) for moment in (since, now))
+    overdue = not running and due is not None and now > due + timedelta(minutes=config.grace_minutes)
+    return {"running": running, "last": last, "next": coming and coming.isoformat(), "overdue": overdue}
 
 
 def list_versions(workspace: Workspace) -> list[dict[str, Any]]:

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import read_json, write_json
@@ -20,44 +19,44 @@ class Holdings:
         self.registry = registry
         self.cache = Cache(registry.workspace)
 
-    def keep(self, files: Mapping[str, Path], scratch: Path) -> dict[str, object]:
-        """Put files in the cache, and return what a version records of them.
+    def keep(self, files: Mapping[str, Blob], scratch: Path) -> Blob:
+        """Store the index of files that are in the cache.
 
-        Names can derive from identifiers, so they go in a private index and the record gets hashes only.
+        Names can derive from identifiers, so they stay in this private index, and records hold its hash.
         """
-        blobs = {name: self.cache.put(path) for name, path in files.items()}
-        write_json(scratch / "index.json", {"files": blobs})
-        return {"index": self.cache.put(scratch / "index.json"), "files": sorted(set(blobs.values()))}
+        write_json(scratch / "index.json", {"files": dict(sorted(files.items()))})
+        return self.cache.put(scratch / "index.json")
 
-    def current(self, blob: Blob) -> Blob:
-        """What stands for a file since patients were removed from it."""
-        for replaced in self._replacements:
-            blob = Blob(*replaced.get(blob.sha256, blob))
-        return blob
+    def put_tree(self, folder: Path) -> dict[str, Blob]:
+        """Put a folder's files in the cache. Their names begin with the folder's."""
+        files = (path for path in folder.rglob("*") if path.is_file())
+        return {path.relative_to(folder.parent).as_posix(): self.cache.put(path) for path in files}
 
-    def blobs(self, version: Version) -> list[Blob]:
-        if version.name in self.registry.retired:
-            return []
-        return self.of_record(version.record()["pinned"])
-
-    def of_record(self, pinned: Mapping[str, Any]) -> list[Blob]:
-        return [self.current(Blob(*pair)) for pair in (pinned["index"], *pinned["files"])]
-
-    def all_blobs(self) -> set[Blob]:
-        return {blob for version in self.registry.versions.values() for blob in self.blobs(version)}
+    def index(self, version: Version) -> Blob:
+        """The index that a version was registered with, or the one that `forget` last put in its place."""
+        return Blob(*(self._amended.get(version.name) or version.record()["pinned"]))
 
     def files(self, version: Version) -> dict[str, Blob]:
         """A version's pinned files by name, such as ingest/summary.json."""
         if version.name in self.registry.retired:
             raise ConfigError(f"{version.name} was retired, and its data are gone.")
-        index = read_json(self.checked(Blob(*version.record()["pinned"]["index"])))
-        return {name: self.current(Blob(*pair)) for name, pair in index["files"].items()}
+        return {
+            name: Blob(*pair) for name, pair in read_json(self.checked(self.index(version)))["files"].items()
+        }
+
+    def blobs(self, version: Version) -> list[Blob]:
+        return (
+            []
+            if version.name in self.registry.retired
+            else [self.index(version), *self.files(version).values()]
+        )
+
+    def all_blobs(self) -> set[Blob]:
+        return {blob for version in self.registry.versions.values() for blob in self.blobs(version)}
 
     def checked(self, blob: Blob) -> Path:
         if fault := self.cache.fault(blob):
-            raise VerificationFailed(
-                f"The pinned file {self.shown(blob)} was {fault}. Restore it from a backup."
-            )
+            raise VerificationFailed(f"The pinned file {self.shown(blob)} was {fault}.")
         return self.cache.path(blob.md5)
 
     def shown(self, blob: Blob) -> Path:
@@ -73,5 +72,5 @@ class Holdings:
                 shutil.copyfile(self.checked(blob), folder / name)
 
     @cached_property
-    def _replacements(self) -> list[dict[str, list[str]]]:
-        return [entry["replaced"] for entry in self.registry.history if entry["event"] == "forgot"]
+    def _amended(self) -> dict[str, list[str]]:
+        return self.registry.amendments("versions")

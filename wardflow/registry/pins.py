@@ -33,6 +33,10 @@ def md5(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
+def _matches(path: Path) -> bool:
+    return path.exists() and md5(path) == path.parent.name + path.name.removesuffix(".dir")
+
+
 class Cache:
     """DVC's cache, in its documented layout."""
 
@@ -61,6 +65,16 @@ class Cache:
         if not path.is_file():
             return "removed"
         return None if sha256(path) == blob.sha256 else "changed"
+
+    def discard_damaged(self, listing: str | None = None) -> bool:
+        """Delete the files of one cached folder, or of all, that do not match their MD5. True if any did not."""
+        paths = list(self.folder.glob("files/md5/*/*")) if listing is None else [self.path(listing)]
+        if listing and _matches(paths[0]):
+            paths += [self.path(entry["md5"]) for entry in json.loads(paths[0].read_bytes())]
+        damaged = [path for path in paths if not _matches(path)]
+        for path in damaged:
+            path.unlink(missing_ok=True)
+        return bool(damaged)
 
     def pin_texts(self, blobs: Iterable[Blob]) -> dict[Path, str]:
         """DVC's listing of a folder that holds these files, and the pin that points to the listing."""

@@ -17,13 +17,25 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import FORMAT_VERSION, digest, flush, hash_tree, require_format, write_text
+from wardflow.files import (
+    FORMAT_VERSION,
+    digest,
+    flush,
+    hash_tree,
+    read_json,
+    require_format,
+    sha256,
+    write_text,
+)
 from wardflow.locks import hold
+from wardflow.registry.version import differences
 from wardflow.workspace import Workspace
 
 ENTRY = "entry.json"
 SCORES = "scores.parquet"
 INPUTS = "inputs"
+AMENDED = "amended.json"
+"""Lists a batch's files since a patient was forgotten. The history holds its hash."""
 HEAD = "head.json"
 WAIT_S = 600
 
@@ -89,6 +101,13 @@ class PredictionLog:
         names = self.names()
         return head_of(self.entry(names[-1]) if names else None)
 
+    def file_faults(self, name: str, entry: dict[str, Any], amendments: dict[str, str]) -> list[str]:
+        path, place = self.folder / name / AMENDED, f"data/predictions/{name}"
+        vouched = {AMENDED: amendments[name]} if name in amendments else {}
+        return differences(place, vouched, {AMENDED: sha256(path)} if path.exists() else {}) or differences(
+            place, (read_json(path) if vouched else entry)["files"], batch_files(self.folder / name)
+        )
+
     def chain_faults(self, entries: dict[str, dict[str, Any]]) -> Iterator[str]:
         """Given the entries that are sealed, what is missing from the chain or foreign to it."""
         hashes = {0: None} | {entry["number"]: entry["hash"] for entry in entries.values()}
@@ -109,6 +128,10 @@ class PredictionLog:
         for name in sorted(set(os.listdir(self.folder) if self.folder.exists() else ()) - {*names, HEAD}):
             if not name.endswith(".tmp"):
                 yield f"data/predictions/{name} was added"
+
+
+def batch_files(folder: Path) -> dict[str, str]:
+    return {name: value for name, value in hash_tree(folder).items() if name not in (ENTRY, AMENDED)}
 
 
 def head_of(entry: dict[str, Any] | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError, suggest
@@ -71,6 +72,15 @@ class Registry:
 
     def champion(self, branch: str) -> Version | None:
         return next(reversed(self.champions(branch)), None)
+
+    def amendments(self, kind: str) -> dict[str, Any]:
+        """What stands for each of the "versions" or prediction "batches" since patients were forgotten."""
+        return {
+            key: new
+            for entry in self.history
+            if entry["event"] == "forgot"
+            for key, new in entry[kind].items()
+        }
 
     def resolve(self, model: str) -> Version:
         """The version that `icu`, `icu@champion`, `icu@latest` or `icu@3` names."""

@@ -42,7 +42,7 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         "metrics": version.headline,
         "threshold": results["evaluate"].get("threshold"),
         "gate": registry.verdicts.get(version.name),
-        "history": [{key: value for key, value in entry.items() if key != "replaced"} for entry in events],
+        "history": events,
         "python": record["environment"]["python"],
         "libraries": _merged(record, "libraries"),
     }

@@ -1,11 +1,11 @@
 """From a prediction or a patient to the versions involved."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.operations.audit.verify import batch_faults
 from wardflow.operations.branches import stored_data
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
@@ -21,7 +21,7 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
     log = PredictionLog(registry.workspace)
     name, row = log.find(prediction_id)
     entry = log.entry(name)
-    if faults := batch_faults(log, Holdings(registry), name, entry):
+    if faults := log.file_faults(name, entry, registry.amendments("batches")):
         raise VerificationFailed(f"{'; '.join(faults)}.")
     logged = pd.read_parquet(log.folder / name / SCORES, filters=[("row", "==", row)]).drop(columns="row")
     if logged.empty:
@@ -47,7 +47,7 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
     return trace
 
 
-def _replay(loaded: LoadedModel, inputs: Any, logged: pd.DataFrame) -> float:
+def _replay(loaded: LoadedModel, inputs: Path, logged: pd.DataFrame) -> float:
     stored = stored_data(loaded.version.branch)
     known = stored.identities(inputs)
     patients = known.loc[known["id"].isin(logged[stored.ID]), "patient_id"]

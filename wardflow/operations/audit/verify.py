@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wardflow.errors import VerificationFailed
-from wardflow.files import hash_tree, sha256
+from wardflow.files import sha256
 from wardflow.locks import hold
 from wardflow.registry.anchor import anchor_faults
 from wardflow.registry.history import HEAD, HISTORY
 from wardflow.registry.holdings import Holdings
 from wardflow.registry.pins import Blob
-from wardflow.registry.prediction_log import ENTRY, PredictionLog
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import WAIT_S, Registry
-from wardflow.registry.version import differences
+from wardflow.registry.version import RECORD, differences
 from wardflow.workspace import Workspace
 
 
@@ -40,8 +40,10 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
     for version in registry.versions.values():
         faults = version.faults()
         found.faults += faults
-        for blob in [] if any("version.json was" in fault for fault in faults) else holdings.blobs(version):
-            pinned.setdefault(blob, []).append(version.name)
+        if version.name not in registry.retired and not any(f"/{RECORD} was" in fault for fault in faults):
+            index = holdings.index(version)
+            for blob in [index] if holdings.cache.fault(index) else holdings.blobs(version):
+                pinned.setdefault(blob, []).append(version.name)
     for blob, models in pinned.items():
         if fault := holdings.cache.fault(blob):
             found.faults.append(f"{holdings.shown(blob)}, pinned by {', '.join(models)}, was {fault}")
@@ -49,7 +51,7 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
         found.faults += holdings.cache.pin_faults(pinned)
     found.faults += _list_faults(registry)
     log = PredictionLog(workspace)
-    found.faults += _log_faults(log, holdings)
+    found.faults += _log_faults(log, registry)
     if heads and not found.faults:
         found.faults += anchor_faults(registry, heads)
     found.checked = {
@@ -86,7 +88,7 @@ def _list_faults(registry: Registry) -> list[str]:
     return differences("data", expected, found)
 
 
-def _log_faults(log: PredictionLog, holdings: Holdings) -> Iterator[str]:
+def _log_faults(log: PredictionLog, registry: Registry) -> Iterator[str]:
     entries = {}
     with hold(log.workspace, "predictions", WAIT_S):
         for name in log.names():
@@ -95,14 +97,9 @@ def _log_faults(log: PredictionLog, holdings: Holdings) -> Iterator[str]:
             except VerificationFailed as error:
                 yield str(error)
         yield from log.chain_faults(entries)
+    amendments = registry.amendments("batches")
     for name, entry in entries.items():
-        yield from batch_faults(log, holdings, name, entry)
-
-
-def batch_faults(log: PredictionLog, holdings: Holdings, name: str, entry: dict[str, Any]) -> list[str]:
-    expected = {file: holdings.current(Blob(value, "")).sha256 for file, value in entry["files"].items()}
-    found = {file: value for file, value in hash_tree(log.folder / name).items() if file != ENTRY}
-    return differences(f"data/predictions/{name}", expected, found)
+        yield from log.file_faults(name, entry, amendments)
 
 
 def _removal(entry: dict[str, Any]) -> str:

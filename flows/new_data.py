@@ -1,0 +1,90 @@
+"""The score and monitor flows: each branch's champion on its `scoring.path`."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from wardflow.errors import ConfigError, SourceUnavailable
+from wardflow.flows.outcome import FlowResult, conclude
+from wardflow.locks import hold
+from wardflow.operations.notify import Event
+from wardflow.workspace import Workspace
+
+WAIT_S = 24 * 3600
+
+Work = Callable[[Workspace, str, FlowResult], None]
+
+
+def score(workspace: str | Path) -> FlowResult:
+    """Log every prediction, and add those that are new to `scoring.out`."""
+    return _for_each_branch(Workspace.open(workspace), "score", _score)
+
+
+def monitor(workspace: str | Path) -> FlowResult:
+    """Compare new data with the champion's training data. Drift is told, and is no failure."""
+    return _for_each_branch(Workspace.open(workspace), "monitor", _monitor)
+
+
+def _for_each_branch(place: Workspace, flow: str, work: Work) -> FlowResult:
+    def every_branch() -> None:
+        params = place.params()
+        branches = [name for name in params.branches if params.branch(name).scoring.path]
+        if not branches:
+            raise ConfigError("No branch has new data to read. Set icu.scoring.path, or another branch's.")
+        for branch in branches:
+            job = partial(_patiently, params.runs.retry_seconds, partial(work, place, branch, result))
+            result.attempt(place, f"{flow} {branch}", job)
+
+    with hold(place, flow, WAIT_S):
+        result = FlowResult(flow)
+        result.attempt(place, flow, every_branch)
+        return conclude(place, result)
+
+
+def _patiently(waits: tuple[float, ...], work: Callable[[], None]) -> None:
+    for wait in waits:
+        try:
+            return work()
+        except SourceUnavailable:
+            time.sleep(wait)
+    return work()
+
+
+def _new_data(place: Workspace, branch: str) -> tuple[Any, str | Path]:
+    config = place.params().branch(branch).scoring
+    path = place.locate(config.path)
+    if isinstance(path, Path) and not path.exists():
+        raise SourceUnavailable(f"{branch}.scoring.path is not there. Check it, and its drive.")
+    return config, path
+
+
+def _score(place: Workspace, branch: str, result: FlowResult) -> None:
+    from wardflow.operations.delivery import deliver
+    from wardflow.operations.loading import load_model
+
+    model = load_model(place.root, branch)
+    config, path = _new_data(place, branch)
+    scores = model.score(path, config.format)
+    out = place.locate(config.out or f"data/scores/{branch}.parquet")
+    result.figures |= {
+        f"{model.version.name} rows": len(scores),
+        f"{model.version.name} rows not scored": int(scores["not_scored"].notna().sum()),
+        f"{model.version.name} rows new or changed": deliver(scores, out, f"{config.table}_{branch}"),
+    }
+
+
+def _monitor(place: Workspace, branch: str, result: FlowResult) -> None:
+    from wardflow.operations.monitor.run import monitor_model
+
+    from wardflow.operations.loading import load_model
+
+    model = load_model(place.root, branch)
+    config, path = _new_data(place, branch)
+    causes = monitor_model(model, path, config.format)["causes"]
+    result.figures[f"{model.version.name} signs of drift"] = len(causes)
+    if causes:
+        result.events.append(Event("drift", f"{model.version.name}: {'; '.join(causes)}"))
+        if place.params().branch(branch).monitoring.retrain_on_drift:
+            result.details["retrain"] = True

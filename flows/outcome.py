@@ -1,0 +1,70 @@
+"""How every flow ends: a record for `status`, notifications, and an exit code."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from wardflow.config.operations import Notify
+from wardflow.errors import Busy, DataRefused, WardflowError, safe_message
+from wardflow.files import write_json
+from wardflow.operations.notify import Event, announce
+from wardflow.workspace import Workspace
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass
+class FlowResult:
+    flow: str
+    started: str = field(default_factory=now)
+    exit_code: int = 0
+    events: list[Event] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    """For the console and `status`."""
+    figures: dict[str, Any] = field(default_factory=dict)
+    """Counts and metrics only: all that Prefect's summary of the run shows."""
+    whole: bool = True
+    """False for a run of some stages only, which does not stand in for a scheduled one."""
+
+    def fail(self, code: int, event: Event) -> None:
+        """The gravest code wins: a crash before bad configuration, bad data and a failed gate."""
+        self.exit_code = min(self.exit_code or code, code)
+        self.events.append(event)
+
+    def fail_with(self, where: str, code: int, message: str) -> None:
+        self.fail(
+            code, Event("data refused" if code == DataRefused.exit_code else "failure", f"{where}: {message}")
+        )
+
+    def attempt(self, workspace: Workspace, where: str, work: Callable[[], object]) -> None:
+        """Do work whose failure should be told, and should not stop other work."""
+        try:
+            work()
+        except Busy:
+            raise
+        except Exception as error:
+            log = workspace.log(self.flow)
+            with suppress(OSError), log.open("a") as file:
+                traceback.print_exc(file=file)
+            code = error.exit_code if isinstance(error, WardflowError) else 1
+            self.fail_with(where, code, safe_message(error, log.relative_to(workspace.root)))
+
+    def plain(self) -> dict[str, Any]:
+        content = asdict(self)
+        return {**content.pop("details"), **content}
+
+
+def conclude(workspace: Workspace, result: FlowResult) -> FlowResult:
+    try:
+        config = workspace.params().notify
+    except WardflowError:
+        config = Notify()  # The addresses in the environment can still be told that params.yaml is broken.
+    result.details["undelivered"] = announce(workspace, config, result.flow, result.exit_code, result.events)
+    with suppress(OSError):  # A full disk has been reported above.
+        write_json(workspace.last_run(result.flow), {**result.plain(), "finished": now()})
+    return result

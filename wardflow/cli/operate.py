@@ -1,0 +1,69 @@
+"""Commands for running unattended."""
+
+from typing import Annotated, Any
+
+import typer
+
+from wardflow.cli.common import Json, columns, emit, workspace
+from wardflow.errors import VerificationFailed
+
+app = typer.Typer()
+
+
+@app.command()
+def status(context: typer.Context, as_json: Json = False) -> None:
+    """Say what ran, what is next and what needs a person. Exit code 4 if a flow is overdue."""
+    from wardflow.operations.status import workspace_status
+
+    found = workspace_status(workspace(context))
+    flows = ([name, _last(flow), flow["next"] or "not scheduled"] for name, flow in found["flows"].items())
+    branches = (
+        [name, b["latest"] or "none", b["champion"] or "none"] for name, b in found["branches"].items()
+    )
+    emit(
+        as_json,
+        found,
+        columns(["Flow", "Last run", "Next"], flows),
+        "",
+        columns(["Branch", "Latest", "Champion"], branches),
+        "",
+        "Needs a person:" if found["needs_a_person"] else "Nothing needs a person.",
+        *(f"  {need}" for need in found["needs_a_person"]),
+        *([f"Report: {found['report']}"] if found["report"] else []),
+    )
+    raise typer.Exit(
+        VerificationFailed.exit_code if any(f["overdue"] for f in found["flows"].values()) else 0
+    )
+
+
+def _last(flow: dict[str, Any]) -> str:
+    if flow["running"]:
+        return "running now"
+    last = flow["last"]
+    return f"{last['started'][:16].replace('T', ' ')} UTC, exit code {last['exit_code']}" if last else "never"
+
+
+@app.command()
+def serve(context: typer.Context, as_json: Json = False) -> None:
+    """Run retrain, score and monitor on their schedules, with Prefect's UI, until stopped."""
+    from wardflow.flows import serve as serving
+
+    serving.serve(workspace(context))
+    emit(as_json, {"stopped": True}, "Stopped.")
+
+
+@app.command()
+def trigger(
+    context: typer.Context,
+    flow: Annotated[str, typer.Argument(help="retrain, score or monitor.")],
+    key: Annotated[str | None, typer.Option(help="Triggers with the same key are one run.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and exit with its code.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Ask `wardflow serve` for a run."""
+    from wardflow.flows import trigger as triggers
+
+    run = triggers.trigger(workspace(context), flow, key=key, wait=wait)
+    ending = f", exit code {run['exit_code']}. `wardflow status` has the details" if wait else ""
+    emit(as_json, run, f"{flow} run {run['run']}: {run['state']}{ending}.")
+    raise typer.Exit(run["exit_code"])

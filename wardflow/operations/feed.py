@@ -1,0 +1,66 @@
+"""Whether tonight's export can be trusted as a whole: complete, fresh, and about as large as before."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wardflow.config.operations import Feed
+from wardflow.errors import DataRefused, SourceUnavailable
+from wardflow.progress import progress
+from wardflow.registry.registry import Registry
+from wardflow.workspace import Workspace
+
+# Rarer variables come and go by chance.
+COMMON = 0.2
+
+
+def await_export(workspace: Workspace, branch: str, feed: Feed) -> None:
+    path = workspace.locate(workspace.params().branch(branch).source.path)
+    if not isinstance(path, Path):
+        return
+    if feed.marker:
+        marker, deadline = (
+            (path if path.suffix == "" or path.is_dir() else path.parent) / feed.marker,
+            time.monotonic() + 60 * feed.wait_minutes,
+        )
+        if not marker.exists():
+            progress(f"Waiting up to {feed.wait_minutes:g} minutes for the export's marker")
+        while not marker.exists():
+            if time.monotonic() >= deadline:
+                raise DataRefused(
+                    f"The export is not complete: the marker of {branch}.feed.marker did not appear."
+                )
+            time.sleep(1)
+    if not path.exists() and Registry.open(workspace).latest(branch):
+        raise SourceUnavailable(
+            f"The {branch} export is not there. Check its drive, and {branch}.source.path."
+        )
+    if feed.max_age_hours and path.exists():
+        files = (file for file in (path, *path.rglob("*")) if file.is_file())
+        age_hours = (time.time() - max((file.stat().st_mtime for file in files), default=0)) / 3600
+        if age_hours > feed.max_age_hours:
+            raise DataRefused(
+                f"The export is stale: its newest file is {age_hours:,.0f} hours old, and {branch}.feed.max_age_hours "
+                f"is {feed.max_age_hours:g}. Check the job that writes it."
+            )
+
+
+def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary: Mapping[str, Any]) -> None:
+    """Refuse a validation summary whose records or `coverage` fell far under the newest version's."""
+    latest = Registry.open(workspace).latest(branch)
+    if latest is None or latest.synthetic != workspace.is_synthetic(branch):
+        return
+    before, floor = latest.results()["validate"], 1 - feed.max_drop
+    falls = []
+    if summary["kept"] < floor * before["kept"]:
+        falls.append(f"{summary['kept']:,} {summary['unit']} against {before['kept']:,}")
+    for name, share in before.get("coverage", {}).items():
+        now = summary.get("coverage", {}).get(name, 0)
+        if share >= COMMON and now < floor * share:
+            falls.append(f"{name} in {now:.0%} of {summary['unit']} against {share:.0%}")
+    if falls:
+        raise DataRefused(
+            f"The export has shrunk since {latest.name}: {'; '.join(falls)}. Check the extract and its codes. "
+            f"If the fall is meant, set {branch}.feed.max_drop to 1 for one run."
+        )

@@ -1,0 +1,74 @@
+"""Tells people and monitors what happened. Events hold what the console may: no patient data."""
+
+import json
+import os
+import subprocess
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from wardflow.config.operations import Notify
+from wardflow.progress import progress
+from wardflow.workspace import Workspace
+
+TIMEOUT_S = 30
+
+Kind = Literal["failure", "data refused", "gate failed", "drift", "awaits approval"]
+
+
+@dataclass(frozen=True)
+class Event:
+    event: Kind
+    text: str
+    """Named so that a chat service's incoming webhook shows it as it is."""
+
+
+def announce(
+    workspace: Workspace, config: Notify, flow: str, exit_code: int, events: list[Event]
+) -> list[str]:
+    """Send the events, then the heartbeat. Returns what could not be delivered, which never fails a run."""
+    common = {
+        "workspace": workspace.root.name,
+        "flow": flow,
+        "exit_code": exit_code,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    faults = []
+    for message in ({**asdict(event), **common} for event in events):
+        faults += _post("webhook", os.environ.get("WARDFLOW_WEBHOOK", config.webhook), message)
+        faults += _pipe(workspace, config.command, message)
+    faults += _post("heartbeat", os.environ.get("WARDFLOW_HEARTBEAT", config.heartbeat), common)
+    for fault in faults:
+        progress(fault)
+    return list(dict.fromkeys(faults))
+
+
+def _post(name: str, url: str | None, message: dict[str, Any]) -> list[str]:
+    if not url:
+        return []
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+
+    retry = Retry(
+        total=3, backoff_factor=0.5, allowed_methods=None, status_forcelist=(429, 500, 502, 503, 504)
+    )
+    try:
+        with requests.Session() as session:
+            session.mount(url, HTTPAdapter(max_retries=retry))
+            session.post(url, json=message, timeout=TIMEOUT_S).raise_for_status()
+    except requests.RequestException as error:
+        # The error's own text holds the address, which may be a secret.
+        return [f"The {name} was not delivered: {type(error).__name__}."]
+    return []
+
+
+def _pipe(workspace: Workspace, command: tuple[str, ...], message: dict[str, Any]) -> list[str]:
+    try:
+        if command:
+            text = json.dumps(message).encode() + b"\n"
+            subprocess.run(
+                command, input=text, cwd=workspace.root, capture_output=True, timeout=TIMEOUT_S, check=True
+            )
+    except (OSError, subprocess.SubprocessError) as error:
+        return [f"notify.command failed: {type(error).__name__}."]
+    return []
