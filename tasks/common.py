@@ -26,7 +26,7 @@ def register(run: Run) -> None:
     root = run.workspace.root
     stamps = {name: root / stamp_file(name) for name in run.inputs}
     version = register_version(
-        run.workspace, run.stage.branch, run.inputs, stamps, read_json(root / SNAPSHOT)
+        run.workspace, run.stage.branch, run.inputs, stamps, read_json(root / SNAPSHOT), run.out
     )
     write_json(run.out / "version.json", {"version": version.name, "fingerprint": version.fingerprint})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from tests.hospital import six_months
 from tests.support import REPOSITORY, SMALL, copy_workspace, lacking, make_workspace, wardflow
 
 # Tests run side by side, and thread pools that fight over the cores are slower than one thread each.
@@ -93,3 +94,15 @@ def trained(once):
 def study(trained, tmp_path):
     """A copy of `trained`."""
     return copy_workspace(trained, tmp_path / "study")
+
+
+@pytest.fixture(scope="session")
+def hospital(once):
+    """The folder of `tests.hospital.six_months`. Use `audited` to change it."""
+    return once("hospital", six_months)
+
+
+@pytest.fixture
+def audited(hospital, tmp_path):
+    """A copy of the hospital's workspace, with icu@1 as its champion."""
+    return copy_workspace(hospital / "study", tmp_path / "study")

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,11 +17,13 @@ BIN = Path(sys.executable).parent
 
 # Every stage is real, but trains as little as still gives a usable model.
 ICU = {
+    "gate": {"min_cases": 5, "floors": {"auroc": 0.7}, "ceilings": {}},
     "trees": {"bags": 1, "rounds": 60},
     "gil": {"epochs": 1, "hidden_units": 8},
     "corex": {"n_factors": 2, "resamples": 3},
 }
 ECG = {
+    "gate": {"min_cases": 3, "floors": {"auroc": 0.6}, "ceilings": {}},
     "predictor": {"epochs": 12, "width": 8},
     "drvae": {"epochs": 1, "betas": [100], "morphs": 1, "latents": 4},
     "corex": {"n_factors": 2, "resamples": 3},
@@ -37,7 +42,12 @@ def lacking(reason):
 
 
 def environment(**extra):
-    return {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **extra}
+    return {
+        **os.environ,
+        "WARDFLOW_TRACEBACK": "1",
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        **extra,
+    }
 
 
 def command(*words, code=0, cwd=None, **env):
@@ -84,3 +94,50 @@ def set_params(folder, changes):
             section = section.setdefault(name, {})
         section[last] = value
     path.write_text(yaml.safe_dump(params, sort_keys=False))
+
+
+def run_page(name, cwd):
+    """Run the `sh` blocks of a page of the docs, and return what they printed."""
+    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (REPOSITORY / "docs" / name).read_text())
+    assert blocks
+    return command("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=cwd).stdout
+
+
+def files_holding(marks, *folders):
+    """The files that hold any of the marks, also inside compressed Parquet columns."""
+    import pyarrow.parquet as pq
+
+    def content(path):
+        data = path.read_bytes()
+        if data[:4] != b"PAR1":
+            return data
+        columns = (chunk for column in pq.read_table(path).columns for chunk in column.chunks)
+        texts = (getattr(chunk, "dictionary", chunk) for chunk in columns)
+        return data + repr([text.to_pylist() for text in texts if "string" in str(text.type)]).encode()
+
+    pattern = re.compile("|".join(map(re.escape, marks)).encode())
+    files = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
+    return [path for path in files if pattern.search(os.fsencode(path.name)) or pattern.search(content(path))]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(condition, limit_s=300):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + limit_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return value
+
+
+def wait_for_port(port):
+    def is_open():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    until(is_open)

@@ -185,7 +185,7 @@ def prediction(
     emit(
         as_json,
         found,
-        f"Scored {found['time']} by {found['model']} (then: {found['status_then']}), under the account {found['account']}.",
+        f"Scored {found['time']} by {found['model']} (then: {found['status_then']}), account {found['account']}.",
         "Logged: "
         + ", ".join(f"{key} {_brief(value)}" for key, value in found["logged"].items() if value is not None),
         f"Threshold: {_brief(found['threshold'])}",

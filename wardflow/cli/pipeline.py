@@ -63,6 +63,9 @@ def run(
     wait: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for another run.")
     ] = 0,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Use only ICU data known by then.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Validate, train, evaluate and register whatever has changed."""

@@ -49,7 +49,7 @@ def _to_file(scores: pd.DataFrame, path: Path) -> int:
     if path.suffix.lower() == ".csv":
         scores = as_text(scores)
     if path.exists():
-        text = {column: "str" for column in scores.select_dtypes(["str", "string"])}
+        text = dict.fromkeys(scores.select_dtypes(["str", "string"]), "str")
         is_csv = path.suffix.lower() == ".csv"
         before = (
             pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])

@@ -10,9 +10,10 @@ import yaml
 
 from wardflow.config.params import BRANCHES
 from wardflow.dvc_repo import open_repo
+from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import read_json, write_json, write_text
 from wardflow.progress import progress
-from wardflow.registry.holdings import Holdings
+from wardflow.registry.holdings import INDEX, Holdings
 from wardflow.registry.pins import Blob
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
@@ -59,15 +60,25 @@ def mend_pins(workspace: Workspace) -> None:
     registry = Registry.open(workspace)
     holdings = Holdings(registry)
     for version in filter(None, map(registry.latest, BRANCHES)):
-        if version.name not in registry.retired:
+        data = workspace.data / version.branch
+        with suppress(
+            ConfigError, VerificationFailed
+        ):  # It was retired, or `audit verify` will say what is wrong.
+            version.verify()
+            _mend(holdings, holdings.index(version), [data / "register" / INDEX])
             for name, blob in holdings.files(version).items():
-                copies = (workspace.data / version.branch / name, version.folder / "model" / name)
-                if holdings.cache.fault(blob):
-                    for path in (path for path in copies if path.is_file() and Blob.of(path) == blob):
-                        holdings.cache.put(path)
-                        progress(
-                            f"Mended {holdings.shown(blob)}, pinned by {version.name}, from an intact copy"
-                        )
+                _mend(
+                    holdings, blob, [data / name, data / "register" / name, version.folder / "model" / name]
+                )
+    if not holdings.cache.pinned() and registry.versions:
+        holdings.cache.pin(holdings.all_blobs())
+
+
+def _mend(holdings: Holdings, blob: Blob, copies: list[Path]) -> None:
+    for path in copies:
+        if holdings.cache.fault(blob) and path.is_file() and Blob.of(path) == blob:
+            holdings.cache.put(path)
+            progress(f"Mended the pinned file {holdings.shown(blob)} from an intact copy")
 
 
 def read_lock(path: Path) -> dict[str, Any]:

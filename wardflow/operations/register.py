@@ -29,12 +29,18 @@ def register_version(
     outputs: Mapping[str, Path],
     stamps: Mapping[str, Path],
     params: Mapping[str, Any],
+    out: Path,
 ) -> Version:
-    """A new version from the stages' outputs, or the newest one if it came from equal outputs."""
+    """A new version from the stages' outputs, or the newest one if it came from equal outputs.
+
+    The cohort's members and the index of pinned files are left in `out`, as spare copies.
+    """
     stages = lineage.describe_stages(workspace, outputs, stamps)
     fingerprint = lineage.fingerprint(stages)
     registry = Registry.open(workspace)
-    latest = registry.latest(branch)
+    holdings, latest = Holdings(registry), registry.latest(branch)
+    files = _put_in_cache(holdings, branch, outputs, out)
+    pinned = holdings.keep(files, out)
     if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
 
@@ -60,7 +66,7 @@ def register_version(
         "environment": lineage.environment(),
     }
     with workspace.scratch() as scratch:
-        draft, holdings = scratch / "version", Holdings(registry)
+        draft = scratch / "version"
         for folder in outputs.values():
             if folder.is_relative_to(workspace.root / "models"):
                 shutil.copytree(folder, draft / "model" / folder.name)
@@ -68,8 +74,6 @@ def register_version(
         write_json(draft / "report.json", results)
         write_text(draft / "report.html", render_report([Subject(record, results)]))
         lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
-        files = _put_in_cache(holdings, branch, outputs, scratch)
-        pinned = holdings.keep(files, scratch)
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.
@@ -80,14 +84,12 @@ def register_version(
     return Registry.open(workspace).versions[facts["model"]]
 
 
-def _put_in_cache(
-    holdings: Holdings, branch: str, outputs: Mapping[str, Path], scratch: Path
-) -> dict[str, Blob]:
+def _put_in_cache(holdings: Holdings, branch: str, outputs: Mapping[str, Path], out: Path) -> dict[str, Blob]:
     workspace = holdings.registry.workspace
     stored_data(branch).members(workspace.data / branch).to_parquet(
-        scratch / MEMBERS, index=False, compression="zstd"
+        out / MEMBERS, index=False, compression="zstd"
     )
-    files = {MEMBERS: holdings.cache.put(scratch / MEMBERS)}
+    files = {MEMBERS: holdings.cache.put(out / MEMBERS)}
     for folder in outputs.values():
         if folder.name in PINNED_STEPS or folder.is_relative_to(workspace.root / "models"):
             files |= holdings.put_tree(folder)

@@ -11,6 +11,7 @@ from wardflow.registry.pins import Blob, Cache
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 
+INDEX = "index.json"
 MEMBERS = "members.parquet"
 
 
@@ -24,8 +25,8 @@ class Holdings:
 
         Names can derive from identifiers, so they stay in this private index, and records hold its hash.
         """
-        write_json(scratch / "index.json", {"files": dict(sorted(files.items()))})
-        return self.cache.put(scratch / "index.json")
+        write_json(scratch / INDEX, {"files": dict(sorted(files.items()))})
+        return self.cache.put(scratch / INDEX)
 
     def put_tree(self, folder: Path) -> dict[str, Blob]:
         """Put a folder's files in the cache. Their names begin with the folder's."""
@@ -52,7 +53,14 @@ class Holdings:
         )
 
     def all_blobs(self) -> set[Blob]:
-        return {blob for version in self.registry.versions.values() for blob in self.blobs(version)}
+        """What must stay pinned. Where a damaged record cannot say, that is all that is pinned now."""
+        blobs: set[Blob] = set()
+        for version in self.registry.versions.values():
+            try:
+                blobs.update(self.blobs(version))
+            except (VerificationFailed, OSError, ValueError, KeyError):
+                blobs |= self.cache.pinned()
+        return blobs
 
     def checked(self, blob: Blob) -> Path:
         if fault := self.cache.fault(blob):

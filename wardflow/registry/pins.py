@@ -88,17 +88,15 @@ class Cache:
         for path, text in self.pin_texts(blobs).items():
             write_text(path, text)
 
-    def pin_faults(self, blobs: Iterable[Blob]) -> list[str]:
-        """The pin may protect more than these, as it does while a version is being registered."""
+    def pinned(self) -> set[Blob]:
+        """What the pin protects now. Nothing, if it or its listing is damaged."""
         try:
             checksum = yaml.safe_load(self.pin_file.read_bytes())["outs"][0]["md5"]
-            listing = json.loads(self.path(checksum).read_bytes())
-            protected = {Blob(entry["relpath"], entry["md5"]) for entry in listing}
-            texts = self.pin_texts(protected)
-            if protected >= set(blobs) and all(
-                path.read_bytes() == text.encode() for path, text in texts.items()
-            ):
-                return []
+            blobs = {
+                Blob(entry["relpath"], entry["md5"]) for entry in json.loads(self.path(checksum).read_bytes())
+            }
+            if all(path.read_bytes() == text.encode() for path, text in self.pin_texts(blobs).items()):
+                return blobs
         except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
             pass
-        return ["data/pinned.dvc, or the listing that it points to, was changed or removed"]
+        return set()

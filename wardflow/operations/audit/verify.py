@@ -47,8 +47,12 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
     for blob, models in pinned.items():
         if fault := holdings.cache.fault(blob):
             found.faults.append(f"{holdings.shown(blob)}, pinned by {', '.join(models)}, was {fault}")
-    if pinned and not found.faults:
-        found.faults += holdings.cache.pin_faults(pinned)
+    # The pin may protect more than this, as it does while a version is being registered.
+    if not pinned.keys() <= holdings.cache.pinned():
+        listing, _ = holdings.cache.pin_texts(pinned)
+        found.faults.append(
+            f"data/pinned.dvc, or its listing {listing.name} in the cache, was changed or removed"
+        )
     found.faults += _list_faults(registry)
     log = PredictionLog(workspace)
     found.faults += _log_faults(log, registry)
