@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from wardflow.config.ecg_data import EcgLabels
-from wardflow.ecg.catalog import times
+from wardflow.ecg.catalog import sites, times
 from wardflow.ecg.label_table import read_catalog
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
@@ -64,7 +64,7 @@ def test_misses_and_contradictions_are_counted(catalog):
         CLEAN + "001,008,61,F,1,0\ngone,9,1,M,0,0\nc/x3,9,1,M,0,0\nx4,,1,M,0,0\n",
         files=[*EXPECTED, "x4.hea", "x5.hea"],
     )
-    assert list(result.notes.values()) == [2, 1]
+    assert list(result.notes.values()) == [2, 1, 0]
     assert result.records.set_index("file")["problem"].dropna().to_dict() == {
         "a/001.hea": "the table's rows for the record disagree",
         "x4.hea": "the table names no patient",
@@ -110,6 +110,7 @@ def test_a_table_that_cannot_label_says_why(catalog, text, config, message):
         ["03/04/2026 10:00", "25/04/2026"],
         ["4/3/2026 10:00 AM", "4/25/2026"],
         ["03.04.2026 10:00", "2026/04/25"],
+        ["46115,41666667", "46137"],
         ["3 Apr 2026 10:00", "April 25, 2026"],
     ],
 )
@@ -123,3 +124,8 @@ def test_an_ambiguous_date_names_the_setting_that_decides():
     with pytest.raises(ConfigError, match=r"ecg\.labels\.day_first"):
         times(cells, None)
     assert [times(cells, first)[0].month for first in (True, False)] == [4, 3]
+
+
+def test_a_site_has_one_spelling():
+    cells = pd.Series(["North", "NORTH.", "North", "2.0", "2", None], dtype="str")
+    assert sites(cells).dropna().tolist() == ["North", "North", "North", "2", "2"]

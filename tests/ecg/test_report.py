@@ -2,6 +2,7 @@ import pandas as pd
 
 from wardflow.files import read_json
 from wardflow.reports.ecg_data import sections
+from wardflow.reports.page import Chapter, render_page
 
 
 def test_the_sections_count_the_cohort_hide_small_groups_and_keep_names_as_text(archive, prepare, open_page):
@@ -9,8 +10,9 @@ def test_the_sections_count_the_cohort_hide_small_groups_and_keep_names_as_text(
     table.rename(columns={"WIDE_QRS": "<img src=x>"}).to_csv(archive / "labels.csv", index=False)
     work = prepare(archive)
     results = {path.parent.name: read_json(path) for path in work.glob("*/summary.json")}
-    blocks = [block for section in sections(results) for block in section.blocks]
-    (work / "page.html").write_text('<meta charset="utf-8">' + "".join(blocks), encoding="utf-8")
+    (work / "page.html").write_text(
+        render_page("Data", [Chapter("ECG", sections(results))]), encoding="utf-8"
+    )
     page = open_page(work / "page.html")
     assert page.locator("table").first.locator("td").last.inner_text() == "117"
     assert page.locator("tr", has_text="<img src=x>").locator("td").last.inner_text() == "too few to show"

@@ -188,6 +188,14 @@ def test_a_path_that_wfdb_would_take_for_a_protocol_is_refused(ecg, save, tmp_pa
     assert "double colon" in reason(tmp_path / "a::b" / "rec.hea")
 
 
+def test_an_extension_in_capitals_is_read_or_named_as_the_cause(ecg, save, tmp_path, for_scoring):
+    for name, format in (("a", "16"), ("b", "212")):
+        save(ecg(), name, format=format, gain=200.0).rename(tmp_path / f"{name}.HEA")
+    plain, packed = for_scoring(tmp_path)
+    assert plain.signal.shape == (12, 1000)
+    assert "not in lower case" in packed.not_scored
+
+
 def test_a_pipe_is_never_opened(tmp_path):
     (tmp_path / "r.hea").write_text("r 1 100 1000\nr.dat 516 200 16 0 0 0 0 I\n")
     os.mkfifo(tmp_path / "r.dat")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wardflow.delimited import UnreadableTable, parse_numbers, read_table
+from wardflow.delimited import UnreadableTable, name_key, parse_numbers, read_table
 from wardflow.ecg.recording import Unusable, read_file
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
@@ -30,6 +30,8 @@ SCHEMA = pa.schema(
     }
 )
 
+_SPREADSHEET_DAYS = r"\d{5}(?:[.,]\d+)?"
+_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
 _NUMERIC_DATE = r"^(\d{1,2})([./-])(\d{1,2})[./-]\d{2,4}\b"
 
 
@@ -52,9 +54,12 @@ def table_bytes(source: Source, name: str, kind: str) -> bytes:
 
 def text_table(data: bytes, kind: str, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     try:
-        return read_table(data, required, optional).to_pandas()
+        table = read_table(data, required, optional)
     except UnreadableTable as error:
         raise DataRefused(f"The {kind} cannot be read: {error}.") from None
+    if required and not table.num_rows:
+        raise DataRefused(f"The {kind} has no rows.")
+    return table.to_pandas()
 
 
 def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
@@ -71,6 +76,14 @@ def identifiers(cells: pd.Series) -> pd.Series:
     return cells.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
 
 
+def sites(cells: pd.Series) -> pd.Series:
+    """One spelling, the commonest, for names that differ only in case, spacing or punctuation."""
+    names = identifiers(cells)
+    spelling: dict[str, str] = {}
+    common = names.sort_values().value_counts().index
+    return names.map({name: spelling.setdefault(name_key(name), name) for name in common})
+
+
 def numbers(cells: pd.Series) -> pd.Series:
     return pd.Series(parse_numbers(pa.array(cells, pa.string())).values, index=cells.index)
 
@@ -82,6 +95,8 @@ def ages(years: pd.Series) -> pd.Series:
 def times(cells: pd.Series, day_first: bool | None) -> pd.Series:
     """Dates in any usual spelling, in UTC if they have an offset. What is no date is missing."""
     parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
+    serial = numbers(cells[cells.str.fullmatch(_SPREADSHEET_DAYS)].str.replace(",", "."))
+    parsed.loc[serial.index] = (_SPREADSHEET_EPOCH + pd.to_timedelta(serial, unit="D")).dt.round("s")
     other = cells[parsed.isna() & cells.notna()]
     if len(other):
         year_first = other.str.contains(r"^\d{4}\D")

@@ -15,6 +15,7 @@ from wardflow.ecg.catalog import (
     identifiers,
     numbers,
     one_row_per_record,
+    sites,
     table_bytes,
     text_table,
     times,
@@ -57,8 +58,6 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     if not parts:
         raise DataRefused(f"The ECG source holds no record: no file ends in {' or '.join(READERS)}.")
     table = _read(table_bytes(source, _find_table(source, config), _KIND), config)
-    if table.empty:
-        raise DataRefused("The table of labels has no rows.")
     column = {role: _column(table, role, config) for role in _NAMES}
     cells = {
         role: table[name] if name else pd.Series(index=table.index, dtype="str")
@@ -80,7 +79,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
             "time": times(cells["time"], config.day_first),
             "age": ages(numbers(cells["age"])),
             "sex": cells["sex"].str.lower().map(_SEXES),
-            "site": identifiers(cells["site"]),
+            "site": sites(cells["site"]),
             "labels": _labels(table[chosen], files),
         }
     ).dropna(subset="file")
@@ -93,6 +92,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     notes = {
         "Rows of the table that name no record": len(table) - len(rows),
         "Records with no row in the table": len(parts) - rows["file"].nunique(),
+        "Rows whose time is no date": int(cells["time"][rows.index].count() - rows["time"].count()),
     }
     return Catalog(records, parts, notes)
 

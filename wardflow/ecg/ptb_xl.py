@@ -12,6 +12,7 @@ from wardflow.ecg.catalog import (
     identifiers,
     numbers,
     one_row_per_record,
+    sites,
     table_bytes,
     text_table,
     times,
@@ -42,7 +43,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
             "time": times(table["recording_date"], config.day_first),
             "age": ages(numbers(table["age"]).replace(_OVER_89, 90)),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
-            "site": identifiers(table["site"]),
+            "site": sites(table["site"]),
             "labels": [_labels(codes, label_of) for codes in table["scp_codes"].fillna("").tolist()],
         }
     )

@@ -25,12 +25,12 @@ READERS = {".hea": Reader(wfdb_records.read, wfdb_records.parts)}
 
 
 def parts(source: Source, file: str) -> list[str]:
-    return READERS[splitext(file)[1]].parts(source, file)
+    return READERS[_suffix(file)].parts(source, file)
 
 
 def find_records(source: Source) -> dict[str, list[str]]:
     """Each record's file with its parts. A segment of another record is no record of its own."""
-    found = {name: parts(source, name) for name in source.names if splitext(name)[1] in READERS}
+    found = {name: parts(source, name) for name in source.names if _suffix(name) in READERS}
     claimed = {part for names in found.values() for part in names}
     # Headers that name one another would otherwise all vanish without a word.
     return {
@@ -53,7 +53,11 @@ def standard_leads(names: Sequence[str]) -> Sequence[int]:
 
 
 def read_record(source: Source, file: str, select: Select = standard_leads) -> Recording:
-    return READERS[splitext(file)[1]].read(source, file, select)
+    return READERS[_suffix(file)].read(source, file, select)
+
+
+def _suffix(file: str) -> str:
+    return splitext(file)[1].lower()
 
 
 @lru_cache(maxsize=256)

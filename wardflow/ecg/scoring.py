@@ -59,11 +59,8 @@ def _signal(
 
 
 def _records_at(path: Path, config: EcgData) -> tuple[Source, list[str]]:
-    if not path.is_dir():
-        for suffix in READERS:
-            for file in (Path(f"{path}{suffix}"), path.with_suffix(suffix)):
-                if file.is_file() and (file.stem == path.name or path.exists()):
-                    return Source(file.parent, _Neighbours(file.parent)), [file.name]
+    if file := _one_record(path):
+        return Source(file.parent, _Neighbours(file.parent)), [file.name]
     source = Source.scan(path)
     files = list(find_records(source))
     if config.source.format == "ptb-xl" and any(file.startswith("records100/") for file in files):
@@ -71,6 +68,15 @@ def _records_at(path: Path, config: EcgData) -> tuple[Source, list[str]]:
     if not files:
         raise DataRefused(f"No ECG record is there: no file ends in {' or '.join(READERS)}.")
     return source, files
+
+
+def _one_record(path: Path) -> Path | None:
+    """The file that stands for the record, given that file, another of its stem, or the bare stem."""
+    if path.is_dir():
+        return None
+    stem = path.with_suffix("") if path.exists() else path
+    candidates = [path, *(Path(f"{stem}{suffix}") for suffix in READERS)]
+    return next((file for file in candidates if file.suffix.lower() in READERS and file.is_file()), None)
 
 
 class _Neighbours(Mapping[str, str]):

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import isnan
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +31,15 @@ UNITS_PER_MV = {
 _DERIVED = {2: (-1.0, 1.0), 3: (-0.5, -0.5), 4: (1.0, -0.5), 5: (-0.5, 1.0)}
 _IN_ORDER = list(range(len(LEADS)))
 
-Leads = tuple[list[int], NDArray[np.float32], NDArray[np.uint8]]
+
+class _Leads(NamedTuple):
+    """One group of channels at the standard rate."""
+
+    positions: list[int]
+    millivolts: NDArray[np.float32]
+    reasons: NDArray[np.uint8]
+    deviations_mv: list[float]
+    bridged_gaps: int
 
 
 @dataclass(frozen=True)
@@ -58,26 +68,25 @@ class Standard:
 
 def standardise(recording: Recording, contract: EcgContract) -> Standard:
     """Match leads, convert units, mask, resample and derive the limb leads that were not stored."""
-    positions = [_positions(group.names) for group in recording.groups]
-    present = [position for group in positions for position in group]
+    present = [position for group in recording.groups for position in _positions(group.names)]
     if len(set(present)) < len(present):
         return Standard(Quality(), "two channels are named as the same lead")
     if any(_per_mv(group.units, group.gains) is None for group in recording.groups):
         return Standard(Quality(known_units=False), "a lead's unit is not a known unit of voltage")
 
-    converted, deviations, gaps = zip(*(_convert(group, contract) for group in recording.groups), strict=True)
-    millivolts, reasons = _assemble([(p, *leads) for p, leads in zip(positions, converted, strict=True)])
+    groups = [_convert(group, contract) for group in recording.groups]
+    millivolts, reasons = _assemble(groups)
     derived = _derive(millivolts, reasons, present) if len(present) < len(LEADS) else 0
     masked = _count(reasons) if reasons.any() else None
     samples = millivolts.shape[1]
     observed = [samples] * len(LEADS) if masked is None else masked[:, Reason.OBSERVED].tolist()
-    spreads = [value for group in deviations for value in group if value == value]
+    spreads = [value for group in groups for value in group.deviations_mv if not isnan(value)]
     quality = Quality(
         duration_s=samples / RATE_HZ,
         amplitude_mv=median(spreads) if spreads else None,
         usable_leads=sum(count >= contract.min_duration_s * RATE_HZ for count in observed),
         derived_leads=derived,
-        bridged_gaps=sum(gaps),
+        bridged_gaps=sum(group.bridged_gaps for group in groups),
     )
     if problem := _problem(quality, contract):
         return Standard(quality, problem)
@@ -99,22 +108,21 @@ def _per_mv(units: tuple[str, ...], gains: tuple[float, ...]) -> NDArray[np.floa
     return None if None in factors else np.array(factors, dtype=float) * gains
 
 
-def _convert(
-    group: Channels, contract: EcgContract
-) -> tuple[tuple[NDArray[np.float32], NDArray[np.uint8]], list[float], int]:
+def _convert(group: Channels, contract: EcgContract) -> _Leads:
     per_mv, is_integer = _per_mv(group.units, group.gains), group.values.dtype.kind == "i"
     millivolts = to_millivolts(group.values, np.array(group.baselines), per_mv, is_integer)
     reasons, deviations = find_masks(millivolts, group.rate_hz, contract.max_sample_mv, contract.flat_s)
     gaps = fill_masked(millivolts, reasons, contract.bridge_s * group.rate_hz) if reasons.any() else 0
-    return resample(millivolts, reasons, group.rate_hz, RATE_HZ), deviations.tolist(), gaps
+    millivolts, reasons = resample(millivolts, reasons, group.rate_hz, RATE_HZ)
+    return _Leads(_positions(group.names), millivolts, reasons, deviations.tolist(), gaps)
 
 
-def _assemble(groups: list[Leads]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-    if groups[0][0] == _IN_ORDER:
-        return groups[0][1:]
-    shape = len(LEADS), min(values.shape[1] for _, values, _ in groups)
+def _assemble(groups: list[_Leads]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    if groups[0].positions == _IN_ORDER:
+        return groups[0].millivolts, groups[0].reasons
+    shape = len(LEADS), min(group.millivolts.shape[1] for group in groups)
     millivolts, reasons = np.zeros(shape, np.float32), np.full(shape, Reason.LEAD_ABSENT, np.uint8)
-    for positions, values, why in groups:
+    for positions, values, why, *_ in groups:
         millivolts[positions], reasons[positions] = values[:, : shape[1]], why[:, : shape[1]]
     return millivolts, reasons
 

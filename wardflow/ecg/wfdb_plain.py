@@ -69,7 +69,9 @@ def parse_plain(header: bytes) -> PlainHeader | None:
     if signals is None or not _COMMENTS.fullmatch(header, signals.end()):
         return None
     layout = _layout(signals.groups()[1:])
-    return layout and PlainHeader(record[4].decode(), float(record[2]), int(record[3]), layout)
+    if layout is None:
+        return None
+    return PlainHeader(record[4].decode(), float(record[2]), int(record[3]), layout)
 
 
 @lru_cache(maxsize=100)

@@ -189,6 +189,8 @@ def _path(source: Source, name: str) -> str:
     path = str((source.root / name).absolute())
     if "::" in path:
         raise Unusable("the record's path has a double colon, which wfdb cannot open")
+    if not path.endswith(".hea"):
+        raise Unusable("the header's extension is not in lower case, which wfdb needs")
     return path
 
 
