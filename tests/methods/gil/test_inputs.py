@@ -35,6 +35,12 @@ def test_history_is_each_stays_own_forward_fill(stays):
     np.testing.assert_array_equal(history.values, carried)
 
 
+def test_column_major_input_is_encoded_row_by_row(stays):
+    cases = read_sequences([np.asfortranarray(sequence) for sequence in stays[0]])
+    data = encode(cases, Scaler.fit(cases.rows, "quantile"), "history", 0.0, None)
+    assert all(array.flags.c_contiguous for array in (data.values, *data.context))
+
+
 def test_gaps_follow_the_time_column():
     cases = read_sequences(
         [np.array([[0, np.nan], [0.5, 1], [2, np.nan], [9, np.nan]]), np.array([[3, np.nan]])]

@@ -39,7 +39,7 @@ FORMAT_VERSION = 1
 
 # What a parameter left at None becomes.
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "lstm": {"inputs": "history", "units": (64,), "max_epochs": 16, "patience": 3},
+    "lstm": {"inputs": "history", "units": (64,), "max_epochs": 16, "patience": 2},
     "mlp": {"inputs": "values", "units": (128, 128), "max_epochs": 60, "patience": 8},
 }
 
@@ -74,7 +74,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
     time_column : the variable that holds each row's time, for sequences at raw times. None counts steps.
     units : hidden layer sizes. None means (64,) for the LSTM and (128, 128) for the MLP.
     dropout, learning_rate, weight_decay, batch_size : of the predictor, which AdamW trains.
-    max_epochs, patience : training stops once `patience` epochs bring no lower validation loss.
+    max_epochs, patience : training stops once `patience` epochs lower the validation loss by under 0.5%.
     validation_fraction : the share held out when `fit` gets no validation data.
     policy : the actor's and the critic's `PolicySettings`.
     device : "auto" uses a GPU when there is one.
@@ -117,7 +117,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         scaling: str = "quantile",
         time_column: int | None = None,
         units: int | tuple[int, ...] | None = None,
-        dropout: float = 0.2,
+        dropout: float = 0.1,
         learning_rate: float = 3e-3,
         weight_decay: float = 0.1,
         batch_size: int = 128,

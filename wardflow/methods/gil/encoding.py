@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from wardflow.methods.gil.cases import Array, Cases, first_rows
 
@@ -52,7 +52,8 @@ class Encoded:
 def encode(cases: Cases, scaler: Scaler, inputs: str, placeholder: float, time_column: int | None) -> Encoded:
     """Scale the values and put the placeholder, or with "history" the last value, where one is missing."""
     starts = first_rows(cases.lengths)
-    observed = ~np.isnan(cases.rows) & ~scaler.never_observed
+    # Rows from pandas lie column by column, and `take` would then copy the whole array for every batch.
+    observed = np.ascontiguousarray(~np.isnan(cases.rows) & ~scaler.never_observed)
     values = np.empty(cases.rows.shape, dtype=np.float32)
     gaps = np.empty(cases.rows.shape if inputs == "history" else 0, dtype=np.float16)
     positions = np.arange(len(values))
@@ -88,7 +89,7 @@ def _read_times(cases: Cases, time_column: int, starts: Array) -> Array:
 def _normal_scores(seen: Array) -> tuple[Array, Array]:
     """Quantiles and their normal scores, so that skew and wild values do not set the scale."""
     seen = np.sort(seen)
-    levels = np.linspace(0.001, 0.999, KNOTS)
+    levels = ndtr(np.linspace(-CLIP_SD, CLIP_SD, KNOTS))
     knots = seen[np.round(levels * (len(seen) - 1)).astype(int)]
     mid_ranks = (np.searchsorted(seen, knots, "left") + np.searchsorted(seen, knots, "right")) / 2
     return knots, ndtri(mid_ranks / len(seen)).clip(-CLIP_SD, CLIP_SD)

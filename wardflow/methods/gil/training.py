@@ -27,6 +27,9 @@ MIN_BATCHES = 16
 MIN_BATCH_SIZE = 16
 IMPORTANCE_BATCHES = 32
 EARLY_STEP_SHARE = 0.5
+MIN_GAIN = 0.005
+# A slow start is not yet a plateau.
+MIN_STEPS = 150
 
 Labelled = tuple[Encoded, Targets]
 
@@ -63,11 +66,11 @@ def train(
         progress(f"GIL epoch {epoch + 1} of at most {schedule.max_epochs}: validation loss {losses[-1]:.4f}")
         if not math.isfinite(losses[-1]):
             raise ValueError("Training diverged. Lower the learning_rate.")
-        best_epoch = int(np.argmin(losses))
-        if best_epoch == epoch:
+        if np.argmin(losses) == epoch:
             checkpoint = copy_state(epochs.averaged)
             policy = copy_state(epochs.trainer.agent.actor) if epochs.trainer.learns_importance else None
-        elif epoch - best_epoch >= schedule.patience:
+        earlier_best = min(losses[: -schedule.patience], default=math.inf)
+        if epochs.trainer.steps >= MIN_STEPS and min(losses) > (1 - MIN_GAIN) * earlier_best:
             break
     predictor.load_state_dict(checkpoint)
     if policy is not None:
