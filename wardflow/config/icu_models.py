@@ -19,7 +19,7 @@ class Gil(Section):
         "gil", description="gil, gil-d (rewards separating the classes) or gil-h (importance is the mask)."
     )
     hidden_units: int = Field(64, ge=1, le=4096, description="Size of the LSTM.")
-    epochs: int = Field(12, ge=1, description="Most passes over the stays. Validation picks the checkpoint.")
+    epochs: int = Field(16, ge=1, description="Most passes over the stays. Validation picks the checkpoint.")
     learning_rate: float = Field(0.003, gt=0, le=1, description="AdamW's rate for the LSTM.")
     device: str = Field("auto", description="auto, cpu, cuda or cuda:N. auto uses a GPU if there is one.")
 

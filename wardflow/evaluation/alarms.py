@@ -63,7 +63,9 @@ def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> dic
         }
     )
     stays = hours.groupby(stay).agg({"patient": "first", "case": "any", "alerted": "any", "lead_h": "max"})
-    point = operating_point(*(stays[name].to_numpy() for name in ("case", "alerted", "patient")), seed)
+    point = operating_point(
+        stays["case"].to_numpy(), stays["alerted"].to_numpy(), stays["patient"].to_numpy(), seed
+    )
     if point is None:
         return None
     found = stays.dropna(subset="lead_h")

@@ -49,7 +49,7 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
 
 def _named_candidates(summary: Summary) -> dict[str, Summary]:
     """The shipped model first, and the baseline last."""
-    names = {**_MODELS, "baseline": "Hours in the ICU alone" if summary["task"]["hourly"] else "Age alone"}
+    names = {**_MODELS, "baseline": "Hours alone" if summary["task"]["hourly"] else "Age alone"}
     names[summary["shipped"]] += " (shipped)"
     order = sorted(names, key=lambda name: name != summary["shipped"])
     return {names[name]: summary["candidates"][name] for name in order}

@@ -50,7 +50,7 @@ class GilModel:
     def summary(self, spec: GridSpec) -> dict[str, Any]:
         fitted = self.classifier
         importance = np.stack([fitted.importance_observed_, fitted.importance_missing_], axis=1).round(4)
-        pairs = np.where(np.isnan(importance), None, importance).tolist()
+        pairs = [[None if np.isnan(weight) else weight for weight in pair] for pair in importance.tolist()]
         return {
             "variant": fitted.variant,
             "validation_losses": fitted.validation_losses_,

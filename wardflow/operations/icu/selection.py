@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ SHIPPABLE = ("trees", "gil", "blend")
 GIL_SHARES = (0.2, 0.35, 0.5, 0.65, 0.8)
 _FILE = "selection.json"
 
-Scores = pd.DataFrame | Mapping[str, NDArray[np.float64]]
+Scores: TypeAlias = pd.DataFrame | Mapping[str, NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
