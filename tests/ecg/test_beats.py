@@ -66,9 +66,9 @@ def test_a_long_recording_is_read_where_it_was_observed():
 def test_peaks_agree_with_the_annotations_of_mit_bih(real_data):
     found = missed = extra = 0
     for header in sorted((real_data("rhythms") / "mitdb").glob("*.hea")):
-        name = str(header.with_suffix(""))
-        signal = resample_poly(wfdb.rdsamp(name, sampto=360 * 120)[0], 5, 18).T.astype(np.float32)
-        notes = wfdb.rdann(name, "atr", sampto=360 * 120)
+        record = wfdb.read_record(header.with_suffix(""), layout="uniform", stop=360 * 120)
+        signal = resample_poly(record.signals.values, 5, 18).T.astype(np.float32)
+        notes = wfdb.read_annotations(header.with_suffix(".atr"), stop=360 * 120)
         beats = notes.sample[np.isin(notes.symbol, list("NLRAaJSVFejE/fQ!"))]
         match = compare_annotations(np.rint(beats / 3.6).astype(int), r_peaks(signal), 15)
         found, missed, extra = found + match.tp, missed + match.fn, extra + match.fp

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import butter, sosfiltfilt
-from sleepecg import detect_heartbeats
+from sleepecg.heartbeats import detect_heartbeats
 
 from wardflow.ecg.beat_frame import BEAT_SAMPLES, R_INDEX, SHARE_BEFORE_R
 from wardflow.ecg.leads import RATE_HZ
@@ -132,7 +132,7 @@ def _median_cycle(signal_mv: Signal, peaks: NDArray[np.intp], interval_samples: 
     # The line through a cycle's two ends is its baseline: removing it lets beats be laid end to end.
     first, last = cycles[..., :_EDGE_SAMPLES].mean(axis=2), cycles[..., -_EDGE_SAMPLES:].mean(axis=2)
     cycles = cycles - np.linspace(first, last, before + after, axis=2)
-    whole = np.isfinite(cycles).all(axis=2)
+    whole = np.isfinite(cycles.sum(axis=2))
     waveform = np.full((len(signal_mv), BEAT_SAMPLES), np.nan, dtype=np.float32)
     for lead in np.flatnonzero(whole.any(axis=1)):
         waveform[lead] = 0

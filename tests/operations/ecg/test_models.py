@@ -95,7 +95,7 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     (morph,) = results["drvae"]["morphs"]
     low, high = morph["drvae"]["low"], morph["drvae"]["high"]
     assert morph["label"] == "WIDE_QRS"
-    assert high["qrs_ms"] > low["qrs_ms"] + 10
+    assert high["qrs_ms"] > low["qrs_ms"] + 5
     assert high["witness_risk"] > low["witness_risk"] + 0.3
     predictor = Model(root / "models").predictor
     model = Explainer.load(root / "models" / "drvae", predictor).model

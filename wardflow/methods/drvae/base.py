@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from wardflow.methods.drvae.black_box import BlackBox, Classifier
+from wardflow.methods.drvae.black_box import BlackBox, Classifier, as_array
 from wardflow.methods.drvae.morph import Morph, climb
 from wardflow.methods.drvae.networks import Autoencoder
 from wardflow.methods.drvae.objective import Examples
@@ -55,7 +55,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def inverse_transform(self, Z: ArrayLike) -> NDArray[np.float32]:
         check_is_fitted(self)
-        latents = torch.tensor(np.asarray(Z, dtype=np.float32), device=self.autoencoder_.centre.device)
+        latents = torch.tensor(as_array(Z), device=self.autoencoder_.centre.device)
         if latents.ndim != 2 or latents.shape[1] != self.n_latents:
             raise ValueError(f"Z must be [examples, {self.n_latents}], not {list(latents.shape)}.")
         with torch.no_grad():
@@ -84,7 +84,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     ) -> Morph:
         """Move one example's reconstruction toward a higher or lower risk, through the latent space."""
         with torch.no_grad():
-            start = self._encode(self._examples(x[None] if isinstance(x, Tensor) else [x]))[0]
+            start = self._encode(self._examples(as_array(x)[None]))[0]
         box, decode = self._black_box(), self.autoencoder_.decode
         region = float(chi2.ppf(_PRIOR_REGION, self.n_latents))
         path, logits, stop = climb(
@@ -155,8 +155,8 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return Examples(rows, observed, self._black_box().logits(rows))
 
 
-def _checked(X: Any) -> Tensor:
-    values = torch.tensor(np.ascontiguousarray(X.detach().cpu() if isinstance(X, Tensor) else X, np.float32))
+def _checked(X: ArrayLike) -> Tensor:
+    values = torch.tensor(as_array(X))
     if values.ndim < 2 or not values.numel():
         raise ValueError(f"X must hold one or more examples along its first axis, not {list(values.shape)}.")
     if values.isinf().any():

@@ -3,12 +3,19 @@
 from collections.abc import Callable
 from itertools import chain
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 Classifier = Callable[[Tensor], Tensor]
 
 _BATCH_ROWS = 128
+
+
+def as_array(values: ArrayLike) -> NDArray[np.float32]:
+    """Examples as a caller may hold them, also as a tensor on any device."""
+    return np.ascontiguousarray(values.detach().cpu() if isinstance(values, Tensor) else values, np.float32)
 
 
 class BlackBox:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 from torch import Tensor
 
-from wardflow.methods.drvae.black_box import BlackBox, Classifier
+from wardflow.methods.drvae.black_box import BlackBox, Classifier, as_array
 
 Stop = Literal["target", "steps", "prior", "stalled"]
 
@@ -48,7 +48,7 @@ def model_free_morph(
     max_steps: int = 400,
 ) -> Morph:
     """Follow the model's gradient in the input itself: the baseline, whose edits tend to look like noise."""
-    example = torch.tensor(np.asarray(x, dtype=np.float32))
+    example = torch.tensor(as_array(x))
     if not example.isfinite().all():
         raise ValueError("A model-free morph needs an example with no missing value.")
     box = BlackBox(model, tuple(example.shape))

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from wardflow.methods.drvae.base import Errors
 from wardflow.methods.drvae.estimator import DRVAE
@@ -16,7 +15,7 @@ def sweep(template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: A
     A step without the penalty is cheap, so all of them start from one plain VAE. Each, that for beta = 0
     too, then trains equally long.
     """
-    start = clone(template).set_params(model=template.model, beta=0.0).fit(X, X_validation=X_validation)
+    start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0}).fit(X, X_validation=X_validation)
     for beta in sorted({0.0, *betas}):
         fitted = copy.copy(start).set_params(beta=beta, warm_start=True)
         fitted.autoencoder_ = copy.deepcopy(start.autoencoder_)

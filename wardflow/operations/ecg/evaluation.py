@@ -18,6 +18,7 @@ from wardflow.operations.ecg.metrics import macro_metrics
 from wardflow.operations.ecg.model import risk_columns
 from wardflow.operations.ecg.predictor import Predictor
 from wardflow.operations.ecg.strips import beat_rows
+from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 
 LEAD_SETS = (("I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), ("II", "V1", "V5"), ("I",))
@@ -77,7 +78,7 @@ def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> dict[str, Any]
 def _reconstruction(explainer: Explainer, sample: Cohort, seed: int) -> dict[str, Any] | None:
     """Each model's errors, and the predictor's AUROC on its reconstructions and on the beats themselves."""
     rows, test = beat_rows(sample)
-    if not len(rows):
+    if len(set(test.patients)) < MIN_PATIENTS:
         return None
 
     def auroc(examples: Any) -> Any:
