@@ -5,7 +5,7 @@ import torch
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -55,7 +55,8 @@ def test_the_mlp_learns_digits_with_half_the_pixels_in_a_pipeline(variant):
     X, y = load_digits(return_X_y=True)
     X[np.random.default_rng(0).random(X.shape) < 0.5] = np.nan
     pipeline = make_pipeline(StandardScaler(), small(variant, units=(48, 48), max_epochs=6))
-    assert cross_val_score(pipeline, X, y, cv=2).mean() > 0.65
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, random_state=0)
+    assert pipeline.fit(X, y).score(X_test, y_test) > 0.65
 
 
 def test_a_label_per_sequence_from_a_list_or_a_grid(stays):

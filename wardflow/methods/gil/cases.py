@@ -136,7 +136,7 @@ def _holds(collection: Any, ndim: int) -> bool:
         return collection.ndim == ndim + 1 and collection.shape[0] > 0
     if not isinstance(collection, list | tuple) and getattr(collection, "ndim", 0) != 1:
         return False
-    return not hasattr(collection, "nnz") and np.ndim(next(iter(collection), None)) == ndim
+    return not hasattr(collection, "nnz") and np.ndim(next(iter(collection), 0)) == ndim
 
 
 def _numbers(array: Array, name: str) -> Array:

@@ -165,7 +165,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         self._validate_params()
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
-        vars(self).pop("predictor_", None)
+        self.__dict__.pop("predictor_", None)
         device = choose_device(self.device)
         source = (
             np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)

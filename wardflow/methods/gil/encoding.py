@@ -59,7 +59,7 @@ def encode(cases: Cases, scaler: Scaler, inputs: str, placeholder: float, time_c
     positions = np.arange(len(values))
     case_starts = np.repeat(starts, cases.lengths)
     times = positions if time_column is None else _read_times(cases, time_column, starts)
-    for variable in range(values.shape[1]):
+    for variable in range(cases.rows.shape[1]):
         seen = np.flatnonzero(observed[:, variable])
         column = np.full(len(values), placeholder, dtype=np.float32)
         column[seen] = np.interp(cases.rows[seen, variable], scaler.knots[variable], scaler.scores[variable])

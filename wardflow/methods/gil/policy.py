@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wardflow.methods.gil.predictors import follow
+from wardflow.methods.gil.predictors import decay_groups, follow
 from wardflow.methods.gil.replay import Transitions
 
 EXPLORATION_SD = 0.2
@@ -117,13 +117,8 @@ class Agent:
         self.target_actor = copy.deepcopy(self.actor)
         self.target_critic = copy.deepcopy(self.critic)
         self.actor_optimiser = torch.optim.Adam(self.actor.parameters(), settings.actor_rate, fused=True)
-        matrices = [weight for weight in self.critic.parameters() if weight.ndim == 2]
-        vectors = [weight for weight in self.critic.parameters() if weight.ndim == 1]
-        self.critic_optimiser = torch.optim.Adam(
-            [{"params": matrices, "weight_decay": settings.critic_l2}, {"params": vectors}],
-            settings.critic_rate,
-            fused=True,
-        )
+        groups = decay_groups(self.critic, settings.critic_l2)
+        self.critic_optimiser = torch.optim.Adam(groups, settings.critic_rate, fused=True)
         self.random_share = settings.random_share
         self.heuristic_share = settings.heuristic_share
         self._recent_rewards: list[float] = []

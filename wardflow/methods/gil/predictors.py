@@ -146,6 +146,15 @@ def _run_lstm(inputs: Tensor, weights: list[Tensor]) -> Tensor:
 Predictor = MLP | LSTM
 
 
+def decay_groups(module: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
+    """Optimiser groups in which matrices decay, and biases and norms do not."""
+    weights = list(module.parameters())
+    return [
+        {"params": [weight for weight in weights if weight.ndim == 2], "weight_decay": weight_decay},
+        {"params": [weight for weight in weights if weight.ndim == 1], "weight_decay": 0.0},
+    ]
+
+
 @torch.no_grad()
 def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
     """target <- rate * source + (1 - rate) * target, batch-norm statistics included."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from wardflow.methods.gil.batches import Batch
 from wardflow.methods.gil.policy import Agent, PolicySettings, random_importance, separation_bonus
-from wardflow.methods.gil.predictors import Importance, Predictor
+from wardflow.methods.gil.predictors import Importance, Predictor, decay_groups
 from wardflow.methods.gil.replay import Outcome, Replay, transitions
 
 VARIANTS = ("gil", "gil-d", "gil-h", "plain", "random")
@@ -45,17 +45,11 @@ class Trainer:
         torch.empty(REUSED_BLOCK_BYTES, dtype=torch.uint8)
         self.predictor = predictor
         self.settings = settings
-        matrices = [weight for weight in predictor.parameters() if weight.ndim == 2]
-        vectors = [weight for weight in predictor.parameters() if weight.ndim == 1]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": matrices, "weight_decay": settings.weight_decay}, {"params": vectors}],
-            settings.learning_rate,
-            weight_decay=0.0,
-            fused=True,
-        )
+        groups = decay_groups(predictor, settings.weight_decay)
+        self.optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
         self.learns_importance = settings.variant in ("gil", "gil-d")
         if self.learns_importance:
-            device = matrices[0].device
+            device = predictor.head.weight.device
             state_width = 2 * variables + predictor.state_width
             self.agent = Agent(state_width, variables, settings.policy, device)
             self.replay = Replay(settings.policy.buffer_size)

@@ -103,8 +103,8 @@ class _Epochs:
         self.rng = rng
         self.classes = case_classes(lengths, targets)
         self.batch_size = min(schedule.batch_size, max(MIN_BATCH_SIZE, len(lengths) // MIN_BATCHES))
-        prior = np.bincount(targets.labels, targets.weights, predictor.head.out_features)
-        prior /= prior.sum()
+        totals = np.bincount(targets.labels, targets.weights, predictor.head.out_features)
+        prior = totals / totals.sum()
         predictor.head.bias.data.copy_(torch.from_numpy(np.log(prior + 1e-6)))
         self.balanced = settings.variant == "gil-d"
         self.targets = replace(targets, weights=self._loss_weights(targets))
