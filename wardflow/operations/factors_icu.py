@@ -22,7 +22,7 @@ def fit_icu_factors(grids: Path, config: Corex, seed: int, out: Path) -> dict[st
     """Save a fit of values and one of masks under `out`, and return their summary."""
     training, patients = _sample(grids, "train", config.max_patients)
     validation, _ = _sample(grids, "validation", config.max_patients // 2)
-    fits = {}
+    fits: dict[str, Any] = {}
     for name, table in TABLES.items():
         if training is None:
             fits[name] = {"title": TITLES[name], "skipped": "there are no training patients"}

@@ -129,6 +129,11 @@ def test_the_refinement_changes_only_labels_and_keeps_their_numbers(shape):
     assert (refined.transform(table) == plain.transform(table)).all()
 
 
+@pytest.mark.parametrize("n_variables", [2000, 20_000])
+def test_steps_do_not_grow_with_the_number_of_variables(n_variables):
+    assert LinearCorex(8).fit(modular_table(60, n_variables, 8, 0.1)[0]).n_iter_ < 60
+
+
 def peak_bytes(work):
     tracemalloc.start()
     try:

@@ -220,7 +220,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _checked(self, X: ArrayLike, reset: bool = False, min_rows: int = 1) -> Array:
         if reset:
             # A fit that fails must not leave the last one's state beside the new columns.
-            vars(self).pop("_state", None)
+            self.__dict__.pop("_state", None)
         return validate_data(
             self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=min_rows
         )

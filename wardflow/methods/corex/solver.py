@@ -15,6 +15,7 @@ VARIMAX_MOMENTUM = 0.85
 VARIMAX_TOLERANCE = 1e-3
 MEMORY = 8
 ARMIJO = 1e-4
+STILL_STEEP = 0.9
 PATIENCE_STEPS = 10
 # Below this many multiplications a product, single precision saves no time.
 SINGLE_PRECISION_WORK = 10**6
@@ -110,15 +111,26 @@ def ascend(objective: Objective, start: Array, max_iter: int, tol: float) -> Asc
 def _line_search(
     objective: Objective, free: Array, value: float, slope: Array, direction: Array
 ) -> tuple[Array, float, Array] | None:
+    """Halve a step that gains too little, and lengthen one that ends as steeply as it began.
+
+    Without the second, one overshoot into a convex region leaves L-BFGS crawling on a stale scale.
+    """
     promised = -_dot(slope, direction)
     resolution = max(float(np.finfo(free.dtype).eps), 1e-12) * max(abs(value), 1)
-    while resolution < promised < np.inf:
-        moved = free + direction
+    best, length = None, 1.0
+    while resolution < length * promised < np.inf:
+        moved = free + length * direction
         moved_value, moved_slope = objective(moved)
-        if moved_value >= value + ARMIJO * promised:
-            return moved, moved_value, moved_slope
-        direction, promised = direction / 2, promised / 2
-    return None
+        if moved_value >= (value if best is None else best[1]) + ARMIJO * length * promised:
+            best = moved, moved_value, moved_slope
+            if length < 1 or -_dot(moved_slope, direction) < STILL_STEEP * promised:
+                break
+            length *= 4
+        elif best is None:
+            length /= 2
+        else:
+            break
+    return best
 
 
 @dataclass(frozen=True)
@@ -166,7 +178,8 @@ class _InverseHessian:
         stretch = length / (1 + 2 * length)
         direction = slope + free * (stretch * np.einsum("jk,jk->j", free, slope))[:, None]
         if not self.pairs:
-            return direction
+            # The slope grows with the number of variables, and nothing yet says how far to trust it.
+            return direction / max(_dot(direction, direction) / (1 + _dot(free, free)), 1) ** 0.5
         step, turn, change, twist = np.sum([pair.squares for pair in self.pairs], axis=0)
         flatness = (turn * max(change - twist, 0) / max(twist * (step - turn), 1e-30)) ** 0.5
         boost = float(min(max(flatness - 1, 0), MAX_ROTATION_BOOST))
