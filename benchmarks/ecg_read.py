@@ -81,12 +81,13 @@ def main() -> None:
         work = Path(scratch)
         write_archive(work / "small", 120, seed=0)
         loading = sum(to_store(work / "small", "files", work / "warm", work / "warm").values())
+        Source.scan(archive)  # so that both find the files in the page cache
         first = to_store(archive, "ptb-xl", work / "first", work / "stores")
         again = to_store(archive, "ptb-xl", work / "again", work / "stores")
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         loop, records, differing, masked = compare(archive, work / "first")
     print(f"{records:,} records; {differing:,} samples differ from wfdb's; {masked:,} are masked")
-    print(f"wfdb.rdsamp loop   {loop:6.1f} CPU s")
+    print(f"wfdb.rdsamp loop   {loop:6.1f} CPU s (wfdb {wfdb.__version__})")
     for name, steps in (("wardflow", first), ("wardflow, reused", again)):
         total = sum(steps.values())
         parts = ", ".join(f"{step} {seconds:.1f}" for step, seconds in steps.items())

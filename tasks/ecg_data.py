@@ -8,7 +8,7 @@ def ecg_ingest(run: Run) -> None:
     from wardflow.ecg.ingest import ingest
 
     config = run.params.ecg_branch
-    ingest(run.source(), config.source.format, config.labels, run.out, run.store)
+    ingest(run.source(), config.source.format, config.labels, run.out, run.store, run.workspace.forgotten())
 
 
 @stage(after=["ecg_ingest"], params=["ecg.contract", "ecg.labels.min_cases", "split"])

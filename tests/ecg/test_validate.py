@@ -5,12 +5,16 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import ingest
 from wardflow.ecg.leads import LEADS, Reason
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.synthetic import FAULTS, write_archive
 from wardflow.errors import DataRefused
 from wardflow.files import hash_tree, read_json
+from wardflow.forgotten import Forgotten
+from wardflow.manifest import Source
+from wardflow.store import Store
 
 PLANTED = {fault: f"ecg{number:06d}" for number, fault in FAULTS.items()}
 
@@ -141,3 +145,13 @@ def test_floors_stop_the_run(archive, prepare, change, contract, message):
     edit_table(archive, change)
     with pytest.raises(DataRefused, match=message):
         prepare(archive, contract=contract)
+
+
+def test_a_forgotten_patient_reaches_no_output(synthetic_archive, tmp_path):
+    out, forgotten = tmp_path / "out", Forgotten().adding("patient", ["S000000"])
+    ingest.ingest(
+        Source.scan(synthetic_archive), "files", EcgLabels(), out, Store(tmp_path / "store"), forgotten
+    )
+    files = {file for path in out.rglob("*.parquet") for file in pd.read_parquet(path)["file"]}
+    assert len(files) > 110
+    assert "records/ecg000000.hea" not in files

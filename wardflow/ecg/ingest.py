@@ -16,6 +16,7 @@ from wardflow.ecg.readers import read_record, record_ids
 from wardflow.ecg.recording import Unusable
 from wardflow.ecg.shards import Outcome, write_shard
 from wardflow.files import write_json
+from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.progress import progress
 from wardflow.store import Store
@@ -27,10 +28,21 @@ MAX_SHARD_RECORDS = 2048
 _SCHEMA = pa.schema([("record_id", pa.string()), *SCHEMA, ("shard", pa.string()), ("content", pa.string())])
 
 
-def ingest(source: Source, format: str, labels: EcgLabels, out: Path, store: Store) -> None:
+def ingest(
+    source: Source,
+    format: str,
+    labels: EcgLabels,
+    out: Path,
+    store: Store,
+    forgotten: Forgotten | None = None,
+) -> None:
     """Read every record once. A shard whose files are unchanged is taken from the store."""
     catalog = FORMATS[format](source, labels)
-    records = catalog.records.assign(order=[natural_key(file) for file in catalog.records["file"].tolist()])
+    records = catalog.records.assign(record_id=record_ids(catalog.records["file"].tolist()))
+    if forgotten:
+        ids = zip(records["patient_id"], records["record_id"], strict=True)
+        records = records[[not forgotten.covers("ecg", patient, record) for patient, record in ids]]
+    records = records.assign(order=[natural_key(file) for file in records["file"].tolist()])
     # New records come last, whether they show it by their date or by their name.
     records = records.sort_values(["time", "order", "file"], na_position="first")
     files = records["file"].tolist()
@@ -47,7 +59,7 @@ def ingest(source: Source, format: str, labels: EcgLabels, out: Path, store: Sto
     contents = [
         "".join(source.hashes.get(part, "") for part in catalog.parts[file] or [file]) for file in files
     ]
-    table = records.assign(record_id=record_ids(files), shard=shards, content=contents)
+    table = records.assign(shard=shards, content=contents)
     columns = [pa.array(table[field.name].astype(object), field.type, from_pandas=True) for field in _SCHEMA]
     pq.write_table(pa.table(columns, schema=_SCHEMA), out / "records.parquet")
     write_json(out / "summary.json", {"format": format, "found": len(files), "notes": catalog.notes})
