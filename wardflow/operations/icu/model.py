@@ -8,7 +8,7 @@ import pandas as pd
 
 from wardflow.config.icu_data import IcuData
 from wardflow.icu.grid import Grid
-from wardflow.icu.scoring import grids_for_scoring
+from wardflow.icu.scoring import grids_for_scoring, grids_from_ingested, write_probe
 from wardflow.operations.icu.predictors import load_predictors
 from wardflow.operations.icu.selection import Selection
 
@@ -39,6 +39,16 @@ class Model:
         for batch in grids_for_scoring(path, config, self.spec):
             tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
         return pd.concat(tables, ignore_index=True)
+
+    def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
+        """A row for each prediction time. A stay that cannot be scored gets one row, with the reason."""
+        tables = [_not_scored([])]
+        for batch in grids_from_ingested(folder, self.spec, patients):
+            tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
+        return pd.concat(tables, ignore_index=True)
+
+    def write_probe(self, folder: Path) -> None:
+        write_probe(folder, self.spec)
 
     def score_grid(self, grid: Grid) -> pd.DataFrame:
         """The same, for stays that are already on a grid."""
