@@ -97,6 +97,17 @@ stages:
     outs:
     - data/icu/register:
         cache: false
+  icu_gate:
+    cmd: python3 -P -m wardflow.tasks icu_gate
+    deps:
+    - data/stamps/icu_gate.json
+    - data/icu/register
+    - data/icu/ingest
+    - data/icu/evaluate
+    outs:
+    - data/icu/gate:
+        cache: false
+    always_changed: true
   ecg_manifest:
     cmd: python3 -P -m wardflow.tasks ecg_manifest
     deps:
@@ -172,12 +183,23 @@ stages:
     outs:
     - data/ecg/register:
         cache: false
+  ecg_gate:
+    cmd: python3 -P -m wardflow.tasks ecg_gate
+    deps:
+    - data/stamps/ecg_gate.json
+    - data/ecg/register
+    - data/ecg/ingest
+    - data/ecg/evaluate
+    outs:
+    - data/ecg/gate:
+        cache: false
+    always_changed: true
   report:
     cmd: python3 -P -m wardflow.tasks report
     deps:
     - data/stamps/report.json
-    - data/icu/register
-    - data/ecg/register
+    - data/icu/gate
+    - data/ecg/gate
     outs:
     - reports/latest:
         cache: false

@@ -12,6 +12,50 @@ split:
   # Share that is scored once per version.
   test: 0.15
 
+# Time limits, retries and logs.
+runs:
+  # A stage that takes longer is stopped.
+  stage_limit_minutes: 720.0
+  # Waits before each new try at a source that is away or changing. Bad data get none.
+  retry_seconds: [5.0, 30.0, 120.0]
+  # Older logs are deleted after a run.
+  keep_logs_days: 30
+
+# `wardflow serve`: schedules, and the Prefect server.
+serve:
+  # When each flow runs.
+  schedules:
+    # A cron schedule, or null for triggers only.
+    retrain: 0 2 * * *
+    # Scores each branch's scoring.path with its champion.
+    score: null
+    # Compares each branch's new data with its champion's.
+    monitor: null
+  # Of the schedules.
+  time_zone: UTC
+  # `status` fails when a flow is later than this.
+  grace_minutes: 60.0
+  # Of the Prefect server and its UI, on 127.0.0.1.
+  port: 4200
+  # For the server, such as postgresql://user@host/prefect. null: SQLite in the workspace.
+  database: null
+  # Your own Prefect server, such as https://prefect.example/api. Then none is started.
+  api_url: null
+
+# Who is told when a person is needed.
+notify:
+  # Gets each event as a JSON POST. For a secret address, set WARDFLOW_WEBHOOK instead.
+  webhook: null
+  # A program and its arguments. It gets the JSON on its input.
+  command: []
+  # Gets a POST after every flow, so that a monitor can notice silence. Or WARDFLOW_HEARTBEAT.
+  heartbeat: null
+
+# Where `wardflow backup` sends the workspace.
+backup:
+  # A DVC remote's address: a folder, or s3://bucket/path.
+  remote: null
+
 # A made-up hospital, written to data/synthetic.
 synthetic:
   # ICU stays to make up.
@@ -79,6 +123,67 @@ icu:
   ship: best
   # For the report: hours for which an alert silences its stay.
   silence_hours: 6
+  # What a new version must meet before it can be champion.
+  gate:
+    # Fewer test patients in either class is a failure.
+    min_cases: 11
+    # Least values on test patients. auprc and any figure that `wardflow models` shows also work.
+    floors: {auroc: 0.7, calibration_slope: 0.5, observed_over_expected: 0.5}
+    # Greatest values, of the same figures.
+    ceilings: {calibration_slope: 2.0, observed_over_expected: 2.0}
+    # Alert burden: the share of predictions without the outcome that alert.
+    max_false_alert_share: 0.35
+    # Floors for groups, such as [{by: sex, group: female, min_auroc: 0.75}].
+    subgroups: []
+    # How far AUROC may lie under a champion's.
+    max_auroc_drop: 0.02
+    # How far it may lie under at the paired bootstrap's one-sided 95% bound.
+    margin: 0.05
+    # Where there are dates, the newest share of patients is compared by itself too.
+    latest_share: 0.33
+  # manual: a version that passes waits for `wardflow promote`. Or automatic.
+  promotion: manual
+  # Your statements, for the model card. An empty one shows as a gap.
+  card:
+    # Who answers for the model.
+    owner: ''
+    # The decision that it supports, and for whom.
+    intended_use: ''
+    # Hospitals, units and dates that the data come from.
+    setting: ''
+    # How the outcome was established.
+    outcome: ''
+    # Treatments that patients had, and how they bear on the outcome.
+    treatments: ''
+    # The approval or waiver for this use of the data.
+    ethics: ''
+    # Where the model must not be used.
+    cautions: ''
+  # Whether tonight's export is complete, fresh and as large as before.
+  feed:
+    # A file that says the export is complete, such as _SUCCESS.
+    marker: null
+    # How long a run waits for the marker.
+    wait_minutes: 60.0
+    # Refuse an export whose newest file is older.
+    max_age_hours: null
+    # Refuse when records, or a common variable's coverage, fell by more than this share since the newest
+    # version. 1 accepts any fall.
+    max_drop: 0.5
+  # What the score flow reads and writes.
+  scoring:
+    # New data for the score and monitor flows. null: neither runs.
+    path: null
+    # Of that path. null: the source's.
+    format: null
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    out: null
+    # For a database. The branch's name is added to it.
+    table: wardflow_scores
+  # What the monitor flow does about drift.
+  monitoring:
+    # Whether drift that the monitor flow finds starts a retrain.
+    retrain_on_drift: false
   # Linear CorEx on values and on ordering habits.
   corex:
     # Number of factors, or auto to choose it by likelihood on validation patients.
@@ -173,6 +278,67 @@ ecg:
     device: auto
     # CPU threads. Weights repeat exactly at an equal count.
     threads: 1
+  # What a new version must meet before it can be champion.
+  gate:
+    # Fewer test patients in either class is a failure.
+    min_cases: 11
+    # Least values on test patients. auprc and any figure that `wardflow models` shows also work.
+    floors: {auroc: 0.7, calibration_slope: 0.5, observed_over_expected: 0.5}
+    # Greatest values, of the same figures.
+    ceilings: {calibration_slope: 2.0, observed_over_expected: 2.0}
+    # Alert burden: the share of predictions without the outcome that alert.
+    max_false_alert_share: 0.35
+    # Floors for groups, such as [{by: sex, group: female, min_auroc: 0.75}].
+    subgroups: []
+    # How far AUROC may lie under a champion's.
+    max_auroc_drop: 0.02
+    # How far it may lie under at the paired bootstrap's one-sided 95% bound.
+    margin: 0.05
+    # Where there are dates, the newest share of patients is compared by itself too.
+    latest_share: 0.33
+  # manual: a version that passes waits for `wardflow promote`. Or automatic.
+  promotion: manual
+  # Your statements, for the model card. An empty one shows as a gap.
+  card:
+    # Who answers for the model.
+    owner: ''
+    # The decision that it supports, and for whom.
+    intended_use: ''
+    # Hospitals, units and dates that the data come from.
+    setting: ''
+    # How the outcome was established.
+    outcome: ''
+    # Treatments that patients had, and how they bear on the outcome.
+    treatments: ''
+    # The approval or waiver for this use of the data.
+    ethics: ''
+    # Where the model must not be used.
+    cautions: ''
+  # Whether tonight's export is complete, fresh and as large as before.
+  feed:
+    # A file that says the export is complete, such as _SUCCESS.
+    marker: null
+    # How long a run waits for the marker.
+    wait_minutes: 60.0
+    # Refuse an export whose newest file is older.
+    max_age_hours: null
+    # Refuse when records, or a common variable's coverage, fell by more than this share since the newest
+    # version. 1 accepts any fall.
+    max_drop: 0.5
+  # What the score flow reads and writes.
+  scoring:
+    # New data for the score and monitor flows. null: neither runs.
+    path: null
+    # Of that path. null: the source's.
+    format: null
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    out: null
+    # For a database. The branch's name is added to it.
+    table: wardflow_scores
+  # What the monitor flow does about drift.
+  monitoring:
+    # Whether drift that the monitor flow finds starts a retrain.
+    retrain_on_drift: false
   # Linear CorEx on the shape of beats.
   corex:
     # Number of factors, or auto to choose it by likelihood on validation patients.

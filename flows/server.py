@@ -2,10 +2,11 @@
 
 import sys
 
-from wardflow.processes import end_with_parent
+from wardflow.processes import collect_less_often, end_with_parent
 
 if __name__ == "__main__":
     end_with_parent()
+    collect_less_often()
     import uvicorn
     from prefect.server.api.server import create_app
 

@@ -19,7 +19,7 @@ from wardflow.errors import ConfigError, SourceUnavailable, WardflowError, safe_
 from wardflow.files import read_json, sha256, write_json, write_text
 from wardflow.locks import hold
 from wardflow.operations.feed import await_export, compare_with_earlier
-from wardflow.processes import end_with_parent
+from wardflow.processes import collect_less_often, end_with_parent
 from wardflow.progress import LOGGER
 from wardflow.store import Store
 from wardflow.tasks.stage import Run, Stage
@@ -39,6 +39,7 @@ def outcome_file(workspace: Workspace, name: str) -> Path:
 def main(name: str) -> int:
     os.umask(0o077)
     end_with_parent()
+    collect_less_often()
     workspace = Workspace(Path.cwd())
     log = workspace.log(Path(name).name)
     _divert_output(log, name)

@@ -72,6 +72,8 @@ def once(tmp_path_factory):
     """`once(name, build)` is a folder that `build` filled once for all workers. Tests must not change it."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    # Name a folder to keep these between test runs, while you work on code that they do not depend on.
+    base = Path(os.environ.get("WARDFLOW_TEST_KEEP", base))
 
     def get(name, build):
         with FileLock(base / f"{name}.lock"):

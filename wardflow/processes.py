@@ -1,5 +1,7 @@
-"""Child processes that must not outlive a killed parent."""
+"""How wardflow's own processes begin and end."""
 
+import atexit
+import gc
 import os
 import threading
 import time
@@ -15,3 +17,9 @@ def end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def collect_less_often() -> None:
+    """Importing torch or Great Expectations spends a third of its time looking for garbage among new objects."""
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)

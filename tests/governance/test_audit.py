@@ -1,6 +1,6 @@
 import json
 import shutil
-from importlib.resources import files
+import tarfile
 
 import jsonschema
 import pandas as pd
@@ -10,11 +10,12 @@ from cyclonedx.validation.json import JsonStrictValidator
 from prov.model import ProvDocument
 
 import wardflow
-from tests.support import answer, command, files_holding, run_page, set_params
+from tests.support import REPOSITORY, answer, command, files_holding, lacking, run_page, set_params
 from wardflow.config.split import Split
 from wardflow.files import digest, sha256
 from wardflow.locks import hold
 from wardflow.operations.audit.pack import pack_faults
+from wardflow.operations.audit.standards import provenance
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.splits import assign_splits
 from wardflow.workspace import Workspace
@@ -110,11 +111,6 @@ def test_the_auditors_page_runs_and_its_pack_holds_no_patient(audited, hospital,
     assert open_page(tmp_path / "lineage.html").locator("figure img").count() == 1
     assert open_page(audited / "reports/index.html").locator("a[href$='report.html']").count() == 3
 
-    lineage = json.loads((pack / "lineage.prov.json").read_text())
-    schema = next(
-        path for path in (files("prov") / "tests" / "schemas").iterdir() if "prov-json-" in path.name
-    )
-    jsonschema.validate(lineage, json.loads(schema.read_text()))
     assert len(ProvDocument.deserialize(pack / "lineage.prov.json").get_records()) > 40
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str((pack / "bom.cdx.json").read_text()) is None
 
@@ -122,3 +118,17 @@ def test_the_auditors_page_runs_and_its_pack_holds_no_patient(audited, hospital,
     assert pack_faults(pack) == ["pack/report.json was changed"]
     command("bash", "-c", "sha256sum $(LC_ALL=C ls | grep -v SHA256SUMS) > SHA256SUMS", cwd=pack)
     assert pack_faults(pack) == ["pack/report.json was changed"]
+
+
+def test_the_lineage_is_valid_against_the_w3c_schema(hospital):
+    """The schema comes with prov's source archive, which .ci/run downloads."""
+    archive = next((REPOSITORY / "build").glob("prov-*.tar.gz"), None) or lacking(
+        "prov's source is not in build/"
+    )
+    with tarfile.open(archive) as source:
+        name = next(name for name in source.getnames() if name.endswith("prov-json.schema.json"))
+        schema = json.load(source.extractfile(name))
+    lineage = provenance(answer(hospital / "study", "audit", "show", "icu@2"))
+    jsonschema.validate(lineage, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({**lineage, "used": {"_:x": {"prov:entity": 3}}}, schema)

@@ -10,6 +10,7 @@ import typer
 
 from wardflow.cli import audit, check, governance, models, operate, pipeline
 from wardflow.errors import WardflowError, safe_message
+from wardflow.processes import collect_less_often
 from wardflow.progress import show_progress
 
 # A pretty traceback would print local variables, and with them patients' values.
@@ -39,6 +40,7 @@ def options(
 
 def main() -> None:
     os.umask(0o077)
+    collect_less_often()
     show_progress()
     try:
         app(prog_name="wardflow")

@@ -161,7 +161,7 @@ def _send(store: Any, files: dict[str, Path]) -> None:
 
 def _receive(store: Any, files: dict[str, Blob], root: Path) -> None:
     for name, blob in files.items():
-        if PurePosixPath(name).isabsolute() or ".." in PurePosixPath(name).parts:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise VerificationFailed("The backup names a file outside the workspace.")
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)
