@@ -39,7 +39,6 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
     headline = {
         "Macro AUROC": cell(macro["auroc"]["value"]),
         "Macro AUPRC": cell(macro["auprc"]["value"]),
-        "Test ECGs": cell(test["records"]),
         "Test patients": cell(test["patients"]),
     }
     lead_sets = (
@@ -53,7 +52,9 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
             f"calibrated on validation patients. Macro AUROC is {cell(macro['auroc'])}: the mean over the labels "
             "that some test ECGs have and others lack, with a 95% interval from resampling patients."
         ),
-        curves.performance({name: labels[name] for name in common}, f"Test patients, for {scope}."),
+        curves.performance(
+            {name: labels[name] for name in common}, f"{test['records']:,} test ECGs, for {scope}."
+        ),
         *_cautions(labels, predictor["uncalibrated"]),
         curves.metrics_table(labels, "Label"),
         details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets), paragraph(_DERIVED)),

@@ -13,7 +13,7 @@ Summary = Mapping[str, Any]
 
 _TITLE = "What the predictor sees"
 _STOPS = {
-    "target": "reached its target",
+    "target": "on target",
     "steps": "ran out of steps",
     "prior": "at the edge of realistic ECGs",
     "stalled": "no step changed the risk further",
@@ -74,7 +74,7 @@ def _tracings(ends: Summary, label: str) -> list[Tracing]:
 
 def _overview(morphs: list[Summary]) -> Markup:
     def change(ends: Summary, key: str, form: str) -> str:
-        return f"{ends['low'][key]:{form}} to {ends['high'][key]:{form}}"
+        return f"{ends['low'][key]:{form}}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{ends['high'][key]:{form}}"
 
     def row(label: str, ends: Summary, naive: Summary) -> list[str]:
         stops = {ends["low"]["stop"], ends["high"]["stop"]}
