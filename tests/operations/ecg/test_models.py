@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import torch
 import wfdb
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from wardflow.config.ecg_data import EcgContract, EcgData
@@ -100,7 +99,7 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     predictor = Model(root / "models").predictor
     model = Explainer.load(root / "models" / "drvae", predictor).model
     rows = torch.randn(2, 1202, generator=torch.Generator().manual_seed(0)) / 10
-    np.testing.assert_allclose(expit(model(rows)), predictor.risks(model.strips(rows).numpy()), atol=1e-5)
+    np.testing.assert_allclose(model(rows).sigmoid(), predictor.risks(model.strips(rows).numpy()), atol=1e-5)
     assert not any(name in str(results) for name in signals.records["record_id"])
 
 
