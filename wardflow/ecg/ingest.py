@@ -1,31 +1,44 @@
-"""From an archive to Parquet: records.parquet for what its tables say, and shards of what its records hold."""
+"""From an archive to Parquet: records.parquet for what is known of each record, and shards of its samples."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import label_table, ptb_xl
-from wardflow.ecg.catalog import SCHEMA, natural_key
+from wardflow.ecg.catalog import SCHEMA, Catalog, natural_key
 from wardflow.ecg.links import share
-from wardflow.ecg.readers import read_record, record_ids
+from wardflow.ecg.readers import names_patient, read_record, record_ids
 from wardflow.ecg.recording import Unusable
-from wardflow.ecg.shards import Outcome, write_shard
-from wardflow.files import write_json
+from wardflow.ecg.shards import Outcome, shard_name, shard_path, write_shard
+from wardflow.files import replacing, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.progress import progress
 from wardflow.store import Store
 
-FORMATS = {"ptb-xl": ptb_xl.read_catalog, "files": label_table.read_catalog}
+FORMATS = {"ptb-xl": ptb_xl, "files": label_table}
+"""Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
+RECORDS = "records.parquet"
 MEAN_SHARD_RECORDS = 512
 MAX_SHARD_RECORDS = 2048
 
-_SCHEMA = pa.schema([("record_id", pa.string()), *SCHEMA, ("shard", pa.string()), ("content", pa.string())])
+_SCHEMA = pa.schema(
+    [
+        ("record_id", pa.string()),
+        *SCHEMA,
+        ("shard", pa.string()),
+        ("content", pa.string()),
+        ("own_files", pa.list_(pa.string())),
+    ]
+)
+_FACTS = pa.schema([SCHEMA.field(name) for name in ("file", "patient_id", "time", "age", "sex")])
 
 
 def ingest(
@@ -37,54 +50,94 @@ def ingest(
     forgotten: Forgotten | None = None,
 ) -> None:
     """Read every record once. A shard whose files are unchanged is taken from the store."""
-    catalog = FORMATS[format](source, labels)
+    catalog = FORMATS[format].read_catalog(source, labels)
+    records = store_records(source, catalog, out, store, forgotten or Forgotten())
+    write_records(out, records)
+    write_json(out / "summary.json", {"format": format, "found": len(records), "notes": catalog.notes})
+
+
+def store_records(
+    source: Source, catalog: Catalog, out: Path, store: Store, forgotten: Forgotten
+) -> pd.DataFrame:
+    """Write the shards. Returns the catalog's records, with what their own files say where it said nothing."""
     records = catalog.records.assign(record_id=record_ids(catalog.records["file"].tolist()))
     if forgotten:
         ids = zip(records["patient_id"], records["record_id"], strict=True)
-        records = records[[not forgotten.covers("ecg", patient, record) for patient, record in ids]]
+        records = records.loc[[not forgotten.covers("ecg", patient, record) for patient, record in ids]]
     records = records.assign(order=[natural_key(file) for file in records["file"].tolist()])
     # New records come last, whether they show it by their date or by their name.
     records = records.sort_values(["time", "order", "file"], na_position="first")
-    files = records["file"].tolist()
     (out / "shards").mkdir(parents=True)
-    shards: list[str] = []
-    for name, members in _cut(files):
-        needed = (part for file in members for part in (file, *catalog.parts[file]))
-        hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
-        # Readers see only the files in the key, so a reused shard cannot be stale.
-        folder = store.cached([members, hashes], partial(_parse, Source(source.root, hashes), members))
-        share(folder / "shard.parquet", out / "shards" / f"{name}.parquet")
-        shards += [name] * len(members)
-        progress(f"Read {len(shards):,} of {len(files):,} ECGs")
-    contents = [
-        "".join(source.hashes.get(part, "") for part in catalog.parts[file] or [file]) for file in files
-    ]
-    table = records.assign(shard=shards, content=contents)
+    tables, shards = [_FACTS.empty_table()], list[str]()
+    for members in _cut(records["file"].tolist()):
+        folder = _parsed(source, catalog, members, store, forgotten)
+        tables.append(pq.ParquetFile(folder / "facts.parquet").read(use_threads=False))
+        if len(tables[-1]):
+            name = shard_name(tables[-1]["file"][0].as_py())
+            share(folder / "shard.parquet", shard_path(out, name))
+            shards += [name] * len(tables[-1])
+        progress(f"Read {len(shards):,} of {len(records):,} ECGs")
+    facts = pa.concat_tables(tables).to_pandas()
+    records = records[records["file"].isin(facts["file"])].reset_index(drop=True)
+    known = {name: records[name].astype(facts[name].dtype).fillna(facts[name]) for name in _FACTS.names}
+    return records.assign(**known, shard=shards, **_files(source, catalog, facts["file"].tolist()))
+
+
+def write_records(folder: Path, records: pd.DataFrame) -> None:
+    table = records.reindex(columns=_SCHEMA.names)
     columns = [pa.array(table[field.name].astype(object), field.type, from_pandas=True) for field in _SCHEMA]
-    pq.write_table(pa.table(columns, schema=_SCHEMA), out / "records.parquet")
-    write_json(out / "summary.json", {"format": format, "found": len(files), "notes": catalog.notes})
+    with replacing(folder / RECORDS) as draft:
+        pq.write_table(pa.table(columns, schema=_SCHEMA), draft)
 
 
-def _cut(files: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """Named runs of files. A cut depends on a file's name, so a new record changes only its own shard."""
-    name, members = "", list[str]()
+def _files(source: Source, catalog: Catalog, files: Sequence[str]) -> dict[str, list[object]]:
+    """For each record, a fingerprint of the files that hold its samples, and the files that no other needs."""
+    hashes, parts = source.hashes, catalog.parts
+    users = Counter(part for names in parts.values() for part in names)
+    return {
+        "content": ["".join([hashes.get(part, "") for part in parts[file] or [file]]) for file in files],
+        "own_files": [[file, *[part for part in parts[file] if users[part] == 1]] for file in files],
+    }
+
+
+def _cut(files: Sequence[str]) -> Iterator[list[str]]:
+    """Runs of files. A cut depends on a file's name, so a new record changes only its own shard."""
+    members: list[str] = []
     for file in files:
         mark = hashlib.sha256(file.encode()).hexdigest()[:16]
         if members and (int(mark, 16) % MEAN_SHARD_RECORDS == 0 or len(members) == MAX_SHARD_RECORDS):
-            yield name, members
+            yield members
             members = []
-        name = name if members else mark
         members.append(file)
     if members:
-        yield name, members
+        yield members
 
 
-def _parse(source: Source, files: Sequence[str], folder: Path) -> None:
-    write_shard(folder / "shard.parquet", (_outcome(source, file) for file in files))
+def _parsed(source: Source, catalog: Catalog, files: list[str], store: Store, forgotten: Forgotten) -> Path:
+    needed = (part for file in files for part in (file, *catalog.parts[file]))
+    hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
+    marks = sorted(forgotten.marks) if forgotten and any(map(names_patient, files)) else []
+    # Readers see only the files in the key, so a reused shard cannot be stale.
+    return store.cached(
+        [files, hashes, marks], partial(_parse, Source(source.root, hashes), files, forgotten)
+    )
 
 
-def _outcome(source: Source, file: str) -> Outcome:
-    try:
-        return file, read_record(source, file)
-    except Unusable as problem:
-        return file, problem
+def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:
+    facts = []
+
+    def outcomes() -> Iterator[Outcome]:
+        for file in files:
+            try:
+                outcome = read_record(source, file)
+            except Unusable as problem:
+                if not forgotten.covers("ecg", problem.patient_id):
+                    facts.append({"file": file, "patient_id": problem.patient_id})
+                    yield file, problem
+                continue
+            if not forgotten.covers("ecg", outcome.patient.patient_id):
+                facts.append({"file": file, "time": outcome.time, **vars(outcome.patient)})
+                yield file, outcome
+
+    write_shard(folder / "shard.parquet", outcomes())
+    pq.write_table(pa.Table.from_pylist(facts, _FACTS), folder / "facts.parquet")

@@ -97,6 +97,14 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return Catalog(records, parts, notes)
 
 
+def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
+    table = _read(table_bytes(source, _find_table(source, config), _KIND), config)
+    record, patient = (_column(table, role, config) for role in ("record", "patient"))
+    if patient is None:
+        return {file: file.rpartition(".")[0] for file in files if config.one_ecg_per_patient}
+    return dict(zip(_match(identifiers(table[record]), files), table[patient], strict=True))
+
+
 def _find_table(source: Source, config: EcgLabels) -> str:
     if config.table is not None:
         path = source.root.absolute() / config.table

@@ -14,7 +14,7 @@ from wardflow.config.ecg_data import EcgContract
 from wardflow.ecg.leads import LEADS, Reason
 from wardflow.ecg.links import share
 from wardflow.ecg.recording import Unusable
-from wardflow.ecg.shards import read_shard
+from wardflow.ecg.shards import read_shard, shard_path
 from wardflow.ecg.signals import append_codes, shard_file
 from wardflow.ecg.standard import standardise
 from wardflow.files import sha256
@@ -27,7 +27,6 @@ _SCHEMA = pa.schema(
         "read": pa.bool_(),
         "fault": pa.string(),
         "detail": pa.string(),
-        "header_time": pa.timestamp("us"),
         "known_units": pa.bool_(),
         "duration_s": pa.float64(),
         "amplitude_mv": pa.float64(),
@@ -43,20 +42,17 @@ _SCHEMA = pa.schema(
 
 def measure(ingested: Path, contract: EcgContract, out: Path, store: Store) -> pd.DataFrame:
     """Write each shard's samples to `out`. Returns the catalog, with `problem` for each unusable record."""
-    records = pd.read_parquet(ingested / "records.parquet")
+    records = pq.read_table(ingested / "records.parquet").drop_columns("own_files").to_pandas()
     tables, done = [_SCHEMA.empty_table()], 0
     for shard in records["shard"].unique():
-        path = ingested / "shards" / f"{shard}.parquet"
+        path = shard_path(ingested, shard)
         folder = store.cached(sha256(path), partial(_standardise_shard, path, contract))
         share(shard_file(folder, "samples"), shard_file(out, shard))
         tables.append(pq.read_table(folder / "measures.parquet").cast(_SCHEMA))
         done += len(tables[-1])
         progress(f"Checked {done:,} of {len(records):,} ECGs")
     records = records.merge(pa.concat_tables(tables).to_pandas(), on="file", validate="1:1")
-    return records.assign(
-        problem=records["fault"].fillna(records["problem"]),
-        time=records["time"].fillna(records["header_time"]),
-    ).drop(columns=["fault", "header_time"])
+    return records.assign(problem=records["fault"].fillna(records["problem"])).drop(columns="fault")
 
 
 def masked_samples(records: pd.DataFrame) -> NDArray[np.int64]:
@@ -76,7 +72,7 @@ def _standardise_shard(path: Path, contract: EcgContract, folder: Path) -> None:
                 rows.append({"file": file, "read": False, "fault": outcome.reason, "detail": outcome.detail})
                 continue
             standard = standardise(outcome, contract)
-            row = {"file": file, "read": True, "fault": standard.problem, "header_time": outcome.time}
+            row = {"file": file, "read": True, "fault": standard.problem}
             row |= vars(standard.quality)
             if standard.codes is not None:
                 row |= append_codes(samples, standard.codes)

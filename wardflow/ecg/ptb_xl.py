@@ -1,6 +1,7 @@
 """PTB-XL (Wagner et al. 2020), as PhysioNet publishes it. The table decides which records exist."""
 
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -52,6 +53,15 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
         rows["problem"] = rows["split"].isna().map({True: "the fold is not a number from 1 to 10"})
     records = one_row_per_record(rows)
     return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()})
+
+
+def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
+    """The patient of each file that the table names, at either rate."""
+    database, columns = _find(source, DATABASE), ("filename_lr", "filename_hr")
+    table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", ["patient_id"], columns)
+    rows = table.melt("patient_id", [name for name in columns if name in table]).dropna()
+    headers = database[: -len(DATABASE)] + rows["value"].astype("str").str.replace("\\", "/") + ".hea"
+    return dict(zip(headers.tolist(), rows["patient_id"].tolist(), strict=True))
 
 
 def _find(source: Source, table: str) -> str:

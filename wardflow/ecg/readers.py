@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from posixpath import basename, splitext
 
 from wardflow.ecg import wfdb_records
@@ -22,6 +23,17 @@ class Reader:
 
 READERS = {".hea": Reader(wfdb_records.read, wfdb_records.parts)}
 """By the suffix of the file that stands for a record."""
+SUFFIXES = tuple(READERS)
+NO_RECORD = f"no file ends in {' or '.join(SUFFIXES)}"
+
+
+def is_record(folder: Path, name: str) -> bool:
+    return _suffix(name) in READERS
+
+
+def names_patient(file: str) -> bool:
+    """Whether files of this kind say whose ECG they hold."""
+    return _suffix(file) != ".hea"
 
 
 def parts(source: Source, file: str) -> list[str]:

@@ -31,6 +31,7 @@ class Unusable(Exception):
         super().__init__(reason)
         self.reason = reason
         self.detail = detail
+        self.patient_id: str | None = None  # if the file got as far as saying
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,21 @@ class Channels:
 
 
 @dataclass(frozen=True)
+class Patient:
+    """All that is taken from a file about its patient: never a name or a date of birth."""
+
+    patient_id: str | None = None
+    age: float | None = None
+    sex: str | None = None
+
+
+@dataclass(frozen=True)
 class Recording:
     """A record as it was stored. Free text in a header, which may name the patient, is not carried."""
 
     groups: tuple[Channels, ...]
     time: datetime | None = None
+    patient: Patient = Patient()
 
 
 def check_size(samples: int, channels: int, rate_hz: float) -> None:

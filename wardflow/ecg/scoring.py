@@ -1,23 +1,29 @@
-"""New ECGs in the form that models were trained on. No labels, floors or Great Expectations are involved."""
+"""Ingested ECGs in the form that models were trained on. No labels, floors or Great Expectations are involved."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract, EcgData
-from wardflow.ecg.readers import READERS, find_records, read_record, record_ids
-from wardflow.ecg.recording import Unusable
+from wardflow.ecg import dipole
+from wardflow.ecg.ingest import RECORDS, write_records
+from wardflow.ecg.leads import LEADS
+from wardflow.ecg.recording import INVALID_INT16, Channels, Recording, Unusable
+from wardflow.ecg.shards import read_shard, shard_path, write_shard
 from wardflow.ecg.signals import decode
 from wardflow.ecg.standard import standardise
-from wardflow.errors import DataRefused
-from wardflow.files import sha256
-from wardflow.manifest import UNREADABLE, Source
+from wardflow.ecg.unlabelled import ingest_unlabelled
+from wardflow.forgotten import Forgotten
 
 BATCH_RECORDS = 256
 BATCH_SAMPLES = 2**23
+
+Contract = EcgContract | Mapping[str, Any]
 
 
 class ScoringRecord(NamedTuple):
@@ -27,19 +33,17 @@ class ScoringRecord(NamedTuple):
     not_scored: str | None
 
 
-def records_for_scoring(
-    path: Path | str, config: EcgData, contract: EcgContract | Mapping[str, Any]
+def records_from_ingested(
+    folder: Path, contract: Contract, patients: set[str] | None = None
 ) -> Iterator[list[ScoringRecord]]:
-    """Batches of every record in a folder, or of one record named by any of its files or by its stem.
+    """Batches of an ingested folder's records, or of those of `patients`.
 
     `contract` is the one that the model was trained under, as in `Signals.contract`.
     """
-    rules = EcgContract.model_validate(contract)
-    source, files = _records_at(Path(path), config)
     batch: list[ScoringRecord] = []
     samples = 0
-    for record_id, file in zip(record_ids(files), files, strict=True):
-        batch.append(record := ScoringRecord(record_id, *_signal(source, file, rules)))
+    for record in _records(folder, EcgContract.model_validate(contract), patients):
+        batch.append(record)
         samples += 0 if record.signal is None else record.signal.size
         if len(batch) == BATCH_RECORDS or samples >= BATCH_SAMPLES:
             yield batch
@@ -48,56 +52,46 @@ def records_for_scoring(
         yield batch
 
 
-def _signal(
-    source: Source, file: str, contract: EcgContract
-) -> tuple[NDArray[np.float32] | None, str | None]:
-    try:
-        standard = standardise(read_record(source, file), contract)
-    except Unusable as problem:
-        return None, problem.reason
-    return None if standard.codes is None else decode(standard.codes), standard.problem
+def records_for_scoring(
+    path: Path | str, config: EcgData, contract: Contract
+) -> Iterator[list[ScoringRecord]]:
+    """Batches of every record in a folder, or of one record, with nothing kept."""
+    with TemporaryDirectory() as folder:
+        ingest_unlabelled(Path(path), config, Path(folder), Forgotten())
+        yield from records_from_ingested(Path(folder), contract)
 
 
-def _records_at(path: Path, config: EcgData) -> tuple[Source, list[str]]:
-    if file := _one_record(path):
-        return Source(file.parent, _Neighbours(file.parent)), [file.name]
-    source = Source.scan(path)
-    files = list(find_records(source))
-    if config.source.format == "ptb-xl" and any(file.startswith("records100/") for file in files):
-        files = [file for file in files if not file.startswith("records500/")]  # the same ECGs again
-    if not files:
-        raise DataRefused(f"No ECG record is there: no file ends in {' or '.join(READERS)}.")
-    return source, files
+def write_probe(folder: Path) -> None:
+    """Made-up records in ingested form: three rates, eight leads, and one with absent leads and a gap."""
+    rng = np.random.default_rng(0)
+    layouts = [(100, range(12)), (500, (0, 1, *range(6, 12))), (250, range(12)), (250, (1, 6, 10))]
+    recordings = {}
+    for number, (rate_hz, leads) in enumerate(layouts):
+        millivolts = dipole.record(dipole.heart(list(dipole.FINDINGS)[:number], rng), 10, rate_hz, rng)
+        values = np.rint(millivolts[list(leads)].T * 1000).astype(np.int16)
+        if number == len(layouts) - 1:
+            values[4 * rate_hz : 5 * rate_hz] = INVALID_INT16
+        names, width = tuple(LEADS[lead] for lead in leads), len(leads)
+        channels = Channels(names, ("uV",) * width, (1.0,) * width, (0.0,) * width, rate_hz, values)
+        recordings[f"probe{number}"] = Recording((channels,))
+    (folder / "shards").mkdir(parents=True, exist_ok=True)
+    write_shard(shard_path(folder, "probe"), recordings.items())
+    ids = list(recordings)
+    write_records(folder, pd.DataFrame({"record_id": ids, "file": ids, "patient_id": ids, "shard": "probe"}))
 
 
-def _one_record(path: Path) -> Path | None:
-    """The file that stands for the record, given that file, another of its stem, or the bare stem."""
-    if path.is_dir():
-        return None
-    stem = path.with_suffix("") if path.exists() else path
-    candidates = [path, *(Path(f"{stem}{suffix}") for suffix in READERS)]
-    return next((file for file in candidates if file.suffix.lower() in READERS and file.is_file()), None)
-
-
-class _Neighbours(Mapping[str, str]):
-    """A folder's files, hashed when first asked for: one record may lie among a million."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._hashes: dict[str, str] = {}
-
-    def __getitem__(self, name: str) -> str:
-        if name not in self._hashes:
-            if not (self._folder / name).is_file():
-                raise KeyError(name)
-            try:
-                self._hashes[name] = sha256(self._folder / name)
-            except OSError:
-                self._hashes[name] = UNREADABLE
-        return self._hashes[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return (path.name for path in self._folder.iterdir() if path.is_file())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _records(folder: Path, contract: EcgContract, patients: set[str] | None) -> Iterator[ScoringRecord]:
+    records = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "file", "shard"])
+    if patients is not None:
+        records = records[records["patient_id"].isin(patients)]
+    ids = dict(zip(records["file"].tolist(), records["record_id"].tolist(), strict=True))
+    for shard in records["shard"].unique():
+        for file, outcome in read_shard(shard_path(folder, shard)):
+            if file not in ids:
+                continue
+            if isinstance(outcome, Unusable):
+                yield ScoringRecord(ids[file], None, outcome.reason)
+                continue
+            standard = standardise(outcome, contract)
+            signal = None if standard.codes is None else decode(standard.codes)
+            yield ScoringRecord(ids[file], signal, standard.problem)

@@ -1,5 +1,6 @@
 """Records as they were stored, in Parquet: a row for each group of channels, or one that says what is wrong."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -32,6 +33,14 @@ SCHEMA = pa.schema(
 )
 
 Outcome = tuple[str, Recording | Unusable]
+
+
+def shard_name(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def shard_path(ingested: Path, shard: str) -> Path:
+    return ingested / "shards" / f"{shard}.parquet"
 
 
 def write_shard(path: Path, records: Iterable[Outcome]) -> None:

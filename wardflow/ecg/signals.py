@@ -4,7 +4,7 @@ A sample is one int16: whole microvolts, or one of the lowest values to name the
 value cannot be read without its mask, and the store is half the size of float32 at an ECG's own resolution.
 Samples lie in one file per shard, so that DVC stores only the shards that a night's new records changed.
 
-`wardflow.ecg.scoring.records_for_scoring` gives new ECGs in the same form.
+`wardflow.ecg.scoring.records_from_ingested` gives new ECGs in the same form.
 """
 
 from collections.abc import Iterable, Sequence

@@ -4,7 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract
 from wardflow.config.split import Split
@@ -67,6 +69,7 @@ def validate(
         masked={f"{why} (samples)": int(n) for why, n in masked.iloc[:, 1:].sum().items() if n},
         extra={
             "left_out": left_out["left_out"].value_counts().sort_index().to_dict(),
+            "coverage": _coverage(counts),
             "rare_labels": rare,
             "derived_leads": int(usable["derived_leads"].sum()),
             "bridged_gaps": int(usable["bridged_gaps"].sum()),
@@ -74,6 +77,12 @@ def validate(
     )
     records.to_parquet(out / "records.parquet", index=False)
     write_json(out / "labels.json", {"names": names})
+
+
+def _coverage(counts: NDArray[np.int64]) -> dict[str, float]:
+    """For each lead, the share of usable ECGs in which any of it is observed."""
+    shares = (counts[:, :, Reason.OBSERVED] > 0).sum(axis=0) / max(len(counts), 1)
+    return dict(zip(LEADS, shares.round(6).tolist(), strict=True))
 
 
 def run_rules(measures: pd.DataFrame, contract: EcgContract) -> list[Check]:

@@ -1,0 +1,89 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from wardflow.config.ecg_data import EcgData
+from wardflow.ecg.scoring import records_from_ingested, write_probe
+from wardflow.ecg.synthetic import write_archive
+from wardflow.files import hash_tree
+from wardflow.forgotten import Forgotten
+from wardflow.operations.ecg import stored
+
+CONFIG = EcgData(source={"format": "files", "path": "unused"})
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    write_archive(folder, 70, seed=0)
+    return folder
+
+
+def ingested(path, out, forgotten=None):
+    stored.ingest_for_scoring(path, CONFIG, out, forgotten or Forgotten())
+    return stored.identities(out).set_index("id")
+
+
+def read(folder, patients=None):
+    return {r.record_id: r for batch in records_from_ingested(folder, {}, patients) for r in batch}
+
+
+def test_every_record_is_listed_with_the_tables_patient_and_its_files(archive, tmp_path):
+    found = ingested(archive, tmp_path)
+    table = pd.read_csv(archive / "labels.csv", index_col="record_id")
+    assert found["patient_id"].to_dict() == table["patient_id"].to_dict()
+    assert found["files"]["ecg000003"] == ["records/ecg000003.hea", "records/ecg000003.dat"]
+    assert read(tmp_path)["ecg000067"].not_scored == "the header is malformed"
+    patient = table["patient_id"].mode()[0]
+    assert set(read(tmp_path, {patient})) == set(table.index[table["patient_id"] == patient])
+
+
+def test_one_record_gets_its_patient_and_no_folder_is_listed(archive, tmp_path, monkeypatch):
+    scandir = os.scandir
+
+    def guarded(path="."):
+        assert str(archive) not in str(path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    found = ingested(archive / "records/ecg000000.dat", tmp_path)
+    assert found["patient_id"].to_dict() == {"ecg000000": "S000000"}
+
+
+def test_a_forgotten_patient_is_not_stored(archive, tmp_path):
+    forgotten = Forgotten().adding("patient", ["S000000"])
+    assert "ecg000000" not in ingested(archive, tmp_path / "all", forgotten).index
+    assert ingested(archive / "records/ecg000000", tmp_path / "one", forgotten).empty
+    assert not read(tmp_path / "one")
+
+
+def test_drop_leaves_no_trace_and_writes_into_no_linked_file(archive, tmp_path):
+    folder, links = tmp_path / "in", tmp_path / "links"
+    ingested(archive, folder)
+    links.mkdir()
+    for path in folder.rglob("*.parquet"):
+        os.link(path, links / path.name)
+    before, linked, tree = read(folder), hash_tree(links), hash_tree(folder)
+    stored.drop(folder, {"another"})
+    assert hash_tree(folder) == tree
+    gone = {"ecg000000", "ecg000067"}
+    stored.drop(folder, gone)
+    after = read(folder)
+    assert set(after) == set(before) - gone == set(stored.identities(folder)["id"])
+    for name, record in after.items():
+        np.testing.assert_array_equal(record.signal, before[name].signal)
+    assert hash_tree(links) == linked
+    assert not any(name.encode() in path.read_bytes() for path in folder.rglob("*.parquet") for name in gone)
+    stored.drop(folder, set(after))
+    assert not read(folder) and not list((folder / "shards").iterdir())
+
+
+def test_the_probe_is_repeatable_and_has_absent_leads_and_a_gap(tmp_path):
+    write_probe(tmp_path / "a")
+    write_probe(tmp_path / "b")
+    assert hash_tree(tmp_path / "a") == hash_tree(tmp_path / "b")
+    masked = [np.isnan(record.signal).mean(axis=1) for record in read(tmp_path / "a").values()]
+    assert not masked[0].any()
+    assert masked[-1][0] == 1 and masked[-1][1] == pytest.approx(0.1, abs=0.01)

@@ -1,0 +1,91 @@
+"""Ingest for scoring: a folder of records, or one record, with no labels needed."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from wardflow.config.ecg_data import EcgData
+from wardflow.ecg import ptb_xl
+from wardflow.ecg.catalog import SCHEMA, Catalog, identifiers
+from wardflow.ecg.ingest import FORMATS, store_records, write_records
+from wardflow.ecg.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.files import sha256
+from wardflow.forgotten import Forgotten
+from wardflow.manifest import UNREADABLE, Source
+from wardflow.store import Store
+
+_TABLE_LEVELS = 3  # PTB-XL's table lies in the third folder, counting up from a record
+
+
+def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgotten) -> None:
+    """Every record in a folder, or one record named by any of its files or by its stem."""
+    source, found = _around(file, config) if (file := _one_record(path)) else _below(path, config)
+    found = {name: others for name, others in found.items() if not forgotten.covers_file(name)}
+    records = pd.DataFrame({"file": pd.Series(list(found), dtype="str")}).reindex(columns=SCHEMA.names)
+    try:
+        patients = FORMATS[config.source.format].read_patients(source, list(found), config.labels)
+    except (ConfigError, DataRefused):
+        patients = {}  # scoring needs no table
+    records["patient_id"] = identifiers(records["file"].map(patients).astype("str"))
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out) as work:
+        write_records(out, store_records(source, Catalog(records, found), out, Store(Path(work)), forgotten))
+
+
+def _below(folder: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:
+    source = Source.scan(folder)
+    found = find_records(source)
+    if config.source.format == "ptb-xl" and any(file.startswith("records100/") for file in found):
+        # The same ECGs again.
+        found = {file: others for file, others in found.items() if not file.startswith("records500/")}
+    if not found:
+        raise DataRefused(f"No ECG record is there: {NO_RECORD}.")
+    return source, found
+
+
+def _around(file: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:
+    """A source of one record, which starts at the nearest folder with a table. No folder is listed."""
+    file, labels = file.absolute(), config.labels
+    names = [name for name in (labels.table, "labels.csv", ptb_xl.DATABASE) if name]
+    above = (folder for folder in file.parents[:_TABLE_LEVELS] if any((folder / n).is_file() for n in names))
+    root = next(above, file.parent)
+    name = file.relative_to(root).as_posix()
+    source = Source(root, _OnDemand(root, [name, *names]))
+    return source, {name: parts(source, name)}
+
+
+def _one_record(path: Path) -> Path | None:
+    """The file that stands for the record, given that file, another of its stem, or the bare stem."""
+    if path.is_dir():
+        return None
+    stem = path.with_suffix("") if path.exists() else path
+    candidates = [path, *(Path(f"{stem}{suffix}") for suffix in SUFFIXES)]
+    return next((file for file in candidates if file.is_file() and is_record(file.parent, file.name)), None)
+
+
+class _OnDemand(Mapping[str, str]):
+    """Files that are hashed when first asked for: one record may lie among a million. It lists only `names`."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        self._folder = folder
+        self._names = [name for name in dict.fromkeys(names) if (folder / name).is_file()]
+        self._hashes: dict[str, str] = {}
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._hashes:
+            if not (self._folder / name).is_file():
+                raise KeyError(name)
+            try:
+                self._hashes[name] = sha256(self._folder / name)
+            except OSError:
+                self._hashes[name] = UNREADABLE
+        return self._hashes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
