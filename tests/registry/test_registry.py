@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.files import hash_tree
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
 
@@ -25,16 +26,12 @@ def test_wrong_names_say_what_to_do(trained, name, message):
 
 
 def test_a_version_holds_hashes_parameters_and_environment(trained):
-    from wardflow.files import sha256
-
     version = Registry.open(Workspace.open(trained)).resolve("ICU@latest")
     record = version.record()
     assert version.faults() == []
     for stage in record["stages"].values():
         assert stage["outputs"] and stage["code"]
-        assert all(
-            sha256(trained / stage["folder"] / name) == value for name, value in stage["outputs"].items()
-        )
+        assert stage["outputs"] == sorted(hash_tree(trained / stage["folder"]).values())
     assert record["stages"]["icu_trees"]["params"]["seed"] == 0
     assert {"torch", "lightgbm", "prefect"} <= record["environment"]["packages"].keys()
 

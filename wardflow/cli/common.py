@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from wardflow.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Format = Annotated[str | None, typer.Option(help="By default, that of the workspace's source.")]
 ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="icu or ecg, with @3, @latest or @champion (the default).")
+    str,
+    typer.Argument(metavar="MODEL", help="icu, ecg or rhythm, with @3, @latest or @champion (the default)."),
 ]
 
 

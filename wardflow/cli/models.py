@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli.common import Json, ModelName, columns, directory, emit, figures, workspace
+from wardflow.cli.common import Format, Json, ModelName, columns, directory, emit, figures, workspace
+from wardflow.errors import ConfigError
 
 app = typer.Typer()
 
@@ -35,7 +36,7 @@ def score(
     model: ModelName,
     path: Annotated[str, typer.Argument(help="A file or folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
-    format: Annotated[str | None, typer.Option(help="By default, that of the workspace's source.")] = None,
+    format: Format = None,
     as_json: Json = False,
 ) -> None:
     """Score new stays or ECGs."""
@@ -53,3 +54,23 @@ def score(
         f"{loaded.version.name} wrote {len(scores):,} rows to {out}.",
         *(f"  not scored, {reason}: {count:,}" for reason, count in reasons.items()),
     )
+
+
+@app.command()
+def explain(
+    context: typer.Context,
+    model: ModelName,
+    path: Annotated[str, typer.Argument(help="One stay or recording.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page. It will hold patient data.")],
+    format: Format = None,
+    as_json: Json = False,
+) -> None:
+    """Show what drove a model's scores for one stay or recording."""
+    from wardflow.files import write_text
+    from wardflow.operations.loading import load_model
+
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError("--out must name a file that ends in .html.")
+    loaded = load_model(directory(context), model)
+    write_text(out, loaded.explain(path, format))
+    emit(as_json, {"model": loaded.version.name, "out": out}, f"Wrote {out}")

@@ -9,6 +9,8 @@ from wardflow.forgotten import Forgotten
 if TYPE_CHECKING:
     import pandas as pd
 
+    from wardflow.reports.page import Chapter
+
 
 class BranchModel(Protocol):
     """`Model` in a branch's `model` module, made from a folder laid out as models/<branch>/."""
@@ -18,6 +20,9 @@ class BranchModel(Protocol):
 
     def write_probe(self, folder: Path) -> None:
         """A few made-up stays or records in ingested form, which exercise the model's inputs."""
+
+    def explain(self, folder: Path) -> "list[Chapter]":
+        """What drove the scores of an ingested folder's record, or of its first few."""
 
 
 class StoredData(Protocol):

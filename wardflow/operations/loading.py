@@ -59,6 +59,19 @@ class LoadedModel:
             prediction_id=f"{batch}-" + scores.index.astype("str"), model_version=self.version.name
         )
 
+    def explain(self, path: str | Path, format: str | None = None) -> str:
+        """A self-contained page on what drove the scores of one stay or record. It shows the patient's data."""
+        from wardflow.reports.blocks import note
+        from wardflow.reports.model import synthetic_note
+        from wardflow.reports.page import render_page
+
+        with self.workspace.scratch() as scratch:
+            self.ingest(path, self.config(format), scratch / INPUTS)
+            chapters = self.model.explain(scratch / INPUTS)
+        lead = [note("This page holds patient data. It explains the model, not the patient's illness.")]
+        lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
+        return render_page(f"What {self.version.name} saw", chapters, lead)
+
     def ingest(self, path: str | Path, config: Any, out: Path) -> None:
         """Read an export as scoring does. Patients who were forgotten are left out."""
         out.mkdir(parents=True)

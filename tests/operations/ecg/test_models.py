@@ -1,11 +1,12 @@
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 import wfdb
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from wardflow.config.ecg_data import EcgContract, EcgData
@@ -14,11 +15,13 @@ from wardflow.ecg import dipole
 from wardflow.ecg.leads import LEADS
 from wardflow.ecg.signals import Signals, encode, write_signals
 from wardflow.files import hash_tree, read_json
+from wardflow.forgotten import Forgotten
 from wardflow.operations.ecg.evaluation import evaluate
 from wardflow.operations.ecg.explainer import Explainer
 from wardflow.operations.ecg.generative import train_explainer
 from wardflow.operations.ecg.model import Model
 from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
+from wardflow.operations.ecg.stored import ingest_for_scoring
 from wardflow.operations.ecg.train import train_predictor
 from wardflow.reports import ecg_morphs
 from wardflow.reports.ecg import results_section
@@ -73,6 +76,12 @@ def page(results):
     return render_page("ECG", [Chapter("ECG", sections)])
 
 
+def score(model, path):
+    with TemporaryDirectory() as folder:
+        ingest_for_scoring(path, FILES, Path(folder), Forgotten())
+        return model.score_ingested(Path(folder))
+
+
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     root = tmp_path_factory.mktemp("study")
@@ -100,7 +109,7 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     predictor = Model(root / "models").predictor
     model = Explainer.load(root / "models" / "drvae", predictor).model
     rows = torch.randn(2, 1202, generator=torch.Generator().manual_seed(0)) / 10
-    np.testing.assert_allclose(expit(model(rows)), predictor.risks(model.strips(rows).numpy()), atol=1e-5)
+    np.testing.assert_allclose(model(rows).sigmoid(), predictor.risks(model.strips(rows).numpy()), atol=1e-5)
     assert not any(name in str(results) for name in signals.records["record_id"])
 
 
@@ -117,13 +126,13 @@ def test_files_score_as_in_evaluation_alone_or_together(study, tmp_path):
         wfdb.wrsamp(name, 100, ["mV"] * 12, list(LEADS), d_signal=steps, write_dir=str(tmp_path), **scale)
     shutil.copy(tmp_path / "flat.dat", tmp_path / "broken.hea")
     model = Model(root / "models")
-    scores = model.score(tmp_path, FILES).set_index("record_id")
+    scores = score(model, tmp_path).set_index("record_id")
     risks = scores.drop(columns="not_scored")
     evaluated = pd.read_parquet(root / "evaluate" / "predictions.parquet").set_index("record_id")
     np.testing.assert_array_equal(risks.loc[names], evaluated.loc[names, risks.columns])
     assert set(scores["not_scored"].dropna().index) == {"flat", "broken"}
     assert risks.loc[["flat", "broken"]].isna().all(axis=None)
-    alone = model.score(tmp_path / f"{names[2]}.hea", FILES).set_index("record_id")
+    alone = score(model, tmp_path / f"{names[2]}.hea").set_index("record_id")
     pd.testing.assert_frame_equal(alone, scores.loc[[names[2]]], check_exact=True)
 
 

@@ -61,7 +61,7 @@ def evaluate(
 
 def _predictions(test: Cohort, names: list[str], risks: Any) -> pd.DataFrame:
     columns = [
-        test.records[["record_id", "patient_id"]].reset_index(drop=True),
+        test.records[["record_id", "patient_id", "age", "sex", "site", "time"]].reset_index(drop=True),
         pd.DataFrame(test.labels.astype(np.int8), columns=[f"label_{name}" for name in names]),
         pd.DataFrame(risks, columns=risk_columns(names)),
     ]
