@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from prefect import flow
@@ -10,11 +9,10 @@ from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from wardflow.files import read_json
 from wardflow.flows import new_data
 from wardflow.flows import retrain as retraining
 from wardflow.flows.outcome import FlowResult
-from wardflow.flows.trigger import EXIT_CODE, WORKSPACE, trigger
+from wardflow.flows.trigger import EXIT_CODE, WORKSPACE, settle_waiting, trigger
 from wardflow.processes import end_with_parent
 from wardflow.progress import show_progress
 from wardflow.workspace import Workspace
@@ -41,11 +39,6 @@ def _served(name: str, run: Callable[[Workspace], FlowResult]) -> Any:
     end_with_parent()
     show_progress()
     place = Workspace.open(os.environ[WORKSPACE])
-    # A run that began after this one was due has seen all that this one would. So missed schedules, and a
-    # burst of triggers, cost one run.
-    last = read_json(place.last_run(name)) if place.last_run(name).exists() else None
-    if last and last["whole"] and datetime.fromisoformat(last["started"]) >= flow_run.scheduled_start_time:
-        return _state(last["exit_code"], f", by the run of {last['started']}")
     result = run(place)
     rows = [
         {"figure": key, "value": value}
@@ -54,8 +47,5 @@ def _served(name: str, run: Callable[[Workspace], FlowResult]) -> Any:
     create_table_artifact(rows, key=f"wardflow-{name}", description="Counts and metrics of this run")
     if result.details.get("retrain"):
         trigger(place, "retrain", key=f"drift-{flow_run.id}")
-    return _state(result.exit_code, "")
-
-
-def _state(code: int, remark: str) -> Any:
-    return (Failed if code else Completed)(message=f"{EXIT_CODE}{code}{remark}")
+    settle_waiting(place, name, result.started, result.exit_code)
+    return (Failed if result.exit_code else Completed)(message=f"{EXIT_CODE}{result.exit_code}")

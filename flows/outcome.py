@@ -28,8 +28,6 @@ class FlowResult:
     """For the console and `status`."""
     figures: dict[str, Any] = field(default_factory=dict)
     """Counts and metrics only: all that Prefect's summary of the run shows."""
-    whole: bool = True
-    """False for a run of some stages only, which does not stand in for a scheduled one."""
 
     def fail(self, code: int, event: Event) -> None:
         """The gravest code wins: a crash before bad configuration, bad data and a failed gate."""

@@ -33,9 +33,7 @@ def retrain(
     """
     place = Workspace.open(workspace)
     with hold(place, "run", wait_s):
-        result = FlowResult(
-            "retrain", whole=not stages and not as_of, details={"stages": {}, "registered": []}
-        )
+        result = FlowResult("retrain", details={"stages": {}, "registered": []})
         result.attempt(place, "retrain", lambda: _retrain(place, list(stages), as_of, served, result))
         return conclude(place, result)
 

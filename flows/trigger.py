@@ -105,16 +105,35 @@ def trigger(workspace: Workspace, flow: str, *, key: str | None = None, wait: bo
     return {"flow": flow, "run": run["id"], "state": run["state_name"], "exit_code": code}
 
 
+def settle_waiting(workspace: Workspace, flow: str, started: str, exit_code: int) -> None:
+    """End the runs that were due before this one started, with its result: it saw all that they would.
+
+    So missed schedules collapse into one run, and a burst of triggers into two.
+    """
+    api, kind = Api(workspace), "FAILED" if exit_code else "COMPLETED"
+    state = {"type": kind, "message": f"{EXIT_CODE}{exit_code}, from the run that started at {started}"}
+    due = {"expected_start_time": {"before_": started}}
+    while runs := _runs(api, workspace, flow, ["SCHEDULED"], due):
+        for run in runs:
+            api.post(f"/flow_runs/{run}/set_state", {"state": state, "force": True})
+
+
 def mark_abandoned(workspace: Workspace) -> None:
     """Runs that a killed `serve` had begun would show as running for ever. Each is asked for again."""
-    api = Api(workspace)
+    api, crashed = (
+        Api(workspace),
+        {"type": "CRASHED", "message": "wardflow serve was stopped during this run"},
+    )
     for flow in FLOWS:
-        where = {
-            "flows": {"name": {"any_": [flow]}},
-            "deployments": {"name": {"any_": [deployment_name(workspace)]}},
-            "flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}},
-        }
-        for run in api.post("/flow_runs/filter", where):
-            trigger(workspace, flow, key=f"again-{run['id']}")
-            crashed = {"type": "CRASHED", "message": "wardflow serve was stopped during this run"}
-            api.post(f"/flow_runs/{run['id']}/set_state", {"state": crashed, "force": True})
+        for run in _runs(api, workspace, flow, ["PENDING", "RUNNING", "CANCELLING"], {}):
+            trigger(workspace, flow, key=f"again-{run}")
+            api.post(f"/flow_runs/{run}/set_state", {"state": crashed, "force": True})
+
+
+def _runs(api: Api, workspace: Workspace, flow: str, states: list[str], more: dict[str, Any]) -> list[str]:
+    where = {
+        "flows": {"name": {"any_": [flow]}},
+        "deployments": {"name": {"any_": [deployment_name(workspace)]}},
+        "flow_runs": {"state": {"type": {"any_": states}}, **more},
+    }
+    return [run["id"] for run in api.post("/flow_runs/filter", where)]

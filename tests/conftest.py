@@ -1,13 +1,25 @@
+import json
 import os
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from tests.hospital import six_months
-from tests.support import REPOSITORY, SMALL, copy_workspace, lacking, make_workspace, wardflow
+from tests.support import (
+    ANY_MODEL,
+    REPOSITORY,
+    SMALL,
+    copy_workspace,
+    lacking,
+    make_workspace,
+    set_params,
+    wardflow,
+)
 
 # Tests run side by side, and thread pools that fight over the cores are slower than one thread each.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -108,3 +120,34 @@ def hospital(once):
 def audited(hospital, tmp_path):
     """A copy of the hospital's workspace, with icu@1 as its champion."""
     return copy_workspace(hospital / "study", tmp_path / "study")
+
+
+@pytest.fixture
+def supplied(audited, hospital, tmp_path):
+    """`audited` with its export back, at `export` beside it, and nothing to do until something changes."""
+    shutil.copytree(hospital / "export-as-it-was", tmp_path / "export")
+    set_params(audited, {"icu.source.path": str(tmp_path / "export"), "runs.retry_seconds": []})
+    set_params(audited, {"icu.promotion": "manual", "icu.gate": ANY_MODEL})
+    return audited
+
+
+@pytest.fixture
+def listener():
+    """A web server on loopback. `url` is its address, and `received` has the path and JSON of each POST."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.received.append(
+                (self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            )
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.received = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

@@ -29,6 +29,14 @@ ECG = {
     "corex": {"n_factors": 2, "resamples": 3},
     "compute": {"threads": 1},
 }
+ANY_MODEL = {
+    "min_cases": 5,
+    "floors": {},
+    "ceilings": {},
+    "margin": 1,
+    "max_auroc_drop": 1,
+    "max_false_alert_share": 1,
+}
 SMALL = {
     "synthetic": {"stays": 600, "ecgs": 240},
     "icu": {"source": {"format": "sepsis-2019", "path": "data/synthetic/icu"}, **ICU},

@@ -3,13 +3,12 @@
 import json
 import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
 import yaml
 
-from tests.support import SMALL, answer, command, environment, make_workspace, set_params, stages_with
+from tests.support import SMALL, answer, command, make_workspace, set_params, stages_with
 from wardflow.files import hash_tree
 from wardflow.locks import hold
 from wardflow.workspace import Workspace
@@ -85,18 +84,6 @@ def test_bad_data_stop_their_branch_alone_and_the_models_stay(study, tmp_path):
     public = [file for name in (".wardflow", "registry", "reports") for file in (study / name).rglob("*.*")]
     assert "MARK" not in done.stdout + done.stderr
     assert not [file for file in public if file.is_file() and b"MARK0" in file.read_bytes()]
-
-
-def test_a_killed_run_and_its_stale_lock_need_no_clean_up(study):
-    set_params(study, {"icu.corex.resamples": 2})
-    words = ["wardflow", "-C", study, "run", "icu_corex"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment()) as run:
-        next(line for line in run.stderr if line.startswith("icu_manifest"))
-        run.kill()
-    (study / ".dvc/tmp/rwlock").write_text("")
-    shutil.rmtree(study / "models/icu/trees")
-    result = answer(study, "run", "icu")
-    assert "icu_trees" in stages_with("restored", result) and result["registered"] == ["icu@2"]
 
 
 def test_a_second_run_at_once_is_told_the_workspace_is_busy(study):

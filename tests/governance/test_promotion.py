@@ -7,7 +7,7 @@ import pytest
 
 import wardflow
 from tests.hospital import APPROVAL
-from tests.support import REPOSITORY, answer, command, set_params
+from tests.support import ANY_MODEL, REPOSITORY, answer, command, set_params
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.operations.gate import pass_through_gate
 from wardflow.registry.promotion import promote, rollback
@@ -68,12 +68,7 @@ def test_a_verdict_lapses_with_its_criteria_or_its_champion(audited):
 
 
 def test_loosening_criteria_afterwards_is_on_the_record(audited):
-    set_params(
-        audited, {"icu.promotion": "manual", "icu.gate": {"floors": {}, "ceilings": {}, "min_cases": 5}}
-    )
-    set_params(
-        audited, {"icu.gate.margin": 1, "icu.gate.max_auroc_drop": 1, "icu.gate.max_false_alert_share": 1}
-    )
+    set_params(audited, {"icu.promotion": "manual", "icu.gate": ANY_MODEL})
     place = Workspace.open(audited)
     verdict = pass_through_gate(place, "icu@3", place.params().icu)
     assert (verdict["passed"], verdict["criteria_fixed_before_run"], verdict["test_uses"]) == (True, False, 4)
