@@ -12,6 +12,7 @@ from requests.adapters import HTTPAdapter, Retry
 from wardflow.config.operations import FLOWS
 from wardflow.errors import ConfigError, WardflowError, suggest
 from wardflow.files import digest
+from wardflow.locks import hold
 from wardflow.workspace import Workspace
 
 WORKSPACE = "WARDFLOW_WORKSPACE"
@@ -44,7 +45,8 @@ class Api:
             user, _, secret = password.partition(":")
             self._session.auth = (user, secret)
         retry = Retry(
-            total=10,
+            total=20,
+            backoff_jitter=0.5,
             connect=4,
             backoff_factor=0.3,
             backoff_max=10,
@@ -96,7 +98,9 @@ def trigger(workspace: Workspace, flow: str, *, key: str | None = None, wait: bo
     deployment = api.get(f"/deployments/name/{flow}/{name}")["id"]
     # The key is the caller's own text, so Prefect gets only its hash.
     body = {"idempotency_key": digest([name, flow, key or str(uuid.uuid4())])}
-    run = api.post(f"/deployments/{deployment}/create_flow_run", body)
+    # SQLite turns away writers that overlap, and in a burst they would all keep retrying together.
+    with hold(workspace, "trigger", wait_s=3600):
+        run = api.post(f"/deployments/{deployment}/create_flow_run", body)
     while wait and run["state_type"] not in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED"):
         time.sleep(1)
         run = api.get(f"/flow_runs/{run['id']}")
