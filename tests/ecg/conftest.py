@@ -1,5 +1,6 @@
 import shutil
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from wardflow.ecg import dipole
 from wardflow.ecg.cohort import build_signals
 from wardflow.ecg.ingest import ingest
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.scoring import records_for_scoring
+from wardflow.ecg.scoring import records_from_ingested
 from wardflow.ecg.synthetic import write_archive
+from wardflow.ecg.unlabelled import ingest_unlabelled
 from wardflow.ecg.validate import validate
+from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.store import Store
 
@@ -52,12 +55,14 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def for_scoring():
+def for_scoring(tmp_path_factory):
     """Every (record_id, signal, not_scored) at a path."""
 
     def read(path, format="files", **contract):
         config = EcgData(source={"format": format, "path": "unused"})
-        return [record for batch in records_for_scoring(path, config, contract) for record in batch]
+        folder = tmp_path_factory.mktemp("ingested")
+        ingest_unlabelled(Path(path), config, folder, Forgotten())
+        return [record for batch in records_from_ingested(folder, contract) for record in batch]
 
     return read
 

@@ -1,6 +1,7 @@
 """Where ECGs come from, how they are labelled, and the contract that they must meet."""
 
 from typing import Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import Field, model_validator
 
@@ -8,8 +9,8 @@ from wardflow.config.section import Section
 
 
 class EcgSource(Section):
-    format: Literal["ptb-xl", "files"] = Field(
-        description="ptb-xl, or files: WFDB records in any folders, with a table of labels among them."
+    format: Literal["ptb-xl", "challenge-2021", "files"] = Field(
+        description="ptb-xl, challenge-2021, or files: WFDB, DICOM, XML and EDF records with a table of labels."
     )
     path: str = Field(description="The archive's folder. A relative path starts at the workspace.")
 
@@ -24,13 +25,35 @@ class EcgLabels(Section):
     table: str | None = Field(
         None, description="files: the table of labels, inside the archive. Found by itself if it is obvious."
     )
+    by_time: bool = Field(
+        False, description="files: match labels by patient and time even if a column seems to name records."
+    )
+    records_table: str | None = Field(
+        None, description="files: the patient and time of each record, if the labels are keyed by those."
+    )
     record_column: str | None = Field(None, description="files: the column that names the record.")
     patient_column: str | None = Field(None, description="files: the column that names the patient.")
+    time_column: str | None = Field(None, description="files: the column that gives the time.")
     one_ecg_per_patient: bool = Field(
         False, description="files: no patient has two ECGs, so the table needs no patient column."
     )
     columns: tuple[str, ...] = Field(
         (), description="files: the columns to predict. If empty, every column of 0 and 1 or of label names."
+    )
+    only: tuple[str, ...] = Field((), description="Learn these labels alone. If empty, all.")
+    tolerance_hours: float = Field(
+        1.0, ge=0, description="files: a row keyed by patient and time labels ECGs up to this far from it."
+    )
+    future: tuple[str, ...] = Field(
+        (), description="Predict these labels before they appear, in a patient's later ECGs or later rows."
+    )
+    gap_days: float = Field(0.0, ge=0, description="future: the window opens strictly after this long.")
+    horizon_days: float | None = Field(
+        None, gt=0, description="future: the window closes after this long. If null, when follow-up ends."
+    )
+    time_zone: str | None = Field(
+        None,
+        description="The zone of the ECG machines' clocks, such as Europe/Oslo, if a table has UTC offsets.",
     )
     day_first: bool | None = Field(
         None, description="Whether 03/04/2026 is in April. Needed only if the table's dates do not show it."
@@ -38,6 +61,16 @@ class EcgLabels(Section):
     min_cases: int = Field(
         5, ge=1, description="A label is learnt if this many training ECGs have it, and as many do not."
     )
+
+    @model_validator(mode="after")
+    def _window_and_zone(self) -> Self:
+        if not self.future and (self.gap_days or self.horizon_days):
+            raise ValueError("gap_days and horizon_days need `future`, the labels to predict")
+        if self.horizon_days is not None and self.horizon_days <= self.gap_days:
+            raise ValueError("horizon_days must be over gap_days")
+        if self.time_zone is not None and self.time_zone not in available_timezones():
+            raise ValueError("time_zone must be a name such as Europe/Oslo or UTC")
+        return self
 
 
 class EcgContract(Section):

@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.delimited import UnreadableTable, name_key, parse_numbers, read_table
-from wardflow.ecg.recording import Unusable, read_file
+from wardflow.ecg.readers import names_patient
+from wardflow.ecg.recording import MAX_AGE_YEARS, Unusable, read_file
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
 
 MAX_TABLE_BYTES = 2**29
-MAX_AGE_YEARS = 120
+OVER_89 = 300  # how PhysioNet's ECG sets write such an age
 
 SCHEMA = pa.schema(
     {
@@ -26,6 +27,7 @@ SCHEMA = pa.schema(
         "site": pa.string(),
         "split": pa.string(),  # only where the dataset publishes one
         "labels": pa.list_(pa.string()),  # null if unknown, which is not the same as none
+        "unlabelled": pa.string(),  # why, if more can be said
         "problem": pa.string(),
     }
 )
@@ -43,13 +45,15 @@ class Catalog:
     """By each record's file, the other files that it refers to."""
     notes: dict[str, int] = field(default_factory=dict)
     """Counts of what did not match, by a caption for the report."""
+    dated: pd.DataFrame | None = None
+    """Labels that are keyed by patient and time, not by record: `patient_id`, `start`, `end`, `labels`."""
 
 
 def table_bytes(source: Source, name: str, kind: str) -> bytes:
     try:
         return read_file(source, name, kind, MAX_TABLE_BYTES)
     except Unusable as problem:
-        raise DataRefused(f"{problem.reason.capitalize()}.") from None
+        raise DataRefused(f"{problem.reason[0].upper()}{problem.reason[1:]}.") from None
 
 
 def text_table(data: bytes, kind: str, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -66,7 +70,10 @@ def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
     """Drop repeated rows, and mark the records whose rows disagree or name no patient. Labels are tuples."""
     rows = rows.reindex(columns=SCHEMA.names).astype({"problem": object})
     rows = rows.drop_duplicates(["file", "patient_id", "split", "labels"])
-    rows.loc[rows["patient_id"].isna(), "problem"] = "the table names no patient"
+    nameless = rows.loc[rows["patient_id"].isna(), "file"]
+    rows.loc[nameless.index[~nameless.map(names_patient).astype(bool)], "problem"] = (
+        "the table names no patient"
+    )
     rows.loc[rows.duplicated("file", keep=False), "problem"] = "the table's rows for the record disagree"
     return rows.drop_duplicates("file")
 
@@ -92,8 +99,8 @@ def ages(years: pd.Series) -> pd.Series:
     return years.where(years.between(0, MAX_AGE_YEARS))
 
 
-def times(cells: pd.Series, day_first: bool | None) -> pd.Series:
-    """Dates in any usual spelling, in UTC if they have an offset. What is no date is missing."""
+def times(cells: pd.Series, day_first: bool | None, zone: str | None = None) -> pd.Series:
+    """Dates in any usual spelling, in `zone` or UTC if they have an offset. What is no date is missing."""
     parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
     serial = numbers(cells[cells.str.fullmatch(_SPREADSHEET_DAYS)].str.replace(",", "."))
     parsed.loc[serial.index] = (_SPREADSHEET_EPOCH + pd.to_timedelta(serial, unit="D")).dt.round("s")
@@ -104,7 +111,12 @@ def times(cells: pd.Series, day_first: bool | None) -> pd.Series:
         for text, first in ((other[year_first], False), (other[~year_first], order)):
             read = pd.to_datetime(text, format="mixed", dayfirst=first, errors="coerce", utc=True)
             parsed.loc[text.index] = read.dt.as_unit("us")
-    return parsed.dt.tz_localize(None)
+    naive = parsed.dt.tz_localize(None)
+    return naive.mask(have_offsets(cells), parsed.dt.tz_convert(zone).dt.tz_localize(None)) if zone else naive
+
+
+def have_offsets(cells: pd.Series) -> pd.Series:
+    return cells.str.contains(r"(?i):\d\d(?:[.,]\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$")
 
 
 def natural_key(name: str) -> str:

@@ -29,7 +29,7 @@ def select(records: pd.DataFrame, split: Split) -> pd.DataFrame:
     hashed = pd.Series(assign_splits(patients.tolist(), split), index=patients.index, dtype="str")
     records = records.assign(split=records["split"].astype("str").fillna(hashed))
     left_out = pd.Series(index=records.index, dtype="str")
-    left_out[records["problem"].isna() & records["labels"].isna()] = UNLABELLED
+    left_out[records["problem"].isna() & records["labels"].isna()] = records["unlabelled"].fillna(UNLABELLED)
     # Of two copies the training one stays, so that no test patient's data decide what is fitted.
     usable = records[records["problem"].isna() & left_out.isna()]
     ranked = usable.assign(rank=usable["split"].map(SPLITS.index)).sort_values(["rank", "record_id"])
@@ -64,13 +64,20 @@ def build_signals(validated: Path, contract: EcgContract, out: Path) -> None:
     summary = {
         "records": len(cohort),
         "splits": {split: _size(patients[splits == split]) for split in SPLITS},
-        "labels": {
-            name: {split: _size(patients[(splits == split) & column])["records"] for split in SPLITS}
-            for name, column in zip(names, labels.T, strict=True)
-        },
+        "labels": label_sizes(cohort, names),
         "leads": _missingness(masked_samples(cohort)),
     }
     write_json(out / "summary.json", summary)
+
+
+def label_sizes(cohort: pd.DataFrame, names: Sequence[str]) -> dict[str, dict[str, int | None]]:
+    """The ECGs with each label in each split; None where they are of too few patients to show."""
+    patients = cohort["patient_id"].factorize()[0]
+    within = {split: (cohort["split"] == split).to_numpy() for split in SPLITS}
+    return {
+        name: {split: _size(patients[rows & column])["records"] for split, rows in within.items()}
+        for name, column in zip(names, _matrix(cohort["labels"].tolist(), names).T, strict=True)
+    }
 
 
 def _matrix(rows: Sequence[Sequence[str]], names: Sequence[str]) -> NDArray[np.bool_]:

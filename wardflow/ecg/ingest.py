@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.config.ecg_data import EcgLabels
-from wardflow.ecg import label_table, ptb_xl
+from wardflow.ecg import challenge, label_table, ptb_xl
 from wardflow.ecg.catalog import SCHEMA, Catalog, natural_key
+from wardflow.ecg.labelling import label
 from wardflow.ecg.links import share
 from wardflow.ecg.readers import names_patient, read_record, record_ids
 from wardflow.ecg.recording import Unusable
@@ -23,7 +24,7 @@ from wardflow.manifest import Source
 from wardflow.progress import progress
 from wardflow.store import Store
 
-FORMATS = {"ptb-xl": ptb_xl, "files": label_table}
+FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
 """Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
 RECORDS = "records.parquet"
 MEAN_SHARD_RECORDS = 512
@@ -52,7 +53,7 @@ def ingest(
     """Read every record once. A shard whose files are unchanged is taken from the store."""
     catalog = FORMATS[format].read_catalog(source, labels)
     records = store_records(source, catalog, out, store, forgotten or Forgotten())
-    write_records(out, records)
+    write_records(out, label(records, catalog, labels))
     write_json(out / "summary.json", {"format": format, "found": len(records), "notes": catalog.notes})
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import readers
 from wardflow.ecg.catalog import (
+    OVER_89,
     Catalog,
     ages,
     identifiers,
@@ -26,7 +27,6 @@ DATABASE, STATEMENTS = "ptbxl_database.csv", "scp_statements.csv"
 _REQUIRED = ("patient_id", "scp_codes")
 _OPTIONAL = ("filename_lr", "filename_hr", "strat_fold", "recording_date", "age", "sex", "site")
 _FOLDS = {**dict.fromkeys(range(1, 9), "train"), 9: "validation", 10: "test"}
-_OVER_89 = 300
 # Only the keys: most rhythm statements are published with likelihood 0, which means "not stated".
 _CODE = re.compile(r"""['"]([^'"]+)['"]\s*:""")
 
@@ -41,8 +41,8 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
         {
             "file": _files(source, database[: -len(DATABASE)], table),
             "patient_id": identifiers(table["patient_id"]),
-            "time": times(table["recording_date"], config.day_first),
-            "age": ages(numbers(table["age"]).replace(_OVER_89, 90)),
+            "time": times(table["recording_date"], config.day_first, config.time_zone),
+            "age": ages(numbers(table["age"]).replace(OVER_89, 90)),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
             "site": sites(table["site"]),
             "labels": [_labels(codes, label_of) for codes in table["scp_codes"].fillna("").tolist()],
@@ -99,11 +99,17 @@ def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:
     )
     # The codes' column has no name as published.
     codes = table[next((name for name in table if name.startswith(("column_", "unnamed"))), table.columns[0])]
-    labels = {
+    wanted = {name.upper() for name in (*config.only, *config.future)}
+    sets = {
         "superclasses": table["diagnostic_class"],
         "statements": codes,
         "rhythm": codes.where(numbers(table["rhythm"]) == 1),
-    }[config.set]
+    }
+    # Naming a statement, such as AFIB, is enough to choose the set that has it.
+    fitting = (
+        name for name in (config.set, "statements", "superclasses") if wanted <= set(sets[name].str.upper())
+    )
+    labels = sets[next(fitting, config.set)]
     return dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from posixpath import basename, splitext
+from posixpath import basename
 
 from wardflow.ecg import wfdb_records
+from wardflow.ecg.formats import dicom, edf, xml_records
 from wardflow.ecg.leads import lead_position
 from wardflow.ecg.recording import Recording, Select, Unusable
 from wardflow.manifest import Source
@@ -17,18 +18,28 @@ from wardflow.manifest import Source
 class Reader:
     read: Callable[[Source, str, Select], Recording]
     """Raises Unusable with the true cause."""
-    parts: Callable[[Source, str], list[str]]
+    parts: Callable[[Source, str], list[str]] = lambda source, name: []
     """The other files that the record's own file refers to. It never raises for a bad record."""
 
 
-READERS = {".hea": Reader(wfdb_records.read, wfdb_records.parts)}
-"""By the suffix of the file that stands for a record."""
+_DICOM = Reader(dicom.read)
+READERS = {
+    ".hea": Reader(wfdb_records.read, wfdb_records.parts),
+    ".dcm": _DICOM,
+    ".dicom": _DICOM,
+    ".xml": Reader(xml_records.read),
+    ".edf": Reader(edf.read),
+}
+"""By the suffix of the file that stands for a record. A DICOM file may also have none."""
 SUFFIXES = tuple(READERS)
-NO_RECORD = f"no file ends in {' or '.join(SUFFIXES)}"
+NO_RECORD = f"no file is DICOM or ends in {', '.join(SUFFIXES)}"
 
 
 def is_record(folder: Path, name: str) -> bool:
-    return _suffix(name) in READERS
+    suffix = _suffix(name)
+    if suffix[1:].strip("0123456789") or basename(name).upper() == "DICOMDIR":
+        return suffix in READERS
+    return (folder / name).is_file() and dicom.looks_like(folder / name)
 
 
 def names_patient(file: str) -> bool:
@@ -37,12 +48,12 @@ def names_patient(file: str) -> bool:
 
 
 def parts(source: Source, file: str) -> list[str]:
-    return READERS[_suffix(file)].parts(source, file)
+    return READERS.get(_suffix(file), _DICOM).parts(source, file)
 
 
 def find_records(source: Source) -> dict[str, list[str]]:
     """Each record's file with its parts. A segment of another record is no record of its own."""
-    found = {name: parts(source, name) for name in source.names if _suffix(name) in READERS}
+    found = {name: parts(source, name) for name in source.names if is_record(source.root, name)}
     claimed = {part for names in found.values() for part in names}
     # Headers that name one another would otherwise all vanish without a word.
     return {
@@ -52,11 +63,20 @@ def find_records(source: Source) -> dict[str, list[str]]:
     }
 
 
+def without_suffix(file: str) -> str:
+    suffix = _suffix(file)
+    return file[: -len(suffix)] if suffix in READERS else file
+
+
 def record_ids(files: Iterable[str]) -> list[str]:
-    """Each file's stem. Records that share a stem keep their folders in the id."""
-    paths = [splitext(file)[0] for file in files]
-    uses = Counter(map(basename, paths))
-    return [basename(path) if uses[basename(path)] == 1 else path for path in paths]
+    """Each file's stem. Records that share a stem keep their folders in the id, and then their suffixes."""
+    paths = {file: without_suffix(file) for file in files}
+    stems = [path.rpartition("/")[2] for path in paths.values()]
+    stem_uses, path_uses = Counter(stems), Counter(paths.values())
+    return [
+        stem if stem_uses[stem] == 1 else path if path_uses[path] == 1 else file
+        for stem, (file, path) in zip(stems, paths.items(), strict=True)
+    ]
 
 
 def standard_leads(names: Sequence[str]) -> Sequence[int]:
@@ -65,11 +85,12 @@ def standard_leads(names: Sequence[str]) -> Sequence[int]:
 
 
 def read_record(source: Source, file: str, select: Select = standard_leads) -> Recording:
-    return READERS[_suffix(file)].read(source, file, select)
+    return READERS.get(_suffix(file), _DICOM).read(source, file, select)
 
 
 def _suffix(file: str) -> str:
-    return splitext(file)[1].lower()
+    _, dot, last = file.rpartition(".")
+    return f".{last.lower()}" if dot and "/" not in last else ""
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,9 @@
 """What every ECG reader yields, and the limits that every reader keeps."""
 
 import os
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,11 +16,15 @@ from wardflow.manifest import UNREADABLE, Source
 MAX_DURATION_H = 48
 MAX_SAMPLES = 50_000_000  # over the channels that are read: a day of one lead at 500 Hz, or 2 hours of twelve
 MAX_CHANNELS = 256
+MAX_SEGMENTS = 10_000
 MAX_HEADER_BYTES = 2**20
 MAX_FILE_BYTES = 2**30
 MIN_RATE_HZ, MAX_RATE_HZ = 50, 32_000
 
+MAX_AGE_YEARS = 120
+
 INVALID_INT16 = -32768
+_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 Select = Callable[[Sequence[str]], Sequence[int]]
 """Given a record's channel names, the positions of those to read."""
@@ -65,6 +71,24 @@ class Recording:
     groups: tuple[Channels, ...]
     time: datetime | None = None
     patient: Patient = Patient()
+
+
+def sex_of(text: str) -> str | None:
+    """female, male or None. A number is never guessed."""
+    return _SEXES.get(text.strip().lower())
+
+
+@contextmanager
+def blamed_on_record(reason: str, quote: bool = False) -> Iterator[None]:
+    """Libraries raise many kinds of exception on a damaged file. Their words, which may hold a name, are dropped."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except (Unusable, ImportError):
+            raise
+        except Exception as error:
+            kind = type(error).__name__
+            raise Unusable(reason, f"{kind}: {error}"[:500] if quote else kind) from None
 
 
 def check_size(samples: int, channels: int, rate_hz: float) -> None:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.config.ecg_data import EcgContract, EcgData
+from wardflow.config.ecg_data import EcgContract
 from wardflow.ecg import dipole
 from wardflow.ecg.ingest import RECORDS, write_records
 from wardflow.ecg.leads import LEADS
@@ -17,8 +16,6 @@ from wardflow.ecg.recording import INVALID_INT16, Channels, Recording, Unusable
 from wardflow.ecg.shards import read_shard, shard_path, write_shard
 from wardflow.ecg.signals import decode
 from wardflow.ecg.standard import standardise
-from wardflow.ecg.unlabelled import ingest_unlabelled
-from wardflow.forgotten import Forgotten
 
 BATCH_RECORDS = 256
 BATCH_SAMPLES = 2**23
@@ -50,15 +47,6 @@ def records_from_ingested(
             batch, samples = [], 0
     if batch:
         yield batch
-
-
-def records_for_scoring(
-    path: Path | str, config: EcgData, contract: Contract
-) -> Iterator[list[ScoringRecord]]:
-    """Batches of every record in a folder, or of one record, with nothing kept."""
-    with TemporaryDirectory() as folder:
-        ingest_unlabelled(Path(path), config, Path(folder), Forgotten())
-        yield from records_from_ingested(Path(folder), contract)
 
 
 def write_probe(folder: Path) -> None:

@@ -10,22 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract
-from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position
+from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position, units_per_mv
 from wardflow.ecg.masks import fill_masked, find_masks, to_millivolts
 from wardflow.ecg.recording import Channels, Recording
 from wardflow.ecg.resample import resample
 from wardflow.ecg.signals import encode
-
-UNITS_PER_MV = {
-    "mv": 1.0,
-    "millivolt": 1.0,
-    "uv": 1e3,
-    "μv": 1e3,
-    "microvolt": 1e3,
-    "nv": 1e6,
-    "v": 1e-3,
-    "volt": 1e-3,
-}
 
 # Einthoven's and Goldberger's equations: III, aVR, aVL and aVF as weights of I and II.
 _DERIVED = {2: (-1.0, 1.0), 3: (-0.5, -0.5), 4: (1.0, -0.5), 5: (-0.5, 1.0)}
@@ -103,8 +92,8 @@ def _positions(names: tuple[str, ...]) -> list[int]:
 
 @lru_cache(maxsize=256)
 def _per_mv(units: tuple[str, ...], gains: tuple[float, ...]) -> NDArray[np.float64] | None:
-    """Stored steps per millivolt. Folding case also turns the micro sign into the Greek letter."""
-    factors = [UNITS_PER_MV.get(unit.strip().casefold().removesuffix("s")) for unit in units]
+    """Stored steps per millivolt."""
+    factors = [units_per_mv(unit) for unit in units]
     return None if None in factors else np.array(factors, dtype=float) * gains
 
 

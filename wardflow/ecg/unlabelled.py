@@ -1,6 +1,5 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,13 +9,14 @@ from wardflow.config.ecg_data import EcgData
 from wardflow.ecg import ptb_xl
 from wardflow.ecg.catalog import SCHEMA, Catalog, identifiers
 from wardflow.ecg.ingest import FORMATS, store_records, write_records
+from wardflow.ecg.on_demand import OnDemand
 from wardflow.ecg.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
 from wardflow.errors import ConfigError, DataRefused
-from wardflow.files import sha256
 from wardflow.forgotten import Forgotten
-from wardflow.manifest import UNREADABLE, Source
+from wardflow.manifest import Source
 from wardflow.store import Store
 
+_TABLES = ("labels.csv", "records.csv", ptb_xl.DATABASE)
 _TABLE_LEVELS = 3  # PTB-XL's table lies in the third folder, counting up from a record
 
 
@@ -49,11 +49,11 @@ def _below(folder: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]
 def _around(file: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:
     """A source of one record, which starts at the nearest folder with a table. No folder is listed."""
     file, labels = file.absolute(), config.labels
-    names = [name for name in (labels.table, "labels.csv", ptb_xl.DATABASE) if name]
+    names = [name for name in (labels.table, labels.records_table, *_TABLES) if name]
     above = (folder for folder in file.parents[:_TABLE_LEVELS] if any((folder / n).is_file() for n in names))
     root = next(above, file.parent)
     name = file.relative_to(root).as_posix()
-    source = Source(root, _OnDemand(root, [name, *names]))
+    source = Source(root, OnDemand(root, [name, *names]))
     return source, {name: parts(source, name)}
 
 
@@ -64,28 +64,3 @@ def _one_record(path: Path) -> Path | None:
     stem = path.with_suffix("") if path.exists() else path
     candidates = [path, *(Path(f"{stem}{suffix}") for suffix in SUFFIXES)]
     return next((file for file in candidates if file.is_file() and is_record(file.parent, file.name)), None)
-
-
-class _OnDemand(Mapping[str, str]):
-    """Files that are hashed when first asked for: one record may lie among a million. It lists only `names`."""
-
-    def __init__(self, folder: Path, names: list[str]) -> None:
-        self._folder = folder
-        self._names = [name for name in dict.fromkeys(names) if (folder / name).is_file()]
-        self._hashes: dict[str, str] = {}
-
-    def __getitem__(self, name: str) -> str:
-        if name not in self._hashes:
-            if not (self._folder / name).is_file():
-                raise KeyError(name)
-            try:
-                self._hashes[name] = sha256(self._folder / name)
-            except OSError:
-                self._hashes[name] = UNREADABLE
-        return self._hashes[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)

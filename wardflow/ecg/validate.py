@@ -45,7 +45,11 @@ def validate(
     min_cases: int,
 ) -> None:
     """Write each record's samples, measures and fate to `out`, or raise DataRefused."""
-    records = select(measure(ingested, contract, out, store), split)
+    judge(select(measure(ingested, contract, out, store), split), out, quarantine, contract, min_cases)
+
+
+def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContract, min_cases: int) -> None:
+    """Apply the contract to measured records."""
     names, rare = choose_labels(members(records), min_cases)
     usable = records[records["problem"].isna()]
     counts = masked_samples(usable)
@@ -69,7 +73,7 @@ def validate(
         masked={f"{why} (samples)": int(n) for why, n in masked.iloc[:, 1:].sum().items() if n},
         extra={
             "left_out": left_out["left_out"].value_counts().sort_index().to_dict(),
-            "coverage": _coverage(counts),
+            "coverage": lead_coverage(counts),
             "rare_labels": rare,
             "derived_leads": int(usable["derived_leads"].sum()),
             "bridged_gaps": int(usable["bridged_gaps"].sum()),
@@ -79,7 +83,7 @@ def validate(
     write_json(out / "labels.json", {"names": names})
 
 
-def _coverage(counts: NDArray[np.int64]) -> dict[str, float]:
+def lead_coverage(counts: NDArray[np.int64]) -> dict[str, float]:
     """For each lead, the share of usable ECGs in which any of it is observed."""
     shares = (counts[:, :, Reason.OBSERVED] > 0).sum(axis=0) / max(len(counts), 1)
     return dict(zip(LEADS, shares.round(6).tolist(), strict=True))
@@ -158,7 +162,7 @@ def _cohort_rules(contract: EcgContract) -> Rules:
     return {
         f"{contract.min_records:,} or more ECGs are usable and labelled": (
             gxe.ExpectTableRowCountToBeBetween(min_value=contract.min_records),
-            f"Check that the export is complete, and see {LEFT_OUT} in the quarantine folder. "
+            f"Check that the export is complete and the labels match it: see {LEFT_OUT} in the quarantine folder. "
             "The floor is ecg.contract.min_records.",
         ),
         "Training, validation and test each have patients": (

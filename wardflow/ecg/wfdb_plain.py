@@ -19,7 +19,7 @@ _RECORD = re.compile(rb"[-\w]+ (\d{1,2}) (\d{1,6}(?:\.\d*)?) ([1-9]\d{0,17})\r?\
 # Between the calibration and the name stand the first sample and the checksum, which differ in every record.
 _SIGNAL = rb"(\S++ \S++ \d++ \S++) -?\d++ -?\d++ 0 ([!-~][ -~]{0,99})\r?(?:\n|\Z)"
 _CALIBRATION = re.compile(
-    rb"16(?:\+(?P<offset>\d{1,9}))? (?P<gain>[1-9]\d*(?:\.\d*)?|0\.0*[1-9]\d*)(?:\((?P<baseline>-?\d+)\))?"
+    rb"16(?:x1)?(?:\+(?P<offset>\d{1,9}))? (?P<gain>[1-9]\d*(?:\.\d*)?|0\.0*[1-9]\d*)(?:\((?P<baseline>-?\d+)\))?"
     rb"(?:/(?P<unit>[A-Za-z]+))? \d+ (?P<zero>-?\d+)"
 )
 _COMMENTS = re.compile(rb"(?:[ \r]*+(?:#[^\n]*+)?+\n)*+[ \r]*+(?:#[^\n]*+)?")

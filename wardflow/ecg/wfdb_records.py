@@ -2,10 +2,8 @@
 
 import posixpath
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -14,18 +12,18 @@ import numpy as np
 from wardflow.ecg.recording import (
     MAX_CHANNELS,
     MAX_HEADER_BYTES,
+    MAX_SEGMENTS,
     Channels,
     Recording,
     Select,
     Unusable,
+    blamed_on_record,
     check_size,
     file_bytes,
     read_file,
 )
 from wardflow.ecg.wfdb_plain import TRUNCATED, parse_plain
 from wardflow.manifest import UNREADABLE, Source
-
-MAX_SEGMENTS = 10_000
 
 _NO_FILE = "~"
 _BITS = {
@@ -91,7 +89,7 @@ def _decode(source: Source, name: str, segments: dict[str, Any], columns: list[i
     try:
         for part, segment in segments.items():
             _check_signal_files(source, part, segment)
-        with _blamed_on_record("the signal file cannot be decoded"):
+        with blamed_on_record("the signal file cannot be decoded", quote=True):
             return wfdb.read_record(path, layout="expanded", channels=columns, resolution=32)
     finally:
         # Also after a failure: a file that is being rewritten must not be remembered as a bad record.
@@ -110,7 +108,7 @@ def _header(source: Source, name: str) -> Any:
     if not _header_bytes(source, name).strip():
         raise Unusable("the header is empty")
     path = _path(source, name)
-    with _blamed_on_record("the header is malformed"):
+    with blamed_on_record("the header is malformed", quote=True):
         header = wfdb.read_header(path)
     if header.n_signals > MAX_CHANNELS:
         raise Unusable(f"the record has more than the limit of {MAX_CHANNELS} channels")
@@ -192,16 +190,6 @@ def _path(source: Source, name: str) -> str:
     if not path.endswith(".hea"):
         raise Unusable("the header's extension is not in lower case, which wfdb needs")
     return path
-
-
-@contextmanager
-def _blamed_on_record(reason: str) -> Iterator[None]:
-    """wfdb raises many kinds of exception on a damaged file, and its warnings quote the header."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            yield
-        except Exception as error:
-            raise Unusable(reason, f"{type(error).__name__}: {error}"[:500]) from None
 
 
 def _by_rate(record: Any) -> tuple[Channels, ...]:

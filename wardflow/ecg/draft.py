@@ -1,0 +1,24 @@
+"""The `ecg` section that `init` writes."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from wardflow.ecg.label_table import draft_labels
+from wardflow.ecg.on_demand import OnDemand
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.manifest import Source
+
+
+def draft_section(format: str, path: Path | str) -> dict[str, Any]:
+    """The source and, for `files`, the table and columns that were found, so that they can be read and changed.
+
+    No record is opened. A table that cannot be understood is left for `check` to explain.
+    """
+    section: dict[str, Any] = {"source": {"format": format, "path": str(path)}}
+    folder = Path(path)
+    if format == "files" and folder.is_dir():
+        names = sorted(file.name for file in folder.iterdir() if not file.name.startswith("."))
+        with suppress(ConfigError, DataRefused):
+            section["labels"] = draft_labels(Source(folder, OnDemand(folder, names)))
+    return section

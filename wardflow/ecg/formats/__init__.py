@@ -1,0 +1,1 @@
+"""Readers of the files that ECG machines and archives export."""
