@@ -15,8 +15,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.config.icu_data import ICU_FORMATS, IcuData, IcuSource
+from wardflow.config.icu_data import STAY_FILE_FORMATS, IcuData, IcuSource
 from wardflow.config.split import Split
+from wardflow.forgotten import Forgotten
 from wardflow.icu.cohort import build_cohort
 from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.ingest import ingest
@@ -33,27 +34,25 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def time_stages(folder: Path, config: IcuData, work: Path) -> dict[str, float]:
-    manifest, ingested, again, validated, grids = (work / name for name in "abcde")
-    for path in (manifest, ingested, again, validated, grids):
+    manifest, ingested, validated, grids = (work / name for name in "abcd")
+    for path in (manifest, ingested, validated, grids):
         path.mkdir()
     store = Store(work / "store")
     stages = {
         "manifest": lambda: Source.scan(folder).save(manifest),
-        "ingest": lambda: ingest(Source.load(manifest, folder), config.source, store, ingested),
-        "validate": lambda: validate(ingested, config, validated, work / "quarantine"),
-        "grid": lambda: build_cohort(validated, Split(), grids),
+        "ingest": lambda: ingest(Source.load(manifest, folder), config.source, store, ingested, Forgotten()),
+        "validate": lambda: validate(ingested, config, validated, work / "quarantine", store),
+        "grid": lambda: build_cohort(validated, Split(), grids, store),
     }
     seconds = {name: cpu_seconds(stage) for name, stage in stages.items()}
     seconds["all four"] = sum(seconds.values())
-    seconds["ingest again, from the store"] = cpu_seconds(
-        lambda: ingest(Source.load(manifest, folder), config.source, store, again)
-    )
+    seconds["the last three again, from the store"] = sum(map(cpu_seconds, list(stages.values())[1:]))
     return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("format", choices=ICU_FORMATS)
+    parser.add_argument("format", choices=STAY_FILE_FORMATS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=10)
     arguments = parser.parse_args()
@@ -69,7 +68,7 @@ def main() -> None:
     seconds["pandas, parsing only"] = parsing * len(paths) / len(sample)
     print(f"{len(paths):,} stays; wardflow's peak memory {peak_mb:.0f} MB")
     for name, value in seconds.items():
-        print(f"{name:30} {value:6.1f} CPU s")
+        print(f"{name:38} {value:6.1f} CPU s")
 
 
 if __name__ == "__main__":

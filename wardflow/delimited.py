@@ -30,7 +30,7 @@ MISSING_WORDS = ("", "NaN", "nan", "NA", "N/A", "#N/A", "null", "NULL", "None", 
 
 _SEPARATORS = (",", ";", "\t", "|")
 _UNIT_SEPARATOR = "\x1f"
-_TOTALS = ("total", "totals", "grandtotal", "sum")
+TOTALS = ("total", "totals", "grandtotal", "sum")
 _MISSING = {word.lower() for word in MISSING_WORDS}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?")
@@ -91,7 +91,7 @@ def split_rows(data: bytes, required: Sequence[str], optional: Sequence[str] = (
         raise UnreadableTable(f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters")
     position, separator, names = _find_header(lines, tuple(required), tuple(optional))
     header, body = lines[position], lines[position + 1 :]
-    if body and name_key(body[-1].partition(separator)[0]) in _TOTALS:
+    if body and name_key(body[-1].partition(separator)[0]) in TOTALS:
         body.pop()
     is_regular = set(map(str.count, body, repeat(separator))) <= {len(names) - 1}
     if is_regular and '"' not in text and "\n#" not in text and header not in body:
@@ -135,7 +135,9 @@ def parse_numbers(cells: pa.Array | pa.ChunkedArray, origin: NDArray[np.integer]
     array = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     code = encoded.indices.to_numpy()
-    readings = np.array([_readings(text or "") for text in encoded.dictionary.to_pylist()]).reshape(-1, 3)
+    readings = np.array([number_readings(text or "") for text in encoded.dictionary.to_pylist()]).reshape(
+        -1, 3
+    )
     with_point, with_comma, is_filled = readings.T
     only_point = np.isnan(with_comma) & ~np.isnan(with_point)
     only_comma = np.isnan(with_point) & ~np.isnan(with_comma)
@@ -159,7 +161,7 @@ def name_key(name: str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _readings(cell: str) -> tuple[float, float, bool]:
+def number_readings(cell: str) -> tuple[float, float, bool]:
     """The cell's value if the decimal mark is a point, if it is a comma, and whether it says anything."""
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
     return _with_point(text), _with_point(text.translate(_SWAP_MARKS)), text not in _MISSING
@@ -176,7 +178,7 @@ def _find_header(lines: list[str], required: _Names, optional: _Names) -> tuple[
         raise UnreadableTable("the file is not UTF-8 text; save it as UTF-8")
     nearest: Sequence[str] = required
     for position, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
-        separator, names, absent = _as_header(line, required, optional)
+        separator, names, absent = as_header(line, required, optional)
         if len(absent) < len(nearest):
             nearest = absent
         if absent or not any(names):
@@ -196,12 +198,12 @@ def _find_header(lines: list[str], required: _Names, optional: _Names) -> tuple[
 
 def _is_title(names: _Names, following: list[str]) -> bool:
     """With no column to look for, a line with one cell is a title if a wider line follows."""
-    widths = (sum(map(bool, _as_header(line, (), ())[1])) for line in following)
+    widths = (sum(map(bool, as_header(line, (), ())[1])) for line in following)
     return sum(map(bool, names)) == 1 and any(width > 1 for width in widths)
 
 
 @lru_cache(maxsize=64)
-def _as_header(line: str, required: _Names, optional: _Names) -> tuple[str, _Names, _Names]:
+def as_header(line: str, required: _Names, optional: _Names) -> tuple[str, _Names, _Names]:
     """The line's separator, its cells as column names, and the required names that it lacks."""
     if max(map(line.count, _SEPARATORS)) >= MAX_COLUMNS:
         raise UnreadableTable(f"the file has more than the limit of {MAX_COLUMNS:,} columns")

@@ -92,8 +92,10 @@ class Study:
         return out
 
     def run(self):
-        validate(self.ingest(), self.config, self._new("validate"), self.quarantine)
-        build_cohort(self.folder / "validate", Split(), self._new("grid"))
+        validate(
+            self.ingest(), self.config, self._new("validate"), self.quarantine, Store(self.folder / "store")
+        )
+        build_cohort(self.folder / "validate", Split(), self._new("grid"), Store(self.folder / "store"))
         return self
 
     def grid(self, split=None):

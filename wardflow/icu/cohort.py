@@ -1,6 +1,8 @@
 """From validated tables to the cohort: who is in it, in which split, and their stored grids."""
 
+import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,41 +11,57 @@ import pandas as pd
 
 from wardflow.config.split import Split
 from wardflow.files import read_json, write_json
-from wardflow.icu.grid import Grid, concatenate, read_spec, write_grid, write_spec
-from wardflow.icu.gridding import MAX_GRID_ROWS, build_grids
+from wardflow.icu import tables
+from wardflow.icu.grid import Grid, GridSpec, concatenate, read_spec, write_grid, write_spec
+from wardflow.icu.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.missingness import MissingnessMap
-from wardflow.icu.shards import Cutter
-from wardflow.icu.tables import read_stays, read_tables
+from wardflow.icu.shards import cut
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 from wardflow.splits import SPLITS, assign_splits
+from wardflow.store import Store
 
 COHORT = "cohort.parquet"
 """Private: every readable stay with its patient, its split and, if it is left out, why."""
 COPY = "the same content as another stay"
+_MISSINGNESS = "missingness.json"
 
 
-def build_cohort(validated: Path, split: Split, out: Path) -> None:
-    spec, cohort = read_spec(validated), _choose(read_stays(validated), split)
-    split_of = cohort[cohort["left_out"].isna()].set_index("stay_id")["split"]
-    writers = {name: _ShardWriter(out, name) for name in SPLITS}
-    missingness, hours = MissingnessMap(spec), dict.fromkeys(SPLITS, 0)
-    for _, tables in read_tables(validated):
-        included = split_of.index.get_indexer(tables.stays["stay_id"].to_pandas()) >= 0
-        for grid in build_grids(tables.select(included), spec):
-            grid = replace(grid, stays=grid.stays.assign(split=split_of[grid.stays["stay_id"]].array))
-            missingness.add(grid)
-            for name, writer in writers.items():
-                part = grid.take((grid.stays["split"] == name).to_numpy())
-                writer.add(part)
-                hours[name] += len(part.hour)
-    for writer in writers.values():
-        writer.flush()
+def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None:
+    """A grid whose stays lie in unchanged shards is taken from the store."""
+    spec, cohort = read_spec(validated), _choose(tables.read_stays(validated), split)
+    plan = _plan(validated, cohort, spec)
+    builder, missingness = _Builder(validated, plan, spec), MissingnessMap(spec)
+    hashes = {shard: tables.shard_hashes(validated, shard) for shard in plan["shard"].unique()}
+    # In the order in which they become complete, so that few stays wait in memory.
+    for name, stays in sorted(plan.groupby("grid"), key=lambda item: item[1].index[-1]):
+        key = [spec.to_dict(), name, stays["stay_id"].tolist(), [hashes[s] for s in stays["shard"].unique()]]
+        done = store.cached(key, partial(builder.write, str(name), stays))
+        builder.release(str(name))
+        shutil.copytree(done, out, ignore=shutil.ignore_patterns(_MISSINGNESS), dirs_exist_ok=True)
+        missingness.merge(read_json(done / _MISSINGNESS)["groups"])
     write_spec(out, spec)
     cohort[["stay_id", "patient_id", "split", "left_out"]].to_parquet(out / COHORT, index=False)
+    hours = {name: int(plan.loc[plan["split"] == name, "hours"].sum()) for name in SPLITS}
     flow = _flow(cohort, read_json(validated / "summary.json"), hours)
     write_json(out / "summary.json", {**spec.to_dict(), "flow": flow, "missingness": missingness.summary()})
-    progress(f"The cohort has {len(split_of):,} stays and {sum(hours.values()):,} hours")
+    progress(f"The cohort has {len(plan):,} stays and {sum(hours.values()):,} hours")
+
+
+def _plan(validated: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame:
+    """The included stays, each with its `shard`, `hours` and `grid`. No split's cuts depend on another's."""
+    shards, hours = [], []
+    for shard in tables.read_shard_names(validated):
+        first, last = hour_span(
+            *(tables.read_table(validated, name, shard) for name in ("stays", "outcomes")), spec=spec
+        )
+        shards += [shard] * len(first)
+        hours += (last - first + 1).tolist()
+    plan = cohort[["stay_id", "split"]].assign(shard=shards, hours=hours, grid="")[cohort["left_out"].isna()]
+    for name, stays in plan.groupby("split"):
+        for number, part in enumerate(cut(stays["stay_id"].tolist(), stays["hours"].tolist(), MAX_GRID_ROWS)):
+            plan.loc[stays.index[part], "grid"] = f"{name}-{number:05d}"
+    return plan
 
 
 def _choose(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
@@ -56,7 +74,10 @@ def _choose(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
     candidates = stays[stays["label"].notna() & stays["fingerprint"].notna()]
     ranked = candidates.sort_values("split", key=lambda names: names.map(SPLITS.index), kind="stable")
     is_copy = stays.index.isin(ranked.index[ranked["fingerprint"].duplicated()])
-    return stays.assign(left_out=("outcome unknown: " + stays["unknown_reason"]).mask(is_copy, COPY))
+    left_out = "outcome unknown: " + stays["unknown_reason"]
+    if "excluded" in stays:
+        left_out = stays["excluded"].fillna(left_out)
+    return stays.assign(left_out=left_out.mask(is_copy, COPY))
 
 
 def _flow(cohort: pd.DataFrame, validation: dict[str, Any], hours: dict[str, int]) -> dict[str, Any]:
@@ -83,24 +104,33 @@ def _flow(cohort: pd.DataFrame, validation: dict[str, Any], hours: dict[str, int
     }
 
 
-class _ShardWriter:
-    """Gathers one split's stays, and cuts them into shards without regard to the other splits."""
+class _Builder:
+    """Grids each validated shard at most once, and holds its stays until their own grids are written."""
 
-    def __init__(self, folder: Path, split: str) -> None:
-        self._folder, self._split = folder, split
-        self._cutter = Cutter(MAX_GRID_ROWS)
-        self._waiting: list[Grid] = []
-        self._written = 0
+    def __init__(self, validated: Path, plan: pd.DataFrame, spec: GridSpec) -> None:
+        self._validated, self._spec = validated, spec
+        self._unread = dict(iter(plan.groupby("shard")))
+        self._waiting: dict[str, dict[int, Grid]] = {name: {} for name in plan["grid"].unique()}
 
-    def add(self, grid: Grid) -> None:
-        opens = list(map(self._cutter.opens_shard, grid.stays["stay_id"], grid.lengths.tolist()))
-        shard = np.cumsum(opens)
-        for number in np.unique(shard):
-            if number > 0:
-                self.flush()
-            self._waiting.append(grid.take(shard == number) if any(opens) else grid)
+    def write(self, name: str, stays: pd.DataFrame, folder: Path) -> None:
+        for shard in stays["shard"].unique():
+            if shard in self._unread:
+                self._read(shard, self._unread.pop(shard))
+        grid = concatenate([part for _, part in sorted(self._waiting[name].items())])
+        write_grid(folder, name, grid)
+        missingness = MissingnessMap(self._spec)
+        missingness.add(grid)
+        write_json(folder / _MISSINGNESS, {"groups": missingness.state()})
 
-    def flush(self) -> None:
-        if self._waiting:
-            write_grid(self._folder, f"{self._split}-{self._written:05d}", concatenate(self._waiting))
-            self._waiting, self._written = [], self._written + 1
+    def release(self, name: str) -> None:
+        del self._waiting[name]
+
+    def _read(self, shard: str, stays: pd.DataFrame) -> None:
+        stays, read = stays[stays["grid"].isin(self._waiting)], tables.read_shard(self._validated, shard)
+        wanted = pd.Index(stays["stay_id"]).get_indexer(read.stays["stay_id"].to_pandas()) >= 0
+        for grid in build_grids(read.select(wanted), self._spec):
+            here, stays = stays.iloc[: len(grid.stays)], stays.iloc[len(grid.stays) :]
+            grid = replace(grid, stays=grid.stays.assign(split=pd.array(here["split"], dtype="str")))
+            for name in here["grid"].unique():
+                chosen = np.flatnonzero(here["grid"] == name)
+                self._waiting[name][here.index[chosen[0]]] = grid.take(chosen)

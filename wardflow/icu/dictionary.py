@@ -27,6 +27,7 @@ class Entry:
     loinc: tuple[str, ...] = ()
     repeat: str = "last"
     other_units: tuple[OtherUnit, ...] = ()
+    kind: str = "numeric"
 
 
 def _vital(
@@ -99,6 +100,15 @@ _ENTRIES = (
     _lab("troponin_i", "10839-9", "ng/mL", 0, 1000, _NANOGRAMS_PER_LITRE),
     _lab("troponin_t", "6598-7", "ng/mL", 0, 100, _NANOGRAMS_PER_LITRE),
     _lab("wbc", "6690-2", "10*3/uL", 0, 600, _PER_MICROLITRE),
+    _lab("crp", "1988-5", "mg/L", 0, 800),
+    _lab("inr", "6301-6 34714-6", "1", 0.5, 20),
+    _lab("procalcitonin", "33959-8", "ng/mL", 0, 1000),
+    _vital("gcs_eye", "9267-6", "{score}", 1, 4, repeat="last"),
+    _vital("gcs_verbal", "9270-0", "{score}", 1, 5, repeat="last"),
+    _vital("gcs_motor", "9268-4", "{score}", 1, 6, repeat="last"),
+    Entry("culture", "order", "1", 0, 1, ("600-7",), "max", kind="presence"),
+    Entry("antibiotic", "treatment", "1", 0, 1, (), "max", kind="presence"),
+    Entry("vasopressor", "treatment", "1", 0, 1, (), "max", kind="interval"),
     _static("age", "a", 0, 120),
     _static("male"),
     _static("height", "cm", 40, 250, OtherUnit("metres", 100)),

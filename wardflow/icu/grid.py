@@ -1,7 +1,7 @@
 """Stays on an hourly grid, which is all that features and models see, and its stored form.
 
-`wardflow.icu.gridding` builds grids. `wardflow.icu.scoring.grids_for_scoring(path, config, spec)`
-yields a `ScoringBatch` per shard of an export that is to be scored.
+`wardflow.icu.gridding` builds grids. `wardflow.icu.scoring.grids_from_ingested` yields a `ScoringBatch` per
+shard that is to be scored.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,12 +39,14 @@ class Variable:
     """A variable or a static fact, with the closed range outside which a value is masked."""
 
     name: str
-    group: str  # "vital", "lab" or "static"
+    group: str  # "vital", "lab", "order", "treatment" or "static"
     unit: str
     low: float
     high: float
     repeat: str = "last"  # how repeats within an hour combine: last, mean, min, max or sum
     delay_minutes: int = 0  # from measured to usable, where the source gives no available time
+    kind: str = "numeric"  # or "categorical" (a column per category), "presence" or "interval"
+    spellings: str = ""  # of a category: a regular expression for its text
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class TaskSpec:
     hourly: bool
     lead_hours: int = 0  # hourly: labels turn positive this many hours before onset
     prediction_hour: int | None = None  # once per stay: the hour of the one prediction
+    gap_hours: int = 0  # a prediction at t asks about onset in (t + gap, t + gap + horizon]
+    horizon_hours: int | None = None  # None: to the end of the stay, or as the source's labels have it
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ class Grid:
     - `label`: nullable Int8, whether the outcome happened in the stay.
     - `onset_hour`: float, on the scale of `hour`; NaN without an onset. It may lie past the
       last row.
+    - `first_treatment_hour`: likewise, of the first treatment, be it a feature or not.
 
     Every stay has at least one row. Its first hour need not be 0 or 1.
     """

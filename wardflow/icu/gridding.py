@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec, Reason, offsets_of
 from wardflow.icu.masking import REASONS, USABLE
-from wardflow.icu.tables import HOUR_S, IMPLAUSIBLE, UNPARSEABLE, Tables, numbers, positions
+from wardflow.icu.tables import (
+    HOUR_S,
+    IMPLAUSIBLE,
+    LABEL_EVENT,
+    UNKNOWN_UNIT,
+    UNPARSEABLE,
+    Tables,
+    numbers,
+    positions,
+)
 
 MAX_GRID_ROWS = 200_000
 
@@ -18,7 +27,7 @@ _Index = NDArray[np.int64]
 
 def build_grids(tables: Tables, spec: GridSpec) -> Iterator[Grid]:
     """The stays in their order, in as many grids as it takes to keep each near `MAX_GRID_ROWS` at most."""
-    first, last = _hours(tables.stays, spec)
+    first, last = hour_span(tables.stays, tables.outcomes, spec)
     part = np.cumsum(last - first + 1) // MAX_GRID_ROWS
     for number in np.unique(part):
         yield build_grid(tables.select(part == number), spec)
@@ -26,27 +35,45 @@ def build_grids(tables: Tables, spec: GridSpec) -> Iterator[Grid]:
 
 def build_grid(tables: Tables, spec: GridSpec) -> Grid:
     """One grid of all these stays, whose `split` is null."""
-    first, last = _hours(tables.stays, spec)
+    first, last = hour_span(tables.stays, tables.outcomes, spec)
     offsets = offsets_of(last - first + 1)
     stay = np.repeat(np.arange(len(first)), last - first + 1)
     hour = np.arange(offsets[-1]) + (first - offsets[:-1])[stay]
     values, reasons, counts = _cells(tables, spec, offsets, first, last)
     stays = _stays(tables, spec)
-    predict = np.ones(len(hour), dtype=bool) if spec.task.hourly else hour == last[stay]
+    predict = np.ones(len(hour), dtype=bool)
     label = numbers(tables.outcomes["label"])[stay]
     is_positive = (
         hour >= stays["onset_hour"].to_numpy()[stay] - spec.task.lead_hours if spec.task.hourly else label
     )
+    if not spec.task.hourly:
+        is_due = (last == spec.task.prediction_hour) | tables.outcomes["prediction_s"].is_valid().to_numpy()
+        predict = (hour == last[stay]) & is_due[stay]
+    elif spec.task.name == "labels":
+        is_positive = _listed_labels(tables, offsets[:-1] - first, last, len(hour))
+        predict = np.isnan(label) | ~np.isnan(is_positive)
     labels = np.where(predict & ~np.isnan(label), is_positive, UNKNOWN_LABEL).astype(np.int8)
     return Grid(spec, stays, offsets, hour.astype(np.int32), values, reasons, counts, labels, predict)
 
 
-def _hours(stays: pa.Table, spec: GridSpec) -> tuple[_Index, _Index]:
-    """The first and last hour of each stay's grid. A once-per-stay task ends it at its prediction."""
-    first, last = (np.ceil(numbers(stays[name]) / HOUR_S).astype(np.int64) for name in ("start_s", "end_s"))
-    if spec.task.prediction_hour is None:
-        return first, last
-    return np.minimum(first, spec.task.prediction_hour), np.full_like(last, spec.task.prediction_hour)
+def hour_span(stays: pa.Table, outcomes: pa.Table, spec: GridSpec) -> tuple[_Index, _Index]:
+    """The first and last hour of each stay's grid. It ends with the last prediction that is asked for."""
+    first, last = (np.ceil(numbers(stays[name]) / HOUR_S) for name in ("start_s", "end_s"))
+    if spec.task.prediction_hour is not None:
+        last = np.minimum(last, spec.task.prediction_hour)
+    asked = numbers(outcomes["prediction_s"]) // HOUR_S
+    last = np.where(np.isnan(asked), last, asked)
+    return np.minimum(first, last).astype(np.int64), last.astype(np.int64)
+
+
+def _listed_labels(tables: Tables, row_of_hour_0: _Index, last: _Index, rows: int) -> NDArray[np.float64]:
+    """Each row's label from a label file, or NaN. A label takes the last whole hour at or before its time."""
+    event = np.flatnonzero(positions(tables.events["variable"], [LABEL_EVENT]) == 0)
+    stay, hour = tables.stay_of_event[event], numbers(tables.events["measured_s"])[event] // HOUR_S
+    inside, labels = hour <= last[stay], np.full(rows, np.nan)
+    row = row_of_hour_0[stay] + hour.astype(np.int64)
+    np.fmax.at(labels, row[inside], numbers(tables.events["number"])[event[inside]])
+    return labels
 
 
 def _cells(
@@ -71,17 +98,26 @@ def _cells(
     # Later assignments win: a usable value stands, whatever else fell in its hour.
     reasons = np.full(offsets[-1] * width, Reason.NOT_MEASURED, dtype=np.uint8)
     reasons[locate(usable_s > measured_s, measured_s)[1]] = Reason.NOT_YET_AVAILABLE
-    reasons[locate(reason == REASONS.index(UNPARSEABLE), usable_s)[1]] = Reason.UNPARSEABLE
+    is_unread = (reason == REASONS.index(UNPARSEABLE)) | (reason == REASONS.index(UNKNOWN_UNIT))
+    reasons[locate(is_unread, usable_s)[1]] = Reason.UNPARSEABLE
     reasons[locate(reason == REASONS.index(IMPLAUSIBLE), usable_s)[1]] = Reason.IMPLAUSIBLE
-    event, cell = locate(reason == USABLE, usable_s)
+    is_usable, number = reason == USABLE, numbers(events["number"])
+    undone = undone_cell = np.empty(0, dtype=np.int64)
+    if events["superseded_s"].null_count < len(events):
+        # An amended value stands until its amendment, which in a sum adds only the difference.
+        superseded_s = numbers(events["superseded_s"])
+        is_usable &= ~(np.ceil(superseded_s / HOUR_S) <= np.ceil(usable_s / HOUR_S))
+        is_sum = np.array([entry.repeat == "sum" for entry in spec.variables])[variable]
+        undone, undone_cell = locate(is_usable & is_sum, superseded_s)
+    event, cell = locate(is_usable, usable_s)
     reasons[cell] = Reason.OBSERVED
     counts = np.bincount(cell, minlength=len(reasons))
     values = np.full(len(reasons), np.nan, dtype=np.float32)
-    number = numbers(events["number"])
     values[cell] = number[event]
     is_repeat = counts[cell] > 1
     event, cell = event[is_repeat], cell[is_repeat]
     _combine_repeats(values, cell, number[event], measured_s[event], spec)
+    np.subtract.at(values, undone_cell, number[undone])
     return (
         values.reshape(-1, width),
         reasons.reshape(-1, width),
@@ -117,4 +153,7 @@ def _stays(tables: Tables, spec: GridSpec) -> pd.DataFrame:
         sex=pd.Series(sex, index=stays.index, dtype="str"),
         label=pd.array(numbers(tables.outcomes["label"]), dtype="Int8"),
         onset_hour=numbers(tables.outcomes["onset_s"]) / HOUR_S,
+        first_treatment_hour=numbers(tables.stays["treatment_s"]) / HOUR_S
+        if "treatment_s" in tables.stays.column_names
+        else np.nan,
     )

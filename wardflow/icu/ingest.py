@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from wardflow.config.icu_data import IcuSource
-from wardflow.errors import DataRefused
+from wardflow.errors import ConfigError, DataRefused
 from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
@@ -28,6 +28,11 @@ def ingest(
     source: Source, config: IcuSource, store: Store, out: Path, forgotten: Forgotten, *, labels: bool = True
 ) -> None:
     """Write the tables. A shard whose files have not changed is copied from the store, not parsed again."""
+    if config.mode != "full" or config.as_of or config.tables:
+        raise ConfigError(
+            f"{config.format} has a file per stay and no dates, so icu.source.mode, as_of and tables do not "
+            "apply. To add stays, add their files to the folder."
+        )
     form = format_of(config)
     source = _without(source, forgotten)
     listing = list_files(source, form)

@@ -8,6 +8,8 @@ from wardflow.icu.grid import GridSpec
 from wardflow.icu.tables import (
     IMPLAUSIBLE,
     OUTSIDE_STAY,
+    RECORDED_ABSENT,
+    UNKNOWN_UNIT,
     UNKNOWN_VARIABLE,
     UNPARSEABLE,
     Tables,
@@ -18,7 +20,7 @@ from wardflow.icu.tables import (
     with_columns,
 )  # fmt: skip
 
-REASONS = (UNPARSEABLE, IMPLAUSIBLE, OUTSIDE_STAY, UNKNOWN_VARIABLE)
+REASONS = (UNPARSEABLE, IMPLAUSIBLE, OUTSIDE_STAY, UNKNOWN_VARIABLE, UNKNOWN_UNIT, RECORDED_ABSENT)
 USABLE = -1
 
 

@@ -40,6 +40,19 @@ class MissingnessMap:
                 if len(group.patients) < MIN_PATIENTS:
                     group.patients.update(patients[np.unique(stay[rows])])
 
+    def state(self) -> list[Any]:
+        """What `merge` takes. It names some patients, so it is private."""
+        return [
+            [*key, g.hours, g.observed, sorted(g.patients)[:MIN_PATIENTS]] for key, g in self._groups.items()
+        ]
+
+    def merge(self, state: list[Any]) -> None:
+        for kind, name, hours, observed, patients in state:
+            group = self._groups[kind, name]
+            group.hours += hours
+            group.observed += np.array(observed)
+            group.patients.update(patients)
+
     def summary(self) -> dict[str, Any]:
         """`by_site` and `by_hours` each give, for a group, a share per variable."""
         summary: dict[str, Any] = {

@@ -1,6 +1,8 @@
 """What the contract's rules need to know about a shard, in a size that does not grow with its values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,20 @@ from numpy.typing import NDArray
 from wardflow.icu.dictionary import DICTIONARY
 from wardflow.icu.grid import GridSpec, Variable
 from wardflow.icu.masking import REASONS, USABLE, is_outside
-from wardflow.icu.tables import IMPLAUSIBLE, UNKNOWN_VARIABLE, Tables, numbers, positions, reason_column
+from wardflow.icu.tables import (
+    IMPLAUSIBLE,
+    RECORDED_ABSENT,
+    UNKNOWN_VARIABLE,
+    Tables,
+    numbers,
+    positions,
+    reason_column,
+)
 
 MIN_FINGERPRINT_VALUES = 20
 """Two stays with fewer values may be equal by chance."""
 LOOKS_LIKE = "looks like "
+_HUGE = 1e38  # JSON has no infinity
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,17 @@ class Profile:
     counts: pd.DataFrame  # a row per variable; these add up over shards
     extremes: pd.DataFrame  # a column per variable, with its least and greatest value
     unknown_variable: int  # rows of a variable that the format does not have
+
+    def to_dict(self) -> dict[str, Any]:
+        extremes = self.extremes.clip(-_HUGE, _HUGE).astype(object).where(self.extremes.notna(), None)
+        counts = self.counts.fillna(0).astype(int).to_dict("split")
+        return {"counts": counts, "extremes": extremes.to_dict("list"), "unknown": self.unknown_variable}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Profile":
+        return cls(
+            pd.DataFrame(**stored["counts"]), pd.DataFrame(stored["extremes"], dtype=float), stored["unknown"]
+        )
 
 
 def profile(raw: Tables, masked: Tables, spec: GridSpec) -> Profile:
@@ -50,12 +72,12 @@ def _describe(
 ) -> tuple[dict[str, int], list[float]]:
     usable, implausible = reason == USABLE, reason == REASONS.index(IMPLAUSIBLE)
     counts = {
-        "values": len(value),
+        "values": int(np.sum(reason != REASONS.index(RECORDED_ABSENT))),
         "usable": int(usable.sum()),
         "stays": int(np.count_nonzero(np.bincount(stay[usable]))),
     }
     counts |= {name: int(np.sum(reason == position)) for position, name in enumerate(REASONS)}
-    for unit in DICTIONARY[entry.name].other_units:
+    for unit in DICTIONARY[entry.name].other_units if entry.name in DICTIONARY else ():
         converted = value[implausible].astype(float) * unit.scale + unit.shift
         counts[LOOKS_LIKE + unit.name] = int(np.sum(~is_outside(converted, entry.low, entry.high)))
     judged = value[usable | implausible]
@@ -65,12 +87,10 @@ def _describe(
 def fingerprints(masked: Tables, spec: GridSpec) -> pa.Array:
     """A number per stay that is equal for equal content, whatever the id, the label and the order of rows."""
     events, stays = masked.events, len(masked.stays)
-    usable = ~events["absent_reason"].is_valid().to_numpy()
+    variable = positions(events["variable"], spec.variable_names)
+    usable = ~events["absent_reason"].is_valid().to_numpy() & (variable >= 0)
     stay = masked.stay_of_event[usable]
-    when = (
-        numbers(events["measured_s"])[usable] * 4096
-        + positions(events["variable"], spec.variable_names)[usable]
-    )
+    when = numbers(events["measured_s"])[usable] * 4096 + variable[usable]
     total = np.zeros(stays, dtype=np.uint64)
     np.add.at(
         total,

@@ -4,7 +4,7 @@ Ranges are tested on each shard's least and greatest values, which gives the ver
 at a cost that does not grow with them. The counts beside a verdict are those of the masks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,13 +15,15 @@ import pandas as pd
 from wardflow.config.icu_data import IcuContract
 from wardflow.icu.grid import GridSpec
 from wardflow.icu.profile import LOOKS_LIKE
-from wardflow.icu.tables import IMPLAUSIBLE, OUTSIDE_STAY, STAYS, UNPARSEABLE
+from wardflow.icu.tables import IMPLAUSIBLE, NO_STAY, OUTSIDE_STAY, STAYS, UNKNOWN_UNIT, UNPARSEABLE
 from wardflow.validation import Check, Validator
 
-BAD = [UNPARSEABLE, IMPLAUSIBLE, OUTSIDE_STAY]
+MASKED_AS = [UNPARSEABLE, IMPLAUSIBLE, UNKNOWN_UNIT, OUTSIDE_STAY]
+_FLOORS = ("distinct stays have a known outcome", "values are usable")
 _UNITS = "Each variable is in the contract's unit"
 _OBSERVED = "Each variable is observed in some stay"
-WARNINGS = (_UNITS, _OBSERVED)
+_KNOWN_UNITS = "Each declared unit can be converted"
+WARNINGS = (_UNITS, _KNOWN_UNITS, _OBSERVED)
 """Rules that do not stop a run, but whose advice is worth a line on the console."""
 MIN_VALUES_TO_JUDGE = 50
 """A variable with fewer values cannot stop a run: one odd stay could hold them all."""
@@ -35,6 +37,16 @@ class Facts:
     counts: pd.DataFrame
     extremes: pd.DataFrame
     unknown_variable: int
+    dropped: Mapping[str, int] | None = None  # rows of a mapped source that were not stored, by reason
+
+    @property
+    def bad(self) -> list[str]:
+        """A hospital's export often reaches beyond the stay, which is no fault and has its own limit."""
+        return MASKED_AS if self.dropped is None else MASKED_AS[:-1]
+
+    @property
+    def unplaced(self) -> dict[str, int]:
+        return {reason: count for reason, count in (self.dropped or {}).items() if reason != NO_STAY}
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,14 @@ def check_contract(facts: Facts, spec: GridSpec, contract: IcuContract, masked_l
     validator = Validator()
     groups = [
         (facts.stays, list(_stay_rules(facts, spec))),
-        (_totals(facts, contract), [*_floors(facts, contract), *_value_rules(facts, contract, masked_list)]),
+        (
+            _totals(facts, contract),
+            [
+                *_floors(facts, contract),
+                *_value_rules(facts, contract, masked_list),
+                *_export_rules(facts, contract, masked_list),
+            ],
+        ),
         (_by_variable(facts), list(_variable_rules(facts, contract, masked_list))),
         (facts.extremes.astype(float), list(_range_rules(facts, spec))),
     ]
@@ -65,6 +84,11 @@ def check_contract(facts: Facts, spec: GridSpec, contract: IcuContract, masked_l
                 replace(check, rows=rows, unexpected=unexpected, blocking=rule.blocking, advice=advice)
             )
     return checks
+
+
+def is_floor(check: Check) -> bool:
+    """Whether more data of the same kind would meet the rule."""
+    return check.name.endswith(_FLOORS)
 
 
 def likely_unit(counts: pd.Series) -> str | None:
@@ -119,12 +143,15 @@ def _totals(facts: Facts, contract: IcuContract) -> pd.DataFrame:
     row = {
         "stays": _distinct_labelled(facts.stays),
         "usable": total["usable"],
-        "bad_share": total[BAD].sum() / max(total["values"], 1),
+        "bad_share": total[facts.bad].sum() / max(total["values"], 1),
         "unknown_variable": facts.unknown_variable,
-        **{reason: total[reason] for reason in BAD},
+        "outside_share": total[OUTSIDE_STAY] / max(total["values"], 1),
+        "unplaced_share": sum(facts.unplaced.values())
+        / max(total["values"] + sum(facts.unplaced.values()), 1),
+        **{reason: total[reason] for reason in MASKED_AS},
         **{
             f"coverage {name}": facts.counts.loc[name, "stays"] / max(len(facts.stays), 1)
-            for name in contract.min_coverage
+            for name in facts.counts.index
         },
     }
     return pd.DataFrame([row])
@@ -146,6 +173,8 @@ def _floors(facts: Facts, contract: IcuContract) -> Iterator[_Rule]:
         counted=(usable, 0),
     )
     for name, share in contract.min_coverage.items():
+        if name not in facts.counts.index:
+            continue
         yield _Rule(
             f"At least {share:.0%} of stays have a usable {name}",
             _between(f"coverage {name}", share),
@@ -156,13 +185,13 @@ def _floors(facts: Facts, contract: IcuContract) -> Iterator[_Rule]:
 
 def _value_rules(facts: Facts, contract: IcuContract, masked_list: str) -> Iterator[_Rule]:
     total = facts.counts.sum()
-    worst = facts.counts[BAD].sum(axis=1).nlargest(3)
+    worst = facts.counts[facts.bad].sum(axis=1).nlargest(3)
     yield _Rule(
         f"At most {contract.max_masked:.0%} of all values are bad",
         _between("bad_share", high=contract.max_masked),
         f"Most are in {_name_faults(facts, worst.index[worst > 0])}. They are listed in {masked_list}; "
         "the limit is icu.contract.max_masked.",
-        counted=(total["values"], total[BAD].sum()),
+        counted=(total["values"], total[facts.bad].sum()),
     )
     for name, reason in (
         ("Values and times can be read", UNPARSEABLE),
@@ -181,11 +210,35 @@ def _value_rules(facts: Facts, contract: IcuContract, masked_list: str) -> Itera
     )
 
 
+def _export_rules(facts: Facts, contract: IcuContract, masked_list: str) -> Iterator[_Rule]:
+    if facts.dropped is None:
+        return
+    total, unplaced = facts.counts.sum(), sum(facts.unplaced.values())
+    causes = "; ".join(f"{reason} ({count:,})" for reason, count in facts.unplaced.items())
+    yield _Rule(
+        f"At most {contract.max_masked:.0%} of rows cannot be placed",
+        _between("unplaced_share", high=contract.max_masked),
+        f"A row {causes}. They are listed in {masked_list}. If times are numbers, set icu.source.time_unit.",
+        counted=(total["values"] + unplaced, unplaced),
+    )
+    yield _Rule(
+        f"At most {contract.max_outside:.0%} of values lie outside their stay",
+        _between("outside_share", high=contract.max_outside),
+        "Check the stays' starts and ends, and icu.source.time_zone; the limit is icu.contract.max_outside.",
+        counted=(total["values"], total[OUTSIDE_STAY]),
+    )
+
+
 def _by_variable(facts: Facts) -> pd.DataFrame:
     counts = facts.counts
     judged = counts["values"].where(counts["values"] >= MIN_VALUES_TO_JUDGE)
     units = [likely_unit(row) for _, row in counts.iterrows()]
-    columns = {"bad_share": counts[BAD].sum(axis=1) / judged, "usable": counts["usable"], "other_unit": units}
+    columns = {
+        "bad_share": counts[facts.bad].sum(axis=1) / judged,
+        "usable": counts["usable"],
+        "other_unit": units,
+    }
+    columns["unknown_unit"] = counts[UNKNOWN_UNIT]
     return pd.DataFrame(columns, index=counts.index)
 
 
@@ -203,6 +256,13 @@ def _variable_rules(facts: Facts, contract: IcuContract, masked_list: str) -> It
         f"Masked, not converted: {_name_faults(facts, frame.index[frame['other_unit'].notna()])}.",
         blocking=False,
     )
+    yield _Rule(
+        _KNOWN_UNITS,
+        _between("unknown_unit", high=0),
+        f"Masked for a unit that cannot be converted: {', '.join(frame.index[frame['unknown_unit'] > 0])}. "
+        "`wardflow check` names the units.",
+        blocking=False,
+    )
     never = ", ".join(frame.index[frame["usable"] == 0])
     yield _Rule(_OBSERVED, _between("usable", 1), f"Never observed: {never}.", False)
 
@@ -211,8 +271,8 @@ def _name_faults(facts: Facts, names: pd.Index) -> str:
     def describe(name: str) -> str:
         counts = facts.counts.loc[name]
         unit = likely_unit(counts)
-        cause = f"looks like {unit}" if unit else f"mostly {counts[BAD].idxmax()}"
-        return f"{name} ({counts[BAD].sum():,} of {counts['values']:,} values; {cause})"
+        cause = f"looks like {unit}" if unit else f"mostly {counts[facts.bad].idxmax()}"
+        return f"{name} ({counts[facts.bad].sum():,} of {counts['values']:,} values; {cause})"
 
     return ", ".join(map(describe, names))
 

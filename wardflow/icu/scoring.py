@@ -13,6 +13,7 @@ from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.grid import GridSpec, ScoringBatch
 from wardflow.icu.gridding import build_grid, build_grids
 from wardflow.icu.ingest import FILES, read_set_aside
+from wardflow.icu.kinds import as_numbers
 from wardflow.icu.masking import mask
 from wardflow.icu.stay_files import SetAside, list_files, read_shard
 from wardflow.icu.tables import (
@@ -73,7 +74,7 @@ def grids_from_ingested(
         if not keep.any():
             continue
         tables = Tables(stays, read_table(folder, "events", shard), build_table(OUTCOMES, len(stays)))
-        for grid in build_grids(mask(tables.select(keep), spec), spec):
+        for grid in build_grids(mask(as_numbers(tables.select(keep), spec), spec), spec):
             yield ScoringBatch(grid, _reasons(unreadable))
             unreadable = []
     if unreadable:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from wardflow.files import read_json, write_json
+from wardflow.files import read_json, sha256, write_json
 
 HOUR_S = 3600
 MAX_STAY_HOURS = 3 * 365 * 24
@@ -25,6 +25,14 @@ UNPARSEABLE = "unparseable"
 IMPLAUSIBLE = "implausible"
 OUTSIDE_STAY = "outside the stay"
 UNKNOWN_VARIABLE = "unknown variable"
+UNKNOWN_UNIT = "in an unknown unit"
+RECORDED_ABSENT = "recorded as absent"  # the source's own reason is in `category`
+LABEL_EVENT = "@label"  # a row of a label file: `number` is the label for a prediction at `measured_s`
+
+NOT_LISTED = "the outcome table has no row for it"
+NO_STAY = "belongs to no stay"
+PROBLEM_ROWS = "bad-rows.parquet"
+"""Private: the file and row of each value of a mapped source that is bad or cannot be placed."""
 
 TABLE_NAMES = ("stays", "events", "outcomes")
 _INDEX_FILE = "shards.json"
@@ -50,6 +58,7 @@ EVENTS = pa.schema(
         "measured_s": pa.int64(),
         "available_s": pa.int64(),  # null if the source does not say; the contract's delay then applies
         "end_s": pa.int64(),  # of an interval, such as an infusion
+        "superseded_s": pa.int64(),  # when an amendment took its place
         "variable": _CODED,
         "number": pa.float32(),
         "category": _CODED,
@@ -61,13 +70,24 @@ EVENTS = pa.schema(
         "source_row": pa.int32(),  # 1 is the first row of data
     }
 )
+# A mapped source's stays also say what tasks need to know of their course.
+COURSE = pa.schema(
+    {
+        "is_open": pa.bool_(),  # null if the source gives no ends, and `end_s` is the last event's time
+        "stay_number": pa.int32(),  # 1 is the patient's first
+        "death_s": pa.int64(),
+        "died_in_hospital": pa.bool_(),  # null while in hospital, or if the source records no deaths
+        "alive_until_s": pa.int64(),
+        "contradiction": pa.string(),
+    }
+)
 OUTCOMES = pa.schema(
     {
         "stay_id": pa.string(),
         "label": pa.int8(),  # null is unknown, never negative
         "unknown_reason": pa.string(),
         "onset_s": pa.int64(),
-        "prediction_s": pa.int64(),
+        "prediction_s": pa.int64(),  # of the last prediction; null leaves that to the task and the stay's end
         "observed_until_s": pa.int64(),
     }
 )
@@ -190,6 +210,10 @@ def read_stays(folder: Path) -> pd.DataFrame:
     )
     joined = with_columns(stays, {name: outcomes[name] for name in ("label", "unknown_reason")})
     return joined.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+
+def shard_hashes(folder: Path, shard: str) -> list[str]:
+    return [sha256(table_path(folder, name, shard)) for name in TABLE_NAMES]
 
 
 def write_shard_names(folder: Path, shards: Sequence[str]) -> None:

@@ -1,7 +1,9 @@
 """From ingested tables to masked ones that meet the contract, or a refusal."""
 
+import shutil
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,19 +11,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.config.icu_data import IcuData
+from wardflow.errors import DataRefused
+from wardflow.files import read_json, write_json
 from wardflow.icu import tables
-from wardflow.icu.contract import grid_spec
+from wardflow.icu.contract import grid_spec, variables_of, withheld
 from wardflow.icu.grid import GridSpec, write_spec
 from wardflow.icu.ingest import read_set_aside
+from wardflow.icu.kinds import as_numbers
+from wardflow.icu.labels import with_task
 from wardflow.icu.masking import mask
 from wardflow.icu.profile import Profile, fingerprints, profile
-from wardflow.icu.rules import BAD, WARNINGS, Facts, check_contract
+from wardflow.icu.rules import MASKED_AS, WARNINGS, Facts, check_contract, is_floor
 from wardflow.icu.stay_files import SetAside
-from wardflow.icu.tables import Tables
+from wardflow.icu.tables import PROBLEM_ROWS, Tables
 from wardflow.progress import progress
+from wardflow.store import Store
 from wardflow.validation import Check, conclude
 
 MASKED = "masked-values.parquet"
+_PROFILE = "profile.json"
 _MASKED_SCHEMA = pa.schema(
     {
         "stay_id": pa.string(),
@@ -34,45 +42,86 @@ _MASKED_SCHEMA = pa.schema(
 )
 
 
-def validate(ingested: Path, config: IcuData, out: Path, quarantine: Path) -> None:
+class TooFew(DataRefused):
+    """Nothing is wrong with the data, but there are not enough of them yet."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    facts: Facts | None  # None if no stay can be read
+    checks: list[Check]
+    set_aside: list[SetAside]
+
+
+def validate(ingested: Path, config: IcuData, out: Path, quarantine: Path, store: Store) -> None:
     """Write the masked tables, the spec and the summary. Raises DataRefused if the contract is not met."""
-    spec, set_aside = grid_spec(config), read_set_aside(ingested)
+    decide(examine(ingested, config, out, quarantine, store), config, out, quarantine)
+
+
+def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store: Store) -> Findings:
+    """Mask and judge. A shard that has not changed is taken from the store."""
+    spec, profiles = grid_spec(config), []
+    settings = [
+        spec.to_dict(),
+        config.task.model_dump(),
+        {k: v.model_dump() for k, v in config.variables.items()},
+    ]
     quarantine.mkdir(parents=True, exist_ok=True)
-    profiles = []
     with pq.ParquetWriter(quarantine / MASKED, _MASKED_SCHEMA) as bad_values:
-        for shard, raw in tables.read_tables(ingested):
-            masked = mask(raw, spec)
-            stays = tables.with_columns(masked.stays, {"fingerprint": fingerprints(masked, spec)})
-            tables.write_tables(out, shard, replace(masked, stays=stays))
-            profiles.append(profile(raw, masked, spec))
-            bad_values.write_table(_bad_values(raw, masked, spec))
+        for shard in tables.read_shard_names(ingested):
+            key = [settings, shard, tables.shard_hashes(ingested, shard)]
+            done = store.cached(key, partial(_mask_shard, ingested, shard, config, spec))
+            shutil.copytree(done, out, ignore=shutil.ignore_patterns(MASKED, _PROFILE), dirs_exist_ok=True)
+            profiles.append(Profile.from_dict(read_json(done / _PROFILE)))
+            bad_values.write_table(pq.read_table(done / MASKED))
     tables.write_shard_names(out, tables.read_shard_names(ingested))
     write_spec(out, spec)
-    checks: list[Check] = [Check("Some stay can be read", passed=False)]
-    kept, masked_counts = 0, {}
-    if len(stays := tables.read_stays(out)):
-        facts = _add_up(stays, profiles)
-        checks = check_contract(facts, spec, config.contract, str(Path(*quarantine.parts[-3:]) / MASKED))
-        kept, masked_counts = (
-            len(stays),
-            {reason: int(n) for reason, n in facts.counts[BAD].sum().items() if n},
+    listing = PROBLEM_ROWS if (ingested / PROBLEM_ROWS).exists() else MASKED
+    if listing == PROBLEM_ROWS:
+        shutil.copyfile(ingested / listing, quarantine / listing)
+    if not len(stays := tables.read_stays(out)):
+        return Findings(None, [Check("Some stay can be read", passed=False)], read_set_aside(ingested))
+    facts = replace(_add_up(stays, profiles), dropped=read_json(ingested / "summary.json").get("dropped"))
+    checks = check_contract(facts, spec, config.contract, str(Path(*quarantine.parts[-3:]) / listing))
+    return Findings(facts, checks, read_set_aside(ingested))
+
+
+def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> None:
+    facts, checks, set_aside = findings.facts, findings.checks, findings.set_aside
+    kept = len(facts.stays) if facts else 0
+    masked = {reason: int(n) for reason, n in facts.counts[MASKED_AS].sum().items() if n} if facts else {}
+    try:
+        conclude(
+            out,
+            quarantine,
+            unit="stays",
+            total=kept + len(set_aside),
+            set_aside=pd.DataFrame(set_aside, columns=SetAside._fields),
+            max_set_aside=config.contract.max_set_aside,
+            checks=checks,
+            masked=masked,
+            extra={"withheld": withheld(config)},
         )
-    conclude(
-        out,
-        quarantine,
-        unit="stays",
-        total=kept + len(set_aside),
-        set_aside=pd.DataFrame(set_aside, columns=SetAside._fields),
-        max_set_aside=config.contract.max_set_aside,
-        checks=checks,
-        masked=masked_counts,
-    )
-    progress(
-        f"Kept {kept:,} stays, set {len(set_aside):,} aside and masked {sum(masked_counts.values()):,} values"
-    )
+    except DataRefused as error:
+        is_sound = len(set_aside) <= config.contract.max_set_aside * (kept + len(set_aside))
+        if is_sound and all(is_floor(check) for check in checks if check.blocking and not check.passed):
+            raise TooFew(str(error)) from None
+        raise
+    progress(f"Kept {kept:,} stays, set {len(set_aside):,} aside and masked {sum(masked.values()):,} values")
     for check in checks:
         if not check.passed and check.name in WARNINGS:
             progress(f"Warning: {check.advice}")
+
+
+def _mask_shard(ingested: Path, shard: str, config: IcuData, spec: GridSpec, folder: Path) -> None:
+    raw = tables.read_shard(ingested, shard)
+    if config.source.is_mapped:
+        raw = as_numbers(with_task(raw, config.task, spec.task, variables_of(config)), spec)
+    masked = mask(raw, spec)
+    stays = tables.with_columns(masked.stays, {"fingerprint": fingerprints(masked, spec)})
+    tables.write_tables(folder, shard, replace(masked, stays=stays))
+    write_json(folder / _PROFILE, profile(raw, masked, spec).to_dict())
+    tables.write_table(folder / MASKED, _bad_values(raw, masked, spec))
 
 
 def _add_up(stays: pd.DataFrame, profiles: Sequence[Profile]) -> Facts:

@@ -5,16 +5,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from wardflow.config.icu_data import IcuData
 from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.cohort import COHORT
+from wardflow.icu.exports.staging import without
 from wardflow.icu.formats.base import stay_id
-from wardflow.icu.ingest import FILES, ingest, read_set_aside
+from wardflow.icu.ingest import FILES, read_set_aside
+from wardflow.icu.intake import ingest_files, scan
+from wardflow.icu.ledger import Ledger
 from wardflow.icu.shards import shard_name
-from wardflow.manifest import Source
 from wardflow.store import Store
 
 ID = "stay_id"
@@ -24,13 +27,15 @@ def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: 
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out) as work:
-        ingest(Source.scan(Path(path)), config.source, Store(Path(work)), out, forgotten, labels=False)
+        files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
+        ingest_files(files, config, Store(Path(work) / "store"), out, forgotten, None, labels=False)
 
 
 def identities(folder: Path) -> pd.DataFrame:
     """`id`, `patient_id` and `files` (those of this stay alone), also of stays that were set aside."""
     if not (folder / FILES).exists():
-        return pd.DataFrame(columns=["id", "patient_id", "files"])
+        kept = sorted(set(Ledger(folder).identities()), key=str)
+        return pd.DataFrame([(*pair, []) for pair in kept], columns=["id", "patient_id", "files"])
     listed = read_json(folder / FILES)
     found = [(e.stay_id, e.patient_id or e.stay_id, e.file) for e in read_set_aside(folder)]
     for shard in tables.read_shard_names(folder):
@@ -40,7 +45,7 @@ def identities(folder: Path) -> pd.DataFrame:
     for name in listed["copies"]:
         copies[stay_id(name)].append(name)
     rows = [
-        (stay, patient, [file, *copies[stay]] if file and stay_id(file) == stay else [])
+        (stay, patient, [file, *copies[stay]] if file and "shared_files" not in listed else [])
         for stay, patient, file in found
     ]
     return pd.DataFrame(rows, columns=["id", "patient_id", "files"])
@@ -49,7 +54,12 @@ def identities(folder: Path) -> pd.DataFrame:
 def drop(folder: Path, ids: set[str]) -> None:
     """Remove every trace of these stays. Untouched files keep their bytes."""
     if not (folder / FILES).exists():
+        Ledger(folder).drop(ids)
         return
+    if (path := folder / tables.PROBLEM_ROWS).exists():
+        rows = pq.read_table(path)
+        if len(others := without(rows, "stay_id", ids.__contains__)) < len(rows):
+            tables.write_table(path, others)
     before = tables.read_shard_names(folder)
     after = [name for shard in before if (name := _drop_from_shard(folder, shard, ids))]
     if after != before:

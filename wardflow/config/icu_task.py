@@ -1,0 +1,76 @@
+"""What the ICU models predict, when, and for whom."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wardflow.config.icu_mapping import Entry
+from wardflow.config.section import Section
+
+Outcome = Literal["table", "death", "rule", "septic-shock", "labels"]
+_MAX_HOURS = 10 * 365 * 24
+
+
+class Condition(Entry):
+    """Met by any value of the variable, unless a bound or a category is given."""
+
+    variable: str = Field(description="One of icu.variables.")
+    above: float | None = Field(None, description="The value is greater.")
+    at_least: float | None = Field(None, description="The value is greater or equal.")
+    below: float | None = Field(None, description="The value is less.")
+    at_most: float | None = Field(None, description="The value is less or equal.")
+    category: str | None = Field(None, description="The value is of this category.")
+    for_hours: float = Field(0, ge=0, description="How long it counts as met after its time, or its end.")
+
+
+class IcuTask(Section):
+    outcome: Outcome | None = Field(
+        None, description="table, death, rule, septic-shock or labels. null: the format's own."
+    )
+    rule: tuple[Condition, ...] = Field(
+        (), description="For rule: onset is when all first hold, such as [{variable: map, below: 65}]."
+    )
+    hourly: bool | None = Field(
+        None, description="Predict every hour, or once per stay. null: hourly for a rule, else once."
+    )
+    prediction_hour: int | None = Field(
+        None,
+        ge=0,
+        le=_MAX_HOURS,
+        description="The hour of the one prediction. null: 24; 48 for mortality-2012.",
+    )
+    gap_hours: int = Field(
+        0, ge=0, le=_MAX_HOURS, description="From a prediction to the start of its window."
+    )
+    horizon_hours: int | None = Field(
+        None,
+        ge=1,
+        le=_MAX_HOURS,
+        description="The window's length. It leaves out its start and includes its end. "
+        "null: 12 if hourly, else the rest of the stay.",
+    )
+    discharge_is_negative: bool | None = Field(
+        None,
+        description="Whether a discharge inside the window counts as no outcome, not as lost to follow-up. "
+        "null: yes, except for death predicted once with a horizon.",
+    )
+    unlisted: Literal["unknown", "negative"] = Field(
+        "unknown", description="A finished stay that the outcome table lacks. negative suits a list of cases."
+    )
+    min_age: float | None = Field(None, ge=0, description="Leave out patients known to be younger.")
+    min_stay_hours: float = Field(0, ge=0, description="Leave out shorter stays.")
+    first_stay_only: bool = Field(False, description="Leave out each patient's later stays.")
+    permit: tuple[str, ...] = Field(
+        (),
+        description="Orders, treatments and variables that define the label are features only if named here, "
+        "one by one or as the groups order and treatment.",
+    )
+    not_features: tuple[str, ...] = Field(
+        (), description="Variables that the models must not see, nor their masks, counts and gaps."
+    )
+
+    @model_validator(mode="after")
+    def _rule_if_asked_for(self) -> Self:
+        if bool(self.rule) != (self.outcome == "rule"):
+            raise ValueError("`outcome: rule` and the conditions under `rule` go together")
+        return self

@@ -1,0 +1,73 @@
+"""From a mapped export's files to an ingested folder."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from wardflow.config.icu_data import IcuData
+from wardflow.errors import DataRefused
+from wardflow.files import digest, write_json
+from wardflow.forgotten import Forgotten
+from wardflow.icu.exports.assemble import assemble
+from wardflow.icu.exports.layout import Layout
+from wardflow.icu.exports.reader import Reader
+from wardflow.icu.exports.staging import Part, data_files, stage_file
+from wardflow.icu.ingest import FILES
+from wardflow.icu.variables import mapped_variables
+from wardflow.manifest import Source
+from wardflow.store import Store
+
+_ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
+
+
+def stage_files(
+    source: Source, layout: Layout, forgotten: Forgotten, store: Store, quarantine: Path | None
+) -> list[Part]:
+    """A file that has not changed is taken from the store. A copy of another is read once."""
+    first_names = {source.hashes[name]: name for name in reversed(data_files(source, layout))}
+    reading = [layout.key, digest(sorted(forgotten.marks))]
+    return [
+        Part(
+            store.cached(
+                [reading, name, source.hashes[name]],
+                partial(stage_file, source, name, layout, forgotten, quarantine),
+            )
+        )
+        for name in sorted(first_names.values())
+    ]
+
+
+def ingest_parts(
+    parts: Sequence[Part], layout: Layout, config: IcuData, forgotten: Forgotten, out: Path, *, whole: bool
+) -> None:
+    """`whole` says that the export must have each table of params.yaml that the models learn from."""
+    reader = Reader(parts, layout)
+    _require_tables(reader, layout, whole)
+    variables = mapped_variables(config.variables, config.source.format)
+    counts, private = assemble(reader, variables, forgotten, out)
+    ignored = [index["file"] for index in reader.indexes if not index["pieces"]]
+    write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
+    read = {"files": len(parts), "copies": 0, "ignored": len(ignored), "as_of": config.source.as_of}
+    write_json(out / "summary.json", {"format": config.source.format, **read, **counts})
+
+
+def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
+    present = {layout.tables[name].holds for name in reader.tables}
+    if "events" not in present:
+        raise DataRefused(
+            f"No file of the source holds {layout.source.format} events. Check the path, the format and "
+            "icu.source.tables, and unpack any archive."
+        )
+    declared = {name: layout.tables[name].holds for name in layout.source.tables}
+    # Without its stays, every hour of an export would be counted from the wrong start.
+    needed = [name for name, holds in declared.items() if holds in (_ALWAYS_NEEDED if whole else ["stays"])]
+    needed += ["stays"] if layout.source.format in ("mimic-iv", "omop") else []
+    for name in needed:
+        if (
+            name not in reader.tables
+            and (whole or "stays" not in present)
+            and (name in declared or "stays" not in present)
+        ):
+            raise DataRefused(
+                f"The export has no file for icu.source.tables.{name}. Check that it is complete."
+            )

@@ -1,0 +1,160 @@
+"""One source file as Parquet pieces of text, named by role. Increments are kept in this form."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wardflow.delimited import UnreadableTable
+from wardflow.errors import DataRefused
+from wardflow.files import read_json, replacing, write_json, write_text
+from wardflow.forgotten import Forgotten
+from wardflow.icu.exports.fhir import FHIR_SUFFIX, read_resources
+from wardflow.icu.exports.files import TABLE_SUFFIX, Chunk, read_chunks
+from wardflow.icu.exports.layout import Layout
+from wardflow.manifest import UNREADABLE, Source
+
+UNREADABLE_FILE = "unreadable-file.txt"
+_INDEX = "part.json"
+_NOT_DATA = ("readme", "license", "licence", "sha256sums", "md5sums", "changelog", "notes")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A staged file. Rows of a higher `night` replace those of a lower one."""
+
+    folder: Path
+    night: int = 0
+
+    @property
+    def index(self) -> dict[str, Any]:
+        """`file`, its `ragged` rows, and `pieces`: the `name`, `table`, `holds` and `rows` of each."""
+        return read_json(self.folder / _INDEX)
+
+
+def data_files(source: Source, layout: Layout) -> list[str]:
+    """The files that may hold one of the tables."""
+
+    def is_data(name: str) -> bool:
+        is_fhir = layout.source.format == "fhir" and FHIR_SUFFIX.search(name)
+        is_table = TABLE_SUFFIX.search(name) and not name.rpartition("/")[2].lower().startswith(_NOT_DATA)
+        return bool(is_fhir or is_table or len(source.hashes) == 1) and layout.wants(name)
+
+    return list(filter(is_data, source.names))
+
+
+def chunks_of(source: Source, name: str, layout: Layout) -> Iterator[Chunk]:
+    if source.hashes[name] == UNREADABLE:
+        raise UnreadableTable("it cannot be opened; check its permissions")
+    if layout.source.format == "fhir" and not TABLE_SUFFIX.search(FHIR_SUFFIX.sub("", name)):
+        return read_resources(source.root / name)
+    return read_chunks(source.root / name, name, layout.known)
+
+
+def stage_file(
+    source: Source, name: str, layout: Layout, forgotten: Forgotten, quarantine: Path | None, folder: Path
+) -> None:
+    """Fill `folder`. A file that cannot be read is refused, since nobody can tell whose rows it held."""
+    try:
+        _stage(chunks_of(source, name, layout), name, layout, forgotten, folder)
+    except UnreadableTable as error:
+        if source.hashes[name] != UNREADABLE:
+            source.verify(name)
+        where = f"File {source.names.index(name) + 1} of {len(source.names)}, in the order of their names,"
+        if quarantine:
+            write_text(quarantine / UNREADABLE_FILE, f"{name!a}: {error}\n")
+            where = f"The file named in {Path(*quarantine.parts[-3:]) / UNREADABLE_FILE}"
+        raise DataRefused(f"{where} cannot be read: {error}.") from None
+    source.verify(name)
+
+
+def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgotten, folder: Path) -> None:
+    writers: dict[Any, tuple[pq.ParquetWriter, dict[str, Any]]] = {}
+    ragged: list[int] = []
+    with ExitStack() as stack:
+        for chunk in chunks:
+            for piece in layout.pieces(chunk):
+                key = (piece.table, piece.holds, *piece.rows.column_names)
+                if key not in writers:
+                    entry = {
+                        "name": f"{len(writers)}.parquet",
+                        "table": piece.table,
+                        "holds": piece.holds,
+                        "rows": 0,
+                    }
+                    writer = _writer(folder / str(entry["name"]), piece.rows.schema)
+                    writers[key] = stack.enter_context(writer), entry
+                rows = without_forgotten(piece.rows, forgotten)
+                writers[key][0].write_table(rows)
+                writers[key][1]["rows"] += len(rows)
+            ragged += chunk.ragged if writers else []
+    write_json(
+        folder / _INDEX, {"file": file, "ragged": ragged, "pieces": [entry for _, entry in writers.values()]}
+    )
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive = [name for name in schema.names if name not in ("row", "key")]
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        use_dictionary=repetitive,
+        write_statistics=False,
+        dictionary_pagesize_limit=16 * 2**20,
+    )
+
+
+def without_forgotten(
+    rows: pa.Table, forgotten: Forgotten, patient: str = "patient", stay: str = "stay"
+) -> pa.Table:
+    if not forgotten:
+        return rows
+    rows = without(rows, patient, lambda name: forgotten.covers("icu", name))
+    stands_for_patient = patient not in rows.column_names
+    return without(
+        rows, stay, lambda name: forgotten.covers("icu", name if stands_for_patient else None, name)
+    )
+
+
+def without(rows: pa.Table, column: str, is_gone: Callable[[str], bool]) -> pa.Table:
+    if column not in rows.column_names:
+        return rows
+    gone = list(filter(is_gone, pc.unique(rows[column]).drop_null().to_pylist()))
+    return rows.filter(pc.invert(pc.is_in(rows[column], pa.array(gone, pa.string())))) if gone else rows
+
+
+def people(part: Part) -> set[tuple[str | None, str | None]]:
+    """Each pair of stay and patient in a part. Either may be None."""
+    found: set[tuple[str | None, str | None]] = set()
+    for piece in part.index["pieces"]:
+        with pq.ParquetFile(part.folder / piece["name"]) as file:
+            columns = [name for name in ("stay", "patient") if name in file.schema_arrow.names]
+            for batch in file.iter_batches(columns=columns) if columns else ():
+                pairs = pa.table(batch).group_by(columns).aggregate([]).to_pylist()
+                found |= {(pair.get("stay"), pair.get("patient")) for pair in pairs}
+    return found - {(None, None)}
+
+
+def drop_people(part: Part, stays: set[str], patients: set[str]) -> None:
+    """Rewrite the pieces that hold rows of these stays or patients."""
+    for piece in part.index["pieces"]:
+        path = part.folder / piece["name"]
+        with pq.ParquetFile(path) as file:
+
+            def remaining(file: pq.ParquetFile = file) -> Iterator[pa.Table]:
+                for batch in file.iter_batches():
+                    rows = without(pa.table(batch), "stay", stays.__contains__)
+                    yield without(
+                        without(rows, "patient", patients.__contains__), "into", patients.__contains__
+                    )
+
+            if sum(map(len, remaining())) < file.metadata.num_rows:
+                with replacing(path) as draft, _writer(draft, file.schema_arrow) as writer:
+                    for rows in remaining():
+                        writer.write_table(rows)

@@ -1,0 +1,141 @@
+"""The ICU branch's first stages in a workspace, for files or a database, full or incremental.
+
+Increments are taken in by the manifest stage, which runs every time and lists them in its output. The ingest
+stage is therefore a function of its input, and DVC may restore it from its cache.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wardflow.config.icu_data import IcuData, IcuSource, is_database
+from wardflow.errors import ConfigError, DataRefused, VerificationFailed
+from wardflow.files import digest, hash_tree, read_json, write_json
+from wardflow.forgotten import Forgotten
+from wardflow.icu.exports.layout import Layout
+from wardflow.icu.ingest import ingest
+from wardflow.icu.ledger import Ledger
+from wardflow.manifest import Source
+from wardflow.store import Store
+from wardflow.workspace import Workspace
+
+_INCREMENTS = "increments.json"
+
+
+def scan(
+    path: str,
+    source: IcuSource,
+    forgotten: Forgotten,
+    root: Path,
+    snapshot_folder: Path,
+    *,
+    labels: bool = True,
+) -> Source:
+    """The export's files. Those of a database are first written to `snapshot_folder`."""
+    if not is_database(path):
+        if source.format == "sql":
+            raise ConfigError(
+                "The format sql needs a URL, such as sqlite:////data/icu.db or postgresql://host/name."
+            )
+        return Source.scan(root / Path(path).expanduser()).without(forgotten)
+    if not source.is_mapped or source.format == "fhir":
+        raise ConfigError(f"The format {source.format} is read from files, not from a database.")
+    from wardflow.icu.exports.database import snapshot
+
+    shutil.rmtree(snapshot_folder, ignore_errors=True)
+    snapshot(path, Layout(source, labels=labels), forgotten, root, snapshot_folder)
+    return Source.scan(snapshot_folder)
+
+
+def ingest_files(
+    files: Source,
+    config: IcuData,
+    store: Store,
+    out: Path,
+    forgotten: Forgotten,
+    quarantine: Path | None,
+    *,
+    labels: bool = True,
+) -> None:
+    """Ingest an export by itself, whatever its format."""
+    if not config.source.is_mapped:
+        ingest(files, config.source, store, out, forgotten, labels=labels)
+        return
+    from wardflow.icu.exports.ingest import ingest_parts, stage_files
+
+    layout = Layout(config.source, labels=labels)
+    ingest_parts(
+        stage_files(files, layout, forgotten, store, quarantine), layout, config, forgotten, out, whole=labels
+    )
+
+
+def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
+    path, forgotten, ledger = _path(workspace), workspace.forgotten(), ledger_of(workspace)
+    files = scan(path, source, forgotten, workspace.root, _snapshot(workspace))
+    if is_incremental(source):
+        parts = ledger.take_in(files, Layout(source), forgotten, workspace.quarantine / "icu")
+        listed = [[part.folder.name, hash_tree(part.folder)] for part in parts]
+        write_json(out / _INCREMENTS, {"increments": listed})
+        write_json(out / "summary.json", {"files": len(parts), "sha256": digest(listed)})
+    else:
+        files.save(out)
+    ledger.begin(origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
+    ledger.save()
+
+
+def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store: Store, out: Path) -> None:
+    forgotten, ledger = workspace.forgotten(), ledger_of(workspace)
+    if not is_incremental(config.source):
+        root = _snapshot(workspace) if is_database(_path(workspace)) else workspace.source_path("icu")
+        ingest_files(Source.load(manifest, root), config, store, out, forgotten, workspace.quarantine / "icu")
+        ledger.check_loss(out, config.source.max_lost_stays)
+        return
+    from wardflow.icu.exports.ingest import ingest_parts
+
+    listed = read_json(manifest / _INCREMENTS)["increments"]
+    parts = [ledger.part(name, night) for night, (name, _) in enumerate(listed)]
+    if [hash_tree(part.folder) for part in parts] != [hashes for _, hashes in listed]:
+        raise VerificationFailed("The increments in data/kept/icu changed during the run. Run again.")
+    with blaming(workspace):
+        ingest_parts(parts, Layout(config.source), config, forgotten, out, whole=False)
+
+
+@contextmanager
+def blaming(workspace: Workspace, *blameless: type[DataRefused]) -> Iterator[None]:
+    """Mark the newest increments if the data are refused for a fault."""
+    try:
+        yield
+    except DataRefused as error:
+        if (ledger := ledger_of(workspace)).exists and not isinstance(error, blameless):
+            ledger.refuse()
+        raise
+
+
+def accept(workspace: Workspace, ingested: Path) -> None:
+    if (ledger := ledger_of(workspace)).exists:
+        ledger.accept(ingested)
+
+
+def ledger_of(workspace: Workspace) -> Ledger:
+    return Ledger(workspace.kept / "icu")
+
+
+def is_incremental(source: IcuSource) -> bool:
+    return source.is_mapped and source.mode == "incremental"
+
+
+def origin(workspace: Workspace, source: IcuSource) -> str | None:
+    """What identifies a source that is expected to keep its stays. A new path starts afresh."""
+    if is_incremental(source) or source.as_of or workspace.is_synthetic("icu"):
+        return None
+    return f"{source.format} {_path(workspace)}"
+
+
+def _path(workspace: Workspace) -> str:
+    # A stage's own parameters leave the path out.
+    return workspace.params().icu_branch.source.path
+
+
+def _snapshot(workspace: Workspace) -> Path:
+    return workspace.data / "store" / "icu_snapshot"
