@@ -47,15 +47,19 @@ def test_a_slice_reaches_the_store_with_wfdbs_samples_and_the_tables_labels(piec
     table = table.assign(
         classes=[{classes[c] for c in ast.literal_eval(s) if c in classes} for s in table["scp_codes"]]
     )
-    table = table[table["classes"].map(bool)].sort_values("ecg_id")
+    table = table[table["classes"].map(bool) | (table["strat_fold"] <= 8)].sort_values("ecg_id")
     assert signals.label_names == ["CD", "HYP", "MI", "NORM", "STTC"]
     assert len(signals) == len(table)
+    assert {"SR", "MI"} < set(signals.finding_names)
     for index, row in enumerate(table.itertuples()):
         record = signals.records.iloc[index]
         assert (record.record_id, record.patient_id) == (f"{row.ecg_id:05d}_lr", str(int(row.patient_id)))
         assert record.split == {9: "validation", 10: "test"}.get(row.strat_fold, "train")
         assert (record.time, record.sex) == (pd.Timestamp(row.recording_date), ("male", "female")[row.sex])
         assert set(np.compress(signals.labels[index], signals.label_names)) == row.classes
+        assert (index in signals.indices(record.split)) == bool(row.classes)
+        said = {*row.classes, *ast.literal_eval(row.scp_codes)} & set(signals.finding_names)
+        assert set(np.compress(signals.findings[index], signals.finding_names)) == said
         expected = wfdb.read_record(folder / row.filename_lr, layout="uniform").signals.values
         np.testing.assert_array_equal(signals[index], expected.T.astype("f4"))
 

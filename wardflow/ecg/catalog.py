@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "site": pa.string(),
         "split": pa.string(),  # only where the dataset publishes one
         "labels": pa.list_(pa.string()),  # null if unknown, which is not the same as none
+        "findings": pa.list_(pa.string()),  # all that is said of the ECG itself, whichever labels are chosen
         "unlabelled": pa.string(),  # why, if more can be said
         "problem": pa.string(),
     }

@@ -24,21 +24,35 @@ COPY = "the samples are a copy of another record's"
 
 
 def select(records: pd.DataFrame, split: Split) -> pd.DataFrame:
-    """Add each record's `split`, and `left_out`: why a sound record is not learnt from."""
+    """Add each record's `split`, and `left_out`: why a sound record is not in the labelled cohort.
+
+    A training ECG that has findings but no labels is `findings_only`: the predictor's network learns from it.
+    """
     patients = records["patient_id"].dropna()
     hashed = pd.Series(assign_splits(patients.tolist(), split), index=patients.index, dtype="str")
     records = records.assign(split=records["split"].astype("str").fillna(hashed))
     left_out = pd.Series(index=records.index, dtype="str")
     left_out[records["problem"].isna() & records["labels"].isna()] = records["unlabelled"].fillna(UNLABELLED)
     # Of two copies the training one stays, so that no test patient's data decide what is fitted.
-    usable = records[records["problem"].isna() & left_out.isna()]
+    teaches = records["problem"].isna() & records["findings"].notna() & (records["split"] == "train")
+    usable = records[records["problem"].isna() & left_out.isna() | teaches]
     ranked = usable.assign(rank=usable["split"].map(SPLITS.index)).sort_values(["rank", "record_id"])
     left_out[ranked.index[ranked.duplicated("content")]] = COPY
-    return records.assign(left_out=left_out)
+    return records.assign(left_out=left_out, findings_only=teaches & left_out.notna() & (left_out != COPY))
 
 
 def members(records: pd.DataFrame) -> pd.DataFrame:
     return records[records["problem"].isna() & records["left_out"].isna()]
+
+
+def stored(records: pd.DataFrame) -> pd.DataFrame:
+    """The members, and the training ECGs that have findings only."""
+    return records[records.index.isin(members(records).index) | records["findings_only"]]
+
+
+def choose_findings(records: pd.DataFrame, min_cases: int) -> list[str]:
+    described = stored(records).dropna(subset="findings")
+    return choose_labels(described.assign(labels=described["findings"]), min_cases)[0]
 
 
 def choose_labels(cohort: pd.DataFrame, min_cases: int) -> tuple[list[str], int]:
@@ -54,12 +68,16 @@ def choose_labels(cohort: pd.DataFrame, min_cases: int) -> tuple[list[str], int]
 def build_signals(validated: Path, contract: EcgContract, out: Path) -> None:
     """The signal store of the validated cohort, and a summary of it."""
     records = pd.read_parquet(validated / "records.parquet")
-    cohort = members(records).astype({"offset": int, "samples": int})
-    names = read_json(validated / "labels.json")["names"]
-    labels = _matrix(cohort["labels"].tolist(), names)
-    for shard in cohort["shard"].unique():
+    cohort, kept = members(records), stored(records).astype({"offset": int, "samples": int})
+    chosen = read_json(validated / "labels.json")
+    names, finding_names = chosen["names"], chosen["findings"]
+    labels, findings = (
+        _matrix(kept["labels"].tolist(), names),
+        _matrix(kept["findings"].tolist(), finding_names),
+    )
+    for shard in kept["shard"].unique():
         share(shard_file(validated, shard), shard_file(out, shard))
-    write_index(out, cohort, names, labels, contract.model_dump(mode="json"))
+    write_index(out, kept, names, labels, contract.model_dump(mode="json"), finding_names, findings)
     patients, splits = cohort["patient_id"].factorize()[0], cohort["split"].to_numpy()
     summary = {
         "records": len(cohort),
@@ -80,11 +98,11 @@ def label_sizes(cohort: pd.DataFrame, names: Sequence[str]) -> dict[str, dict[st
     }
 
 
-def _matrix(rows: Sequence[Sequence[str]], names: Sequence[str]) -> NDArray[np.bool_]:
+def _matrix(rows: Sequence[Sequence[str] | None], names: Sequence[str]) -> NDArray[np.bool_]:
     column = {name.casefold(): position for position, name in enumerate(names)}
     matrix = np.zeros((len(rows), len(names)), dtype=bool)
     for row, labels in enumerate(rows):
-        for label in labels:
+        for label in () if labels is None else labels:
             if label.casefold() in column:
                 matrix[row, column[label.casefold()]] = True
     return matrix

@@ -36,7 +36,11 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     required = (*_REQUIRED, "strat_fold") if config.published_folds else _REQUIRED
     table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", required, _OPTIONAL)
     table = table.reindex(columns=[*_REQUIRED, *_OPTIONAL]).astype("str")
-    label_of = _label_of(source, config)
+    label_of, superclass_of = _label_of(source, config), _label_of(source, EcgLabels())
+    statement_of, said = (
+        _label_of(source, EcgLabels(set="statements")),
+        table["scp_codes"].fillna("").tolist(),
+    )
     rows = pd.DataFrame(
         {
             "file": _files(source, database[: -len(DATABASE)], table),
@@ -45,7 +49,8 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
             "age": ages(numbers(table["age"]).replace(OVER_89, 90)),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
             "site": sites(table["site"]),
-            "labels": [_labels(codes, label_of) for codes in table["scp_codes"].fillna("").tolist()],
+            "labels": [_labels(codes, label_of) for codes in said],
+            "findings": [_labels(codes, statement_of, superclass_of) for codes in said],
         }
     )
     if config.published_folds:
@@ -113,8 +118,7 @@ def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:
     return dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
 
 
-def _labels(codes: str, label_of: dict[str, str]) -> tuple[str, ...] | None:
+def _labels(codes: str, *sets: dict[str, str]) -> tuple[str, ...] | None:
     """As in the published benchmark, an ECG with no statement from the set is unlabelled, not negative."""
-    return (
-        tuple(sorted({label_of[code] for code in _CODE.findall(codes.upper()) if code in label_of})) or None
-    )
+    found = _CODE.findall(codes.upper())
+    return tuple(sorted({label_of[code] for label_of in sets for code in found if code in label_of})) or None

@@ -62,7 +62,10 @@ class Signals:
         records: one row per ECG, sorted by record_id, with RECORD_COLUMNS. `split` is train, validation or
             test; `sex` is female or male; `time`, `age` (years), `sex` and `site` may be missing.
         label_names: sorted; they depend on training patients only.
-        labels: float32 [records, labels] of 0 and 1. ECGs whose labels are unknown are not in the store.
+        labels: float32 [records, labels] of 0 and 1. ECGs whose labels are unknown are not in the store,
+            except training ECGs that have findings: they are `findings_only`, and `indices` leaves them out.
+        finding_names, findings: likewise for all that the archive says of each ECG, whichever labels were
+            chosen. Most formats have none.
         contract: the contract that the ECGs passed, as plain data. Keep it with a model, to score with.
     """
 
@@ -75,6 +78,9 @@ class Signals:
         self.records: pd.DataFrame = table[list(RECORD_COLUMNS)]
         self.label_names: list[str] = description["label_names"]
         self.labels: NDArray[np.float32] = np.load(folder / "labels.npy").astype(np.float32)
+        self.finding_names: list[str] = description["finding_names"]
+        self.findings: NDArray[np.uint8] = np.load(folder / "findings.npy")
+        self.findings_only: NDArray[np.bool_] = table["findings_only"].to_numpy(dtype=bool)
         self.contract: dict[str, Any] = description["contract"]
         self._offsets: list[int] = table["offset"].tolist()
         self._lengths: list[int] = table["samples"].tolist()
@@ -96,8 +102,8 @@ class Signals:
         return reasons_of(self._stored(index))
 
     def indices(self, split: str) -> NDArray[np.intp]:
-        """The positions of one split's ECGs."""
-        return np.flatnonzero(self.records["split"] == split)
+        """The positions of one split's labelled ECGs."""
+        return np.flatnonzero((self.records["split"] == split) & ~self.findings_only)
 
     def crops(self, indices: ArrayLike, starts: ArrayLike, samples: int) -> NDArray[np.float32]:
         """[len(indices), 12, samples], each from its start. What lies outside a recording is NaN."""
@@ -147,12 +153,18 @@ def write_index(
     label_names: Sequence[str],
     labels: ArrayLike,
     contract: dict[str, Any],
+    finding_names: Sequence[str] = (),
+    findings: ArrayLike = (),
 ) -> None:
     """Describe the shards in a folder. `records` has RECORD_COLUMNS, and each ECG's shard and offset."""
-    table = records.reset_index(drop=True).sort_values("record_id")[[*RECORD_COLUMNS, "shard", "offset"]]
+    table = records.assign(findings_only=records.get("findings_only", False)).reset_index(drop=True)
+    table = table.sort_values("record_id")[[*RECORD_COLUMNS, "findings_only", "shard", "offset"]]
     table.to_parquet(folder / "records.parquet", index=False)
     np.save(folder / "labels.npy", np.asarray(labels, dtype=np.uint8)[table.index])
-    description = {"leads": LEADS, "rate_hz": RATE_HZ, "label_names": list(label_names), "contract": contract}
+    found = np.asarray(findings, dtype=np.uint8).reshape(len(table), len(finding_names))
+    np.save(folder / "findings.npy", found[table.index])
+    names = {"label_names": list(label_names), "finding_names": list(finding_names)}
+    description = {"leads": LEADS, "rate_hz": RATE_HZ, **names, "contract": contract}
     write_json(folder / "signals.json", description)
 
 

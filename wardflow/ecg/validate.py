@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract
 from wardflow.config.split import Split
-from wardflow.ecg.cohort import choose_labels, members, select
+from wardflow.ecg.cohort import choose_findings, choose_labels, members, select
 from wardflow.ecg.leads import LEADS, Reason
 from wardflow.ecg.measure import masked_samples, measure
 from wardflow.ecg.signals import RECORD_COLUMNS
@@ -80,7 +80,7 @@ def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContr
         },
     )
     records.to_parquet(out / "records.parquet", index=False)
-    write_json(out / "labels.json", {"names": names})
+    write_json(out / "labels.json", {"names": names, "findings": choose_findings(records, min_cases)})
 
 
 def lead_coverage(counts: NDArray[np.int64]) -> dict[str, float]:
@@ -92,7 +92,7 @@ def lead_coverage(counts: NDArray[np.int64]) -> dict[str, float]:
 def run_rules(measures: pd.DataFrame, contract: EcgContract) -> list[Check]:
     """A broken rule of the archive or the cohort stops the run. One of a record sets it aside or masks it."""
     validator = Validator()
-    measures = measures.drop(columns=["labels", "masked"])
+    measures = measures.drop(columns=["labels", "findings", "masked"])
     groups = (
         (measures, _archive_rules(), True),
         (measures, _record_rules(contract), False),
