@@ -41,3 +41,19 @@ def test_files_round_trip_and_refuse_other_kinds_versions_and_damage(tmp_path):
 def test_an_absent_device_is_named(device):
     with pytest.raises(ValueError, match=device):
         choose_device(device)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[]", "did not write"),
+        ("3", "did not write"),
+        ("{}", "did not write"),
+        ('{"format_version": 99}', "Upgrade"),
+    ],
+)
+def test_foreign_or_newer_settings_are_refused(text, message, tmp_path):
+    save_model(tmp_path, "toy", 1, {}, {"w": torch.ones(1)})
+    (tmp_path / "model.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        load_model(tmp_path, "toy", 1)

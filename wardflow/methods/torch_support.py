@@ -1,6 +1,5 @@
 """What every torch model needs: a device, a private seed, and files that hold no pickle."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,9 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
+
+from wardflow.errors import ConfigError
+from wardflow.files import read_json, replacing, write_json
 
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -54,27 +56,28 @@ def save_model(
 ) -> None:
     """Write `settings` as JSON and `tensors` as safetensors. Equal input gives equal bytes."""
     folder = Path(folder)
-    document = {"kind": kind, "format_version": version, "settings": settings}
-    text = json.dumps(document, indent=2, sort_keys=True, allow_nan=False) + "\n"
     weights = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS_FILE).write_bytes(weights)
-    (folder / SETTINGS_FILE).write_text(text, encoding="utf-8")
+    with replacing(folder / WEIGHTS_FILE) as draft:
+        draft.write_bytes(weights)
+        write_json(folder / SETTINGS_FILE, {"kind": kind, "kind_version": version, "settings": settings})
 
 
 def load_model(folder: str | Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     """The settings and the tensors (on the CPU) that `save_model` wrote for this kind and version."""
     folder = Path(folder)
     try:
-        document = json.loads((folder / SETTINGS_FILE).read_text(encoding="utf-8"))
+        document = read_json(folder / SETTINGS_FILE)
         tensors = safetensors.torch.load((folder / WEIGHTS_FILE).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError, safetensors.SafetensorError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder} holds a {SETTINGS_FILE} that wardflow did not write.") from error
+    except (OSError, ValueError, ConfigError, safetensors.SafetensorError) as error:
         raise ValueError(f"{folder} holds no readable {kind} model: {error}") from error
-    if not isinstance(document, dict) or document.get("kind") != kind:
+    if document.get("kind") != kind:
         raise ValueError(f"{folder} holds a model of another kind than {kind}.")
-    if document.get("format_version") != version:
+    # The first files have the one version number that all stored JSON has.
+    if (saved := document.get("kind_version", 1)) != version:
         raise ValueError(
-            f"The {kind} model in {folder} has format version {document.get('format_version')}, and this "
+            f"The {kind} model in {folder} has format version {saved}, and this "
             f"release reads version {version}. Load it with the release that saved it, or train it again."
         )
     return document["settings"], tensors
