@@ -135,6 +135,16 @@ def test_a_never_observed_variable_is_named_and_ignored(stays, caplog):
         model.predict([X[0].iloc[:, ::-1]])
 
 
+@pytest.mark.parametrize(
+    ("names", "expected"), [(["hr", "k", "na", "ph"], "k, ph"), (None, "column 1, column 3")]
+)
+def test_the_variables_of_arrays_are_named_as_the_caller_names_them(names, expected, stays, caplog):
+    X = [sequence * [1, np.nan, 1, np.nan] for sequence in stays[0][:30]]
+    with caplog.at_level("INFO", "wardflow.progress"):
+        small(max_epochs=1).fit(X, stays[1][:30], variable_names=names)
+    assert f"never observe: {expected}\n" in caplog.text
+
+
 def test_importance_is_reported_for_observed_and_missing_entries(fitted, stays):
     heuristic = small("gil-h", max_epochs=1).fit(*stays)
     assert heuristic.importance_observed_.tolist() == [1] * 4
@@ -187,6 +197,7 @@ ONES = [np.ones((2, 3))] * 2
         (ONES, [[0, np.nan], [0, 1]], {}, "NaN"),
         (ONES, [0, 1], {"sample_weight": [1, -1]}, "negative"),
         (ONES, [0, 1], {"X_val": ONES}, "both"),
+        (ONES, [0, 1], {"variable_names": ["hr"]}, "each of the 3 variables"),
         (ONES, [0, 1], {"X_val": ONES, "y_val": [0, 2]}, "class that the training labels lack"),
         (ONES, [0, 1], {"X_val": np.ones((2, 2, 4)), "y_val": [0, 1]}, "4 features"),
         ([np.ones((2, 3)), np.ones((2, 4))], [0, 1], {}, "same variables"),

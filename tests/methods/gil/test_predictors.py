@@ -6,6 +6,7 @@ import torch
 from wardflow.methods.gil import predictors
 from wardflow.methods.gil.predictors import LSTM, MLP, follow
 from wardflow.methods.gil.step import cross_entropy
+from wardflow.methods.torch_support import seeded
 
 SHAPES = {MLP: [1] * 6, LSTM: [5, 2, 7, 7, 1, 4]}
 
@@ -100,3 +101,13 @@ def test_follow_moves_weights_and_statistics(make_batch):
     follow(target, source, 0.1)
     torch.testing.assert_close(target.first.weight, expected)
     torch.testing.assert_close(target.activation[0].running_mean, 0.1 * source.activation[0].running_mean)
+
+
+@pytest.mark.parametrize("kind", [MLP, LSTM])
+def test_importance_weighs_the_inputs_that_dropout_left(kind, make_batch):
+    batch, predictor = make_batch(SHAPES[kind], context=2), kind(5, (8,), 2, 0.5)
+    with seeded(1):
+        ordinary = gradients(predictor, batch, None)
+    with seeded(1):
+        torch.testing.assert_close(gradients(predictor, batch, torch.ones_like(batch.values)), ordinary)
+    assert not torch.equal(predictor(batch).features, predictor(batch).features)

@@ -1,6 +1,7 @@
 """GIL as a scikit-learn classifier."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -155,12 +156,14 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         y_val: Any = None,
         sample_weight_val: Any = None,
         groups: Any = None,
+        variable_names: Sequence[str] | None = None,
     ) -> Self:
         """Train, and keep the epoch with the lowest weighted cross-entropy on the validation data.
 
         `y` has a label for each case or, for sequences, an array for each with a label per step, where -1 is
         ignored. `sample_weight` is per case, or per step when `y` is. Without `X_val` and `y_val`, part of X
-        is held out, and cases with equal `groups` (a patient's stays) stay on one side.
+        is held out, and cases with equal `groups` (a patient's stays) stay on one side. Progress lines use
+        `variable_names`, one for each column, or else a data frame's column names.
         """
         self._validate_params()
         if (X_val is None) != (y_val is None):
@@ -174,6 +177,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(seed)
         self.design_ = self._design("lstm" if is_sequences(X) else "mlp")
         cases = self._read(X, reset=True)
+        names = self._names(variable_names)
         targets, self.classes_ = read_targets(y, sample_weight, cases.lengths, self._on_sequences)
         if len(self.classes_) < 2:
             raise ValueError("The training labels hold one class only. GIL needs cases of at least two.")
@@ -183,6 +187,8 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
             training = take(cases, targets, counted_lengths(cases.lengths, targets))
             validation = self._read_validation(X_val, y_val, sample_weight_val)
         self._fit_scaler(training[0])
+        if unseen := ", ".join(names[self.scaler_.never_observed]):
+            progress(f"GIL will ignore the variables that its training data never observe: {unseen}")
         encoded = [(self._encode(cases), targets) for cases, targets in (training, validation)]
         del cases, training, validation
         limits = DEFAULTS[self.design_.architecture]
@@ -313,10 +319,15 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         if len(training.lengths) < 2:
             raise ValueError("GIL needs at least two cases with a label to train on.")
         self.scaler_ = Scaler.fit(training.rows, self.scaling)
-        if self.scaler_.never_observed.any():
-            names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
-            unseen = ", ".join(map(str, names[self.scaler_.never_observed]))
-            progress(f"GIL will ignore the variables that its training data never observe: {unseen}")
+
+    def _names(self, given: Sequence[str] | None) -> Array:
+        positions = [f"column {index}" for index in range(self.n_features_in_)]
+        names = np.array(getattr(self, "feature_names_in_", positions) if given is None else given, dtype=str)
+        if names.shape != (self.n_features_in_,):
+            raise ValueError(
+                f"variable_names needs one name for each of the {self.n_features_in_} variables."
+            )
+        return names
 
     def _encode(self, cases: Cases) -> Encoded:
         design = self.design_

@@ -47,6 +47,7 @@ class _WeightedLinear(torch.autograd.Function):
 class MLP(nn.Module):
     def __init__(self, width: int, units: Sequence[int], classes: int, dropout: float) -> None:
         super().__init__()
+        self.drop = nn.Dropout(dropout)
         self.first = nn.Linear(width, units[0])
         self.activation = nn.Sequential(nn.BatchNorm1d(units[0]), nn.ReLU())
         self.later = nn.Sequential()
@@ -59,7 +60,7 @@ class MLP(nn.Module):
         self.state_width = units[0] + classes
 
     def forward(self, batch: Batch, importance: Importance = None) -> Output:
-        inputs = torch.cat([batch.values, batch.context], -1)[0]
+        inputs = self.drop(torch.cat([batch.values, batch.context], -1)[0])
         weighted_inputs = [inputs]
         features = self.activation(
             _WeightedLinear.apply(inputs, self.first.weight, weighted_inputs) + self.first.bias
@@ -68,7 +69,7 @@ class MLP(nn.Module):
         state = torch.cat([features, logits], -1).detach()[None]
         if importance is not None:
             chosen = importance(state) if callable(importance) else importance
-            weighted_inputs[0] = torch.cat([chosen * batch.values, batch.context], -1)[0]
+            weighted_inputs[0] = functional.pad(chosen[0], (0, batch.context.shape[-1]), value=1) * inputs
         return Output(logits[None], features[None], state)
 
 
