@@ -1,0 +1,41 @@
+"""The command that looks for drift."""
+
+from typing import Annotated, Any
+
+import typer
+
+from wardflow.cli.common import Format, Json, ModelName, directory, emit
+
+app = typer.Typer()
+
+
+@app.command()
+def monitor(
+    context: typer.Context,
+    model: ModelName,
+    path: Annotated[str, typer.Argument(help="New stays or ECGs. Labels are used if they are there.")],
+    format: Format = None,
+    as_json: Json = False,
+) -> None:
+    """Compare new data with a model's training data, and name what changed."""
+    from wardflow.operations.loading import load_model
+    from wardflow.operations.monitor.run import monitor_model
+
+    result = monitor_model(load_model(directory(context), model), path, format)
+    size = f" in {result['patients']:,} patients" if result["checks"] else ""
+    emit(
+        as_json,
+        result,
+        f"{result['model']}: {result['status']}{size}.",
+        *(f"  - {cause}" for cause in result["causes"]),
+        *map(_performance, result["performance"]),
+        *result["notes"],
+        f"Report: {result['report']}",
+    )
+
+
+def _performance(row: dict[str, Any]) -> str:
+    outcome = f" for {row['outcome']}" if row["outcome"] else ""
+    site = f" at site {row['site']}" if row["site"] else ""
+    new, old = row["auroc"]["value"], row["reference_auroc"]["value"]
+    return f"AUROC{outcome}{site}: {new:.3f}, against {old:.3f} on held-out patients."

@@ -1,0 +1,84 @@
+"""The ICU branch under the monitor: its inputs, CorEx factors and labels."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.config.icu_data import IcuData
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.evaluation.drift_observations import Signals
+from wardflow.icu.contract import variables_of
+from wardflow.icu.formats.catalog import format_of
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid
+from wardflow.icu.gridding import build_grids
+from wardflow.icu.intake import ingest_files, scan
+from wardflow.icu.kinds import as_numbers
+from wardflow.icu.labels import with_task
+from wardflow.icu.masking import mask
+from wardflow.icu.tables import Tables, read_tables
+from wardflow.operations.factors_scores import TABLES, IcuFactors
+from wardflow.operations.icu.model import NO_PREDICTION_TIME, Model
+from wardflow.operations.loading import LoadedModel
+from wardflow.operations.monitor.icu_inputs import Rows, icu_inputs
+from wardflow.operations.monitor.observe import Observer
+from wardflow.store import Store
+
+
+class IcuObserver(Observer):
+    noun = "stays"
+
+    def __init__(self, model: LoadedModel) -> None:
+        super().__init__(model)
+        self._spec = cast(Model, model.model).spec
+        self._factors = IcuFactors(model.version.folder / "model" / "corex")
+        fits = model.version.results()["corex"]["fits"]
+        self._factor_names = [
+            f"{'the values of' if table == 'values' else 'the ordering of'} {factor['name']}"
+            for table in TABLES
+            for factor in fits[table].get("factors", [])
+        ]
+
+    def with_labels(self, path: str | Path, config: IcuData, ingested: Path, scratch: Path) -> Path:
+        if not config.source.is_mapped and format_of(config.source).outcome_files is None:
+            return ingested  # any labels stand in the stays' own files
+        out, forgotten = scratch / "labelled", self.model.workspace.forgotten()
+        out.mkdir()
+        try:
+            files = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
+            ingest_files(files, config, Store(scratch / "store"), out, forgotten, None)
+        except (ConfigError, DataRefused):
+            return ingested  # labels have not arrived
+        return out
+
+    def labels(self, labelled: Path, config: IcuData) -> pd.DataFrame:
+        """Under the task that the version was trained for, whatever params.yaml says today."""
+        task = type(config.task).model_validate(self.model.version.record()["params"]["icu"]["task"])
+        spec, found = self._spec, []
+        for _, tables in read_tables(labelled):
+            if config.source.is_mapped:
+                tables = with_task(tables, task, spec.task, variables_of(config))
+            course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
+            for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
+                rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
+                ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]
+                found.append(
+                    pd.DataFrame({"stay_id": ids, "hour": grid.hour[rows], "label": grid.labels[rows]})
+                )
+        return pd.concat(found) if found else pd.DataFrame()
+
+    def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
+        return icu_inputs(ingested, self._spec, ids, self._score_factors)
+
+    def scores(self, ingested: Path, members: pd.DataFrame) -> pd.DataFrame:
+        """A stay that is too young to be scored is no fault, and one scored early is compared with its like."""
+        scores = super().scores(ingested, members)
+        scores = scores[scores["not_scored"] != NO_PREDICTION_TIME]
+        last_hour = members["last_hour"].reindex(scores["stay_id"]).to_numpy()
+        return scores.assign(at_hour=np.fmin(scores["hour"].to_numpy(float, na_value=np.nan), last_hour))
+
+    def _score_factors(self, grid: Grid, rows: Rows) -> dict[str, NDArray[Any]]:
+        scores = self._factors.features(grid, rows).matrix.T
+        return dict(zip(self._factor_names, scores, strict=True))

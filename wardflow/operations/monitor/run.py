@@ -1,0 +1,109 @@
+"""One look at new data: compare them with the version's training data, and add to the history and its page."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wardflow.config.document import parse_params
+from wardflow.evaluation import drift_observations
+from wardflow.evaluation.drift_checks import Baseline
+from wardflow.evaluation.drift_observations import Observations
+from wardflow.files import digest, hash_tree, read_json, sha256, write_json, write_text
+from wardflow.locks import hold
+from wardflow.operations.loading import LoadedModel
+from wardflow.operations.monitor.observe import Observer
+from wardflow.operations.monitor.summary import summarise
+from wardflow.progress import progress
+from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.registry.registry import Registry
+from wardflow.reports.monitor import history_point, render_monitor
+from wardflow.store import Store
+
+WAIT_S = 3600
+
+
+def monitor_model(model: LoadedModel, path: str | Path, format: str | None = None) -> dict[str, Any]:
+    """`causes` lists what changed, the most telling first, and `report` is the page. No patient data."""
+    workspace, version, observer = model.workspace, model.version, observer_of(model)
+    with hold(workspace, f"monitor-{version.branch}", WAIT_S):
+        new, patients, input_sha256 = observe_new(observer, path, format)
+        summary = summarise(new, patients, Baseline(reference_of(observer)), observer.noun)
+        result = {
+            "model": version.name,
+            "synthetic": version.synthetic,
+            "input_sha256": input_sha256,
+            **summary,
+        }
+        folder = workspace.reports / "monitor" / version.branch
+        history = _remember(folder / "history.json", result)
+        write_json(folder / "report.json", result)
+        write_text(folder / "report.html", render_monitor(result, history))
+    return {**result, "report": str(folder / "report.html")}
+
+
+def observer_of(model: LoadedModel) -> Observer:
+    """Each branch's libraries are loaded only for its own models."""
+    if model.version.branch == "icu":
+        from wardflow.operations.monitor.icu import IcuObserver
+
+        return IcuObserver(model)
+    if model.version.branch == "ecg":
+        from wardflow.operations.monitor.ecg import EcgObserver
+
+        return EcgObserver(model)
+    return Observer(model)
+
+
+def observe_new(
+    observer: Observer, path: str | Path, format: str | None = None
+) -> tuple[Observations, int, str]:
+    """The observations of an export, its number of patients, and the hash of what scoring would read."""
+    model = observer.model
+    config = model.config(format)
+    with model.workspace.scratch() as scratch:
+        ingested = scratch / "ingest"
+        model.ingest(path, config, ingested)
+        content = digest(hash_tree(ingested))
+        labelled = observer.with_labels(path, config, ingested, scratch)
+        return *observer.observe(ingested, labelled, config, _trained_on(model)), content
+
+
+def reference_of(observer: Observer) -> Observations:
+    """The version's own data. They are observed once, and again after `forget` or an upgrade."""
+    model = observer.model
+    workspace, version = model.workspace, model.version
+    holdings = Holdings(Registry.open(workspace))
+
+    def build(out: Path) -> None:
+        progress(f"Describing the training data of {version.name}, once")
+        config = parse_params({version.branch: version.record()["params"][version.branch]}).branch(
+            version.branch
+        )
+        with workspace.scratch() as scratch:
+            holdings.check_out(version, ["ingest"], scratch)
+            ingested = scratch / "ingest"
+            observer.observe(ingested, ingested, config, _trained_on(model), is_reference=True)[0].save(out)
+
+    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(drift_observations.__file__)]
+    store = Store(workspace.data / "store" / "monitor" / version.branch, digest(list(map(sha256, code))))
+    folder = store.cached([version.sha256, holdings.index(version)], build)
+    store.prune()
+    return Observations.load(folder)
+
+
+def _trained_on(model: LoadedModel) -> set[str]:
+    holdings = Holdings(Registry.open(model.workspace))
+    members = pd.read_parquet(holdings.checked(holdings.files(model.version)[MEMBERS]))
+    return set(members.loc[members["split"] == "train", "patient_id"])
+
+
+def _remember(path: Path, result: dict[str, Any]) -> list[dict[str, Any]]:
+    """The history with this result. Data that were seen before keep their place, since labels may be new."""
+    points = {(p["model"], p["input_sha256"]): p for p in read_json(path)["points"]} if path.exists() else {}
+    key = result["model"], result["input_sha256"]
+    time = points[key]["time"] if key in points else datetime.now(UTC).isoformat(timespec="seconds")
+    points[key] = {"time": time, **history_point(result)}
+    write_json(path, {"points": list(points.values())})
+    return list(points.values())

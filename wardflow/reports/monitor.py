@@ -1,0 +1,222 @@
+"""The monitor's page: what changed in the latest data, and the history of earlier looks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from wardflow.reports.blocks import (
+    COLOURS,
+    GREY,
+    TOO_FEW,
+    Section,
+    canvas,
+    cell,
+    details,
+    figure,
+    note,
+    paragraph,
+    table,
+    tiles,
+)
+from wardflow.reports.model import synthetic_note
+from wardflow.reports.page import Chapter, render_page
+
+DRAWN_POINTS = 180
+_LEADING_CAUSES = 12
+_TRACKED = 6
+
+Row = Mapping[str, Any]
+
+# By kind and aspect: the chapter's section, and what the two numbers are.
+_MEANINGS = {
+    "frequency share": ("What is measured, and how often", "hours with a measurement"),
+    "recorded share": ("What is measured, and how often", "hours with a record"),
+    "repeats share": ("What is measured, and how often", "hours with several"),
+    "unknown share": ("What is measured, and how often", "unknown"),
+    "value level": ("Values", "mean percentile"),
+    "value spread": ("Values", "outside the usual range"),
+    "unusable share": ("Values", "implausible or unreadable"),
+    "unknown unit share": ("Values", "in an unknown unit"),
+    "fact share": ("Values", "share"),
+    "site share": ("Sites", "share of patients"),
+    "quality level": ("ECG quality", "mean percentile"),
+    "quality spread": ("ECG quality", "outside the usual range"),
+    "fault share": ("ECG quality", "share"),
+    "factor level": ("CorEx factors", "mean percentile"),
+    "factor spread": ("CorEx factors", "outside the usual range"),
+    "score level": ("Scores and alerts", "risk, mean percentile"),
+    "score spread": ("Scores and alerts", "risk outside the usual range"),
+    "alert share": ("Scores and alerts", "alert rate"),
+    "sensitivity share": ("Scores and alerts", "sensitivity"),
+    "not scored share": ("Scores and alerts", "not scored"),
+    "cases AUROC": ("Scores and alerts", "AUROC"),
+}
+_ALWAYS_DRAWN = ("alert share", "score level", "not scored share", "cases AUROC")
+
+
+def history_point(result: Row) -> dict[str, Any]:
+    """What the history keeps of a result: its verdict, and each check on all the data."""
+    sites = {row["site"] for row in result["checks"] if row["kind"] != "site"}
+    whole = None if None in sites else min(sites, default=None)
+    rows = [row for row in result["checks"] if row["site"] in (None, whole)]
+    return {
+        **{key: result[key] for key in ("model", "input_sha256", "status", "patients", "causes")},
+        "figures": {_title(row): [row["new"], row["reference"]] for row in rows if row["aspect"] != "spread"},
+        "headline": [_title(row) for name in _ALWAYS_DRAWN for row in rows if _key(row) == name],
+        "drifted": list(dict.fromkeys(_title(row) for row in result["checks"] if row["drifted"])),
+    }
+
+
+def render_monitor(result: Row, history: Sequence[Row]) -> str:
+    lead = [synthetic_note([result["model"]])] if result["synthetic"] else []
+    chapters = [
+        Chapter("The latest data", [_verdict(result), *_performance(result), *_frequencies(result)]),
+        Chapter("History", [Section("Each look at new data", list(_history(history)))]),
+    ]
+    if result["checks"]:
+        chapters.append(Chapter("Every check", list(_checks(result["checks"]))))
+    return render_page(f"Monitoring {result['model']}", chapters, lead)
+
+
+def _key(row: Row) -> str:
+    return f"{row['kind']} {row['aspect']}"
+
+
+def _title(row: Row) -> str:
+    return ": ".join(filter(None, [row["name"].rstrip(","), _MEANINGS[_key(row)][1]]))
+
+
+def _list(sentences: Sequence[str]) -> Markup:
+    return Markup("<ul>{}</ul>").format(Markup().join(map(Markup("<li>{}</li>").format, sentences)))
+
+
+def _verdict(result: Row) -> Section:
+    causes = result["causes"]
+    figures = {
+        "Verdict": result["status"],
+        "New patients": TOO_FEW if result["patients"] is None else cell(result["patients"]),
+        "Reference patients": cell(result["reference_patients"]),
+        "Checks": cell(len(result["checks"])),
+    }
+    blocks = [tiles(figures), *([_list(causes[:_LEADING_CAUSES])] if causes else [])]
+    if rest := causes[_LEADING_CAUSES:]:
+        blocks.append(details(f"{len(rest)} more", _list(rest)))
+    if result["sites"]:
+        blocks.append(
+            paragraph("Patients by site: " + "; ".join(f"{s}, {n:,}" for s, n in result["sites"].items()))
+        )
+    return Section("What changed", [*blocks, *([note(" ".join(result["notes"]))] if result["notes"] else [])])
+
+
+def _performance(result: Row) -> Iterator[Section]:
+    if result["performance"]:
+        header = ["Outcome", "Site", "Cases", "AUROC", "On held-out patients", "Observed rate", "Mean risk"]
+        keys = ("cases", "auroc", "reference_auroc", "observed_rate", "mean_risk")
+        rows = ([r["outcome"] or "–", r["site"] or "all", *map(r.get, keys)] for r in result["performance"])
+        yield Section("Performance", [table(header, rows), paragraph("Intervals are 95%, by patient.")])
+
+
+def _frequencies(result: Row) -> Iterator[Section]:
+    rows = [
+        r for r in result["checks"] if r["kind"] == "frequency" and r["reference"] and r["new"] is not None
+    ]
+    if not rows:
+        return
+    names = list(dict.fromkeys(row["name"] for row in rows))
+    by_site = any(row["site"] for row in rows)
+    drawing = canvas(9, 3.4)
+    axes = drawing.subplots()
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for number, site in enumerate(dict.fromkeys(row["site"] for row in rows if row["site"] or not by_site)):
+        own, colour = [row for row in rows if row["site"] == site], COLOURS[number % len(COLOURS)]
+        axes.scatter(
+            [names.index(row["name"]) for row in own],
+            [min(row["new"] / row["reference"] - 1, 2) for row in own],
+            facecolors=[colour if row["drifted"] else "none" for row in own],
+            edgecolors=colour,
+        )
+        axes.plot([], [], "o", color=colour, label=f"site {site}" if site else "all sites")
+    axes.set_xticks(range(len(names)), names, rotation=60, ha="right", rotation_mode="anchor")
+    axes.set(ylim=(-1.1, 2.1), ylabel="Change from training")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    drawing.legend(loc="outside upper right", ncols=8)
+    caption = "How often each variable is measured. Filled marks are drift; rises beyond 200% stand at 200%."
+    yield Section("Measurements", [figure(drawing, caption)])
+
+
+def _history(history: Sequence[Row]) -> Iterator[Markup]:
+    points = history[-DRAWN_POINTS:]
+    headline = list(dict.fromkeys(title for point in reversed(points) for title in point["headline"]))
+    drifted = _most_changed(points, set(headline))
+    titles = [*headline[: _TRACKED - 1], *drifted[:_TRACKED]]
+    drawing = canvas(9, 1.9 * (len(titles) // 3 + 1))
+    counts, *others = (drawing.add_subplot(len(titles) // 3 + 1, 3, n + 1) for n in range(len(titles) + 1))
+    counts.bar(range(1, len(points) + 1), [len(point["causes"]) for point in points], color=COLOURS[1])
+    counts.set(title="causes found", ylim=(0, max(counts.get_ylim()[1], 1)))
+    counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    for axes, title in zip(others, titles, strict=True):
+        _trend(axes, points, title)
+    for axes in drawing.axes:
+        ticks = np.unique(np.linspace(0, len(points) - 1, 3).round().astype(int))
+        axes.set_xticks(ticks + 1, [points[tick]["time"][5:10] for tick in ticks])
+        axes.set_xlim(0.4, len(points) + 0.6)
+    yield figure(
+        drawing, "New data in blue, their reference in grey, and drift ringed. A point for each export."
+    )
+    rows = (
+        [
+            p["time"][:16].replace("T", " "),
+            p["model"],
+            p["patients"],
+            p["status"],
+            next(iter(p["causes"]), ""),
+        ]
+        for p in reversed(points)
+    )
+    yield table(["First seen (UTC)", "Model", "Patients", "Verdict", "Leading cause"], rows)
+
+
+def _most_changed(points: Sequence[Row], drawn: set[str]) -> list[str]:
+    """What drifted most recently, and then the furthest."""
+    found = {}
+    for number, point in enumerate(points):
+        for title in set(point["drifted"]) & set(point["figures"]) - drawn:
+            new, old = (value or 0 for value in point["figures"][title])
+            found[title] = number, abs(new - old) / (new + old + 0.01), title
+    return sorted(found, key=found.__getitem__, reverse=True)
+
+
+def _trend(axes: Axes, points: Sequence[Row], title: str) -> None:
+    new, old = np.array([point["figures"].get(title, [None, None]) for point in points], dtype=float).T
+    place, drifted = np.arange(1, len(points) + 1), np.array([title in point["drifted"] for point in points])
+    axes.plot(place, old, "_--", color=GREY, linewidth=1)
+    axes.plot(place, new, ".-", color=COLOURS[0], linewidth=1)
+    axes.plot(place[drifted], new[drifted], "o", color=COLOURS[1], fillstyle="none", markersize=9)
+    axes.set_title(title if len(title) < 44 else f"{title[:20]}…{title[-22:]}", fontsize=8.5)
+    axes.set_ylim(0, max(np.nanmax([*new, *old, 0]) * 1.2, 0.01))
+    if not title.endswith("AUROC"):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _checks(checks: Sequence[Row]) -> Iterator[Section]:
+    def share(value: float | None) -> str:
+        return TOO_FEW if value is None else f"{value:.1%}" if value >= 0.01 or not value else f"{value:.2%}"
+
+    def listing(rows: Sequence[Row]) -> Markup:
+        cells = (
+            [_title(r), r["site"] or "all", share(r["new"]), share(r["reference"]), str(r["p_value"] or "–")]
+            for r in rows
+        )
+        return table(["Check", "Site", "New data", "Reference", "p"], cells)
+
+    for title in dict.fromkeys(section for section, _ in _MEANINGS.values()):
+        if rows := [row for row in checks if _MEANINGS[_key(row)][0] == title]:
+            drifted, steady = ([row for row in rows if row["drifted"] == flag] for flag in (True, False))
+            blocks = [listing(drifted) if drifted else paragraph("No drift.")]
+            yield Section(
+                title, [*blocks, *([details(f"{len(steady)} without drift", listing(steady))] * bool(steady))]
+            )
