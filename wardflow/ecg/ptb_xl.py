@@ -8,6 +8,7 @@ import pandas as pd
 from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import readers
 from wardflow.ecg.catalog import (
+    OVER_89,
     Catalog,
     ages,
     identifiers,
@@ -26,7 +27,6 @@ DATABASE, STATEMENTS = "ptbxl_database.csv", "scp_statements.csv"
 _REQUIRED = ("patient_id", "scp_codes")
 _OPTIONAL = ("filename_lr", "filename_hr", "strat_fold", "recording_date", "age", "sex", "site")
 _FOLDS = {**dict.fromkeys(range(1, 9), "train"), 9: "validation", 10: "test"}
-_OVER_89 = 300
 # Only the keys: most rhythm statements are published with likelihood 0, which means "not stated".
 _CODE = re.compile(r"""['"]([^'"]+)['"]\s*:""")
 
@@ -36,16 +36,21 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     required = (*_REQUIRED, "strat_fold") if config.published_folds else _REQUIRED
     table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", required, _OPTIONAL)
     table = table.reindex(columns=[*_REQUIRED, *_OPTIONAL]).astype("str")
-    label_of = _label_of(source, config)
+    label_of, superclass_of = _label_of(source, config), _label_of(source, EcgLabels())
+    statement_of, said = (
+        _label_of(source, EcgLabels(set="statements")),
+        table["scp_codes"].fillna("").tolist(),
+    )
     rows = pd.DataFrame(
         {
             "file": _files(source, database[: -len(DATABASE)], table),
             "patient_id": identifiers(table["patient_id"]),
-            "time": times(table["recording_date"], config.day_first),
-            "age": ages(numbers(table["age"]).replace(_OVER_89, 90)),
+            "time": times(table["recording_date"], config.day_first, config.time_zone),
+            "age": ages(numbers(table["age"]).replace(OVER_89, 90)),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
             "site": sites(table["site"]),
-            "labels": [_labels(codes, label_of) for codes in table["scp_codes"].fillna("").tolist()],
+            "labels": [_labels(codes, label_of) for codes in said],
+            "findings": [_labels(codes, statement_of, superclass_of) for codes in said],
         }
     )
     if config.published_folds:
@@ -99,16 +104,21 @@ def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:
     )
     # The codes' column has no name as published.
     codes = table[next((name for name in table if name.startswith(("column_", "unnamed"))), table.columns[0])]
-    labels = {
+    wanted = {name.upper() for name in (*config.only, *config.future)}
+    sets = {
         "superclasses": table["diagnostic_class"],
         "statements": codes,
         "rhythm": codes.where(numbers(table["rhythm"]) == 1),
-    }[config.set]
+    }
+    # Naming a statement, such as AFIB, is enough to choose the set that has it.
+    fitting = (
+        name for name in (config.set, "statements", "superclasses") if wanted <= set(sets[name].str.upper())
+    )
+    labels = sets[next(fitting, config.set)]
     return dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
 
 
-def _labels(codes: str, label_of: dict[str, str]) -> tuple[str, ...] | None:
+def _labels(codes: str, *sets: dict[str, str]) -> tuple[str, ...] | None:
     """As in the published benchmark, an ECG with no statement from the set is unlabelled, not negative."""
-    return (
-        tuple(sorted({label_of[code] for code in _CODE.findall(codes.upper()) if code in label_of})) or None
-    )
+    found = _CODE.findall(codes.upper())
+    return tuple(sorted({label_of[code] for label_of in sets for code in found if code in label_of})) or None
