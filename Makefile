@@ -4,7 +4,7 @@ BIN := .venv/bin
 #   make demo TORCH_FLAGS="--index-url https://download.pytorch.org/whl/cpu"
 TORCH_FLAGS ?=
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint workspace
 
 install: .venv/installed
 
@@ -25,3 +25,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The repository root is the demo's workspace. This rewrites its params.yaml and dvc.yaml.
+workspace: install
+	$(BIN)/python -c "import tempfile, pathlib, shutil; from wardflow.tasks.create import demo_workspace; \
+	made = demo_workspace(pathlib.Path(tempfile.mkdtemp())).root; \
+	[shutil.copyfile(made / name, name) for name in ('params.yaml', 'dvc.yaml')]; shutil.rmtree(made)"

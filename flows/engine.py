@@ -5,9 +5,10 @@ import secrets
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import httpx
 
 from wardflow.errors import WardflowError
+from wardflow.progress import progress
 from wardflow.workspace import Workspace
 
 # The first start creates the database, which takes minutes on a busy machine.
@@ -45,7 +47,9 @@ class Server:
     port: int
     password: str
     settings: dict[str, str]
-    process: "subprocess.Popen[bytes] | None" = field(default=None, init=False)
+    _process: "subprocess.Popen[bytes] | None" = field(default=None, init=False)
+    _stopping: threading.Event = field(default_factory=threading.Event, init=False)
+    _keeper: threading.Thread | None = field(default=None, init=False)
 
     @property
     def api_url(self) -> str:
@@ -67,18 +71,22 @@ class Server:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "wardflow.flows.server", str(self.port)]
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(command, env=environment, cwd=self.home, stdout=log, stderr=log)
+            self._process = subprocess.Popen(command, env=environment, cwd=self.home, stdout=log, stderr=log)
 
     @property
     def alive(self) -> bool:
-        return self.process is not None and self.process.poll() is None
+        return self._process is not None and self._process.poll() is None
 
     def wait_until_ready(self) -> None:
+        """From then on, a server that dies is started again."""
         deadline = time.monotonic() + START_S
-        with httpx.Client(auth=tuple(self.password.split(":", 1)), trust_env=False) as client:  # type: ignore[arg-type]
+        user, _, secret = self.password.partition(":")
+        with httpx.Client(auth=(user, secret), trust_env=False) as client:
             while self.alive and time.monotonic() < deadline:
                 try:
                     if client.get(f"{self.api_url}/admin/version").is_success:
+                        self._keeper = threading.Thread(target=self._keep_alive, daemon=True)
+                        self._keeper.start()
                         return
                 except httpx.TransportError:
                     pass
@@ -88,14 +96,25 @@ class Server:
             f"See {self.log}."
         )
 
+    def _keep_alive(self) -> None:
+        while not self._stopping.wait(1):
+            if not self.alive:
+                progress("The Prefect server ended. Starting it again")
+                with suppress(OSError):
+                    self.start()
+                self._stopping.wait(5)
+
     def stop(self) -> None:
-        if self.process:
-            self.process.terminate()
+        self._stopping.set()
+        if self._keeper:
+            self._keeper.join()
+        if self._process:
+            self._process.terminate()
             try:
-                self.process.wait(10)
+                self._process.wait(10)
             except subprocess.TimeoutExpired:
-                self.process.kill()
-                self.process.wait()
+                self._process.kill()
+                self._process.wait()
 
 
 def new_password() -> str:

@@ -66,7 +66,7 @@ async def _serve(workspace: Workspace, config: Serve, server: Server | None) -> 
     progress(f"Serving {', '.join(FLOWS)} at {connection(workspace)[0].removesuffix('/api')}")
     if server:
         progress(f"The password is in {workspace.state / 'password'}")
-    work = asyncio.gather(*(runner.start() for runner in runners), _keep_alive(server))
+    work = asyncio.gather(*(runner.start() for runner in runners))
     await asyncio.sleep(0)
     # Each runner has just claimed SIGTERM for itself alone.
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -96,12 +96,3 @@ async def _runner(workspace: Workspace, config: Serve, flow: str) -> Any:
     )
     await runner.aadd_deployment(deployment)
     return runner
-
-
-async def _keep_alive(server: Server | None) -> None:
-    while server:
-        await asyncio.sleep(1)
-        if not server.alive:
-            progress("The Prefect server ended. Starting it again")
-            server.start()
-            await asyncio.sleep(5)

@@ -20,7 +20,7 @@ from wardflow.files import read_json, sha256, write_json, write_text
 from wardflow.locks import hold
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.processes import collect_less_often, end_with_parent
-from wardflow.progress import LOGGER
+from wardflow.progress import LOGGER, Console
 from wardflow.store import Store
 from wardflow.tasks.stage import Run, Stage
 from wardflow.tasks.stamp import only, read_snapshot, stamp_file, write_stamps
@@ -126,8 +126,7 @@ def _emptied(folder: Path) -> Path:
 
 
 def _divert_output(log: Path, name: str) -> None:
-    console = logging.StreamHandler(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
-    console.setFormatter(logging.Formatter(f"  {name}: %(message)s"))
+    console = Console(os.fdopen(os.dup(sys.stderr.fileno()), "w"), name)
     with log.open("a") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())

@@ -2,11 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.config.split import Split
+from wardflow.errors import DataRefused
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SPLITS = ("train", "validation", "test")
 
@@ -22,3 +27,11 @@ def assign_splits(patients: Iterable[str], split: Split) -> NDArray[np.str_]:
     position = positions(patients, split.salt)
     held_out = [position < split.test, position < split.test + split.validation]
     return np.select(held_out, ["test", "validation"], "train")
+
+
+def require_disjoint(members: "pd.DataFrame") -> None:
+    """The last guard before a version is registered, whatever made the splits."""
+    if crossing := int((members.groupby("patient_id")["split"].nunique() > 1).sum()):
+        raise DataRefused(
+            f"{crossing:,} patients are in more than one split, so the test figures would flatter."
+        )

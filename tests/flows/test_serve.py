@@ -74,7 +74,7 @@ def test_schedules_triggers_and_a_burst(supplied, hospital, listener, tmp_path):
 
         (tmp_path / "export").rename(tmp_path / "unmounted")
         first, second = (
-            answer(supplied, "trigger", "retrain", "--key", "MARK", "--wait", code=3) for _ in range(2)
+            answer(supplied, "trigger", "retrain", "--key", "MRN-0042", "--wait", code=3) for _ in range(2)
         )
         assert first["run"] == second["run"]
         tasks = api.post("/task_runs/filter", {"flow_runs": {"id": {"any_": list(burst)}}})
@@ -87,7 +87,7 @@ def test_schedules_triggers_and_a_burst(supplied, hospital, listener, tmp_path):
     told = [message["event"] for path, message in listener.received if path == "/hook-SECRET"]
     assert told == ["awaits approval", "data refused"]
     assert {"retrain", "score"} == {message["flow"] for path, message in listener.received if path == "/beat"}
-    assert files_holding(["hook-SECRET", "MARK"], supplied) == []
+    assert files_holding(["hook-SECRET", "MRN-0042"], supplied) == []
     assert files_holding([password[1]], supplied) == [place.state / "password"]
 
 

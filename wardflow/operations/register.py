@@ -17,6 +17,7 @@ from wardflow.registry.pins import Blob
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import RECORD, Version
 from wardflow.reports.model import Subject, render_report
+from wardflow.splits import require_disjoint
 from wardflow.workspace import Workspace
 
 # With these and the parameters, every other stage can be run again.
@@ -86,9 +87,9 @@ def register_version(
 
 def _put_in_cache(holdings: Holdings, branch: str, outputs: Mapping[str, Path], out: Path) -> dict[str, Blob]:
     workspace = holdings.registry.workspace
-    stored_data(branch).members(workspace.data / branch).to_parquet(
-        out / MEMBERS, index=False, compression="zstd"
-    )
+    members = stored_data(branch).members(workspace.data / branch)
+    require_disjoint(members)
+    members.to_parquet(out / MEMBERS, index=False, compression="zstd")
     files = {MEMBERS: holdings.cache.put(out / MEMBERS)}
     for folder in outputs.values():
         if folder.name in PINNED_STEPS or folder.is_relative_to(workspace.root / "models"):
