@@ -67,34 +67,89 @@ synthetic:
 icu:
   # The ICU export.
   source:
-    # One of: sepsis-2019, mortality-2012.
+    # One of: sepsis-2019, mortality-2012, table, sql, mimic-iv, meds, omop, fhir.
     format: sepsis-2019
-    # A folder, read at any depth. A relative path starts at the workspace.
+    # A file, a folder (read at any depth), or a database's SQLAlchemy URL without its password. A relative
+    # path starts at the workspace.
     path: data/synthetic/icu
-    # Columns that this export may lack. A file that lacks any other is set aside.
+    # The environment variable that holds the database's password.
+    password_variable: WARDFLOW_SQL_PASSWORD
+    # full: each export holds everything. incremental: exports add up.
+    mode: full
+    # The run stops if a full export lacks a larger share of the last one's stays.
+    max_lost_stays: 0.2
+    # Use only what was known by the end of this day.
+    as_of: null
+    # Of times without an offset, such as Europe/Berlin.
+    time_zone: null
+    # day-first or month-first, for 03/04/2026. null: as the other dates show.
+    date_order: null
+    # point or comma, for 1,234. null: as the other numbers show.
+    decimal_mark: null
+    # For times that are numbers since admission: seconds, minutes, hours or days.
+    time_unit: null
+    # Whether 00:00 means an unknown time of day. null: for codes nearly always at 00:00.
+    midnight_is_date: null
+    # Columns that this export may lack. A file that lacks any other is not used.
     absent_columns: []
+    # Files and sheets not to read, with * as a wildcard.
+    ignore: []
+    # What each table holds, and its columns by role. A named format brings its own.
+    tables: {}
+  # Each variable and its codes in the export. `wardflow check` lists the codes that are left. Empty: every
+  # built-in variable, under its usual names and standard codes.
+  variables: {}
   # What the data must meet. Bad values are masked.
   contract:
     # Plausible ranges that replace the built-in ones, such as {heart_rate: [20, 250]}.
     ranges: {}
     # How long after it is measured a lab result is usable. null: 0 for sepsis-2019, else 60.
     lab_delay_minutes: null
+    # The same for any group, such as {vital: 15}. An available time in the source wins.
+    delay_minutes: {}
     # The run stops if a larger share of stays is set aside.
     max_set_aside: 0.1
     # The run stops if a larger share of all values is bad.
     max_masked: 0.1
     # The run stops if a larger share of one variable's values is bad, as with a wrong unit.
     max_masked_per_variable: 0.5
+    # The run stops if a larger share of the stays' values is timed outside its stay.
+    max_outside: 0.5
     # The run stops with fewer distinct, labelled stays.
     min_stays: 50
     # The run stops with fewer usable values.
     min_values: 1000
     # The run stops if a smaller share of stays has a value of the variable.
     min_coverage: {heart_rate: 0.5}
-  # The format brings its task: sepsis every hour, or death in hospital once per stay.
+  # What is predicted. sepsis-2019 and mortality-2012 bring their own outcome.
   task:
-    # For mortality-2012, the hour of the one prediction. null: 48.
+    # table, death, rule, septic-shock or labels. null: the format's own.
+    outcome: null
+    # For rule: onset is when all first hold, such as [{variable: map, below: 65}].
+    rule: []
+    # Predict every hour, or once per stay. null: hourly for a rule, else once.
+    hourly: null
+    # The hour of the one prediction. null: 24; 48 for mortality-2012.
     prediction_hour: null
+    # From a prediction to the start of its window.
+    gap_hours: 0
+    # The window's length. It leaves out its start and includes its end. null: 12 if hourly, else the rest of
+    # the stay.
+    horizon_hours: null
+    # Whether a discharge inside the window counts as no outcome, not as lost to follow-up. null: yes, except
+    # for death predicted once with a horizon.
+    discharge_is_negative: null
+    # A finished stay that the outcome table lacks. negative suits a list of cases.
+    unlisted: unknown
+    # Leave out patients known to be younger.
+    min_age: null
+    # Leave out shorter stays.
+    min_stay_hours: 0.0
+    # Leave out each patient's later stays.
+    first_stay_only: false
+    # Orders, treatments and variables that define the label are features only if named here, one by one or as
+    # the groups order and treatment.
+    permit: []
     # Variables that the models must not see, nor their masks, counts and gaps.
     not_features: []
   # Gradient-boosted trees. A null takes the value that suits the task.
@@ -202,7 +257,7 @@ icu:
 ecg:
   # The ECG archive.
   source:
-    # ptb-xl, or files: WFDB records in any folders, with a table of labels among them.
+    # ptb-xl, challenge-2021, or files: WFDB, DICOM, XML and EDF records with a table of labels.
     format: files
     # The archive's folder. A relative path starts at the workspace.
     path: data/synthetic/ecg
@@ -214,14 +269,32 @@ ecg:
     published_folds: true
     # files: the table of labels, inside the archive. Found by itself if it is obvious.
     table: null
+    # files: match labels by patient and time even if a column seems to name records.
+    by_time: false
+    # files: the patient and time of each record, if the labels are keyed by those.
+    records_table: null
     # files: the column that names the record.
     record_column: null
     # files: the column that names the patient.
     patient_column: null
+    # files: the column that gives the time.
+    time_column: null
     # files: no patient has two ECGs, so the table needs no patient column.
     one_ecg_per_patient: false
     # files: the columns to predict. If empty, every column of 0 and 1 or of label names.
     columns: []
+    # Learn these labels alone. If empty, all.
+    only: []
+    # files: a row keyed by patient and time labels ECGs up to this far from it.
+    tolerance_hours: 1.0
+    # Predict these labels before they appear, in a patient's later ECGs or later rows.
+    future: []
+    # future: the window opens strictly after this long.
+    gap_days: 0.0
+    # future: the window closes after this long. If null, when follow-up ends.
+    horizon_days: null
+    # The zone of the ECG machines' clocks, such as Europe/Oslo, if a table has UTC offsets.
+    time_zone: null
     # Whether 03/04/2026 is in April. Needed only if the table's dates do not show it.
     day_first: null
     # A label is learnt if this many training ECGs have it, and as many do not.

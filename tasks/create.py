@@ -1,6 +1,7 @@
 """Makes a workspace."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +28,21 @@ def init_workspace(folder: Path, sources: Mapping[str, tuple[str, str]]) -> Work
     sections = {}
     for branch, (format, text) in sources.items():
         path = Path(text).expanduser().absolute()
-        if not path.exists():
+        if "://" not in text and not path.exists():
             raise ConfigError(f"The path given for --{branch} does not exist.")
         if folder.resolve().is_relative_to(path.resolve()):
             raise ConfigError(
                 f"The workspace would lie inside the {branch} source. Choose a folder outside it."
             )
-        sections[branch] = {"source": {"format": format.lower(), "path": str(path)}}
+        sections[branch] = _draft(branch, format.lower(), text if "://" in text else str(path))
     return create_workspace(folder, parse_params(sections))
+
+
+def _draft(branch: str, format: str, path: str) -> dict[str, Any]:
+    """A branch's section, with as much of its mapping as the export shows."""
+    if branch not in ("icu", "ecg"):
+        return {"source": {"format": format, "path": path}}
+    return import_module(f"wardflow.{branch}.draft").draft_section(format, path)
 
 
 def demo_workspace(folder: Path) -> Workspace:

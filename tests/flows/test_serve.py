@@ -94,7 +94,7 @@ def test_schedules_triggers_and_a_burst(supplied, hospital, listener, tmp_path):
 def test_after_kill_9_of_the_server_or_of_serve_the_run_is_done(supplied, postgres):
     place = Workspace.open(supplied)
     set_params(supplied, {"serve.port": free_port(), "serve.schedules.retrain": None})
-    set_params(supplied, {"serve.database": postgres.create("prefect")})
+    set_params(supplied, {"serve.database": postgres.url(postgres.new_database())})
     with serving(supplied, PGPASSWORD=postgres.password) as process:
         (server,) = process.children()
         server.kill()

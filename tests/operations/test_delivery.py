@@ -31,7 +31,7 @@ def sink(request, tmp_path, monkeypatch):
     if request.param == "postgres":
         postgres = request.getfixturevalue("postgres")
         monkeypatch.setenv("PGPASSWORD", postgres.password)
-        url = postgres.create("delivery")
+        url = postgres.url(postgres.new_database())
     return url, lambda: pd.read_sql_table(TABLE, sa.create_engine(url, poolclass=sa.NullPool))
 
 

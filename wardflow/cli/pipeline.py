@@ -29,9 +29,15 @@ def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
 def init(
     folder: Folder,
     icu: Annotated[
-        str | None, typer.Option(metavar="FORMAT=PATH", help="sepsis-2019 or mortality-2012.")
+        str | None,
+        typer.Option(
+            metavar="FORMAT=PATH",
+            help="table, sql, mimic-iv, meds, omop, fhir, sepsis-2019 or mortality-2012.",
+        ),
     ] = None,
-    ecg: Annotated[str | None, typer.Option(metavar="FORMAT=PATH", help="ptb-xl or files.")] = None,
+    ecg: Annotated[
+        str | None, typer.Option(metavar="FORMAT=PATH", help="files, ptb-xl or challenge-2021.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace for your exports."""
@@ -49,7 +55,7 @@ def init(
         as_json,
         {"workspace": made.root, "params": made.params_file},
         f"Made {made.params_file}",
-        f"Next: wardflow -C {folder} run",
+        f"Next: `wardflow -C {folder} check` for a dry run, or `wardflow -C {folder} run`.",
     )
 
 
