@@ -62,7 +62,7 @@ def split(table):
     return np.split(z - z[:FIT].mean(axis=0), [FIT, FIT + CHOOSE])
 
 
-def sparse_pca(rows):
+def sparse_pca(rows, _):
     for count in COUNTS[1::2]:
         for alpha in (0.3, 1.0):
             model = SparsePCA(count, alpha=alpha, method="cd", tol=1e-4, random_state=0).fit(rows)
@@ -72,7 +72,7 @@ def sparse_pca(rows):
             )
 
 
-def graphical_lasso(rows):
+def graphical_lasso(rows, _):
     for alpha in (0.01, 0.03, 0.1, 0.2, 0.4):
         try:
             yield GraphicalLasso(alpha, enet_tol=1e-6, tol=1e-2, max_iter=30).fit(rows).precision_
@@ -80,10 +80,19 @@ def graphical_lasso(rows):
             print(f"    (graphical lasso failed at alpha {alpha})")
 
 
+def corex(rows, choose, **options):
+    return (LinearCorex(count, **options).fit(rows, validation=choose).get_precision() for count in COUNTS)
+
+
+# Shown for comparison. They cannot be best, so that CorEx has one entry like every other method.
+VARIANTS = {
+    "modular": lambda rows, _: corex(rows, None, covariance="modular"),
+    "defaults": lambda rows, _: [LinearCorex().fit(rows).get_precision()],
+}
 METHODS = {
-    "CorEx": lambda rows: (LinearCorex(count).fit(rows).get_precision() for count in COUNTS),
-    "Ledoit-Wolf": lambda rows: [LedoitWolf().fit(rows).precision_],
-    "Factor analysis": lambda rows: (FactorAnalysis(count).fit(rows).get_precision() for count in COUNTS),
+    "CorEx": corex,
+    "Ledoit-Wolf": lambda rows, _: [LedoitWolf().fit(rows).precision_],
+    "Factor analysis": lambda rows, _: (FactorAnalysis(count).fit(rows).get_precision() for count in COUNTS),
     "Sparse PCA": sparse_pca,
     "Graphical lasso": graphical_lasso,
 }
@@ -94,21 +103,23 @@ def per_column(rows, precision):
 
 
 def held_out(method, fit, choose, score):
-    return per_column(score, max(method(fit), key=lambda precision: per_column(choose, precision)))
+    return per_column(score, max(method(fit, choose), key=lambda precision: per_column(choose, precision)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--icu", type=Path, nargs="*", default=[])
     parser.add_argument("--ecg", type=Path, nargs="*", default=[])
-    folders = parser.parse_args()
-    sources = [*map(icu_tables, folders.icu), *map(ecg_tables, folders.ecg)]
+    known = METHODS | VARIANTS
+    parser.add_argument("--methods", nargs="+", choices=known, default=list(known))
+    arguments = parser.parse_args()
+    sources = [*map(icu_tables, arguments.icu), *map(ecg_tables, arguments.ecg)]
     wins = Counter()
-    print("Table", "Columns", *METHODS, sep=" | ")
+    print("Table", "Columns", *arguments.methods, sep=" | ")
     for name, table in (table for source in sources for table in source):
         parts = split(table)
-        scores = {title: held_out(method, *parts) for title, method in METHODS.items()}
-        wins[max(scores, key=scores.get)] += 1
+        scores = {title: held_out(known[title], *parts) for title in arguments.methods}
+        wins[max((title for title in scores if title in METHODS), key=scores.get, default=None)] += 1
         print(name, parts[0].shape[1], *(f"{score:.3f}" for score in scores.values()), sep=" | ", flush=True)
     print("Best:", dict(wins))
 

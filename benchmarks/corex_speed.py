@@ -2,6 +2,7 @@
 
     pip install -e '.[benchmark]'
     python benchmarks/corex_speed.py           # p = 512 and 2,048, with the peer
+    python benchmarks/corex_speed.py 512       # one width
     python benchmarks/corex_speed.py --wide    # p = 8,192 to 100,000, which the peer cannot finish
 
 The data are synthetic: 300 rows, 64 factors, snr 0.1. Everything runs on one thread, after a warm-up.
@@ -63,10 +64,13 @@ def compare(methods, n_variables):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--wide", action="store_true")
-    wide = parser.parse_args().wide
-    for method in [ours] if wide else [ours, peer]:
+    parser.add_argument("widths", type=int, nargs="*", default=[512, 2048])
+    parser.add_argument("--without-peer", action="store_true")
+    arguments = parser.parse_args()
+    methods = [ours] if arguments.wide or arguments.without_peer else [ours, peer]
+    for method in methods:
         method(modular_table(100, 64, 4, 1.0)[0], 4)
-    if wide:
+    if arguments.wide:
         compare([ours, refined], 8192)
         for n_variables in (25_000, 50_000, 100_000):
             measure(ours, n_variables, 0)
@@ -74,9 +78,10 @@ def main():
             f"Peak memory, the table included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
         )
         return
-    for n_variables in (512, 2048):
-        seconds = compare([ours, peer], n_variables)[:, 0]
-        print(f"p {n_variables:>7,}: {seconds[1] / seconds[0]:.0f} times faster")
+    for n_variables in arguments.widths:
+        seconds = compare(methods, n_variables)[:, 0]
+        if peer in methods:
+            print(f"p {n_variables:>7,}: {seconds[1] / seconds[0]:.0f} times faster")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import toeplitz
 from scipy.stats import multivariate_normal, norm, rankdata
+from sklearn.covariance import LedoitWolf
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import (
@@ -12,7 +14,7 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from wardflow.methods.corex import margins
+from wardflow.methods.corex import margins, selection
 from wardflow.methods.corex.estimator import FewerFactorsWarning, LinearCorex
 from wardflow.methods.corex.stability import cluster_stability
 from wardflow.methods.corex.synthetic import modular_table
@@ -23,6 +25,11 @@ KINDS = ["standard", "outliers", "empirical"]
 
 def with_gaps(table, share, seed=1):
     return np.where(np.random.default_rng(seed).random(table.shape) < share, np.nan, table)
+
+
+def smooth_series(n_rows, n_variables):
+    covariance = toeplitz(0.9 ** np.arange(n_variables))
+    return np.random.default_rng(0).standard_normal((n_rows, n_variables)) @ np.linalg.cholesky(covariance).T
 
 
 @parametrize_with_checks([LinearCorex(max_factors=2, n_folds=2), LinearCorex(2, gaussianize="empirical")])
@@ -40,17 +47,18 @@ def test_scikit_learn_checks_of_data_frames(check):
 
 
 @pytest.mark.parametrize(("block", "snr", "expected"), [(8, 1.0, 3.347953), (32, 0.1, 1.614841)])
-def test_an_exactly_modular_table_reaches_its_total_correlation(block, snr, expected):
+@pytest.mark.parametrize(("covariance", "error"), [("modular", 2e-3), ("blended", 3e-3)])
+def test_an_exactly_modular_table_reaches_its_total_correlation(block, snr, expected, covariance, error):
     share = snr / (1 + snr)
     target = np.kron(np.eye(2), np.full((block, block), share)) + (1 - share) * np.eye(2 * block)
     noise = np.random.default_rng(0).standard_normal((500, 2 * block))
     white = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(500)
-    model = LinearCorex(2).fit(white @ np.linalg.cholesky(target).T)
+    model = LinearCorex(2, covariance=covariance).fit(white @ np.linalg.cholesky(target).T)
     assert model.tc_ == pytest.approx(expected, abs=1e-5)
     assert model.tc_ == pytest.approx(-0.5 * np.linalg.slogdet(target)[1], abs=1e-5)
     np.testing.assert_allclose(model.correlations_.max(axis=0), np.sqrt(share), atol=1e-3)
     np.testing.assert_allclose(model.tcs_, expected / 2, atol=1e-3)
-    np.testing.assert_allclose(model.get_covariance(), target, atol=2e-3)
+    np.testing.assert_allclose(model.get_covariance(), target, atol=error)
 
 
 @pytest.mark.parametrize("shape", [(200, 24), (40, 120), (100, 3000)])
@@ -78,10 +86,12 @@ def test_scores_have_the_stated_correlations_and_factors_are_sorted(shape):
     assert (np.diff(model.tcs_) <= 0).all()
 
 
-def test_low_rank_algebra_matches_dense():
-    table, _ = modular_table(90, 60, 4, 2.0, uneven=True)
+@pytest.mark.parametrize("covariance", ["modular", "blended"])
+@pytest.mark.parametrize("smooth", [False, True])
+def test_low_rank_algebra_matches_dense(covariance, smooth):
+    table = smooth_series(90, 60) if smooth else modular_table(90, 60, 4, 2.0, uneven=True)[0]
     train, test = table[:40], table[40:]
-    model = LinearCorex(4).fit(train)
+    model = LinearCorex(4, covariance=covariance).fit(train)
     dense = model.get_covariance()
     np.testing.assert_allclose(np.diag(dense), train.var(axis=0))
     assert np.linalg.eigvalsh(dense).min() > 0
@@ -109,6 +119,13 @@ def test_likelihood_integrates_out_what_is_missing():
 def test_an_easy_structure_is_recovered_exactly():
     table, parents = modular_table(100, 128, 8, 5.0)
     assert adjusted_rand_score(parents, LinearCorex(8).fit(table).labels_) == 1
+
+
+@pytest.mark.parametrize(("n_variables", "n_factors"), [(8, 2), (60, 2), (12, 3)])
+def test_a_few_sharp_groups_are_never_left_mixed(n_variables, n_factors):
+    for seed in range(30):
+        table, parents = modular_table(300, n_variables, n_factors, 5.0, seed=seed)
+        assert adjusted_rand_score(parents, LinearCorex(n_factors).fit(table).labels_) == 1
 
 
 def test_recovery_improves_with_more_variables_and_with_the_refinement():
@@ -291,9 +308,56 @@ def test_tiny_and_degenerate_tables_give_finite_results(seed):
 def test_the_number_of_factors_is_found(planted):
     table, _ = modular_table(300, 12 * planted, planted, 1.0)
     assert LinearCorex(n_folds=3).fit(table).n_factors_ == planted
-    model = LinearCorex().fit(table[:200], validation=table[200:])
+    model = LinearCorex(covariance="modular").fit(table[:200], validation=table[200:])
     assert model.validation_scores_[model.n_factors_] == pytest.approx(model.score(table[200:]))
-    assert model.score(table[200:]) >= LinearCorex(planted).fit(table[:200]).score(table[200:]) - 1e-9
+    known = LinearCorex(planted, covariance="modular").fit(table[:200])
+    assert model.score(table[200:]) >= known.score(table[200:]) - 1e-9
+
+
+def test_large_folds_are_held_one_at_a_time_and_choose_the_same(monkeypatch):
+    table, _ = modular_table(60, 1500, 2, 1.0)
+    kept = LinearCorex(max_factors=3, n_folds=6).fit(table)
+    monkeypatch.setattr(selection, "KEPT_FOLD_CELLS", table.size)
+    model = LinearCorex(max_factors=3, n_folds=6)
+    assert peak_bytes(lambda: model.fit(table)) < 8 * table.nbytes
+    assert model.validation_scores_ == kept.validation_scores_
+    assert model.score(table) == kept.score(table)
+
+
+@pytest.mark.parametrize("chosen_by", ["formula", "validation", "groups"])
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_blend_fits_smooth_series_better_and_changes_no_factor(chosen_by, missing):
+    train, validation, test = np.split(smooth_series(400, 80), [50, 100])
+    train = with_gaps(train, missing)
+    options = {
+        "validation": {"validation": with_gaps(validation, missing, 2)},
+        "groups": {"groups": np.arange(50)},
+    }
+    blended = LinearCorex(8, n_folds=3).fit(train, **options.get(chosen_by, {}))
+    modular = LinearCorex(8, covariance="modular").fit(train)
+    assert blended.score(test) > modular.score(test) + 3
+    assert blended.score(test) > LedoitWolf().fit(np.nan_to_num(train)).score(test)
+    assert (blended.transform(test) == modular.transform(test)).all()
+
+
+@pytest.mark.parametrize("shape", [(50, 400), (2000, 24)])
+@pytest.mark.parametrize("snr", [0.1, 2.0])
+def test_the_blend_loses_little_where_the_modular_model_is_true(shape, snr):
+    train, test = np.split(modular_table(shape[0] + 500, shape[1], 4, snr)[0], [shape[0]])
+    blended, modular = (LinearCorex(4, covariance=kind).fit(train) for kind in ("blended", "modular"))
+    assert blended.score(test) > modular.score(test) - 0.002 * shape[1]
+
+
+def test_the_blend_stays_low_rank():
+    table = np.cumsum(np.random.default_rng(0).standard_normal((150, 1000)), axis=1)
+    assert LinearCorex(3).fit(table).covariance_model_.loadings.shape == (5 * 3 + 128, 1000)
+
+
+def test_groups_keep_repeated_rows_from_misleading_the_blend():
+    table, _ = modular_table(340, 60, 2, 1.0)
+    repeated, patients, test = np.tile(table[:40], (3, 1)), np.tile(np.arange(40), 3), table[40:]
+    grouped = LinearCorex(2).fit(repeated, groups=patients)
+    assert grouped.score(test) > LinearCorex(2, covariance="modular").fit(repeated).score(test) - 0.5
 
 
 def test_the_number_of_factors_is_found_through_gaps():

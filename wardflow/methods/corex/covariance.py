@@ -22,9 +22,14 @@ class LowRankCovariance:
 
     @classmethod
     def of_factors(cls, correlations: Array, retained: Array | float = 1.0) -> "LowRankCovariance":
-        """The modular model's correlation matrix, where gaps left a `retained` share of what it explains."""
+        """The paper's correlation matrix, from the correlations of factors with variables."""
         loadings = correlations / (1 - correlations**2)
         loadings /= 1 + np.einsum("ji,ji->i", correlations, loadings)
+        return cls.of_loadings(loadings, retained)
+
+    @classmethod
+    def of_loadings(cls, loadings: Array, retained: Array | float = 1.0) -> "LowRankCovariance":
+        """A correlation matrix, where gaps left a `retained` share of what the loadings explain."""
         explained = np.einsum("ji,ji->i", loadings, loadings)
         gain = np.clip(MAX_CORRECTED_SHARE / np.maximum(explained, 1e-30), 1, 1 / retained)
         return cls(loadings * np.sqrt(gain), 1 - explained * gain)
@@ -48,6 +53,15 @@ class LowRankCovariance:
         """Σ⁻¹ x for each row x."""
         return rows / self.noise - (rows @ self.precision_loadings.T) @ self.precision_loadings
 
+    def distances(self, rows: Array) -> Array:
+        """x' Σ⁻¹ x for each row x."""
+        return np.einsum("ni,ni->n", rows, self.solve(rows))
+
+    def whitened_spectrum(self, rows: Array) -> Array:
+        """The eigenvalues of X Σ⁻¹ X' for `rows` X."""
+        scaled, projected = rows / np.sqrt(self.noise), rows @ self.precision_loadings.T
+        return np.linalg.eigvalsh(scaled @ scaled.T - projected @ projected.T).clip(0)
+
     def dense(self) -> Array:
         matrix = self.loadings.T @ self.loadings
         matrix[np.diag_indices_from(matrix)] += self.noise
@@ -62,7 +76,7 @@ class LowRankCovariance:
         """The Gaussian log-density of each row's observed entries; the missing ones are integrated out."""
         seen = ~np.isnan(centred)
         x = np.where(seen, centred, 0.0)
-        cost = np.einsum("ni,ni->n", x, self.solve(x)) + self.logdet
+        cost = self.distances(x) + self.logdet
         incomplete = np.flatnonzero(~seen.all(axis=1))
         size = max(CHUNK_CELLS // self.loadings.size, 1)
         for start in range(0, len(incomplete), size):
@@ -71,8 +85,9 @@ class LowRankCovariance:
         return -0.5 * (cost + seen.sum(axis=1) * np.log(2 * np.pi))
 
     def _marginal_cost(self, x: Array, seen: Array) -> Array:
-        weighted = self.loadings / self.noise
-        inner = np.eye(len(weighted)) + (seen[:, None, :] * weighted) @ self.loadings.T
-        projected = x @ weighted.T
+        inner = (
+            np.eye(len(self.loadings)) + ((seen / self.noise)[:, None, :] * self.loadings) @ self.loadings.T
+        )
+        projected = (x / self.noise) @ self.loadings.T
         explained = np.einsum("nj,nj->n", projected, np.linalg.solve(inner, projected[..., None])[..., 0])
         return x**2 @ (1 / self.noise) - explained + seen @ np.log(self.noise) + np.linalg.slogdet(inner)[1]

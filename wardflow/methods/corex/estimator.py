@@ -17,11 +17,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wardflow.methods.corex.covariance import LowRankCovariance
-from wardflow.methods.corex.fit import Fit, Settings, fit_table
+from wardflow.methods.corex.fit import Covariance, Fit, fit_table
 from wardflow.methods.corex.margins import Array, Gaussianize
-from wardflow.methods.corex.selection import best_n_factors, score_n_factors
+from wardflow.methods.corex.selection import Folds, Split, best_n_factors, score_n_factors
+from wardflow.methods.corex.solver import Settings
 from wardflow.methods.corex.storage import read_fit, write_fit
-from wardflow.methods.corex.table import NothingVaries, Table, chunks, reduce_table
+from wardflow.methods.corex.table import Table, chunks, reduce_table
 
 
 class FewerFactorsWarning(UserWarning):
@@ -38,6 +39,8 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     n_factors : a count, or "auto" to choose it by held-out likelihood.
     gaussianize : "standard" z-scores; "outliers" also tames values beyond 4 sds; "empirical" maps each
         column to normal scores through its training quantiles.
+    covariance : "modular" is the paper's. "blended" adds leading components of each factor's variables and of the
+        whole table, as far as held-out likelihood gains. Factors and clusters are the same under both.
     one_parent_refinement : take `labels_` from a message-passing method that is not CorEx, and that gains
         when each variable has one parent and a weak signal. Every other result stays CorEx's.
     duplicate_correlation : columns that correlate at least this much, up to sign, are fitted as one.
@@ -54,13 +57,14 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     constant_columns_, empty_columns_, duplicate_columns_ : what was left out of the fit, by name or else by
         position. The last maps each duplicate to the column that stands for it.
     used_columns_, covariance_model_ : positions of the fitted columns, and their low-rank covariance.
-    validation_scores_ : mean held-out log-likelihood of each count that "auto" tried.
+    validation_scores_ : mean held-out log-likelihood of each count that "auto" tried, under "modular".
     n_iter_, converged_ : the solver's accepted steps, and whether it met `tol`.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_factors": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
         "gaussianize": [StrOptions(set(get_args(Gaussianize)))],
+        "covariance": [StrOptions(set(get_args(Covariance)))],
         "one_parent_refinement": ["boolean"],
         "duplicate_correlation": [Interval(Real, 0.9, 1 - 1e-9, closed="both")],
         "max_factors": [Interval(Integral, 1, None, closed="left")],
@@ -74,15 +78,17 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         n_factors: int | Literal["auto"] = "auto",
         *,
         gaussianize: Gaussianize = "standard",
+        covariance: Covariance = "blended",
         one_parent_refinement: bool = False,
         duplicate_correlation: float = 0.99999,
         max_factors: int = 128,
         n_folds: int = 5,
         max_iter: int = 5000,
-        tol: float = 1e-5,
+        tol: float = 1e-4,
     ) -> None:
         self.n_factors = n_factors
         self.gaussianize = gaussianize
+        self.covariance = covariance
         self.one_parent_refinement = one_parent_refinement
         self.duplicate_correlation = duplicate_correlation
         self.max_factors = max_factors
@@ -101,10 +107,14 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Fit to the rows of `X`.
 
         "auto" scores the `validation` rows if given, and otherwise folds of `X` that keep `groups` whole.
+        The same choose the blend. With a count and neither argument, a formula for independent rows does.
         """
         self._validate_params()
         rows = self._checked(X, reset=True)
-        return self._fit(self._reduce(rows), validation, self._folds(rows, groups))
+        table = self._reduce(rows)
+        grouped = groups is not None and self.covariance == "blended"
+        folded = validation is None and (self.n_factors == "auto" or grouped)
+        return self._fit(table, self._folds(rows, groups) if folded else self._splits(table, validation))
 
     def fit_shards(
         self,
@@ -132,7 +142,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         n_columns = self._checked(first, reset=True, min_rows=0).shape[1]
         del first
         table = reduce_table(pieces, n_columns, self.gaussianize, self.duplicate_correlation)
-        return self._fit(table, validation, iter(()))
+        return self._fit(table, self._splits(table, validation))
 
     def transform(self, X: ArrayLike) -> Array:
         """Factor scores. A gap counts as the training mean, and no row affects another."""
@@ -153,6 +163,10 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def score(self, X: ArrayLike, y: object = None) -> float:
         """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())
+
+    @property
+    def covariance_model_(self) -> LowRankCovariance:
+        return self._fitted.covariance
 
     def get_covariance(self) -> Array:
         """The p × p covariance: in the data's units, or for "empirical" in those of the normal scores.
@@ -234,24 +248,23 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             partial(chunks, rows), rows.shape[1], self.gaussianize, self.duplicate_correlation
         )
 
-    def _folds(self, rows: Array, groups: ArrayLike | None) -> Iterator[tuple[Table, Array]]:
+    def _folds(self, rows: Array, groups: ArrayLike | None) -> Folds:
         # Unshuffled, because neighbouring rows often share a patient.
         units = len(rows) if groups is None else len(np.unique(groups))
         if units < 2:
-            raise ValueError('n_factors="auto" needs at least 2 groups to hold one out.')
+            if self.n_factors == "auto":
+                raise ValueError('n_factors="auto" needs at least 2 groups to hold one out.')
+            return Folds(rows, [], self._reduce)
         splitter = (KFold if groups is None else GroupKFold)(min(self.n_folds, units))
-        for train, held_out in splitter.split(rows, groups=groups):
-            if len(train) > 1:
-                try:
-                    yield self._reduce(rows[train]), rows[held_out]
-                except NothingVaries:
-                    continue
+        return Folds(rows, [held_out for _, held_out in splitter.split(rows, groups=groups)], self._reduce)
 
-    def _fit(self, table: Table, validation: ArrayLike | None, folds: Iterator[tuple[Table, Array]]) -> Self:
+    def _splits(self, table: Table, validation: ArrayLike | None) -> list[Split]:
+        return [] if validation is None else [Split.of(table, self._checked(validation))]
+
+    def _fit(self, table: Table, splits: Iterable[Split]) -> Self:
         settings = Settings(self.max_iter, self.tol)
         rank, scores = len(table.root.eigenvalues), {}
         if self.n_factors == "auto":
-            splits = list(folds) if validation is None else [(table, self._checked(validation))]
             scores = score_n_factors(splits, min(self.max_factors, rank), settings)
             n_factors = best_n_factors(scores)
         else:
@@ -259,7 +272,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             if n_factors < self.n_factors:
                 message = f"The table has rank {rank}, so {rank} factors were fitted, not {self.n_factors}."
                 warnings.warn(message, FewerFactorsWarning, stacklevel=3)
-        fit = fit_table(table, n_factors, settings, refine=self.one_parent_refinement)
+        fit = fit_table(table, n_factors, settings, self.covariance, splits, self.one_parent_refinement)
         if not fit.solution.converged:
             message = f"Linear CorEx was still improving after {self.max_iter} steps. Raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -278,7 +291,6 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.components_ = np.zeros_like(self.correlations_)
         self.components_[:, columns.used] = solution.weights
         self.used_columns_ = columns.used
-        self.covariance_model_: LowRankCovariance = fit.correlation.scaled(margins.sd[columns.used])
         self.empty_columns_ = self._names(np.flatnonzero(margins.observed == 0))
         self.constant_columns_ = self._names(np.flatnonzero((margins.observed > 0) & (columns.sign == 0)))
         original = columns.used[columns.variable]

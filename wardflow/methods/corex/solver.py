@@ -4,13 +4,14 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import get_blas_funcs
+from scipy.linalg import get_blas_funcs, qr
 
 from wardflow.methods.corex.margins import Array
 from wardflow.methods.corex.objective import Objective, normalised
 from wardflow.methods.corex.table import Root
 
 VARIMAX_STEPS = 50
+VARIMAX_STEPS_PER_MEMBER = 2
 VARIMAX_MOMENTUM = 0.85
 VARIMAX_TOLERANCE = 1e-3
 MEMORY = 8
@@ -20,6 +21,12 @@ PATIENCE_STEPS = 10
 # Below this many multiplications a product, single precision saves no time.
 SINGLE_PRECISION_WORK = 10**6
 MAX_ROTATION_BOOST = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_iter: int
+    tol: float
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,13 @@ class Ascent:
     converged: bool
 
 
-def solve(root: Root, rotation: Array, max_iter: int, tol: float) -> Solution:
+def solve(root: Root, rotation: Array, settings: Settings) -> Solution:
     """Fit as many factors as `rotation`, the varimax rotation of the leading components, has rows."""
     n_factors = len(rotation)
     free = np.zeros((n_factors, len(root.matrix)))
     free[:, :n_factors] = 2 * rotation
     dtype = np.float32 if n_factors * root.matrix.size > SINGLE_PRECISION_WORK else np.float64
-    ascent = ascend(Objective(root.matrix, n_factors, dtype), free, max_iter, tol)
+    ascent = ascend(Objective(root.matrix, n_factors, dtype), free, settings.max_iter, settings.tol)
     tc, _ = Objective(root.matrix, n_factors, np.float64)(ascent.free)
     y, variance = normalised(ascent.free)
     correlations = y @ root.matrix
@@ -67,20 +74,29 @@ def solve(root: Root, rotation: Array, max_iter: int, tol: float) -> Solution:
 def varimax(components: Array) -> Array:
     """The rotation that concentrates each component on few variables.
 
-    A step here costs less than one of the objective, and with momentum it covers much of the same ground.
+    It starts with each factor nearest to a variable of its own, which a pivoted QR picks. A step here costs less
+    than one of the objective, and with momentum it covers much of the same ground. Small groups get few steps:
+    there J favours factors that stay close to one variable, and varimax leads away from them.
     """
     components = components.astype(np.float32)
-    rotation = previous = np.eye(len(components), dtype=np.float32)
-    for _ in range(VARIMAX_STEPS):
+    n_factors, n_variables = components.shape
+    _, pivots = qr(components, mode="r", pivoting=True, check_finite=False)
+    rotation = previous = start = _nearest_rotation(components[:, pivots[:n_factors]].T)
+    for _ in range(min(VARIMAX_STEPS, VARIMAX_STEPS_PER_MEMBER * n_variables // n_factors)):
         rotated = (rotation + VARIMAX_MOMENTUM * (rotation - previous)) @ components
         contrast = rotated * rotated
         contrast -= contrast.mean(axis=1, keepdims=True)
         contrast *= rotated
-        left, _, right = np.linalg.svd(contrast @ components.T)
-        previous, rotation = rotation, left @ right
+        previous, rotation = rotation, _nearest_rotation(contrast @ components.T)
         if np.abs(rotation - previous).max() < VARIMAX_TOLERANCE:
             break
-    return rotation
+    # Between two sharp groups the steps overshoot, and can end on an even mix of both, which J would never leave.
+    return max(rotation, start, key=lambda turn: float(np.square(turn @ components).var(axis=1).sum()))
+
+
+def _nearest_rotation(matrix: Array) -> Array:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
 
 
 def ascend(objective: Objective, start: Array, max_iter: int, tol: float) -> Ascent:

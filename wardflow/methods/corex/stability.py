@@ -27,7 +27,7 @@ def cluster_stability(
     rng = np.random.default_rng(random_state)
     rows = model.standardize(X)
     names, group = np.unique(np.arange(len(rows)) if groups is None else groups, return_inverse=True)
-    refit = clone(model).set_params(n_factors=model.n_factors_, gaussianize="standard")
+    refit = clone(model).set_params(n_factors=model.n_factors_, gaussianize="standard", covariance="modular")
     overlap = np.zeros((n_resamples, model.n_factors_))
     for found in overlap:
         draws = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
