@@ -10,10 +10,19 @@ from wardflow.tasks.stage import Run, stage
 @stage(after=["icu_grid"], params=["seed", "icu.trees"], model=True)
 def icu_trees(run: Run) -> None:
     from wardflow.operations.icu.outcomes import read_training
-    from wardflow.operations.icu.trees import TreeModel
+    from wardflow.operations.icu.trees import FACTORS, TreeModel, load_factors, settings_for
 
+    config, seed = run.params.icu_branch.trees, run.params.seed
     training, _ = read_training(run.input("icu_grid"))
-    model = TreeModel.fit(training, run.params.icu_branch.trees, run.params.seed)
+    if config.factors:
+        from wardflow.config.corex import Corex
+        from wardflow.operations.factors_icu import fit_icu_factors
+
+        # A fit of their own, so that changing the report's factors never retrains the trees.
+        fit_icu_factors(
+            run.input("icu_grid"), Corex(n_factors=config.factors, resamples=2), seed, run.out / FACTORS
+        )
+    model = TreeModel.fit(training, settings_for(training[0].spec.task, config), seed, load_factors(run.out))
     model.save(run.out)
     write_json(run.out / "summary.json", model.summary())
 
@@ -29,31 +38,54 @@ def icu_gil(run: Run) -> None:
     write_json(run.out / "summary.json", model.summary(training[0].spec))
 
 
-@stage(after=["icu_grid", "icu_trees", "icu_gil"], params=["icu.ship"], model=True)
+@stage(
+    after=["icu_grid", "icu_trees", "icu_gil"],
+    params=["icu.ship", "icu.alert_budget", "icu.silence_hours"],
+    model=True,
+)
 def icu_select(run: Run) -> None:
+    from wardflow.icu.features_habits import Usual
     from wardflow.icu.grid import read_grids, read_spec
     from wardflow.operations.icu.predictors import load_predictors, score_labelled
-    from wardflow.operations.icu.selection import describe, select
+    from wardflow.operations.icu.selection import AlertRule, describe, save_usual, select
 
+    config, grids = run.params.icu_branch, run.input("icu_grid")
     predictors = load_predictors({"trees": run.input("icu_trees"), "gil": run.input("icu_gil")})
-    rows = score_labelled(predictors, read_grids(run.input("icu_grid"), "validation"))
-    selection = select(rows, read_spec(run.input("icu_grid")), run.params.icu_branch.ship)
+    rows = score_labelled(predictors, read_grids(grids, "validation"))
+    selection = select(
+        rows, read_spec(grids), AlertRule(config.alert_budget, config.silence_hours), config.ship
+    )
     selection.save(run.out)
+    save_usual(run.out, Usual.of(read_grids(grids, "train")))
     write_json(run.out / "summary.json", describe(selection, rows))
 
 
-@stage(after=["icu_grid", "icu_trees", "icu_gil", "icu_select"], params=["seed", "icu.silence_hours"])
+@stage(
+    after=["icu_grid", "icu_trees", "icu_gil", "icu_select"],
+    params=["seed", "icu.trees", "icu.refit_studies"],
+)
 def icu_evaluate(run: Run) -> None:
+    from wardflow.evaluation.stays import can_judge
     from wardflow.icu.grid import read_grids
     from wardflow.operations.icu.evaluation import evaluate, predictions
+    from wardflow.operations.icu.outcomes import read_training
     from wardflow.operations.icu.predictors import load_predictors, score_labelled
-    from wardflow.operations.icu.selection import Selection
+    from wardflow.operations.icu.selection import Selection, load_usual
+    from wardflow.operations.icu.stress import stress_test
+    from wardflow.operations.icu.studies import Studies
+    from wardflow.operations.icu.trees import settings_for
 
+    config, seed, grids = run.params.icu_branch, run.params.seed, run.input("icu_grid")
     predictors = load_predictors({"trees": run.input("icu_trees"), "gil": run.input("icu_gil")})
-    selection = Selection.load(run.input("icu_select"))
-    rows = predictions(score_labelled(predictors, read_grids(run.input("icu_grid"), "test")), selection)
+    selection, test = Selection.load(run.input("icu_select")), list(read_grids(grids, "test"))
+    rows = predictions(score_labelled(predictors, test), selection)
     rows.to_parquet(run.out / "predictions.parquet", index=False)
-    summary = evaluate(rows, selection, run.params.icu_branch.silence_hours, run.params.seed)
+    summary = evaluate(rows, selection, seed)
+    summary |= {"stress": stress_test(selection.scorer(predictors), selection, test, seed), "studies": None}
+    if config.refit_studies and can_judge(rows["label"], rows["patient_id"]):
+        settings = settings_for(selection.spec.task, config.trees)
+        studies = Studies(*read_training(grids), test, settings, selection.rule, seed)
+        summary["studies"] = studies.run(load_usual(run.input("icu_select")))
     write_json(run.out / "summary.json", summary)
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.stats import norm
 
-from wardflow.evaluation.utility import alarm_gain, best_threshold, utility, utility_estimate
+from wardflow.evaluation.utility import alarm_gain, steady_threshold, utility, utility_estimate
 
 
 def table_value(d, alarm):
@@ -60,12 +61,21 @@ def test_another_lead_time_stretches_the_table():
     assert alarm_gain(2 * hours, lead_hours=12) == pytest.approx(alarm_gain(hours))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_no_threshold_beats_the_best_even_with_ties(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steady_threshold_gains_the_most_when_scores_drift(seed):
     _, gain, random = cohort(seed)
     score = (gain + random.normal(size=len(gain))).round(1)
-    found = utility(gain, score >= best_threshold(gain, score))
-    assert found == pytest.approx(max(utility(gain, score >= level) for level in score))
+    drifts = norm.ppf(np.linspace(0.005, 0.995, 100), scale=0.3)
+
+    def expected(threshold):
+        return np.mean([utility(gain, score + drift >= threshold) for drift in drifts])
+
+    best = max(map(expected, np.arange(-2, 4, 0.1)))
+    assert expected(steady_threshold(gain, score, 0.3)) == pytest.approx(best, abs=0.005)
+
+
+def test_one_score_for_everyone_still_alerts():
+    assert steady_threshold(np.array([-1.0, -1.0, 0.5]), np.zeros(3), 0.3) < 0
 
 
 def test_the_interval_holds_the_value():

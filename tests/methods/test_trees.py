@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import lightgbm as lgb
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -24,7 +25,7 @@ def examples(seed, rows=1000):
 def test_trees_learn_from_values_and_absences():
     trees, unseen = BaggedTrees.fit(examples, SETTINGS), examples(99)
     assert roc_auc_score(unseen.labels, trees.logits(unseen.matrix)) > 0.99
-    assert trees.importance()[:2].sum() > 0.95
+    assert trees.importance(12)[:2].sum() > 0.95
 
 
 def test_weights_set_the_odds():
@@ -47,3 +48,22 @@ def test_files_and_scores_do_not_depend_on_the_cores(tmp_path, monkeypatch):
 def test_one_class_is_refused():
     with pytest.raises(ValueError, match="both classes"):
         BaggedTrees.fit(lambda bag: replace(examples(bag), labels=np.zeros(1000, dtype=bool)), SETTINGS)
+
+
+@pytest.mark.parametrize("leaves", [2, 70])
+def test_scores_and_importance_are_those_of_lightgbm(leaves):
+    def noisy(bag):
+        drawn = examples(bag)
+        return replace(drawn, labels=drawn.labels ^ (np.random.default_rng(bag).random(1000) < 0.2))
+
+    trees = BaggedTrees.fit(noisy, replace(SETTINGS, leaves=leaves, random_cuts=(False, True)))
+    boosters = [lgb.Booster(model_str=text) for text in trees.bags]
+    random, matrix = np.random.default_rng(0), examples(99, rows=2500).matrix
+    cuts = boosters[0].trees_to_dataframe()["threshold"].dropna().clip(-9, 9).to_numpy(dtype=np.float32)
+    cuts = cuts[np.abs(cuts) > 1e-30]  # LightGBM rounds smaller inputs to 0.
+    awkward = np.concatenate([cuts, np.nextafter(cuts, 9), np.repeat([np.nan, 0, np.inf, -np.inf], 20)])
+    matrix[500:] = random.choice(awkward, matrix[500:].shape)
+    expected = np.mean([booster.predict(matrix, raw_score=True) for booster in boosters], axis=0)
+    np.testing.assert_allclose(trees.logits(matrix), expected, atol=1e-12)
+    gain = np.sum([booster.feature_importance("gain") for booster in boosters], axis=0)
+    np.testing.assert_allclose(trees.importance(12), gain / gain.sum(), atol=1e-5)

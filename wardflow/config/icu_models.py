@@ -12,6 +12,9 @@ class Trees(Section):
     rounds: int | None = Field(None, ge=1, description="Trees in each bag.")
     learning_rate: float | None = Field(None, gt=0, le=1, description="Shrinks each tree.")
     leaves: int | None = Field(None, ge=2, le=4096, description="Most leaves in a tree.")
+    factors: int = Field(
+        0, ge=0, le=128, description="Linear CorEx factors of values, and of masks, to add to the features."
+    )
 
 
 class Gil(Section):
@@ -32,6 +35,16 @@ class IcuModels(Section):
     ship: Literal["best", "trees", "gil", "blend"] = Field(
         "best", description="The model that scores: trees, gil, blend, or the best on validation patients."
     )
+    alert_budget: float | None = Field(
+        None,
+        gt=0,
+        description="Sets the threshold: alerts per 100 patient-days after silencing or, with one prediction "
+        "per stay, per 100 stays. A null sets it by utility, or at as many alerts as cases.",
+    )
     silence_hours: int = Field(
-        6, ge=1, description="For the report: hours for which an alert silences its stay."
+        6, ge=1, description="For the report and the budget: hours for which an alert silences its stay."
+    )
+    refit_studies: bool = Field(
+        True,
+        description="For the report: fit small models on masks only, values only, other sites and earlier stays.",
     )

@@ -1,5 +1,7 @@
 """How alerts would behave on a ward: how many, for whom, and how early."""
 
+from bisect import bisect_left
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.stays import can_judge, peaks
 from wardflow.privacy import MIN_PATIENTS
+
+LEAD_EDGES_H = (3, 6, 12, 24, 48, 96)
 
 
 def notifications(
@@ -26,11 +31,36 @@ def notifications(
     return sent
 
 
+def alerts_per_100_days(rows: pd.DataFrame, alert: NDArray[np.bool_], silence_hours: int) -> float:
+    """The notifications of these alerts, for hourly `rows` with `stay_id` and `hour`."""
+    sent, hours = _burden_by_stay(rows, alert, silence_hours)
+    return float(100 * 24 * sent.sum() / hours.sum())
+
+
+def _burden_by_stay(
+    rows: pd.DataFrame, alert: NDArray[np.bool_], silence_hours: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each stay's notifications, and its hours from the first prediction to the last."""
+    stay, hour = pd.factorize(rows["stay_id"])[0], rows["hour"].to_numpy()
+    first, last = np.flatnonzero(np.diff(stay, prepend=-1)), np.flatnonzero(np.diff(stay, append=-1))
+    sent = np.bincount(stay, notifications(stay, hour, alert, silence_hours))
+    return sent.astype(np.float64), hour[last] - hour[first] + 1.0
+
+
+def budget_threshold(
+    risk: NDArray[np.float64], burden: Callable[[NDArray[np.bool_]], float], budget: float
+) -> float:
+    """The lowest threshold whose alerts keep within the budget. More alerts must not lower `burden`."""
+    levels = np.append(np.unique(risk), 1.0)
+    lowest = bisect_left(levels, True, hi=len(levels) - 1, key=lambda level: burden(risk >= level) <= budget)
+    return float(levels[lowest] + (levels[lowest - 1] if lowest else 0)) / 2
+
+
 def operating_point(
     case: NDArray[np.bool_], alerted: NDArray[np.bool_], patients: NDArray[Any], seed: int = 0
 ) -> dict[str, Any] | None:
     """Sensitivity, specificity and precision over stays. None with under 11 patients in a class."""
-    if min(len(set(patients[case])), len(set(patients[~case]))) < MIN_PATIENTS:
+    if not can_judge(case, patients):
         return None
 
     def statistics(weights: Weights) -> dict[str, float]:
@@ -48,32 +78,53 @@ def operating_point(
 def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> dict[str, Any] | None:
     """Burden and yield of hourly alerts. None with under 11 patients in a class.
 
-    `rows` has `stay_id`, `patient_id`, `hour`, `alert` and `hours_since_onset` (NaN without an onset).
+    `rows` has `stay_id`, `patient_id`, `hour`, `label`, `alert` and `hours_since_onset` (NaN without an onset).
     A case counts as found only by an alert before its onset. Its lead time is that of its first alert.
     """
-    stay = pd.factorize(rows["stay_id"])[0]
     alert, since_onset = rows["alert"].to_numpy(), rows["hours_since_onset"].to_numpy()
-    sent = notifications(stay, rows["hour"].to_numpy(), alert, silence_hours)
-    hours = pd.DataFrame(
-        {
-            "patient": rows["patient_id"].to_numpy(),
-            "case": ~np.isnan(since_onset),
-            "alerted": alert & ~(since_onset >= 0),
-            "lead_h": np.where(alert & (since_onset < 0), -since_onset, np.nan),
-        }
+    stays = peaks(rows, alert, since_onset)
+    case, alerted, patients = (
+        stays["case"].to_numpy(),
+        (stays["peak"] == 1).to_numpy(),
+        stays["patient"].to_numpy(),
     )
-    stays = hours.groupby(stay).agg({"patient": "first", "case": "any", "alerted": "any", "lead_h": "max"})
-    point = operating_point(
-        stays["case"].to_numpy(), stays["alerted"].to_numpy(), stays["patient"].to_numpy(), seed
-    )
+    point = operating_point(case, alerted, patients, seed)
     if point is None:
         return None
-    found = stays.dropna(subset="lead_h")
+    sent, hours = _burden_by_stay(rows, alert, silence_hours)
+
+    def statistics(weights: Weights) -> dict[str, float]:
+        return {
+            "alerts_per_100_patient_days": 100 * 24 * (weights * sent).sum() / (weights * hours).sum(),
+            "stays_to_review_per_case": weights[alerted].sum() / weights[alerted & case].sum(),
+        }
+
+    burden: dict[str, Any] = bootstrap(statistics, patients, seed=seed)
+    if len(set(patients[alerted & case])) < MIN_PATIENTS:
+        burden["stays_to_review_per_case"] = None
+    found = peaks(rows, np.where(alert, -since_onset, np.nan), since_onset).dropna()
     enough = found["patient"].nunique() >= MIN_PATIENTS
     return {
         **point,
+        **burden,
         "silence_hours": silence_hours,
-        "alerts_per_100_patient_days": float(100 * 24 * sent.mean()),
-        "stays_to_review_per_case": float(stays["alerted"].sum() / len(found)) if enough else None,
-        "lead_hours_quartiles": found["lead_h"].quantile([0.25, 0.5, 0.75]).tolist() if enough else None,
+        "lead_hours_quartiles": found["peak"].quantile([0.25, 0.5, 0.75]).tolist() if enough else None,
+        "lead_hours_bins": _lead_bins(found["peak"], found["patient"]) if enough else None,
     }
+
+
+def _lead_bins(lead_h: pd.Series, patients: pd.Series) -> list[dict[str, int | None]]:
+    """Cases by lead time in (above_h, up_to_h], with bins joined until each holds 11 patients."""
+
+    def enough(chosen: pd.Series) -> bool:
+        return patients[chosen].nunique() >= MIN_PATIENTS
+
+    edges = [0]
+    for edge in LEAD_EDGES_H:
+        if enough((lead_h > edges[-1]) & (lead_h <= edge)) and enough(lead_h > edge):
+            edges.append(edge)
+    cases = np.bincount(np.searchsorted(edges, lead_h) - 1)
+    return [
+        {"above_h": low, "up_to_h": high, "cases": int(count)}
+        for low, high, count in zip(edges, [*edges[1:], None], cases, strict=True)
+    ]

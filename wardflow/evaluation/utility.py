@@ -15,11 +15,13 @@ silence in each hour, so that is what these functions take. Another lead time st
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
 
 from wardflow.evaluation.bootstrap import Estimate, Weights, bootstrap
 
 FALSE_ALARM = -0.05
 CHALLENGE_LEAD_HOURS = 6
+_BINS = 500
 
 
 def alarm_gain(hours_since_onset: ArrayLike, lead_hours: int = CHALLENGE_LEAD_HOURS) -> NDArray[np.float64]:
@@ -38,15 +40,16 @@ def utility(gain: NDArray[np.float64], alert: NDArray[np.bool_]) -> float:
     return float(gain[alert].sum() / best)
 
 
-def best_threshold(gain: NDArray[np.float64], score: NDArray[np.floating]) -> float:
-    """The threshold at which alerts on `score >= threshold` gain the most; some hour always alerts.
+def steady_threshold(gain: NDArray[np.float64], log_odds: NDArray[np.floating], drift_sd: float) -> float:
+    """The threshold that gains the most on average when all log odds move by an unknown normal amount.
 
-    It lies halfway to the next lower score, so rounding does not move an hour across it.
+    The very best threshold of a sample sits on a chance bump of a flat curve. This one sits in the middle of
+    the flat part, and so carries over better to other patients and other sites. Some hour always alerts.
     """
-    levels, level = np.unique(score, return_inverse=True)
-    gained = np.cumsum(np.bincount(level, weights=gain)[::-1])
-    best = len(levels) - 1 - int(np.argmax(gained))
-    return (float(levels[best]) + float(levels[max(best - 1, 0)])) / 2
+    gained, edges = np.histogram(log_odds, _BINS, weights=gain)
+    centres = (edges[:-1] + edges[1:]) / 2
+    expected = (gained * ndtr((centres - edges[:-1, None]) / drift_sd)).sum(axis=1)
+    return min(float(edges[np.argmax(expected)]), float(log_odds.max()) - 1e-6)
 
 
 def utility_estimate(

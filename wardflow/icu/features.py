@@ -10,38 +10,38 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wardflow.icu.features_clinical import clinical_series
+from wardflow.icu.features_clinical import Series, clinical_series
 from wardflow.icu.features_windows import STATISTICS, WHOLE_STAY, carry_forward, summarise
 from wardflow.icu.grid import Grid
 
-# For each kind of series, the statistics taken over each window of hours.
-Plan = Mapping[str, Mapping[int, tuple[str, ...]]]
+# The statistics taken over each window of hours, and those for each kind of series.
+Windows = Mapping[int, tuple[str, ...]]
+Plan = Mapping[str, Windows]
 _MASKS = ("since_h", "count")
 HOURLY: Plan = {
     "vital": {
-        WHOLE_STAY: ("last", *_MASKS, "step", "min", "max", "mean", "excess"),
-        6: ("count", "min", "max", "mean", "sd"),
-        24: ("min", "max", "mean", "sd", "slope"),
+        WHOLE_STAY: ("last", *_MASKS, "rate", "step", "min", "max", "mean", "excess"),
+        6: ("count", "min", "max", "mean", "sd", "shift"),
+        12: ("max", "slope"),
+        24: ("min", "max", "mean", "sd"),
     },
-    "lab": {WHOLE_STAY: ("last", *_MASKS, "step"), 12: ("count",)},
-    "clinical": {WHOLE_STAY: ("last", "excess"), 6: ("mean",), 24: ("max", "change")},
+    "lab": {WHOLE_STAY: ("last", *_MASKS, "rate", "change", "min", "max"), 12: ("count",)},
+    "clinical": {WHOLE_STAY: ("last", "excess"), 6: ("mean", "sd"), 24: ("max", "change")},
     "tally": {WHOLE_STAY: ("since_h", "sum"), 1: ("sum",), 6: ("sum",), 24: ("sum",)},
 }
 ONCE_PER_STAY: Plan = {
     "vital": {
-        WHOLE_STAY: ("last", *_MASKS, "change", "min", "max", "mean", "sum", "sd", "slope"),
+        WHOLE_STAY: ("last", *_MASKS, "change", "min", "max", "mean", "slope"),
         6: ("mean",),
-        12: ("min", "max", "mean"),
-        24: ("count", "min", "max", "mean", "sum", "sd", "slope"),
+        12: ("mean",),
+        24: ("count", "min", "max", "mean", "shift"),
     },
     "lab": {WHOLE_STAY: ("last", *_MASKS, "change", "min", "max", "mean"), 24: ("mean",)},
-    "clinical": {
-        WHOLE_STAY: ("last", "min", "max", "mean", "slope"),
-        12: ("mean",),
-        24: ("min", "max", "mean"),
-    },
-    "tally": {WHOLE_STAY: ("since_h", "sum"), 6: ("sum",), 24: ("sum",)},
+    "clinical": {WHOLE_STAY: ("last", "min", "max", "mean", "slope"), 12: ("mean",), 24: ("mean",)},
+    "tally": {WHOLE_STAY: ("since_h",), 24: ("sum",)},
 }
+# What a variable that adds up, such as urine, gets on top of its group's statistics.
+_TOTALS = dict.fromkeys((WHOLE_STAY, 6, 12, 24), ("sum",))
 
 
 @dataclass(frozen=True)
@@ -59,30 +59,45 @@ def features(grid: Grid, rows: NDArray[np.int64]) -> Features:
     """
     stay = grid.stay_of_row[rows]
     starts = grid.offsets[stay]
-    columns = {"hour": grid.hour[rows].astype(np.float32)}
+    charted_h = (rows - starts + 1).astype(np.float32)
+    columns = {"hour": grid.hour[rows].astype(np.float32), "hours_charted": charted_h}
     columns.update(zip(grid.spec.static_names, grid.statics[stay].T, strict=True))
-    plan = HOURLY if grid.spec.task.hourly else ONCE_PER_STAY
     table = np.empty((len(STATISTICS), len(rows)), dtype=np.float32)
-    for name, kind, values, counts in _series(grid):
+    found = dict(zip(STATISTICS, table, strict=True))
+    for name, windows, values, counts in _series(grid):
         values, counts = np.ascontiguousarray(values), np.ascontiguousarray(counts)
-        for window_h, statistics in plan[kind].items():
+        for window_h, statistics in sorted(windows.items()):
             summarise(values, counts, rows, starts, window_h, table)
+            if window_h == WHOLE_STAY:
+                found["rate"], stay_mean = found["count"] / charted_h, found["mean"].copy()
+            found["shift"] = found["mean"] - stay_mean
             suffix = "" if window_h == WHOLE_STAY else f".{window_h}h"
-            for statistic in statistics:
-                columns[f"{name}.{statistic}{suffix}"] = table[STATISTICS.index(statistic)].copy()
+            columns.update({f"{name}.{kind}{suffix}": found[kind].copy() for kind in statistics})
     return Features(list(columns), np.array(list(columns.values())).T)
 
 
-def _series(grid: Grid) -> Iterator[tuple[str, str, NDArray[np.float32], NDArray[np.uint8]]]:
-    """Each series to summarise: its name, its kind, and its value and count for every hour."""
-    variables = grid.spec.variables
-    for column, variable in enumerate(variables):
-        yield variable.name, variable.group, grid.values[:, column], grid.counts[:, column]
-    ones = np.ones(len(grid.hour), dtype=np.uint8)
+def bedside_series(grid: Grid) -> dict[str, Series]:
+    """The clinical scores and ratios that the grid's variables allow, for every row."""
     carried, _ = carry_forward(grid.values, grid.offsets)
-    for name, values in clinical_series(dict(zip(grid.spec.variable_names, carried.T, strict=True))).items():
-        yield name, "clinical", values, ones
-    for group in ("vital", "lab"):
+    age_years = np.repeat(grid.stays["age"].to_numpy(dtype=np.float32), grid.lengths)
+    return clinical_series({"age": age_years, **dict(zip(grid.spec.variable_names, carried.T, strict=True))})
+
+
+def _series(grid: Grid) -> Iterator[tuple[str, Windows, Series, NDArray[np.uint8]]]:
+    """Each series to summarise: its name, its statistics, and its value and count for every hour."""
+    plan, variables = HOURLY if grid.spec.task.hourly else ONCE_PER_STAY, grid.spec.variables
+    for column, variable in enumerate(variables):
+        # Orders and treatments are as sparse as labs.
+        windows = plan["vital" if variable.group == "vital" else "lab"]
+        if variable.repeat == "sum":
+            windows = {
+                hours: windows.get(hours, ()) + _TOTALS.get(hours, ()) for hours in {*windows, *_TOTALS}
+            }
+        yield variable.name, windows, grid.values[:, column], grid.counts[:, column]
+    ones = np.ones(len(grid.hour), dtype=np.uint8)
+    for name, values in bedside_series(grid).items():
+        yield name, plan["clinical"], values, ones
+    for group in sorted({variable.group for variable in variables}):
         members = [variable.group == group for variable in variables]
         measured = np.count_nonzero(grid.counts[:, members], axis=1).astype(np.float32)
-        yield f"{group}s_measured", "tally", np.where(measured > 0, measured, np.float32("nan")), ones
+        yield f"{group}s_measured", plan["tally"], np.where(measured > 0, measured, np.float32("nan")), ones

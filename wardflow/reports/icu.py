@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from wardflow.privacy import MIN_PATIENTS
-from wardflow.reports import factors, icu_data
+from wardflow.reports import factors, icu_alarm, icu_data, icu_studies
 from wardflow.reports.blocks import (
-    TOO_FEW,
+    GREY,
     Section,
     canvas,
     cell,
@@ -19,7 +20,8 @@ from wardflow.reports.blocks import (
     table,
     tiles,
 )
-from wardflow.reports.curves import performance, subgroup_table
+from wardflow.reports.curves import metrics_table, performance, subgroup_table
+from wardflow.reports.icu_alarm import too_small
 
 Summary = Mapping[str, Any]
 
@@ -30,7 +32,7 @@ _METRICS = {
     "auprc": "AUPRC",
     "calibration_slope": "Calibration slope",
 }
-_FEATURES_DRAWN = 15
+_FEATURES_DRAWN, _VARIABLES_DRAWN = 15, 70
 
 
 def sections(results: Mapping[str, Any]) -> list[Section]:
@@ -38,8 +40,11 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
     test = results["evaluate"]
     return [
         _test_results(test),
-        _alerts(test),
-        Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else _too_small()]),
+        *_per_stay(test["per_stay"]),
+        icu_alarm.alerts(test),
+        *icu_alarm.net_benefit(test),
+        Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else too_small()]),
+        *icu_studies.sections(test),
         _choice(results["select"]),
         _drivers(results["trees"], results["gil"]),
         *icu_data.sections(results),
@@ -48,8 +53,11 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
 
 
 def _named_candidates(summary: Summary) -> dict[str, Summary]:
-    """The shipped model first, and the baseline last."""
-    names = {**_MODELS, "baseline": "Hours alone" if summary["task"]["hourly"] else "Age alone"}
+    """The shipped model first, and the baselines last."""
+    alone, score = ("Hours alone", "NEWS2") if summary["task"]["hourly"] else ("Age alone", "SAPS II")
+    names = {**_MODELS, "baseline": alone}
+    if "bedside" in summary["candidates"]:
+        names["bedside"] = f"{score}, in part"
     names[summary["shipped"]] += " (shipped)"
     order = sorted(names, key=lambda name: name != summary["shipped"])
     return {names[name]: summary["candidates"][name] for name in order}
@@ -58,22 +66,12 @@ def _named_candidates(summary: Summary) -> dict[str, Summary]:
 def _test_results(test: Summary) -> Section:
     task, shipped = test["task"], test["candidates"][test["shipped"]]
     if shipped["cases"] is None:
-        return Section("Results on test patients", [_too_small()])
+        return Section("Results on test patients", [too_small()])
     candidates = _named_candidates(test)
     metrics = {key: title for key, title in _METRICS.items() if key in shipped}
-    if task["hourly"]:
-        target = (
-            f"Every hour, the model gives the risk that {task['name']} has begun or begins within "
-            f"{task['lead_hours']} hours. Utility is the score of the PhysioNet 2019 Challenge: 0 for never "
-            "alerting and 1 for the best possible alerts."
-        )
-    else:
-        target = (
-            f"Once per stay, at hour {task['prediction_hour']}, the model gives the risk of {task['name']}."
-        )
     blocks = [
         tiles({title: cell(shipped[key]["value"]) for key, title in metrics.items()}),
-        paragraph(target),
+        paragraph(_target(task)),
         performance(candidates, "Discrimination and calibration on test patients. The legend gives AUROC."),
         table(
             ["Model", *metrics.values()],
@@ -83,35 +81,46 @@ def _test_results(test: Summary) -> Section:
         ),
     ]
     lead = next(iter(metrics))
-    if (shipped[lead]["value"] or 0) <= (test["candidates"]["baseline"][lead]["value"] or 0):
-        blocks.insert(1, note(f"By {metrics[lead]}, the shipped model is no better than the baseline."))
+    for name, result in candidates.items():
+        is_baseline = not name.startswith(tuple(_MODELS.values()))
+        if is_baseline and (shipped[lead]["value"] or 0) <= (result[lead]["value"] or 0):
+            blocks.insert(
+                1, note(f"By {metrics[lead]}, the shipped model is no better than the baseline: {name}.")
+            )
     return Section("Results on test patients", blocks)
 
 
-def _alerts(test: Summary) -> Section:
-    alarm, hourly = test["alarm"], test["task"]["hourly"]
-    rule = "maximised utility" if hourly else "gave as many alerts as cases"
-    threshold = paragraph(
-        f"The model alerts at a risk of {test['threshold']:.2%} or more, which {rule} on validation patients."
+def _target(task: Summary) -> str:
+    gap_h, horizon_h = task["gap_hours"], task["horizon_hours"]
+    window = f" between {gap_h} and {gap_h + horizon_h} hours later" if horizon_h else ""
+    if not task["hourly"]:
+        when = (
+            "at its own prediction time"
+            if task["prediction_hour"] is None
+            else f"at hour {task['prediction_hour']}"
+        )
+        return f"Once per stay, {when}, the model gives the risk of the outcome ({task['name']}){window}."
+    if task["lead_hours"] and not window:
+        return (
+            f"Every hour, the model gives the risk that {task['name']} has begun or begins within "
+            f"{task['lead_hours']} hours. Utility is the score of the PhysioNet 2019 Challenge: 0 for never "
+            "alerting and 1 for the best possible alerts."
+        )
+    return (
+        f"Every hour, the model gives the risk of the outcome ({task['name']}){window}. Utility is 0 for never "
+        "alerting and 1 for the best possible alerts; an alert in a positive hour is worth 20 false ones."
     )
-    if alarm is None:
-        return Section("Alerts", [threshold, _too_small()])
-    rows = [
-        ["Share of cases with an alert" + (" before onset" if hourly else ""), alarm["sensitivity"]],
-        ["Share of other stays with no alert", alarm["specificity"]],
-        ["Share of alerted stays that are cases", alarm["precision"]],
-        ["Share of all stays alerted", alarm["alerted_share"]],
-    ]
-    if hourly:
-        quartiles = alarm["lead_hours_quartiles"]
-        lead = "{1:.0f} ({0:.0f} to {2:.0f})".format(*quartiles) if quartiles else TOO_FEW
-        burden = f"Alerts per 100 patient-days, each silencing its stay for {alarm['silence_hours']} hours"
-        rows += [
-            [burden, cell(alarm["alerts_per_100_patient_days"], 1)],
-            ["Stays to review for each case found", cell(alarm["stays_to_review_per_case"] or TOO_FEW, 1)],
-            ["Hours from the first alert to onset: median (quartiles)", lead],
-        ]
-    return Section("Alerts", [threshold, table(["On test patients", "Shipped model"], rows)])
+
+
+def _per_stay(result: Summary | None) -> list[Section]:
+    if not result or not result["cases"]:
+        return []
+    named = {"Shipped model": result}
+    caption = (
+        "Each stay is judged by its highest risk before onset, rescaled on validation patients to the risk that "
+        "the stay is a case. Longer stays have more chances of a high risk."
+    )
+    return [Section("Results by stay", [performance(named, caption), metrics_table(named, "Model")])]
 
 
 def _choice(choice: Summary) -> Section:
@@ -154,10 +163,28 @@ def _drivers(trees: Summary, gil: Summary) -> Section:
         "The mean weight, from 0 to 1, that GIL's policy gave a variable's gradient in training. "
         "It is not the variable's effect on risk.",
     )
-    return Section(
-        "What the models use", [figure(drawing, caption), details("GIL's learned importance", importance)]
+    blocks = [
+        figure(drawing, caption),
+        _importance_plot(gil["importance"]),
+        details("GIL's importance", importance),
+    ]
+    return Section("What the models use", blocks)
+
+
+def _importance_plot(importance: Summary) -> Markup:
+    names = list(importance)[:_VARIABLES_DRAWN]
+    observed, missing = (
+        np.array([importance[name][kind] for name in names], dtype=float) for kind in ("observed", "missing")
     )
-
-
-def _too_small() -> Markup:
-    return note(f"The cohort is too small to judge: a class has under {MIN_PATIENTS} test patients.")
+    drawing = canvas(9, 3.3)
+    axes, places = drawing.subplots(), np.arange(len(names))
+    axes.vlines(places, observed, missing, color=GREY, linewidth=1)
+    axes.plot(places, observed, "o", markersize=4, label="When observed")
+    axes.plot(places, missing, "o", markersize=4, markerfacecolor="none", label="When missing")
+    axes.set_xticks(places, names, rotation=90, fontsize=7)
+    axes.set(ylabel="Importance", ylim=(-0.03, 1.03), xlim=(-1, len(names)))
+    axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    caption = (
+        "GIL's learned importance: the weight that its policy gave each variable's gradient in training."
+    )
+    return figure(drawing, caption)

@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import pytest
 
-from wardflow.config.document import parse_params
+from wardflow.config.document import parse_params, render_params
 from wardflow.icu.synthetic import write_hospital
-from wardflow.manifest import Source
+from wardflow.operations.icu.stored import ingest_for_scoring
 from wardflow.store import Store
 from wardflow.tasks import icu_data, icu_models
 from wardflow.tasks.stage import Run
@@ -17,16 +15,11 @@ QUICK = {"trees": {"bags": 2, "rounds": 40, "learning_rate": 0.15}, "gil": {"hid
 def run_icu(root, export, format="sepsis-2019", **icu):
     """Run the ICU stages in this process, and return the branch's configuration."""
     params = parse_params({"icu": {"source": {"format": format, "path": str(export)}, **QUICK, **icu}})
-    folders = {"icu_manifest": root / "manifest"}
-    Source.scan(export).save(folders["icu_manifest"])
-
-    class InProcess(Workspace):
-        def source_path(self, branch):
-            return Path(export)
-
+    root.joinpath("params.yaml").write_text(render_params(params), encoding="utf-8")
+    folders = {}
     for stage in [*icu_data.STAGES, *icu_models.STAGES]:
         inputs = {name: folders[name] for name in stage.after}
-        run = Run(InProcess(root), stage, only(params, stage.params), inputs, Store(root / "store"))
+        run = Run(Workspace(root), stage, only(params, stage.params), inputs, Store(root / "store"))
         run.out.mkdir(parents=True)
         stage.function(run)
         folders[stage.name] = run.out
@@ -50,3 +43,15 @@ def study(tmp_path_factory, hospital):
     """A folder with the outputs of every ICU stage, and its configuration. The blend ships."""
     root = tmp_path_factory.mktemp("study")
     return root, run_icu(root, hospital, ship="blend")
+
+
+@pytest.fixture(scope="session")
+def ingested(tmp_path_factory):
+    """An export in the form that scoring reads."""
+
+    def ingest(path, config):
+        folder = tmp_path_factory.mktemp("ingested")
+        ingest_for_scoring(path, config, folder, Workspace(folder).forgotten())
+        return folder
+
+    return ingest

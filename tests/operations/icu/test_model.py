@@ -12,10 +12,10 @@ from wardflow.operations.icu.selection import Selection
 
 
 @pytest.fixture(scope="module")
-def score(study):
+def score(study, ingested):
     root, config = study
     model = Model(root / "models" / "icu")
-    return lambda path: model.score(path, config)
+    return lambda path: model.score_ingested(ingested(path, config))
 
 
 @pytest.fixture(scope="module")
@@ -72,14 +72,16 @@ def test_an_export_with_nothing_readable_gives_reasons_in_the_same_types(score, 
     assert found.dtypes.equals(scores.dtypes)
 
 
-def test_trees_score_without_torch(study, files, tmp_path):
+def test_trees_score_without_torch(study, files, ingested, tmp_path):
     folder = shutil.copytree(study[0] / "models" / "icu", tmp_path / "icu")
     replace(Selection.load(folder / "select"), shipped="trees").save(folder / "select")
     program = (
-        "import sys; from pathlib import Path; from wardflow.config.icu_data import IcuData;"
+        "import sys; from pathlib import Path;"
         "from wardflow.operations.icu.model import Model;"
-        "scores = Model(Path(sys.argv[1])).score(Path(sys.argv[2]), IcuData());"
+        "scores = Model(Path(sys.argv[1])).score_ingested(Path(sys.argv[2]));"
         "print(scores['risk'].notna().all(), 'torch' in sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-c", program, folder, files[0]], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program, folder, ingested(files[0], study[1])], capture_output=True, text=True
+    )
     assert done.stdout.split() == ["True", "False"], done.stderr

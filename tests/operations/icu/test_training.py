@@ -9,7 +9,7 @@ from wardflow.config.split import Split
 from wardflow.errors import DataRefused
 from wardflow.files import hash_tree, read_json
 from wardflow.icu.grid import read_grids
-from wardflow.operations.icu import trees
+from wardflow.operations.icu import gil, trees
 from wardflow.operations.icu.model import Model
 from wardflow.operations.icu.outcomes import gains, require_both_classes
 from wardflow.reports import icu
@@ -44,7 +44,7 @@ def test_test_patients_change_no_byte_of_any_model(study, hospital, train, tmp_p
     train(tmp_path, export, ship="blend")
     assert hash_tree(tmp_path / "models") == hash_tree(study[0] / "models")
     # No test patient is a case any more, which is reported and is no fault.
-    assert summaries(tmp_path)["evaluate"]["headline"] == {}
+    assert summaries(tmp_path)["evaluate"]["headline"].keys() == {"alerts_per_100_days"}
     assert "too small to judge" in report(tmp_path)
 
 
@@ -64,15 +64,25 @@ def test_too_few_of_a_class_are_refused(study, cases, others, message):
         require_both_classes([grid.take(chosen)], "train")
 
 
-def test_thinning_keeps_the_weight_of_each_class(study, monkeypatch):
+def test_thinning_keeps_the_weight_of_each_class(study):
     grids = list(read_grids(study[0] / "data/icu/grid", "train"))
     gain = np.concatenate([gains(grid) for grid in grids])
-    monkeypatch.setattr(trees, "QUIET_ROWS_PER_BAG", 2000)
-    first, second = (trees._examples(grids, bag, bags=2) for bag in range(2))
+    first, second = (
+        trees._examples(grids, lambda g, rows: g.values[rows], phase, 2000) for phase in (0, 0.5)
+    )
     assert (~first.labels).sum() <= 2000 < (gain < 0).sum()
     assert first.weights[first.labels].sum() == pytest.approx(gain[gain > 0].sum())
     assert first.weights[~first.labels].sum() == pytest.approx(-gain[gain < 0].sum(), rel=0.01)
     assert not np.array_equal(first.matrix, second.matrix, equal_nan=True)
+
+
+def test_gil_keeps_every_case_and_the_weight_of_the_other_stays(study, monkeypatch):
+    monkeypatch.setattr(gil, "QUIET_STAYS", 200)
+    whole = gil._examples(list(read_grids(study[0] / "data/icu/grid", "train")))
+    thin = gil._thinned(*whole)
+    assert sum(not label.any() for label in thin[1]) <= 200 < sum(not label.any() for label in whole[1])
+    before, after = (np.bincount(np.concatenate(y), np.concatenate(w)) for _, y, w in (whole, thin))
+    assert after[1] == pytest.approx(before[1]) and after[0] == pytest.approx(before[0], rel=0.1)
 
 
 def test_the_report_shows_results_first_and_no_identifier(study, hospital, open_page, tmp_path):
@@ -81,24 +91,41 @@ def test_the_report_shows_results_first_and_no_identifier(study, hospital, open_
     text = open_page(tmp_path / "report.html").inner_text("body")
     assert f"{summaries(study[0])['evaluate']['headline']['utility']:.3f}" in text
     assert text.index("Blend (shipped)") < text.index("Hours alone") < text.index("Log loss")
+    for title in (
+        "NEWS2",
+        "Results by stay",
+        "Net benefit",
+        "Masks only",
+        "At another site",
+        "ordering habits",
+    ):
+        assert title in text
     public = html + str(summaries(study[0]))
     assert not [file for file in hospital.rglob("*.psv") if file.stem in public]
 
 
-def test_mortality_with_a_variable_that_is_never_observed(real_data, train, tmp_path):
+def test_mortality_with_factor_scores_and_a_variable_that_is_never_observed(
+    real_data, train, ingested, tmp_path
+):
     source, export = real_data("mortality-2012"), tmp_path / "export"
     export.mkdir()
     files = sorted((source / "set-a").glob("*.txt"))[:600]
     for file in files:
         (export / file.name).write_text(re.sub(r".*,Lactate,.*\n", "", file.read_text()))
     shutil.copy(source / "Outcomes-a.txt", export)
-    config = train(tmp_path, export, "mortality-2012", ship="blend")
+    with_factors = {"bags": 2, "rounds": 40, "learning_rate": 0.15, "factors": 3}
+    config = train(tmp_path, export, "mortality-2012", ship="blend", trees=with_factors, refit_studies=False)
     results = summaries(tmp_path)
     assert results["select"]["candidates"]["blend"]["auroc"] > 0.7
     assert set(results["evaluate"]["headline"]) == {"auroc", "auprc"}
     assert "Age alone" in report(tmp_path)
 
-    scores = Model(tmp_path / "models" / "icu").score(export, config)
+    assert results["evaluate"]["studies"] is None
+    assert "values_factor_3.score" in read_json(tmp_path / "models/icu/trees/features.json")["names"]
+
+    model = Model(tmp_path / "models" / "icu")
+    assert "Hour 48" in render_page("Stay", model.explain(ingested(export / files[0].name, config)))
+    scores = model.score_ingested(ingested(export, config))
     assert sorted(scores["stay_id"]) == [file.stem for file in files]
     assert scores["risk"].between(0, 1).all() and (scores["hour"] == 48).all()
     evaluated = pd.read_parquet(tmp_path / "data/icu/evaluate/predictions.parquet").merge(

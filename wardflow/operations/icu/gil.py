@@ -1,5 +1,6 @@
 """An LSTM trained by gradient importance learning on the raw hours of ICU stays."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from wardflow.methods.gil.classifier import GILClassifier
 from wardflow.methods.torch_support import choose_device
 from wardflow.operations.icu.outcomes import gains
 
+# Cases limit what can be learned, so past this many other stays every k-th is taken, with k times the weight.
+QUIET_STAYS = 13_000
 _SMALLEST_PROBABILITY = 1e-9
 
 
@@ -40,7 +43,11 @@ class GilModel:
             random_state=seed,
         )
         stays, labels, weights = _examples(validation)
-        return cls(classifier.fit(*_examples(training), X_val=stays, y_val=labels, sample_weight_val=weights))
+        return cls(
+            classifier.fit(
+                *_thinned(*_examples(training)), X_val=stays, y_val=labels, sample_weight_val=weights
+            )
+        )
 
     def logits(self, grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
         """The uncalibrated score at these rows."""
@@ -82,3 +89,14 @@ def _examples(grids: Sequence[Grid]) -> tuple[list[Any], list[Any], list[Any]]:
                 labels.append((target > 0).astype(np.int8))
                 weights.append(np.abs(target))
     return stays, labels, weights
+
+
+def _thinned(
+    stays: list[Any], labels: list[Any], weights: list[Any]
+) -> tuple[list[Any], list[Any], list[Any]]:
+    quiet = np.flatnonzero([not label.any() for label in labels])
+    stride = max(1, math.ceil(len(quiet) / QUIET_STAYS))
+    factor = np.ones(len(stays))
+    factor[quiet] = np.where(np.arange(len(quiet)) % stride, 0, stride)
+    kept = np.flatnonzero(factor)
+    return [stays[i] for i in kept], [labels[i] for i in kept], [weights[i] * factor[i] for i in kept]

@@ -1,16 +1,20 @@
-"""The shipped ICU model, as `wardflow score` and `wardflow.load` use it."""
+"""The shipped ICU model, as `wardflow score`, `wardflow explain` and `wardflow.load` use it."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from wardflow.config.icu_data import IcuData
 from wardflow.icu.grid import Grid
-from wardflow.icu.scoring import grids_for_scoring, grids_from_ingested, write_probe
+from wardflow.icu.scoring import grids_from_ingested, write_probe
 from wardflow.operations.icu.predictors import load_predictors
-from wardflow.operations.icu.selection import Selection
+from wardflow.operations.icu.selection import Selection, load_usual
+
+if TYPE_CHECKING:
+    from wardflow.reports.page import Chapter
 
 COLUMNS = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}
 NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
@@ -20,25 +24,16 @@ class Model:
     """Loads from a folder laid out as models/icu/."""
 
     def __init__(self, folder: Path) -> None:
-        selection = Selection.load(folder / "select")
-        self.spec = selection.spec
-        self._shipped = selection.candidates[selection.shipped]
-        self._predictors = load_predictors({name: folder / name for name in self._shipped.shares})
+        self._selection, self._usual = Selection.load(folder / "select"), load_usual(folder / "select")
+        self.spec = self._selection.spec
+        self._shipped = self._selection.candidates[self._selection.shipped]
+        predictors = load_predictors({name: folder / name for name in self._shipped.shares})
+        self._log_odds = self._selection.scorer(predictors)
 
     @property
     def threshold(self) -> float:
         """The risk from which `alert` is true."""
         return self._shipped.threshold
-
-    def score(self, path: Path, config: IcuData) -> pd.DataFrame:
-        """A row for each prediction time of an export, which needs no labels.
-
-        A stay that cannot be scored gets one row, with the reason in `not_scored`.
-        """
-        tables = [_not_scored([])]
-        for batch in grids_for_scoring(path, config, self.spec):
-            tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
-        return pd.concat(tables, ignore_index=True)
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each prediction time. A stay that cannot be scored gets one row, with the reason."""
@@ -47,17 +42,25 @@ class Model:
             tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
         return pd.concat(tables, ignore_index=True)
 
+    def explain(self, folder: Path) -> "list[Chapter]":
+        """A chapter for each of the first few stays of an ingested folder."""
+        from wardflow.operations.icu.explanation import explain_first_stays
+        from wardflow.reports.icu_explanation import chapters
+
+        batches = grids_from_ingested(folder, self.spec)
+        return chapters(*explain_first_stays(batches, self._log_odds, self._selection, self._usual))
+
     def write_probe(self, folder: Path) -> None:
         write_probe(folder, self.spec)
 
     def score_grid(self, grid: Grid) -> pd.DataFrame:
-        """The same, for stays that are already on a grid."""
+        """`score_ingested`, for stays that are already on a grid."""
         rows = np.flatnonzero(grid.predict)
         ids, stay = grid.stays["stay_id"].to_numpy(), grid.stay_of_row[rows]
         too_short = _not_scored([(stay_id, NO_PREDICTION_TIME) for stay_id in np.delete(ids, stay)])
         if not len(rows):
             return too_short
-        risk = self._shipped.risk({name: self._predictors[name](grid, rows) for name in self._shipped.shares})
+        risk = expit(self._log_odds(grid, rows))
         scored = {
             "stay_id": ids[stay],
             "hour": grid.hour[rows],

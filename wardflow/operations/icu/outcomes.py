@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.errors import DataRefused
-from wardflow.evaluation.utility import alarm_gain
-from wardflow.icu.grid import UNKNOWN_LABEL, Grid, read_grids
+from wardflow.evaluation.utility import FALSE_ALARM, alarm_gain
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, TaskSpec, read_grids
 
 # Patients with the outcome, and without it, that a split must hold.
 FEWEST_PATIENTS = {"train": 5, "validation": 1}
@@ -30,19 +30,34 @@ def gains(grid: Grid) -> NDArray[np.float64]:
 
     Both models learn its sign, weighted by its size. For an hourly task, that aims them at the utility.
     """
-    task = grid.spec.task
-    gain = alarm_gain(hours_since_onset(grid), task.lead_hours) if task.hourly else 2.0 * grid.labels - 1
+    task, positive = grid.spec.task, grid.labels == 1
+    gain = np.where(positive, 1.0, FALSE_ALARM if task.hourly else -1.0)
+    if has_timed_utility(task):
+        since_onset = hours_since_onset(grid)
+        gain = np.where(np.isnan(since_onset), gain, alarm_gain(since_onset, task.lead_hours))
     return np.where(grid.labels == UNKNOWN_LABEL, 0.0, gain)
 
 
+def has_timed_utility(task: TaskSpec) -> bool:
+    """Whether the Challenge's table applies. Otherwise an alert is worth the same in every positive hour."""
+    return task.hourly and task.lead_hours > 0 and task.horizon_hours is None and not task.gap_hours
+
+
 def outcomes(grid: Grid) -> pd.DataFrame:
-    """The labelled rows, with what metrics and subgroups need to know of them."""
+    """The labelled rows, with what metrics and subgroups need to know of them.
+
+    `time` is the end of the row's hour, and NaT without dates.
+    """
     rows = labelled_rows(grid)
-    stays = grid.stays[["stay_id", "patient_id", "site", "sex", "age"]].iloc[grid.stay_of_row[rows]]
-    return stays.reset_index(drop=True).assign(
-        hour=grid.hour[rows],
+    stay, hour = grid.stay_of_row[rows], grid.hour[rows]
+    stays = grid.stays.iloc[stay].reset_index(drop=True)
+    first_treatment_hour = stays.reindex(columns=["first_treatment_hour"]).to_numpy(dtype=np.float64)[:, 0]
+    return stays[["stay_id", "patient_id", "site", "sex", "age"]].assign(
+        hour=hour,
+        time=stays["start"] + pd.to_timedelta(hour, unit="h"),
         label=grid.labels[rows],
         hours_since_onset=hours_since_onset(grid)[rows],
+        hours_since_treatment=hour - first_treatment_hour,
         gain=gains(grid)[rows],
     )
 

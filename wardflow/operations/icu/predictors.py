@@ -1,4 +1,4 @@
-"""The trained predictors and the baseline, behind one interface."""
+"""The trained predictors and the baselines, behind one interface."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wardflow.icu.features import bedside_series
 from wardflow.icu.grid import Grid
 from wardflow.operations.icu.outcomes import labelled_rows, outcomes
 
 # From a grid and its ascending rows to a score for each that rises with risk.
 Predictor = Callable[[Grid, NDArray[np.int64]], NDArray[np.float64]]
 
-BASELINE = "baseline"
+BASELINE, BEDSIDE = "baseline", "bedside"
 _TYPICAL_AGE_YEARS = 65
 
 
@@ -25,9 +26,15 @@ def baseline(grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
     return age_years[grid.stay_of_row[rows]] / _TYPICAL_AGE_YEARS
 
 
+def bedside(grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The points of NEWS2 or, with one prediction per stay, of SAPS II. 0 if the grid lacks their parts."""
+    points = bedside_series(grid).get("news" if grid.spec.task.hourly else "saps")
+    return np.zeros(len(rows)) if points is None else points[rows].astype(np.float64)
+
+
 def load_predictors(folders: Mapping[str, Path]) -> dict[str, Predictor]:
-    """The baseline, and whichever of "trees" and "gil" have a folder. Only GIL imports torch."""
-    predictors: dict[str, Predictor] = {BASELINE: baseline}
+    """The baselines, and whichever of "trees" and "gil" have a folder. Only GIL imports torch."""
+    predictors: dict[str, Predictor] = {BASELINE: baseline, BEDSIDE: bedside}
     if "trees" in folders:
         from wardflow.operations.icu.trees import TreeModel
 
@@ -46,5 +53,6 @@ def score_labelled(predictors: Mapping[str, Predictor], grids: Iterable[Grid]) -
             **{name: score(grid, labelled_rows(grid)) for name, score in predictors.items()}
         )
         for grid in grids
+        if len(labelled_rows(grid))
     ]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

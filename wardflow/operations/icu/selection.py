@@ -1,28 +1,48 @@
 """On validation patients: each candidate's calibration and threshold, and the one that ships."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import xlog1py, xlogy
+from scipy.special import expit, xlog1py, xlogy
 
+from wardflow.config.icu_models import IcuModels
+from wardflow.evaluation.alarms import alerts_per_100_days, budget_threshold
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.calibration import Calibrator
-from wardflow.evaluation.utility import best_threshold, utility
+from wardflow.evaluation.stays import peaks
+from wardflow.evaluation.utility import steady_threshold, utility
 from wardflow.files import read_json, write_json
-from wardflow.icu.grid import GridSpec
-from wardflow.operations.icu.predictors import BASELINE
+from wardflow.icu.features_habits import Usual
+from wardflow.icu.grid import GridSpec, TaskSpec
+from wardflow.operations.icu.predictors import BASELINE, BEDSIDE, Predictor
 from wardflow.privacy import shown
 
 SHIPPABLE = ("trees", "gil", "blend")
-GIL_SHARES = (0.2, 0.35, 0.5, 0.65, 0.8)
-_FILE = "selection.json"
+GIL_SHARES = (0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
+# About how far the best threshold lies apart, in log odds, between the two hospitals of the 2019 Challenge.
+DRIFT_SD = 0.3
+_FILE, _USUAL_FILE = "selection.json", "usual.json"
 
 Scores: TypeAlias = pd.DataFrame | Mapping[str, NDArray[np.float64]]
+
+
+@dataclass(frozen=True)
+class AlertRule:
+    """How a threshold is set: by the budget, if there is one."""
+
+    budget: float | None = None
+    silence_hours: int = IcuModels().silence_hours
+
+    def burden(self, rows: pd.DataFrame, alert: NDArray[np.bool_], task: TaskSpec) -> float:
+        """Alerts per 100 patient-days or, with one prediction per stay, per 100 stays."""
+        return (
+            alerts_per_100_days(rows, alert, self.silence_hours) if task.hourly else 100 * float(alert.mean())
+        )
 
 
 @dataclass(frozen=True)
@@ -33,8 +53,11 @@ class Candidate:
     calibrator: Calibrator
     threshold: float
 
+    def log_odds(self, scores: Scores) -> NDArray[np.float64]:
+        return self.calibrator.slope * _mix(self.shares, scores) + self.calibrator.intercept
+
     def risk(self, scores: Scores) -> NDArray[np.float64]:
-        return self.calibrator(_mix(self.shares, scores))
+        return expit(self.log_odds(scores))
 
     def alert(self, risk: NDArray[np.float64]) -> NDArray[np.bool_]:
         return risk >= self.threshold
@@ -45,12 +68,19 @@ class Selection:
     spec: GridSpec
     candidates: Mapping[str, Candidate]
     shipped: str
+    rule: AlertRule
+    stay_calibrator: Calibrator | None
+    """For an hourly task: from a stay's highest log odds before onset to its risk of ever being a case."""
+
+    def scorer(self, predictors: Mapping[str, Predictor]) -> Predictor:
+        """The shipped model's calibrated log odds."""
+        shipped = self.candidates[self.shipped]
+        return lambda grid, rows: shipped.log_odds(
+            {name: predictors[name](grid, rows) for name in shipped.shares}
+        )
 
     def save(self, folder: Path) -> None:
-        candidates = {name: asdict(candidate) for name, candidate in self.candidates.items()}
-        write_json(
-            folder / _FILE, {"shipped": self.shipped, "candidates": candidates, "spec": self.spec.to_dict()}
-        )
+        write_json(folder / _FILE, {**asdict(self), "spec": self.spec.to_dict()})
 
     @classmethod
     def load(cls, folder: Path) -> "Selection":
@@ -59,10 +89,20 @@ class Selection:
             name: Candidate(item["shares"], Calibrator(**item["calibrator"]), item["threshold"])
             for name, item in stored["candidates"].items()
         }
-        return cls(GridSpec.from_dict(stored["spec"]), candidates, stored["shipped"])
+        per_stay = stored["stay_calibrator"] and Calibrator(**stored["stay_calibrator"])
+        spec, rule = GridSpec.from_dict(stored["spec"]), AlertRule(**stored["rule"])
+        return cls(spec, candidates, stored["shipped"], rule, per_stay)
 
 
-def select(rows: pd.DataFrame, spec: GridSpec, ship: str = "best") -> Selection:
+def save_usual(folder: Path, usual: Usual) -> None:
+    write_json(folder / _USUAL_FILE, {"usual": asdict(usual)})
+
+
+def load_usual(folder: Path) -> Usual:
+    return Usual(**read_json(folder / _USUAL_FILE)["usual"])
+
+
+def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "best") -> Selection:
     """Choose from the validation rows of `score_labelled`.
 
     Log loss decides. It uses every row, whereas utility rests on the few near the threshold, and so
@@ -70,7 +110,7 @@ def select(rows: pd.DataFrame, spec: GridSpec, ship: str = "best") -> Selection:
     """
 
     def fit(**shares: float) -> Candidate:
-        return _fit(shares, rows, spec.task.hourly)
+        return fit_candidate(shares, rows, spec.task, rule)
 
     blends = [fit(trees=round(1 - share, 2), gil=share) for share in GIL_SHARES]
     candidates = {
@@ -79,8 +119,30 @@ def select(rows: pd.DataFrame, spec: GridSpec, ship: str = "best") -> Selection:
         "blend": min(blends, key=lambda blend: _log_loss(blend, rows)),
         BASELINE: fit(**{BASELINE: 1.0}),
     }
-    best = min(SHIPPABLE, key=lambda name: _log_loss(candidates[name], rows))
-    return Selection(spec, candidates, best if ship == "best" else ship)
+    if rows[BEDSIDE].any():
+        candidates[BEDSIDE] = fit(**{BEDSIDE: 1.0})
+    shipped = min(SHIPPABLE, key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
+    per_stay = None
+    if spec.task.hourly:
+        stays = peaks(rows, candidates[shipped].log_odds(rows), rows["hours_since_onset"]).dropna()
+        per_stay = Calibrator.fit(stays["case"], stays["peak"]) if len(stays) else None
+    return Selection(spec, candidates, shipped, rule, per_stay)
+
+
+def fit_candidate(
+    shares: Mapping[str, float], rows: pd.DataFrame, task: TaskSpec, rule: AlertRule
+) -> Candidate:
+    """Calibrate a mix of the score columns of validation rows, and set its threshold."""
+    candidate = Candidate(shares, Calibrator.fit(rows["label"], _mix(shares, rows)), threshold=np.nan)
+    risk = candidate.risk(rows)
+    if rule.budget is not None:
+        threshold = budget_threshold(risk, lambda alert: rule.burden(rows, alert, task), rule.budget)
+    elif task.hourly:
+        threshold = expit(steady_threshold(rows["gain"].to_numpy(), candidate.log_odds(rows), DRIFT_SD))
+    else:
+        # As many alerts as cases, where sensitivity equals precision: the 2012 Challenge scored the lower one.
+        threshold = np.quantile(risk, 1 - rows["label"].mean())
+    return replace(candidate, threshold=float(threshold))
 
 
 def describe(selection: Selection, rows: pd.DataFrame) -> dict[str, Any]:
@@ -104,16 +166,6 @@ def describe(selection: Selection, rows: pd.DataFrame) -> dict[str, Any]:
         "cases": shown(cases),
         "candidates": candidates,
     }
-
-
-def _fit(shares: Mapping[str, float], rows: pd.DataFrame, hourly: bool) -> Candidate:
-    score = _mix(shares, rows)
-    calibrator = Calibrator.fit(rows["label"], score)
-    risk = calibrator(score)
-    if hourly:
-        return Candidate(shares, calibrator, best_threshold(rows["gain"].to_numpy(), risk))
-    # As many alerts as cases, where sensitivity equals precision: the 2012 Challenge scored the lower one.
-    return Candidate(shares, calibrator, float(np.quantile(risk, 1 - rows["label"].mean())))
 
 
 def _mix(shares: Mapping[str, float], scores: Scores) -> NDArray[np.float64]:

@@ -1,0 +1,41 @@
+"""Hourly scores judged by the stay, and only as far as they could still have changed its care."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.bootstrap import Estimate, bootstrap
+from wardflow.privacy import MIN_PATIENTS
+
+
+def peaks(rows: pd.DataFrame, score: ArrayLike, hours_since_cut: ArrayLike) -> pd.DataFrame:
+    """For each stay: `patient`, `case`, and `peak`, its highest score before the cut, or NaN without one.
+
+    `rows` has `stay_id`, `patient_id`, `label` and `hours_since_onset`. A stay with a NaN cut counts whole.
+    """
+    hours = pd.DataFrame(
+        {
+            "patient": pd.factorize(rows["patient_id"])[0],
+            "case": ((rows["label"] == 1) | rows["hours_since_onset"].notna()).to_numpy(),
+            "peak": np.where(np.asarray(hours_since_cut) >= 0, np.nan, np.asarray(score, dtype=np.float64)),
+        }
+    )
+    by_stay = hours.groupby(pd.factorize(rows["stay_id"])[0])
+    return by_stay.agg({"patient": "first", "case": "any", "peak": "max"})
+
+
+def can_judge(labels: ArrayLike, patients: ArrayLike) -> bool:
+    """Whether each class holds enough patients for a figure to be shown."""
+    truth = np.asarray(labels, dtype=bool)
+    return min(count_patients(truth, patients)[1], count_patients(~truth, patients)[1]) >= MIN_PATIENTS
+
+
+def discrimination(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike, seed: int) -> dict[str, Any]:
+    """`auroc` and `auprc` with their intervals, or None for each with under 11 patients in a class."""
+    if not can_judge(labels, patients):
+        return {"auroc": None, "auprc": None}
+    found: dict[str, Estimate] = bootstrap(Ranking(labels, scores).metrics, patients, seed=seed)
+    return found

@@ -1,0 +1,136 @@
+"""Small trees fitted anew, to show what the accuracy rests on and how well it travels.
+
+Each learns from training patients, is calibrated on validation patients, and is judged on test patients.
+None of them is kept.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.errors import DataRefused
+from wardflow.evaluation.binary import count_patients
+from wardflow.evaluation.stays import can_judge, discrimination
+from wardflow.evaluation.utility import utility_estimate
+from wardflow.icu.features_habits import Usual, masks_only, values_only
+from wardflow.icu.grid import Grid
+from wardflow.methods.trees import TreeSettings
+from wardflow.operations.icu.outcomes import require_both_classes
+from wardflow.operations.icu.predictors import score_labelled
+from wardflow.operations.icu.selection import AlertRule, fit_candidate
+from wardflow.operations.icu.trees import TreeModel
+from wardflow.privacy import MIN_PATIENTS, shown
+from wardflow.progress import progress
+
+MOST_SITES = 6
+EARLIER_SHARE = 0.7
+TOO_FEW_TO_FIT, TOO_FEW_TO_JUDGE = "too few to train on", "too few to judge"
+_FEWER_ROUNDS = 3
+_QUIET_ROWS = 25_000
+
+Chooser = Callable[[Grid], NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class Studies:
+    training: Sequence[Grid]
+    validation: Sequence[Grid]
+    test: Sequence[Grid]
+    settings: TreeSettings
+    """Those of the real trees, which the small ones scale down."""
+    rule: AlertRule
+    seed: int
+
+    def run(self, usual: Usual) -> dict[str, Any]:
+        """Safe aggregates. Each result stands beside the same small trees with nothing taken away."""
+        progress("Fitting small models for the report's comparisons")
+        whole = self._fit_and_score()
+        inputs = {
+            "everything": self._judge(whole),
+            "masks": self._judge(self._fit_and_score(masks_only)),
+            "values": self._judge(self._fit_and_score(lambda grid: values_only(grid, usual))),
+        }
+        return {"inputs": inputs, "sites": self._sites(whole), "later": self._later(whole)}
+
+    def _sites(self, whole: pd.DataFrame) -> list[dict[str, Any]]:
+        """Each of the largest sites left out in turn."""
+        sizes = Counter(site for grid in self.training for site in grid.stays["site"].dropna())
+        patients = whole.groupby("site")["patient_id"].nunique()
+        sites = [site for site, _ in sizes.most_common(MOST_SITES) if patients.get(site, 0) >= MIN_PATIENTS]
+
+        def leave_out(site: str) -> dict[str, Any]:
+            def there(grid: Grid) -> NDArray[np.bool_]:
+                return grid.stays["site"].isin([site]).to_numpy()
+
+            return {"site": site, **self._transfer(whole, lambda grid: ~there(grid), there)}
+
+        return [leave_out(site) for site in sorted(sites)] if len(sizes) > 1 else []
+
+    def _later(self, whole: pd.DataFrame) -> dict[str, Any] | None:
+        """Fit on the stays whose hours had all passed by a date, and judge on those that began after it."""
+        starts = pd.concat([grid.stays["start"] for grid in self.training]).dropna()
+        if starts.nunique() < 2:
+            return None
+        cut = starts.quantile(EARLIER_SHARE)
+
+        def earlier(grid: Grid) -> NDArray[np.bool_]:
+            last_hour = pd.to_timedelta(grid.hour[grid.offsets[1:] - 1], unit="h")
+            return (grid.stays["start"] + last_hour <= cut).to_numpy()
+
+        return self._transfer(whole, earlier, lambda grid: (grid.stays["start"] > cut).to_numpy())
+
+    def _transfer(self, whole: pd.DataFrame, source: Chooser, target: Chooser) -> dict[str, Any]:
+        test = _some(self.test, target)
+        rows = whole[whole["stay_id"].isin([stay for grid in test for stay in grid.stays["stay_id"]])]
+        found = {"patients": shown(count_patients(rows["label"], rows["patient_id"])[0])}
+        if not can_judge(rows["label"], rows["patient_id"]):
+            return {**found, "skipped": TOO_FEW_TO_JUDGE}
+        apart = replace(
+            self, training=_some(self.training, source), validation=_some(self.validation, source), test=test
+        )
+        try:
+            require_both_classes(apart.training, "train")
+            require_both_classes(apart.validation, "validation")
+        except DataRefused:
+            return {**found, "skipped": TOO_FEW_TO_FIT}
+        return {**found, "left_out": self._judge(apart._fit_and_score()), "included": self._judge(rows)}
+
+    def _fit_and_score(self, view: Callable[[Grid], Grid] = lambda grid: grid) -> pd.DataFrame:
+        """The test rows with the `risk` and `alert` of small trees that see every grid through `view`."""
+        small = replace(
+            self.settings,
+            bags=1,
+            rounds=max(1, self.settings.rounds // _FEWER_ROUNDS),
+            learning_rate=min(1.0, 2 * self.settings.learning_rate),
+        )
+        model = TreeModel.fit(
+            [view(grid) for grid in self.training], small, self.seed, quiet_rows=_QUIET_ROWS
+        )
+        validation, test = (
+            score_labelled({"trees": model.logits}, map(view, grids))
+            for grids in (self.validation, self.test)
+        )
+        candidate = fit_candidate({"trees": 1.0}, validation, self.test[0].spec.task, self.rule)
+        risk = candidate.risk(test)
+        return test.assign(risk=risk, alert=candidate.alert(risk))
+
+    def _judge(self, rows: pd.DataFrame) -> dict[str, Any]:
+        task, patients = self.test[0].spec.task, pd.factorize(rows["patient_id"])[0]
+        alert = rows["alert"].to_numpy()
+        found = discrimination(rows["label"], rows["risk"], patients, self.seed)
+        if task.hourly:
+            found["utility"] = utility_estimate(rows["gain"].to_numpy(), alert, patients, self.seed)
+        return {
+            **found,
+            "burden": self.rule.burden(rows, alert, task),
+            "predicted_over_observed": float(rows["risk"].mean() / rows["label"].mean()),
+        }
+
+
+def _some(grids: Sequence[Grid], choose: Chooser) -> list[Grid]:
+    return [grid.take(chosen) for grid in grids if (chosen := choose(grid)).any()]
