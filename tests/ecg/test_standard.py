@@ -96,6 +96,16 @@ def test_a_gap_stays_a_gap_and_spoils_nothing_else(rate_hz):
     np.testing.assert_allclose(ours[3, 40:390], waves(100)[3, 40:390], atol=0.02)
 
 
+@pytest.mark.parametrize("rate_hz", [100, 500])
+@pytest.mark.parametrize("leads", [slice(None), [10]])
+def test_a_short_gap_does_not_cut_off_a_qrs_complex(ecg, rate_hz, leads):
+    whole = ecg(rate_hz)
+    values, peak = whole.copy(), 3 * rate_hz + whole[10, 3 * rate_hz : 6 * rate_hz].argmax()
+    values[leads, peak - rate_hz // 50 : peak + rate_hz // 50] = np.nan
+    ours, expected = (decode(standard(signal, rate_hz=rate_hz).codes) for signal in (values, whole))
+    assert np.abs(ours - expected).max() < 0.1 * np.ptp(whole[10])
+
+
 @pytest.mark.parametrize(("gap_ms", "bridged"), [(2, 1), (48, 1), (50, 0)])
 def test_only_a_gap_under_50_ms_is_bridged(gap_ms, bridged):
     values = waves(500)

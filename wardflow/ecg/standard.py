@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract
+from wardflow.ecg.bridge import shape_bridges
 from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position, units_per_mv
 from wardflow.ecg.masks import fill_masked, find_masks, to_millivolts
 from wardflow.ecg.recording import Channels, Recording
@@ -101,9 +102,18 @@ def _convert(group: Channels, contract: EcgContract) -> _Leads:
     per_mv, is_integer = _per_mv(group.units, group.gains), group.values.dtype.kind == "i"
     millivolts = to_millivolts(group.values, np.array(group.baselines), per_mv, is_integer)
     reasons, deviations = find_masks(millivolts, group.rate_hz, contract.max_sample_mv, contract.flat_s)
-    gaps = fill_masked(millivolts, reasons, contract.bridge_s * group.rate_hz) if reasons.any() else 0
+    gaps = _fill(millivolts, reasons, group.rate_hz, contract) if reasons.any() else 0
     millivolts, reasons = resample(millivolts, reasons, group.rate_hz, RATE_HZ)
     return _Leads(_positions(group.names), millivolts, reasons, deviations.tolist(), gaps)
+
+
+def _fill(
+    millivolts: NDArray[np.float32], reasons: NDArray[np.uint8], rate_hz: float, contract: EcgContract
+) -> int:
+    masked = reasons != Reason.OBSERVED
+    if gaps := fill_masked(millivolts, reasons, contract.bridge_s * rate_hz):
+        shape_bridges(millivolts, masked, masked & (reasons == Reason.OBSERVED), rate_hz)
+    return gaps
 
 
 def _assemble(groups: list[_Leads]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
