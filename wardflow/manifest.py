@@ -6,17 +6,19 @@ with another file's results. Readers therefore take their bytes from `Source.rea
 
 import hashlib
 import os
+import stat
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from wardflow.errors import ConfigError, SourceUnavailable
-from wardflow.files import digest, read_json, sha256, write_json
+from wardflow.files import digest, read_json, write_json
 from wardflow.forgotten import Forgotten
 
 MEAN_PART_FILES = 1024
 UNREADABLE = "unreadable"
+_BLOCK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Source:
             raise ConfigError("The source path does not exist. Check it, and that its drive is mounted.")
         root = path if path.is_dir() else path.parent
         names = sorted(_walk(path)) if path.is_dir() else [path.name]
-        return cls(root, {name: _hash(root / name) for name in names})
+        return cls(root, {name: _hash(f"{root}/{name}") for name in names})
 
     @classmethod
     def load(cls, folder: Path, path: Path) -> "Source":
@@ -69,7 +71,9 @@ class Source:
         """A file's bytes, as they were hashed. Raises OSError for a file that could never be read."""
         self._require_readable(name)
         try:
-            data = (self.root / name).read_bytes()
+            # Path objects and buffers cost more than a small file's bytes.
+            with open(f"{self.root}/{name}", "rb", buffering=0) as file:
+                data = file.readall()
         except FileNotFoundError:
             raise _changed() from None
         if hashlib.sha256(data).hexdigest() != self.hashes[name]:
@@ -91,12 +95,21 @@ def _changed() -> SourceUnavailable:
     return SourceUnavailable("The export changed while it was being read. Run again once it is complete.")
 
 
-def _hash(path: Path) -> str:
+def _hash(path: Path | str) -> str:
+    """As `files.sha256`, at half its cost for the small files that most exports consist of."""
     try:
         # Opening a pipe or a device would never return.
-        return sha256(path) if path.is_file() else UNREADABLE
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return UNREADABLE
+        descriptor, state = os.open(path, os.O_RDONLY), hashlib.sha256()
+        try:
+            while block := os.read(descriptor, _BLOCK_BYTES):
+                state.update(block)
+        finally:
+            os.close(descriptor)
     except OSError:
         return UNREADABLE
+    return state.hexdigest()
 
 
 def _walk(root: Path) -> Iterator[str]:

@@ -31,12 +31,14 @@ Reasons = NDArray[np.uint8]
 def to_millivolts(values: NDArray[Any], baselines: Any, per_mv: Any, is_integer: bool) -> NDArray[np.float32]:
     """Stored [samples, channels] as [channels, samples] in millivolts, NaN in gaps."""
     millivolts = np.empty(values.shape[::-1], dtype=np.float32)
+    gap = INVALID_INT16 if is_integer else np.nan
     for channel in range(values.shape[1]):
-        baseline, scale = baselines[channel], 1 / per_mv[channel]
-        for sample in range(values.shape[0]):
-            value = values[sample, channel]
-            is_gap = is_integer and value == INVALID_INT16
-            millivolts[channel, sample] = np.nan if is_gap else (value - baseline) * scale
+        baseline, scale, lead = baselines[channel], 1 / per_mv[channel], millivolts[channel]
+        for sample in range(len(lead)):
+            lead[sample] = values[sample, channel]
+        # Apart from the strided copy above, so that the arithmetic runs on several samples at once.
+        for sample in range(len(lead)):
+            lead[sample] = np.nan if lead[sample] == gap else (lead[sample] - baseline) * scale
     return millivolts
 
 
@@ -102,15 +104,16 @@ def _survey(lead: Lead) -> tuple[Any, Any, float, int, int]:
     low, high, previous = np.float32(np.inf), np.float32(-np.inf), np.float32(np.nan)
     total = squares = 0.0
     run = longest = gaps = 0
-    for value in lead:
-        run = run * (value == previous) + 1
+    for sample in range(len(lead)):
+        value = lead[sample]
+        run = run + 1 if value == previous else 1
         longest, previous = max(longest, run), value
+        low, high = (value if value < low else low), (value if value > high else high)
         if np.isnan(value):
             gaps += 1
-            continue
-        low, high = min(low, value), max(high, value)
-        total += value
-        squares += float(value) ** 2
+        else:
+            total += value
+            squares += np.float64(value) * np.float64(value)
     count = max(len(lead) - gaps, 1)
     return low, high, np.sqrt(max(squares / count - (total / count) ** 2, 0.0)), longest, gaps
 

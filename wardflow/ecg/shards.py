@@ -56,9 +56,8 @@ def write_shard(path: Path, records: Iterable[Outcome]) -> None:
                 continue
             for group in outcome.groups:
                 layout = group.names, group.units, group.gains, group.baselines, group.rate_hz
-                rows.append(
-                    (file, None, None, outcome.time, *layout, group.values.dtype.str, group.values.tobytes())
-                )
+                values = np.ascontiguousarray(group.values).data.cast("B")
+                rows.append((file, None, None, outcome.time, *layout, group.values.dtype.str, values))
                 size += group.values.nbytes
             if size >= ROW_GROUP_BYTES:
                 writer.write_table(_table(rows))
@@ -68,10 +67,12 @@ def write_shard(path: Path, records: Iterable[Outcome]) -> None:
 
 
 def read_shard(path: Path) -> Iterator[Outcome]:
-    with pq.ParquetFile(path) as shard:
+    with pq.ParquetFile(path, memory_map=True) as shard:
         for number in range(shard.num_row_groups):
             table = shard.read_row_group(number, use_threads=False)
-            rows = zip(*(column.to_numpy() for column in table.columns), strict=True)
+            *facts, values = table.columns
+            samples = (cell.as_buffer() if cell.is_valid else None for cell in values)  # not copied
+            rows = zip(*(column.to_numpy() for column in facts), samples, strict=True)
             for file, alike in groupby(rows, key=lambda row: row[0]):
                 yield file, _outcome(list(alike))
 

@@ -33,9 +33,10 @@ def encode(
     millivolts: NDArray[np.floating[Any]], reasons: NDArray[np.uint8] | None = None
 ) -> NDArray[np.int16]:
     """Pack values and their mask into stored samples. A NaN with no reason given was not measured."""
-    microvolts = np.rint(millivolts * 1000)
-    unfit = ~(np.abs(microvolts) < -_MASKED_BELOW)
-    if unfit.any():
+    microvolts = millivolts * 1000
+    np.rint(microvolts, out=microvolts)
+    if not _MASKED_BELOW < microvolts.min(initial=0) <= microvolts.max(initial=0) < -_MASKED_BELOW:
+        unfit = ~(np.abs(microvolts) < -_MASKED_BELOW)
         why = np.where(np.isnan(microvolts[unfit]), Reason.NOT_MEASURED, Reason.IMPLAUSIBLE)
         microvolts[unfit] = _MASKED + why
     codes = microvolts.astype(np.int16)
