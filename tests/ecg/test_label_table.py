@@ -59,6 +59,13 @@ def test_an_empty_label_is_unknown_not_negative(catalog, cell):
     assert known(catalog(table, columns=["afib"]))["a/002.hea"] == ("007", ())
 
 
+def test_a_spoilt_cell_in_a_chosen_column_is_unknown(catalog):
+    table = CLEAN.replace("62,F,0,0", "62,F,#REF!,0").replace("61,F,1", "61,F,1E+00")
+    assert known(catalog(table, columns=["afib", "lvh"])) == {
+        file: row for file, row in EXPECTED.items() if file != "a/002.hea"
+    }
+
+
 def test_misses_and_contradictions_are_counted(catalog):
     result = catalog(
         CLEAN + "001,008,61,F,1,0\ngone,9,1,M,0,0\nc/x3,9,1,M,0,0\nx4,,1,M,0,0\n",

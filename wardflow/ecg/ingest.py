@@ -125,7 +125,7 @@ def _parsed(source: Source, catalog: Catalog, files: list[str], store: Store, fo
 
 
 def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:
-    facts = []
+    facts: list[dict[str, object]] = []
 
     def outcomes() -> Iterator[Outcome]:
         for file in files:

@@ -11,6 +11,7 @@ from wardflow.config.ecg_data import EcgLabels
 from wardflow.delimited import MAX_TITLE_LINES, MISSING_WORDS, name_key
 from wardflow.ecg.catalog import (
     identifiers,
+    numbers,
     table_bytes,
     text_table,
 )
@@ -173,12 +174,12 @@ def match_records(cells: pd.Series, files: Iterable[str]) -> pd.Series:
     return cells.map(find, na_action="ignore").astype("str")
 
 
-def _truth(cells: pd.Series) -> pd.Series | None:
+def _truth(cells: pd.Series, min_share: float = _MIN_BINARY_SHARE) -> pd.Series | None:
     """The column as 0, 1 and NaN for unknown; None if it is not of that kind."""
     text = identifiers(cells).str.lower()
     filled = text.notna() & ~text.isin([*_UNKNOWN, "none"])
-    truth = text.map(_TRUTH).astype(float)
-    return truth if filled.any() and truth[filled].notna().mean() >= _MIN_BINARY_SHARE else None
+    truth = text.map(_TRUTH).astype(float).fillna(numbers(cells).where(lambda value: value.isin([0, 1])))
+    return truth if filled.any() and truth[filled].notna().mean() >= min_share else None
 
 
 def label_columns(table: pd.DataFrame, config: EcgLabels) -> list[str]:
@@ -210,7 +211,8 @@ def row_labels(table: pd.DataFrame, files: Sequence[str]) -> list[tuple[str, ...
 
 
 def _cells_as_labels(name: str, cells: pd.Series, files: Sequence[str]) -> list[Sequence[str] | None]:
-    if (truth := _truth(cells)) is not None:
+    # A chosen column of 0 and 1 with many spoilt cells must not turn into labels called "0" and "1".
+    if (truth := _truth(cells, _MIN_BINARY_SHARE if name_key(name) in _LIST_NAMES else 0.5)) is not None:
         return [{0.0: (), 1.0: (name,)}.get(value) for value in truth.tolist()]
     # A record's label names may be spread over several rows.
     names: dict[str, list[str]] = defaultdict(list)

@@ -108,7 +108,7 @@ def _nearest(history: _History, time: int, tolerance_us: float) -> Verdict:
     distances = np.maximum(np.maximum(history.starts - _latest(time), time - history.ends), 0)
     if distances.min() > tolerance_us:
         return NO_MATCH
-    rows = [history.labels[row] for row in np.flatnonzero(distances == distances.min())]
+    rows = [history.labels[row] for row in np.flatnonzero(distances == distances.min()).tolist()]
     return None if None in rows else tuple(sorted({name for labels in rows for name in labels or ()}))
 
 
