@@ -81,6 +81,6 @@ def _run_stages(scratch: Workspace, names: list[str]) -> None:
 
     def in_order() -> None:
         for name in names:
-            task(run, name=name, task_run_name=name)(name)
+            task(name=name, task_run_name=name)(run)(name)
 
-    flow(in_order, name="reproduce")()
+    flow(name="reproduce")(in_order)()

@@ -73,7 +73,7 @@ def _one_pass(driver: Driver, served: bool) -> bool:
         with embedded(driver.workspace):
             from prefect import flow
 
-            flow(lambda: _run_tasks(driver, strict=True), name="retrain")(return_state=True)
+            flow(name="retrain")(lambda: _run_tasks(driver, strict=True))(return_state=True)
     # If Prefect's server died midway, the remaining stages still run.
     for name in driver.edges:
         driver.settle(name)
@@ -95,7 +95,7 @@ def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
 
     states: dict[str, Any] = {}
     for name, before in driver.edges.items():
-        step: Any = task(settle, name=name, task_run_name=name, cache_policy=NO_CACHE)
+        step: Any = task(name=name, task_run_name=name, cache_policy=NO_CACHE)(settle)
         states[name] = step(name, wait_for=[states[other] for other in before], return_state=True)
     if strict and (failed := [name for name, state in states.items() if state.is_failed()]):
         raise WardflowError(f"Failed: {', '.join(failed)}")

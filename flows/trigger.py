@@ -7,7 +7,8 @@ import uuid
 from typing import Any
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
 
 from wardflow.config.operations import FLOWS
 from wardflow.errors import ConfigError, WardflowError, suggest

@@ -14,7 +14,8 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
 
 from wardflow.errors import ConfigError, VerificationFailed, WardflowError, suggest
 from wardflow.progress import progress

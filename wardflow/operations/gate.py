@@ -73,11 +73,9 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
 
 def _rivals(registry: Registry, branch: str) -> list[Version]:
     """The champion and the best one before it, so that quality cannot slide by one margin a night."""
-    *earlier, champion = registry.champions(branch) or [None]
-    if champion is None:
-        return []
-    held = [v for v in earlier if v and v != champion and v.name not in registry.retired]
-    return [champion, *([max(held, key=_merit)] if held else [])]
+    line = registry.champions(branch)
+    earlier = [version for version in line if version != line[-1] and version.name not in registry.retired]
+    return [*line[-1:], *sorted(earlier, key=_merit)[-1:]]
 
 
 def _merit(version: Version) -> float:

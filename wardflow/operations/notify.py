@@ -47,7 +47,8 @@ def _post(name: str, url: str | None, message: dict[str, Any]) -> list[str]:
     if not url:
         return []
     import requests
-    from requests.adapters import HTTPAdapter, Retry
+    from requests.adapters import HTTPAdapter
+    from urllib3.util import Retry
 
     retry = Retry(
         total=3, backoff_factor=0.5, allowed_methods=None, status_forcelist=(429, 500, 502, 503, 504)

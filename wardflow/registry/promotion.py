@@ -42,6 +42,7 @@ def promote(workspace: Workspace, model: str, by: str, reason: str, *, override:
         _require_usable(pending.registry, version)
         criteria = workspace.params().branch(version.branch).gate.model_dump(mode="json")
         against = obstacles(pending.registry, version, criteria)
+        event: Entry
         if against and not override:
             event = {"event": "promotion refused", "model": version.name, "obstacles": against, **who}
         else:

@@ -27,7 +27,7 @@ def lineage_figure(shown: Mapping[str, Any]) -> Markup:
     for name, inputs in after.items():
         depth[name] = 1 + max((depth[before] for before in inputs), default=-1)
         above[name] = set(inputs).union(*(above[before] for before in inputs))
-    place = {}
+    place: dict[str, tuple[int, int]] = {}
     for level, row in groupby(sorted(after, key=depth.__getitem__), depth.__getitem__):
         # What later stages build on stands in the middle; side branches go outward.
         names = sorted(row, key=lambda name: -sum(name in ancestors for ancestors in above.values()))

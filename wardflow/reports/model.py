@@ -1,7 +1,7 @@
 """The report on one or more versions."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,10 @@ from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
 
-BRANCH_REPORTS = {"icu": ("ICU model", icu.sections), "ecg": ("ECG model", ecg.sections)}
+BRANCH_REPORTS: dict[str, tuple[str, Callable[[Any], Sequence[Section]]]] = {
+    "icu": ("ICU model", icu.sections),
+    "ecg": ("ECG model", ecg.sections),
+}
 
 
 @dataclass(frozen=True)
