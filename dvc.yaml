@@ -194,12 +194,82 @@ stages:
     - data/ecg/gate:
         cache: false
     always_changed: true
+  rhythm_manifest:
+    cmd: python3 -P -m wardflow.tasks rhythm_manifest
+    deps:
+    - data/stamps/rhythm_manifest.json
+    - data/synthetic
+    outs:
+    - data/rhythm/manifest
+    always_changed: true
+  rhythm_ingest:
+    cmd: python3 -P -m wardflow.tasks rhythm_ingest
+    deps:
+    - data/stamps/rhythm_ingest.json
+    - data/rhythm/manifest
+    outs:
+    - data/rhythm/ingest
+  rhythm_validate:
+    cmd: python3 -P -m wardflow.tasks rhythm_validate
+    deps:
+    - data/stamps/rhythm_validate.json
+    - data/rhythm/ingest
+    outs:
+    - data/rhythm/validate
+  rhythm_measures:
+    cmd: python3 -P -m wardflow.tasks rhythm_measures
+    deps:
+    - data/stamps/rhythm_measures.json
+    - data/rhythm/ingest
+    - data/rhythm/validate
+    outs:
+    - data/rhythm/measures
+  rhythm_densities:
+    cmd: python3 -P -m wardflow.tasks rhythm_densities
+    deps:
+    - data/stamps/rhythm_densities.json
+    - data/rhythm/measures
+    outs:
+    - models/rhythm/densities
+  rhythm_evaluate:
+    cmd: python3 -P -m wardflow.tasks rhythm_evaluate
+    deps:
+    - data/stamps/rhythm_evaluate.json
+    - data/rhythm/measures
+    - models/rhythm/densities
+    outs:
+    - data/rhythm/evaluate
+  rhythm_register:
+    cmd: python3 -P -m wardflow.tasks rhythm_register
+    deps:
+    - data/stamps/rhythm_register.json
+    - data/rhythm/manifest
+    - data/rhythm/ingest
+    - data/rhythm/validate
+    - data/rhythm/measures
+    - models/rhythm/densities
+    - data/rhythm/evaluate
+    outs:
+    - data/rhythm/register:
+        cache: false
+  rhythm_gate:
+    cmd: python3 -P -m wardflow.tasks rhythm_gate
+    deps:
+    - data/stamps/rhythm_gate.json
+    - data/rhythm/register
+    - data/rhythm/ingest
+    - data/rhythm/evaluate
+    outs:
+    - data/rhythm/gate:
+        cache: false
+    always_changed: true
   report:
     cmd: python3 -P -m wardflow.tasks report
     deps:
     - data/stamps/report.json
     - data/icu/gate
     - data/ecg/gate
+    - data/rhythm/gate
     outs:
     - reports/latest:
         cache: false

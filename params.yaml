@@ -62,6 +62,8 @@ synthetic:
   stays: 1200
   # ECGs to make up.
   ecgs: 600
+  # Rhythm strips to make up, if that branch is configured.
+  strips: 60
 
 # The ICU branch.
 icu:
@@ -162,6 +164,8 @@ icu:
     learning_rate: null
     # Most leaves in a tree.
     leaves: null
+    # Linear CorEx factors of values, and of masks, to add to the features.
+    factors: 0
   # An LSTM trained by gradient importance learning.
   gil:
     # gil, gil-d (rewards separating the classes) or gil-h (importance is the mask).
@@ -176,8 +180,13 @@ icu:
     device: auto
   # The model that scores: trees, gil, blend, or the best on validation patients.
   ship: best
-  # For the report: hours for which an alert silences its stay.
+  # Sets the threshold: alerts per 100 patient-days after silencing or, with one prediction per stay, per 100
+  # stays. A null sets it by utility, or at as many alerts as cases.
+  alert_budget: null
+  # For the report and the budget: hours for which an alert silences its stay.
   silence_hours: 6
+  # For the report: fit small models on masks only, values only, other sites and earlier stays.
+  refit_studies: true
   # What a new version must meet before it can be champion.
   gate:
     # Fewer test patients in either class is a failure.
@@ -425,3 +434,111 @@ ecg:
     resamples: 20
     # The most training patients used for the ECG fit, stability and associations.
     max_patients: 5000
+
+# The rhythm branch.
+rhythm:
+  # The archive of annotated strips.
+  source:
+    # wfdb: annotated records in any folders.
+    format: wfdb
+    # The archive's folder. A relative path starts at the workspace.
+    path: data/synthetic/rhythm
+    # The one channel to read: its position, counted from 0, or its name.
+    channel: 0
+    # The extension of the annotation files.
+    annotator: atr
+  # Which annotated rhythms are shockable.
+  labels:
+    # Faster ventricular tachycardia is shockable.
+    rapid_bpm: 150.0
+  # Which 8 s windows are never measured or scored.
+  windows:
+    # A sample further from zero is invalid.
+    max_sample_mv: 25.0
+    # With a larger share of invalid samples a window is not scored.
+    max_invalid: 0.05
+    # Likewise with a larger share at its highest or lowest value.
+    max_clipped: 0.2
+    # Likewise if it is flat: the median 2 s are smaller, peak to peak, at 1 to 30 Hz.
+    min_amplitude_mv: 0.2
+  # When the archive is refused.
+  contract:
+    # The run stops if a larger share of the records is set aside.
+    max_set_aside: 0.1
+    # The run stops if a larger share of windows is gated.
+    max_gated: 0.5
+    # The run stops with fewer training windows in either class.
+    min_windows: 10
+  # The densities, the prior and the losses.
+  decision:
+    # Their joint density decides. Also: leakage, tcsc, sample_entropy, fsmn, a2, phase_space_fill.
+    measures: [learned]
+    # gaussian, histogram, kernel, mixture, or auto: the likeliest on held-out patients.
+    density: mixture
+    # The share of windows expected to be shockable.
+    prior: 0.15
+    # Of a missed shockable window, where a false alert costs 1.
+    miss_cost: 1.25
+    # Of leaving a doubtful window unscored. null: doubt never stops a decision.
+    abstain_cost: null
+  # What a new version must meet before it can be champion.
+  gate:
+    # Fewer test patients in either class is a failure.
+    min_cases: 1
+    # Least values on test patients, or with cv_ in cross-validation over all patients.
+    floors: {auroc: 0.85, specificity: 0.9, cv_sensitivity: 0.7, cv_specificity: 0.9}
+    # Greatest values, such as {calibration_slope: 2}.
+    ceilings: {}
+    # Alert burden: the share of non-shockable windows that alert.
+    max_false_alert_share: 0.1
+    # Floors for groups, such as [{by: sex, group: female, min_auroc: 0.75}].
+    subgroups: []
+    # How far AUROC may lie under a champion's.
+    max_auroc_drop: 0.02
+    # How far it may lie under at the paired bootstrap's one-sided 95% bound.
+    margin: 0.05
+    # Where there are dates, the newest share of patients is compared by itself too.
+    latest_share: 0.33
+  # manual: a version that passes waits for `wardflow promote`. Or automatic.
+  promotion: manual
+  # Your statements, for the model card. An empty one shows as a gap.
+  card:
+    # Who answers for the model.
+    owner: ''
+    # The decision that it supports, and for whom.
+    intended_use: ''
+    # Hospitals, units and dates that the data come from.
+    setting: ''
+    # How the outcome was established.
+    outcome: ''
+    # Treatments that patients had, and how they bear on the outcome.
+    treatments: ''
+    # The approval or waiver for this use of the data.
+    ethics: ''
+    # Where the model must not be used.
+    cautions: ''
+  # Whether tonight's export is complete, fresh and as large as before.
+  feed:
+    # A file that says the export is complete, such as _SUCCESS.
+    marker: null
+    # How long a run waits for the marker.
+    wait_minutes: 60.0
+    # Refuse an export whose newest file is older.
+    max_age_hours: null
+    # Refuse when records, or a common variable's coverage, fell by more than this share since the newest
+    # version. 1 accepts any fall.
+    max_drop: 0.5
+  # What the score flow reads and writes.
+  scoring:
+    # New data for the score and monitor flows. null: neither runs.
+    path: null
+    # Of that path. null: the source's.
+    format: null
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    out: null
+    # For a database. The branch's name is added to it.
+    table: wardflow_scores
+  # What the monitor flow does about drift.
+  monitoring:
+    # Whether drift that the monitor flow finds starts a retrain.
+    retrain_on_drift: false

@@ -18,6 +18,7 @@ DEMO: dict[str, Any] = {
     "synthetic": {},
     "icu": {"source": {"format": "sepsis-2019", "path": f"{SYNTHETIC}/icu"}},
     "ecg": {"source": {"format": "files", "path": f"{SYNTHETIC}/ecg"}},
+    "rhythm": {"source": {"format": "wfdb", "path": f"{SYNTHETIC}/rhythm"}},
 }
 
 

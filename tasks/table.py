@@ -6,22 +6,26 @@ import yaml
 
 from wardflow.config.params import Params
 from wardflow.errors import ConfigError, suggest
-from wardflow.tasks import common, ecg_data, ecg_models, factors, icu_data, icu_models
+from wardflow.tasks import common, ecg_data, ecg_models, factors, icu_data, icu_models, rhythm
 from wardflow.tasks.stage import Stage
 from wardflow.tasks.stamp import STAMPS, stamp_file
 from wardflow.workspace import SYNTHETIC
 
-BRANCH_STAGES = [*icu_data.STAGES, *ecg_data.STAGES, *factors.STAGES, *icu_models.STAGES, *ecg_models.STAGES]
+BRANCH_STAGES = [
+    *icu_data.STAGES,
+    *ecg_data.STAGES,
+    *factors.STAGES,
+    *icu_models.STAGES,
+    *ecg_models.STAGES,
+    *rhythm.STAGES,
+]
 STAMP = "stamp"
 
 
 def stage_table(params: Params) -> dict[str, Stage]:
     """The stages of the configured branches, each after those that it reads. All follow `stamp`."""
-    stages = (
-        [Stage("synthetic", common.synthetic, SYNTHETIC, params=("seed", "synthetic"))]
-        if params.synthetic
-        else []
-    )
+    made_up = ("seed", "synthetic", *(["rhythm.source.format"] if params.rhythm else []))
+    stages = [Stage("synthetic", common.synthetic, SYNTHETIC, params=made_up)] if params.synthetic else []
     sources = tuple(stage.name for stage in stages)
     for branch in params.branches:
         own = [stage for stage in BRANCH_STAGES if stage.branch == branch]

@@ -39,7 +39,7 @@ def test_targets_bring_what_they_need():
     table = stage_table(parse_params(DEMO))
     steps = ("manifest", "ingest", "validate")
     assert set(upstream(table, ["validate"])) == {"synthetic"} | {
-        f"{b}_{s}" for b in ("icu", "ecg") for s in steps
+        f"{b}_{s}" for b in ("icu", "ecg", "rhythm") for s in steps
     }
     with pytest.raises(ConfigError, match="Did you mean 'icu_trees'"):
         upstream(table, ["icu_tree"])

@@ -38,13 +38,14 @@ def init(
     ecg: Annotated[
         str | None, typer.Option(metavar="FORMAT=PATH", help="files, ptb-xl or challenge-2021.")
     ] = None,
+    rhythm: Annotated[str | None, typer.Option(metavar="FORMAT=PATH", help="wfdb.")] = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace for your exports."""
     from wardflow.tasks.create import init_workspace
 
     sources = {}
-    for branch, option in {"icu": icu, "ecg": ecg}.items():
+    for branch, option in {"icu": icu, "ecg": ecg, "rhythm": rhythm}.items():
         if option is not None:
             format, _, path = option.partition("=")
             if not path:

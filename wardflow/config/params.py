@@ -11,11 +11,12 @@ from wardflow.config.governance import Backup, Governed
 from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_models import IcuModels
 from wardflow.config.operations import Notify, Operated, Runs, Serve
+from wardflow.config.rhythm import RhythmCriteria, RhythmSettings
 from wardflow.config.section import Section
 from wardflow.config.split import Split
 from wardflow.errors import ConfigError
 
-BRANCHES = ("icu", "ecg")
+BRANCHES = ("icu", "ecg", "rhythm")
 
 
 class Icu(Operated, Governed, IcuModels, IcuData):
@@ -26,9 +27,14 @@ class Ecg(Operated, Governed, EcgModels, EcgData):
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
 
 
+class Rhythm(Operated, Governed, RhythmSettings):
+    gate: RhythmCriteria = Field(RhythmCriteria(), description=Governed.model_fields["gate"].description)
+
+
 class Synthetic(Section):
     stays: int = Field(1200, ge=1, description="ICU stays to make up.")
     ecgs: int = Field(600, ge=1, description="ECGs to make up.")
+    strips: int = Field(60, ge=1, description="Rhythm strips to make up, if that branch is configured.")
 
 
 class Params(Section):
@@ -41,6 +47,7 @@ class Params(Section):
     synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
     icu: Icu | None = Field(None, description="The ICU branch.")
     ecg: Ecg | None = Field(None, description="The ECG branch.")
+    rhythm: Rhythm | None = Field(None, description="The rhythm branch.")
 
     @property
     def branches(self) -> list[str]:
@@ -56,6 +63,11 @@ class Params(Section):
     def ecg_branch(self) -> Ecg:
         """`ecg`, for code that only runs when it is configured."""
         return self.branch("ecg")
+
+    @property
+    def rhythm_branch(self) -> Rhythm:
+        """`rhythm`, for code that only runs when it is configured."""
+        return self.branch("rhythm")
 
     def branch(self, name: str) -> Any:
         section = getattr(self, name)

@@ -6,6 +6,7 @@ from typing import Any
 # Loaded on first use, so that one method does not pay for another's imports.
 _HOMES = {
     "DRVAE": "wardflow.methods.drvae.estimator",
+    "DensityClassifier": "wardflow.methods.density.classifier",
     "GILClassifier": "wardflow.methods.gil.classifier",
     "LinearCorex": "wardflow.methods.corex.estimator",
 }

@@ -8,12 +8,16 @@ from typing import Any
 from markupsafe import Markup
 
 from wardflow.files import digest
-from wardflow.reports import ecg, icu
+from wardflow.reports import ecg, icu, rhythm
 from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
 
-BRANCH_REPORTS = {"icu": ("ICU model", icu.sections), "ecg": ("ECG model", ecg.sections)}
+BRANCH_REPORTS = {
+    "icu": ("ICU model", icu.sections),
+    "ecg": ("ECG model", ecg.sections),
+    "rhythm": ("Rhythm model", rhythm.sections),
+}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,88 @@
+"""Sensitivity and specificity of the default detector and of two baselines, 5-fold by patient.
+
+python benchmarks/rhythm_accuracy.py DIR    # annotated WFDB records, one folder for each database
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from wardflow.config.rhythm import RhythmSettings
+from wardflow.config.split import Split
+from wardflow.ecg.rhythm.cohort import measure_cohort, measures_of
+from wardflow.ecg.rhythm.ingest import ingest
+from wardflow.ecg.rhythm.measures import CLASSIC
+from wardflow.ecg.rhythm.validate import survey
+from wardflow.forgotten import Forgotten
+from wardflow.manifest import Source
+from wardflow.operations.rhythm.evaluation import breakdown, cross_validate, deciding_with, published_subset
+from wardflow.reports.blocks import cell
+from wardflow.store import Store
+
+OTHER_DEALS = ("b", "c", "d", "e")
+
+
+def gaussians(names, known, new):
+    """A Gaussian for each class and the maximum-likelihood decision, behind the same gates."""
+    known, passed = known[known["gated"].isna()].dropna(subset="label"), new[new["gated"].isna()]
+    model = make_pipeline(StandardScaler(), QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]))
+    model.fit(measures_of(known)[names], known["label"])
+    alerts = pd.Series(model.predict(measures_of(passed)[names]) == 1, passed.index)
+    return alerts.reindex(new.index, fill_value=False).to_frame("alert")
+
+
+def line(name, group):
+    return f"  {name:52}{cell(group['sensitivity']):26}{cell(group['specificity'])}"
+
+
+def main(folder):
+    config = RhythmSettings(source={"format": "wfdb", "path": str(folder)})
+    with TemporaryDirectory() as work:
+        ingested, store = Path(work, "ingest"), Store(Path(work, "store"))
+        ingest(Source.scan(folder), config.source, ingested, store, Forgotten())
+        _, windows = survey(ingested, store, config.windows, config.labels.rapid_bpm, Split())
+        cohort = measure_cohort(ingested, windows, config.windows, store)
+    print(
+        f"{cohort['record_id'].nunique()} records; windows by label: {cohort['label'].value_counts(dropna=False).to_dict()}"
+    )
+    methods = {
+        "wardflow": deciding_with(config.decision, 0),
+        "six measures": partial(gaussians, list(CLASSIC)),
+        "leakage alone": partial(gaussians, ["leakage"]),
+    }
+    for method, decide in methods.items():
+        decided = cross_validate(cohort, decide)
+        print(f"\n{method:54}{'sensitivity':26}specificity")
+        for groups in breakdown(decided, 0).values():
+            print("\n".join(line(group["group"], group) for group in groups))
+        for group in breakdown(published_subset(decided), 0)["databases"]:
+            print(line(f"{group['group']}, with the published exclusions", group))
+        if method == "wardflow":
+            report_spread(cohort, decide, decided)
+
+
+def report_spread(cohort, decide, decided):
+    misses = decided[(decided["label"] == 1) & ~decided["alert"]]["record_id"].value_counts()
+    print(f"  {misses.sum()} misses, most in {misses.head(5).to_dict()}")
+    figures = {}
+    for salt in OTHER_DEALS:
+        for groups in breakdown(cross_validate(cohort, decide, salt), 0).values():
+            for group in groups:
+                figures.setdefault(group["group"], []).append(
+                    [group[f]["value"] for f in ("sensitivity", "specificity")]
+                )
+    print(f"  Range over {len(OTHER_DEALS)} other deals of patients into folds:")
+    for name, values in figures.items():
+        spans = (f"{column.min():.3f} to {column.max():.3f}" for column in np.array(values, dtype=float).T)
+        print(f"  {name:52}" + "".join(f"{span.replace('nan to nan', '–'):26}" for span in spans))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

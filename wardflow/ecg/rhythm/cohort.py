@@ -1,0 +1,43 @@
+"""The measures of every labelled window."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wardflow.config.rhythm import WindowGates
+from wardflow.ecg.rhythm.ingested import read_records, read_strip
+from wardflow.ecg.rhythm.measures import measure_strip
+from wardflow.progress import progress
+from wardflow.store import Store
+
+MEASURES = "measures.parquet"
+PREFIX = "m_"
+"""Marks the measures' columns."""
+
+
+def measure_cohort(ingested: Path, windows: pd.DataFrame, gates: WindowGates, store: Store) -> pd.DataFrame:
+    """`windows` with their measures. Those of an unchanged record are taken from the store."""
+    kept, parts = set(windows["record_id"].unique()), []
+    for record in read_records(ingested):
+        if record["record_id"] in kept:
+            key = [MEASURES, record["content"], record["rate_hz"]]
+            folder = store.cached(key, partial(_measure, ingested, record, gates))
+            parts.append(pd.read_parquet(folder / MEASURES).assign(record_id=record["record_id"]))
+            if len(parts) % 25 == 0 or len(parts) == len(kept):
+                progress(f"Measured {len(parts):,} of {len(kept):,} strips")
+    return windows.merge(pd.concat(parts), on=["record_id", "start_s"], validate="one_to_one")
+
+
+def read_cohort(folder: Path) -> pd.DataFrame:
+    return pd.read_parquet(folder / MEASURES)
+
+
+def measures_of(cohort: pd.DataFrame) -> pd.DataFrame:
+    return cohort.filter(regex=f"^{PREFIX}").rename(columns=lambda name: name.removeprefix(PREFIX))
+
+
+def _measure(ingested: Path, record: dict[str, Any], gates: WindowGates, folder: Path) -> None:
+    table = measure_strip(read_strip(ingested, record), gates).drop(columns="gated").set_index("start_s")
+    table.add_prefix(PREFIX).reset_index().to_parquet(folder / MEASURES, index=False)

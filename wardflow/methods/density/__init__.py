@@ -1,0 +1,1 @@
+"""Decisions from class densities, and what mean shift and EM find without labels."""

@@ -1,0 +1,1 @@
+"""The shockable-rhythm detector: training, evaluation and scoring."""
