@@ -1,5 +1,8 @@
 """Small ICU exports, and the data stages run over them."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pandas as pd
 
@@ -12,9 +15,10 @@ from wardflow.icu.contract import grid_spec
 from wardflow.icu.formats import sepsis_2019
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.ingest import ingest
-from wardflow.icu.scoring import grids_for_scoring
+from wardflow.icu.scoring import grids_from_ingested
 from wardflow.icu.validate import validate
 from wardflow.manifest import Source
+from wardflow.operations.icu.stored import ingest_for_scoring
 from wardflow.store import Store
 
 COLUMNS = [*sepsis_2019.VARIABLES, *sepsis_2019.STATICS, "ICULOS", "SepsisLabel"]
@@ -60,7 +64,9 @@ def configured(form="sepsis-2019", absent_columns=(), **sections):
 def scored(path, config=None):
     """One grid of everything readable, and the reasons of the rest."""
     config = config or configured()
-    batches = list(grids_for_scoring(path, config, grid_spec(config)))
+    with TemporaryDirectory() as folder:
+        ingest_for_scoring(path, config, Path(folder), Forgotten())
+        batches = list(grids_from_ingested(Path(folder), grid_spec(config)))
     return concatenate([batch.grid for batch in batches]), dict(
         p for batch in batches for p in batch.unreadable
     )

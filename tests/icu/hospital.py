@@ -64,7 +64,7 @@ def ward(stays, hours=30, seed=0):
 
 def merged(base, changes):
     return base | {
-        key: merged(base.get(key, {}), value) if isinstance(value, dict) and value else value
+        key: merged(base.get(key, {}), value) if isinstance(value, dict) else value
         for key, value in changes.items()
     }
 

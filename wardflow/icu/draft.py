@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.config.icu_data import ICU_FORMATS, STAY_FILE_FORMATS, IcuSource, is_database
+from wardflow.config.icu_data import ICU_FORMATS, STAY_FILE_FORMATS, IcuData, IcuSource, is_database
 from wardflow.delimited import UnreadableTable, name_key
 from wardflow.errors import ConfigError, suggest
 from wardflow.icu.draft_tables import KNOWN_NAMES, guess_tables
@@ -48,6 +48,15 @@ def draft_section(format: str, path: str) -> dict[str, Any]:
 
     with database.connect(source["path"], IcuSource().password_variable, Path()) as connection:
         return _draft(source, partial(database.readers, connection))
+
+
+def for_format(config: IcuData, format: str, path: str) -> IcuData:
+    """How to read an export of another format than the workspace's, whose tables and codes do not fit it."""
+    drafted = draft_section(format, path)
+    source = {"time_zone": config.source.time_zone, "password_variable": config.source.password_variable}
+    return IcuData.model_validate(
+        {"source": source | drafted["source"], "variables": drafted.get("variables", {})}
+    )
 
 
 def _checked(format: str, path: str) -> str:
@@ -148,6 +157,7 @@ class _Survey:
 
     codes: dict[str, str] = field(default_factory=dict)  # with their descriptions
     described: dict[str, tuple[str, str]] = field(default_factory=dict)  # by a table of codes
+    untimed: set[str] = field(default_factory=set)
     outcome_roles: set[str] = field(default_factory=set)
     label_files: list[str] = field(default_factory=list)
     has_deaths: bool = False
@@ -173,6 +183,7 @@ class _Survey:
             self.codes |= {
                 r["code"]: r.get("description") or "" for r in pairs.aggregate([]).to_pylist() if r["code"]
             }
+            self.untimed |= set() if "time" in roles else set(pc.unique(rows["code"]).to_pylist())
             times = pc.unique(rows["time"]).drop_null() if "time" in roles else pa.array([], pa.string())
             self.times += len(times)
             self.whole_hours += pc.match_substring_regex(
@@ -204,7 +215,10 @@ class _Survey:
                     book.find(OR.join(name.rpartition("/")[2] for name in parents.split(OR)))[1],
                 )
             for match in (match for match in matches if not match.stops):
-                entry = found.setdefault(match.variable, {"codes": []})
+                number = match.variable
+                if code in self.untimed and built_in[number].name == "weight":
+                    number = [variable.name for variable in built_in].index("admission_weight")
+                entry = found.setdefault(number, {"codes": []})
                 entry["codes"] += [] if code in entry["codes"] else [code]
                 if match.unit and built_in[match.variable].conversion(match.unit):
                     entry.setdefault("units", {})[code] = match.unit

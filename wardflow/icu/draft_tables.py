@@ -15,39 +15,63 @@ _ID = "(id|no|num|number|nr|key)"
 _AT = "(date)?(time|timestamp|date|dttm|dt|ts|at|on|hours?|minutes?|offset)?(utc|local)?"
 # Roles take their columns in this order, each by the first of its patterns that fits a free column.
 _PATTERNS = {
-    "into": [f"(merged)?into(patient)?{_ID}?|(new|surviving|survivor)(patient|mrn)?{_ID}?"],
-    "stay": [f"(icu|unit|patientunit)?stay{_ID}?", f"(encounter|enc|visit|admission|hadm|episode|case|record){_ID}", f"encounter|visit|.*csn{_ID}?"],
+    "into": [f"(merged)?into(patient)?{_ID}?|(new|surviving|survivor)(patient|mrn){_ID}?"],
+    "stay": [
+        f"(icu|unit|patientunit)?stay{_ID}?",
+        f"(encounter|enc|visit|admission|hadm|episode|case|record){_ID}",
+        f"encounter|visit|.*csn{_ID}?",
+    ],
     "patient": [f"(old|merged)?(patient|pat|subject|person|pt){_ID}?|(old|pat|patient)?mrn|pid"],
-    "key": [f"(event|result|row|obs|observation|measurement|labevent|chartevent){_ID}"],
+    "key": [f"(event|result|obs|observation|measurement|labevent|chartevent){_ID}"],
     "birth": [f"dob|dateofbirth|yearofbirth|born|birth(year|day)?{_AT}"],
     "death": [f"dod|(date|time)ofdeath|(death|died|deceased)(?=.){_AT}"],
     "onset": [f".*onset{_AT}|(outcome|sepsis|label)(?=.){_AT}"],
-    "available": [f"(available|avail|store|stored|resulted|issued|reported|released|verified|filed|entered|entry){_AT}|(result|report)(?=.){_AT}"],
+    "available": [
+        f"(available|avail|store|stored|resulted|issued|reported|released|verified|filed|entered|entry){_AT}",
+        f"(result|report)(?=.){_AT}",
+    ],
     "updated": [f"(last)?(updated?|modified){_AT}"],
-    "start": [f"(icu|unit|stay)(in|start|admit|admitted|admission){_AT}|intime", f"(admit|admitted|admission|adm|encounterstart){_AT}"],
-    "discharge": [f"(icu|unit|stay)(out|end|discharged?){_AT}|outtime", f"(discharged?|disch|encounterend){_AT}"],
+    "start": [
+        f"(icu|unit|stay)(in|start|admit|admitted|admission){_AT}|intime",
+        f"(admit|admitted|admission|adm|encounterstart){_AT}",
+    ],
+    "discharge": [
+        f"(icu|unit|stay)(out|end|discharged?){_AT}|outtime",
+        f"(discharged?|disch|encounterend){_AT}",
+    ],
     "from": [f"(start|started|begin){_AT}"],
     "until": [f"(end|ended|stop|stopped){_AT}"],
     "time": [
-        f"(chart|charted|measured|measurement|event|obs|observed|observation|recorded|taken|collected|collection|"
-        f"specimen|sample|effective|drawn|order|ordered|prediction)(?=.){_AT}|measured|charted|recorded|taken|collected",
-        "datetime|timestamp|date|when|ts|iculos|(time|hours?|minutes?|mins|seconds|offset)(since|from)?(admission|admit)?",
+        f"(chart|measurement|event|obs|observation|collection|specimen|sample|order|prediction)(?=.){_AT}",
+        f"(charted|measured|observed|recorded|taken|collected|effective|drawn|ordered){_AT}",
+        "datetime|timestamp|date|when|ts|iculos",
+        "(time|hours?|minutes?|mins|seconds|offset)(since|from)?(admission|admit)?",
     ],
     "clock": ["time|timeofday|clock"],
     "code": [
-        f"(item|local|lab|test|obs|observation|component|concept|event|loinc|parameter|variable|measure)?code|(item|component|test|concept){_ID}|loinc",
-        "(variable|parameter|param|item|test|component|measure|measurement|observation|analyte|concept|signal|drug|medication|event|vital|lab|order)(name|type)?|name",
+        "(item|local|lab|test|obs|observation|component|concept|event|loinc|parameter|variable|measure)?code",
+        f"(item|component|test|concept){_ID}|loinc",
+        "(variable|parameter|param|item|test|component|measure|measurement|observation|analyte)(name|type)?",
+        "(concept|signal|drug|medication|event|vital|lab|order)(name|type)?",
     ],
-    "description": ["description|display|label(?=name)|(code|item|test|component|lab|variable)?(name|description|desc)"],
-    "value": ["(result|obs|observation|ord|measurement)?(valuenum|numericvalue|numvalue|valueasnumber)", "(result|obs|observation|meas|measurement)?(value|val)|result|reading|rate"],
+    "description": ["description|display|(code|item|test|component|lab|variable)(name|description|desc)"],
+    "value": [
+        "(result|obs|observation|ord|measurement)?(valuenum|numericvalue|numvalue|valueasnumber)",
+        "(result|obs|observation|meas|measurement)?(value|val)|result|reading|rate",
+    ],
     "text": ["value|result|(ord|result|text)(value|text)|valuetext|valueasstring"],
     "unit": ["(value|result|rate|reference)?(units?|uom)(ofmeasure)?"],
     "comparator": ["comparator|operator"],
     "status": ["(result|obs)?status"],
     "deleted": ["(is)?deleted|op|operation|action"],
     "site": ["(site|hospital|facility|centre|center|careunit|ward)(id|name)?"],
-    "label": ["label|outcome|target|y|booleanvalue", ".*(label|outcome|mortality|expireflag)|(inhospital|hospital|icu)?(death|died|dead|deceased|expired)|sepsis|septic"],
-}  # fmt: skip
+    "label": [
+        "label|outcome|target|y|booleanvalue",
+        ".*(label|outcome|mortality|expireflag)|sepsis|septic",
+        "(inhospital|hospital|icu)?(death|died|dead|deceased|expired)(inhospital|inicu|flag)?",
+    ],
+    "name": ["name|label"],
+}
 KNOWN_NAMES = {"stayid", "patientid", "subjectid", "personid", "encounterid", "mrn", "stay", "patient"}
 _EVENT_ROLES = ("stay", "patient", "time", "clock", "available", "updated", "status", "deleted", "key")
 _LONG_ROLES = ("code", "description", "value", "text", "unit", "comparator")
@@ -68,9 +92,8 @@ def guess_tables(sample: pa.Table, variables: list[Mapped]) -> dict[str, dict[st
     if "into" in roles and "patient" in roles:
         return {"merges": {"holds": "merges", "columns": _pick(roles, "patient", "into")}}
     if not who:
-        described = "code" in roles and ("description" in roles or "label" in roles)
-        columns = {"code": roles.get("code"), "description": roles.get("description", roles.get("label"))}
-        return {"codes": {"holds": "codes", "columns": columns}} if described else {}
+        columns = _pick(roles, "code", "description")
+        return {"codes": {"holds": "codes", "columns": columns}} if len(columns) == 2 else {}
     if name_key(roles.get("time", "")) == "predictiontime" and "label" in roles:
         return {"labels": {"holds": "labels", "columns": _pick(roles, "stay", "patient", "time", "label")}}
     found = {}
@@ -132,11 +155,19 @@ def _roles(sample: pa.Table, free: list[str]) -> dict[str, str]:
         if name := next((name for name in fitting if _suits(role, as_text(sample[name]).drop_null())), None):
             roles[role] = name
             free.remove(name)
-    if "time" not in roles and "from" not in roles and "start" not in roles:
-        dated = (name for name in free if _share(as_text(sample[name]).drop_null(), _LIKE_A_DATE) > 0.9)
-        roles |= {"time": name for name in list(dated)[:1]}
-    if not _pick(roles, "stay", "patient") and ("time" in roles or "code" not in roles):
-        roles |= {"stay": name for name in [name for name in free if name_key(name).endswith("id")][:1]}
+    dated = [name for name in free if _share(as_text(sample[name]).drop_null(), _LIKE_A_DATE) > 0.9]
+    if dated and not _pick(roles, "time", "from", "start"):
+        roles["time"] = dated[0]
+    if "time" not in roles and "available" in roles:
+        roles["time"] = roles.pop("available")
+    ids = [name for name in free if name_key(name).endswith("id")]
+    if ids and not _pick(roles, "stay", "patient") and ("time" in roles or "code" not in roles):
+        roles["stay"] = ids[0]
+    # Beside a value, a name is that of the test. Elsewhere it may be the patient's.
+    if "name" in roles and ("value" in roles or not _pick(roles, "stay", "patient")):
+        roles.setdefault("description" if "code" in roles else "code", roles["name"])
+    if "description" in roles and "value" in roles and "code" not in roles:
+        roles["code"] = roles.pop("description")
     return roles
 
 

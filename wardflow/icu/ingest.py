@@ -28,7 +28,7 @@ def ingest(
     source: Source, config: IcuSource, store: Store, out: Path, forgotten: Forgotten, *, labels: bool = True
 ) -> None:
     """Write the tables. A shard whose files have not changed is copied from the store, not parsed again."""
-    if config.mode != "full" or config.as_of or config.tables:
+    if labels and (config.mode != "full" or config.as_of or config.tables):
         raise ConfigError(
             f"{config.format} has a file per stay and no dates, so icu.source.mode, as_of and tables do not "
             "apply. To add stays, add their files to the folder."
@@ -61,6 +61,15 @@ def ingest(
 
 def read_set_aside(folder: Path) -> list[SetAside]:
     return [SetAside(*entry) for entry in read_json(folder / FILES)["set_aside"]]
+
+
+def read_patients(folder: Path) -> dict[str, str]:
+    """The patient of each stay, also of those that were set aside."""
+    found = {entry.stay_id: entry.patient_id or entry.stay_id for entry in read_set_aside(folder)}
+    for shard in tables.read_shard_names(folder):
+        stays = tables.read_table(folder, "stays", shard)
+        found.update(zip(stays["stay_id"].to_pylist(), stays["patient_id"].to_pylist(), strict=True))
+    return found
 
 
 def _without(source: Source, forgotten: Forgotten) -> Source:

@@ -1,7 +1,8 @@
 """The ICU branch's first stages in a workspace, for files or a database, full or incremental.
 
 Increments are taken in by the manifest stage, which runs every time and lists them in its output. The ingest
-stage is therefore a function of its input, and DVC may restore it from its cache.
+stage is therefore a function of its input, and DVC may restore it from its cache. Readers are imported
+where they are needed, so that a run with nothing to do stays quick.
 """
 
 import shutil
@@ -13,8 +14,6 @@ from wardflow.config.icu_data import IcuData, IcuSource, is_database
 from wardflow.errors import ConfigError, DataRefused, VerificationFailed
 from wardflow.files import digest, hash_tree, read_json, write_json
 from wardflow.forgotten import Forgotten
-from wardflow.icu.exports.layout import Layout
-from wardflow.icu.ingest import ingest
 from wardflow.icu.ledger import Ledger
 from wardflow.manifest import Source
 from wardflow.store import Store
@@ -42,6 +41,7 @@ def scan(
     if not source.is_mapped or source.format == "fhir":
         raise ConfigError(f"The format {source.format} is read from files, not from a database.")
     from wardflow.icu.exports.database import snapshot
+    from wardflow.icu.exports.layout import Layout
 
     shutil.rmtree(snapshot_folder, ignore_errors=True)
     snapshot(path, Layout(source, labels=labels), forgotten, root, snapshot_folder)
@@ -60,9 +60,12 @@ def ingest_files(
 ) -> None:
     """Ingest an export by itself, whatever its format."""
     if not config.source.is_mapped:
+        from wardflow.icu.ingest import ingest
+
         ingest(files, config.source, store, out, forgotten, labels=labels)
         return
     from wardflow.icu.exports.ingest import ingest_parts, stage_files
+    from wardflow.icu.exports.layout import Layout
 
     layout = Layout(config.source, labels=labels)
     ingest_parts(
@@ -74,7 +77,10 @@ def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
     path, forgotten, ledger = _path(workspace), workspace.forgotten(), ledger_of(workspace)
     files = scan(path, source, forgotten, workspace.root, _snapshot(workspace))
     if is_incremental(source):
-        parts = ledger.take_in(files, Layout(source), forgotten, workspace.quarantine / "icu")
+        from wardflow.icu.exports.ingest import take_in
+        from wardflow.icu.exports.layout import Layout
+
+        parts = take_in(ledger, files, Layout(source), forgotten, workspace.quarantine / "icu")
         listed = [[part.folder.name, hash_tree(part.folder)] for part in parts]
         write_json(out / _INCREMENTS, {"increments": listed})
         write_json(out / "summary.json", {"files": len(parts), "sha256": digest(listed)})
@@ -85,16 +91,20 @@ def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
 
 
 def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store: Store, out: Path) -> None:
+    from wardflow.icu.ingest import read_patients
+
     forgotten, ledger = workspace.forgotten(), ledger_of(workspace)
     if not is_incremental(config.source):
         root = _snapshot(workspace) if is_database(_path(workspace)) else workspace.source_path("icu")
         ingest_files(Source.load(manifest, root), config, store, out, forgotten, workspace.quarantine / "icu")
-        ledger.check_loss(out, config.source.max_lost_stays)
+        ledger.check_loss(read_patients(out), config.source.max_lost_stays)
         return
     from wardflow.icu.exports.ingest import ingest_parts
+    from wardflow.icu.exports.layout import Layout
+    from wardflow.icu.exports.staging import Part
 
     listed = read_json(manifest / _INCREMENTS)["increments"]
-    parts = [ledger.part(name, night) for night, (name, _) in enumerate(listed)]
+    parts = [Part(ledger.increment(name), night) for night, (name, _) in enumerate(listed)]
     if [hash_tree(part.folder) for part in parts] != [hashes for _, hashes in listed]:
         raise VerificationFailed("The increments in data/kept/icu changed during the run. Run again.")
     with blaming(workspace):
@@ -113,8 +123,10 @@ def blaming(workspace: Workspace, *blameless: type[DataRefused]) -> Iterator[Non
 
 
 def accept(workspace: Workspace, ingested: Path) -> None:
+    from wardflow.icu.ingest import read_patients
+
     if (ledger := ledger_of(workspace)).exists:
-        ledger.accept(ingested)
+        ledger.accept(read_patients(ingested))
 
 
 def ledger_of(workspace: Workspace) -> Ledger:

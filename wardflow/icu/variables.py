@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import NamedTuple
 
 from wardflow.config.icu_mapping import VariableMap
@@ -213,7 +214,7 @@ def similar_variable(*texts: str) -> str | None:
         close = get_close_matches(
             name_key(text[:200]), [n for n in names if not n.isdigit()], n=1, cutoff=0.8
         )
-        pairs = [first + second for first, second in zip(words, words[1:], strict=False)]
+        pairs = [first + second for first, second in pairwise(words)]
         for key in (*close, *pairs, *(word for word in words if len(word) > 1)):
             if key in names:
                 return names[key]

@@ -10,11 +10,56 @@ from wardflow.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, note, paragraph, table
 
+_TASKS = {
+    "table": "the outcome in the export's outcome table",
+    "rule": "the rule in params.yaml",
+    "labels": "that of the label files",
+    "septic-shock": "septic shock",
+}
+
 
 def sections(results: Mapping[str, Any]) -> list[Section]:
     """From the summaries of the `ingest`, `validate` and `grid` steps."""
     grid = results["grid"]
-    return [_cohort(grid, results["ingest"]), validation.section(results["validate"]), _missingness(grid)]
+    ingest, validated = results["ingest"], results["validate"]
+    return [
+        _cohort(grid, ingest),
+        *_export(grid, ingest, validated),
+        validation.section(validated),
+        _missingness(grid),
+    ]
+
+
+def _export(
+    grid: Mapping[str, Any], ingest: Mapping[str, Any], validated: Mapping[str, Any]
+) -> list[Section]:
+    """What became of a mapped export's rows, and which clock its values follow."""
+    if "rows" not in ingest:
+        return []
+    rows = [["Read", ingest["rows"]], ["Code is not mapped", ingest["unmapped"]]]
+    rows += [[reason.capitalize(), count] for reason, count in ingest["dropped"].items()]
+    rows += [["Timed values kept, after duplicates and retractions", ingest["values"]]]
+    rows += [["Outcome rows that match no stay", ingest["unmatched_outcomes"]]]
+    clocks: dict[tuple[str, int], list[bool]] = {}
+    for variable in grid["variables"]:
+        has_time = variable["name"].partition("__")[0] in ingest["with_available_time"]
+        clocks.setdefault((variable["group"], variable["delay_minutes"]), []).append(has_time)
+    blocks = [
+        table(["Rows of the export", "Count"], rows),
+        paragraph(
+            "A value is used from the later of its measured and available times. "
+            "Where the export gives no available time, its group's delay is assumed."
+        ),
+        table(
+            ["Group", "Variables", "With available times", "Assumed delay (minutes)"],
+            ([group, len(found), sum(found), minutes] for (group, minutes), found in clocks.items()),
+        ),
+    ]
+    if validated["withheld"]:
+        blocks.append(table(["Read, but not a feature", "Why"], validated["withheld"].items()))
+    if ingest["as_of"]:
+        blocks.insert(0, note(f"Only what was known as of {ingest['as_of']} is used."))
+    return [Section("Export", blocks)]
 
 
 def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
@@ -48,11 +93,19 @@ def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
 
 
 def _task(task: Mapping[str, Any]) -> str:
-    if task["hourly"]:
-        when = f"every hour. An hour is positive from {task['lead_hours']} hours before onset"
-    else:
-        when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
-    return f"The task is {task['name']}, predicted {when}."
+    when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
+    gap, horizon = task.get("gap_hours", 0), task.get("horizon_hours")
+    window = f" A prediction is positive if onset comes more than {gap} hours after it"
+    window += f", and at most {gap + horizon}." if horizon else ", by the end of the stay."
+    if task["name"] == "labels":
+        when, window = "at the times that they give" if task["hourly"] else "at each stay's first label", ""
+    elif task["hourly"]:
+        when = "every hour"
+    if task["name"] in ("sepsis", "mortality"):
+        window = (
+            f" An hour is positive from {task['lead_hours']} hours before onset." if task["hourly"] else ""
+        )
+    return f"The task is {_TASKS.get(task['name'], task['name'])}, predicted {when}.{window}"
 
 
 def _split(name: str, counts: Mapping[str, Any]) -> list[Any]:

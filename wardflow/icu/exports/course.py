@@ -40,11 +40,12 @@ def bounded(stays: Stays, days: pd.DataFrame) -> pd.DataFrame:
     spells = inside.groupby(spell).agg({"stay": "first", "rows": "sum", "first_s": "min", "known_s": "max"})
     main = spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay")
     main = main.set_index("stay").reindex(frame.index).astype(float)
-    frame["is_open"] = frame["end"].isna() & frame["death_known"].isna() if stays.have_ends else None
     frame["end_given"] = frame["end"].notna()
     if frame["start"].isna().all():
         frame["start"] = frame["date_s"] = main["first_s"]
     last_s = main["known_s"].where(main["first_s"] - frame["start"] <= MAX_SILENCE_S).fillna(frame["start"])
+    ended_in_death = frame["death"] <= last_s + DAY_S
+    frame["is_open"] = ~frame["end_given"] & ~ended_in_death if stays.have_ends else None
     frame["end"] = frame["end"].fillna(last_s)
     frame["rows"] = days.groupby("stay")["rows"].sum().reindex(frame.index, fill_value=0)
     faults = {

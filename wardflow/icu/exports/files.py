@@ -225,9 +225,12 @@ class _OddRows:
             cells = next(csv.reader([text], delimiter=self._separator, skipinitialspace=True), [])
             if len(cells) >= width and not any(map(str.strip, cells[width:])):
                 mended[number] = cells[:width]
-            elif sum(bool(name_key(cell)) for cell in cells) > 1 and not text.startswith("#"):
-                if name_key(cells[0]) not in TOTALS:
-                    ragged.append(number)
+            elif (
+                sum(map(bool, map(name_key, cells))) > 1
+                and text[0] != "#"
+                and name_key(cells[0]) not in TOTALS
+            ):
+                ragged.append(number)
         if ragged and ragged[-1] == regular_rows + len(self._lines):
             raise UnreadableTable("its last row is incomplete, so it may be cut off or still being written")
         return Chunk(name, table_of(self._names, list(mended.values())), np.array(list(mended), int), ragged)
@@ -275,12 +278,9 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 def _without_furniture(chunk: Chunk) -> Chunk:
-    """Drop repeats of the header, comments, rules and totals, which all show in the first column."""
-    first, name = chunk.table.column(0), chunk.table.column_names[0].replace("\\", "")
-    pattern = rf"(?i)^\x{{feff}}?(({'|'.join(TOTALS)}|grand total):?|\Q{name}\E)\s*$|^(# |---|===)"
-    words = as_text(pc.unique(first))
-    found = pc.match_substring_regex(words, pattern)
-    if not found.true_count:
-        return chunk
-    keep = ~pc.is_in(as_text(first), words.filter(found)).to_numpy(zero_copy_only=False)
-    return Chunk(chunk.name, chunk.table.filter(keep), chunk.rows[keep])
+    """Drop repeats of the header, comments and totals, which all show in the first column."""
+    first, name = chunk.table.column(0), chunk.table.column_names[0]
+    totals = [spell(word) for word in (*TOTALS, "grand total") for spell in (str.lower, str.title, str.upper)]
+    words = pa.array([name, f"\ufeff{name}", *totals]).cast(first.type)
+    found = pc.or_(pc.is_in(first, words), pc.starts_with(first, "# ").fill_null(False)).to_numpy()
+    return Chunk(chunk.name, chunk.table.filter(~found), chunk.rows[~found]) if found.any() else chunk

@@ -13,6 +13,7 @@ from wardflow.icu.exports.layout import Layout
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.staging import Part, data_files, stage_file
 from wardflow.icu.ingest import FILES
+from wardflow.icu.ledger import Ledger
 from wardflow.icu.variables import mapped_variables
 from wardflow.manifest import Source
 from wardflow.store import Store
@@ -37,6 +38,25 @@ def stage_files(
     ]
 
 
+def take_in(
+    ledger: Ledger,
+    source: Source,
+    layout: Layout,
+    forgotten: Forgotten,
+    quarantine: Path,
+    trial: Path | None = None,
+) -> list[Part]:
+    """Add the source's new files to the increments, and return all that count."""
+
+    def stage(name: str, folder: Path) -> None:
+        stage_file(source, name, layout, forgotten, quarantine, folder)
+
+    files = {name: source.hashes[name] for name in data_files(source, layout)}
+    return [
+        Part(folder, night) for night, folder in enumerate(ledger.take_in(files, layout.key, stage, trial))
+    ]
+
+
 def ingest_parts(
     parts: Sequence[Part], layout: Layout, config: IcuData, forgotten: Forgotten, out: Path, *, whole: bool
 ) -> None:
@@ -58,16 +78,12 @@ def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
             f"No file of the source holds {layout.source.format} events. Check the path, the format and "
             "icu.source.tables, and unpack any archive."
         )
-    declared = {name: layout.tables[name].holds for name in layout.source.tables}
     # Without its stays, every hour of an export would be counted from the wrong start.
-    needed = [name for name, holds in declared.items() if holds in (_ALWAYS_NEEDED if whole else ["stays"])]
-    needed += ["stays"] if layout.source.format in ("mimic-iv", "omop") else []
-    for name in needed:
-        if (
-            name not in reader.tables
-            and (whole or "stays" not in present)
-            and (name in declared or "stays" not in present)
-        ):
-            raise DataRefused(
-                f"The export has no file for icu.source.tables.{name}. Check that it is complete."
-            )
+    declared = {name: layout.tables[name].holds for name in layout.source.tables}
+    needs_stays = "stays" in declared.values() or layout.source.format in ("mimic-iv", "omop")
+    missing = ["the stays"] if needs_stays and "stays" not in present else []
+    if whole:
+        needed = (name for name, holds in declared.items() if holds in _ALWAYS_NEEDED)
+        missing += [f"icu.source.tables.{name}" for name in needed if name not in reader.tables]
+    if missing:
+        raise DataRefused(f"The export has no file for {missing[-1]}. Check that it is complete.")

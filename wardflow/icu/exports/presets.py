@@ -12,6 +12,8 @@ from wardflow.icu.exports.files import as_text
 from wardflow.icu.names import OMOP_OPERATORS, OMOP_UNITS
 from wardflow.icu.variables import OR
 
+_STILL_PATIENT = "32220"
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -49,9 +51,12 @@ _SUBJECT = {"patient": "subject_id"}
 _CHARTED = {**_SUBJECT, "stay": "stay_id", "time": "charttime", "available": "storetime", "code": "itemid"}
 _RESULT = {"value": "valuenum", "text": "value", "unit": "valueuom"}
 _MIMIC_IV = {
-    "stays": _table("stays", "icustays", **_SUBJECT, stay="stay_id", start="intime", end="outtime", site="first_careunit"),
+    "stays": _table(
+        "stays", "icustays", **_SUBJECT, stay="stay_id", start="intime", end="outtime", site="first_careunit"
+    ),
     "admissions": _table(
-        "admissions", "admissions", **_SUBJECT, admission="hadm_id", start="admittime", end="dischtime", death="deathtime"
+        "admissions", "admissions", **_SUBJECT, admission="hadm_id",
+        start="admittime", end="dischtime", death="deathtime"
     ),
     "patients": _table("patients", "patients", values=["gender"], **_SUBJECT, birth="birth_year", death="dod"),
     "chart": _table("events", "chartevents", **_CHARTED, **_RESULT),
@@ -147,6 +152,12 @@ def _omop(table: pa.Table) -> dict[str, pa.Array]:
         for name in names
         if name.endswith("_date")
     }
+    for visit in ("visit", "visit_detail"):
+        # The standard demands an end, so one is made up for a patient who is still there.
+        if f"{visit}_type_concept_id" in made:
+            is_open = pc.equal(made[f"{visit}_type_concept_id"], _STILL_PATIENT).fill_null(False)
+            ends = [name for name in _moment(f"{visit}_end") if name in names]
+            made |= {name: pc.if_else(is_open, None, made.get(name, as_text(table[name]))) for name in ends}
     if "unit_concept_id" in made:
         made["unit_name"] = _each(made["unit_concept_id"], unit)
         made["unit_concept"] = _each(made["unit_concept_id"], lambda concept: f"concept {concept}")
@@ -190,7 +201,9 @@ _OMOP = {
     "stays": _omop_visits("stays", "visit_detail", "visit_detail", stay="visit_detail_id", site="care_site_id"),
     "visits": _omop_visits("stays", "visit_occurrence", "visit", stay="visit_occurrence_id", site="care_site_id"),
     "admissions": _omop_visits("admissions", "visit_occurrence", "visit", admission="visit_occurrence_id"),
-    "patients": _table("patients", "person", values=["gender"], patient="person_id", birth=["birth_datetime", "year_of_birth"]),
+    "patients": _table(
+        "patients", "person", values=["gender"], patient="person_id", birth=["birth_datetime", "year_of_birth"]
+    ),
     "deaths": _table("patients", "death", patient="person_id", death=_moment("death")),
     "measurements": _omop_events("measurement", "measurement", "measurement", **_OMOP_VALUE),
     "observations": _omop_events("observation", "observation", "observation", **_OMOP_VALUE),
@@ -214,7 +227,9 @@ _FHIR = {
         **_PERIOD, stay="id", site="location", parent="part_of",
     ),
     "admissions": _table("admissions", "Encounter", **_PERIOD, admission="id"),
-    "patients": _table("patients", "Patient", values=["gender"], patient="id", birth="birth", death="death", updated="updated"),
+    "patients": _table(
+        "patients", "Patient", values=["gender"], patient="id", birth="birth", death="death", updated="updated"
+    ),
     "merges": _table("merges", "Patient", patient="id", into="replaced_by"),
     "events": _table(
         "events", "Observation", **_FHIR_VERSION, patient="patient", stay="encounter", key="id",

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from wardflow.config.icu_mapping import ROLES
 from wardflow.errors import DataRefused
 from wardflow.icu.exports.layout import Layout
-from wardflow.icu.exports.staging import Part
+from wardflow.icu.exports.staging import VARIED, Part
 from wardflow.icu.exports.times import Clock, Times, date_orders
 from wardflow.icu.exports.values import Readings, decimal_marks, read_values
 
@@ -33,7 +33,10 @@ _AMENDED = ("amended", "corrected", "c", "edited", "modified", "revised")
 
 @dataclass(frozen=True)
 class Words:
-    """A text column as its distinct words, of which the last is null, and each row's position among them."""
+    """A text column as its distinct words and each row's position among them. The last word is null.
+
+    Keys and times, which seldom repeat, are left as they are.
+    """
 
     distinct: pa.Array
     position: NDArray[np.int32]
@@ -79,6 +82,10 @@ class Batch:
         if role not in self:
             return Words(null, np.zeros(len(self), dtype=np.int32))
         column = self.rows[role]
+        if role in VARIED:
+            is_filled = column.is_valid().to_numpy(zero_copy_only=False)
+            position = np.where(is_filled, np.arange(len(column), dtype=np.int32), len(column))
+            return Words(pa.concat_arrays([column, null]), position)
         position = column.indices.fill_null(len(column.dictionary)).to_numpy()
         is_used = np.bincount(position, minlength=len(column.dictionary) + 1).astype(bool)
         is_used[-1] = True
@@ -140,7 +147,9 @@ class Reader:
                 names = [
                     name for name in pq.read_schema(path).names if roles is None or name in (*roles, "row")
                 ]
-                with pq.ParquetFile(path, read_dictionary=[name for name in names if name != "row"]) as file:
+                with pq.ParquetFile(
+                    path, read_dictionary=[name for name in names if name not in VARIED]
+                ) as file:
                     for group in range(file.num_row_groups):
                         for rows in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
                             yield Batch(self, number, piece["table"], rows)
@@ -196,7 +205,7 @@ class Reader:
 
     def _distinct(self, part: int, roles: Sequence[str]) -> Iterator[pa.Array]:
         for batch in self.batches(None, roles, part):
-            yield from (batch.rows[role].dictionary for role in roles if role in batch)
+            yield from (pc.unique(batch.words(role).distinct) for role in roles if role in batch)
 
     def _orders_in(self, part: int) -> set[str]:
         if part not in self._orders:

@@ -20,6 +20,8 @@ from wardflow.icu.exports.layout import Layout
 from wardflow.manifest import UNREADABLE, Source
 
 UNREADABLE_FILE = "unreadable-file.txt"
+VARIED = ("row", "key", "time", "available", "updated")
+"""Columns with too many different values for a dictionary."""
 _INDEX = "part.json"
 _NOT_DATA = ("readme", "license", "licence", "sha256sums", "md5sums", "changelog", "notes")
 
@@ -99,11 +101,11 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    repetitive = [name for name in schema.names if name not in ("row", "key")]
+    repetitive = [name for name in schema.names if name not in VARIED]
     return pq.ParquetWriter(
         path,
         schema,
-        compression="zstd",
+        compression="lz4",
         use_dictionary=repetitive,
         write_statistics=False,
         dictionary_pagesize_limit=16 * 2**20,

@@ -23,8 +23,9 @@ class Stays:
     def __init__(self, reader: Reader, forgotten: Forgotten) -> None:
         self._survivor = _survivors(reader.frame("merges"))
         rows = reader.frame("stays")
-        self.are_listed = len(rows) > 0
-        self.have_ends = "end" in reader.roles("stays")
+        # MEDS has stays only if it has the codes for them. Any other table of stays counts, even when empty.
+        roles = reader.roles("stays") if len(rows) or reader.layout.source.format != "meds" else set()
+        self.are_listed, self.have_ends = bool(roles), "end" in roles
         if not self.are_listed:
             rows = _from_events(reader, rows)
         frame = _periods(self._merged(rows), "stay")
@@ -39,7 +40,7 @@ class Stays:
                     for ids in zip(frame["patient"], frame["stay"], strict=True)
                 ]
             ]
-        frame = _with_faults(frame.reset_index(drop=True), "start" in reader.roles("stays"))
+        frame = _with_faults(frame.reset_index(drop=True), "start" in roles)
         self.frame = _on_one_clock(self._with_course(frame, reader), reader)
         self.ids = pd.Index(self.frame["stay"])
         number, patients = pd.factorize(self.frame["patient"])

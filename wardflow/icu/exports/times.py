@@ -87,7 +87,7 @@ class Clock:
         is_never = wall_s > _NEVER_S
         wall_s[is_never] = np.nan
         at_s = np.where(has_offset, wall_s - offset_s, self._instants(wall_s))
-        next_day_s = np.where(wall_s % DAY_S == 0, wall_s + DAY_S, np.nan)
+        next_day_s = np.where(np.floor(wall_s / DAY_S) * DAY_S == wall_s, wall_s + DAY_S, np.nan)
         day_end_s = np.where(has_offset, next_day_s - offset_s, self._instants(next_day_s))
         utc_offset_s, is_elapsed = wall_s - at_s, np.zeros(len(words), dtype=bool)
         if self._unit:
@@ -96,10 +96,9 @@ class Clock:
             at_s = np.where(is_elapsed, elapsed_s, at_s)
             is_date, day_end_s = is_date & ~is_elapsed, np.where(is_elapsed, np.nan, day_end_s)
         unreadable = np.isnan(at_s) & ~is_never
-        if unreadable.any():
-            unreadable &= ~pc.is_in(pc.utf8_lower(words).fill_null(""), _NO_TIME).to_numpy(
-                zero_copy_only=False
-            )
+        rows = np.flatnonzero(unreadable)
+        says_none = pc.is_in(pc.utf8_lower(words.take(rows)).fill_null(""), _NO_TIME)
+        unreadable[rows] = ~says_none.to_numpy(zero_copy_only=False)
         return Times(at_s, day_end_s, is_date & ~np.isnan(at_s), utc_offset_s, is_elapsed, unreadable)
 
     @property
@@ -131,12 +130,17 @@ def _wall_clock(words: pa.Array, date_order: Callable[[], str]) -> tuple[Floats,
     """The time as written, whether it is a date alone, and its UTC offset or NaN."""
     try:
         words.slice(0, 100).cast(pa.timestamp("us"))  # failing on all of them is slow
-        wall_s = (
-            _floats(words.cast(pa.timestamp("us")).cast(pa.int64()).cast(pa.float64(), safe=False)) // 1e6
-        )
+        microseconds = words.cast(pa.timestamp("us")).cast(pa.int64())
+        wall_s = np.floor(_floats(microseconds.cast(pa.float64(), safe=False)) / 1e6)
         return wall_s, _floats(pc.binary_length(words)) <= 10, np.full(len(words), np.nan)
     except pa.ArrowInvalid:
-        text = pc.utf8_lower(words)
+        encoded = words.fill_null("").dictionary_encode()
+    wall_s, is_date, offset_s = _any_spelling(pc.utf8_lower(encoded.dictionary), date_order)
+    position = encoded.indices.to_numpy()
+    return wall_s[position], is_date[position], offset_s[position]
+
+
+def _any_spelling(text: pa.Array, date_order: Callable[[], str]) -> tuple[Floats, NDArray[np.bool_], Floats]:
     if pc.match_substring_regex(text, r"^(\d{8}|\d{1,2}[a-z]{3}\d)").true_count:
         for pattern, replacement in _REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)

@@ -14,8 +14,12 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from wardflow.errors import DataRefused
+
 _STREAM_ROWS = 250_000
 _MIN_VALUES_AT_MIDNIGHT = 20
+_MOST_MOVED = 100
+_MOST_MOVED_SHARE = 0.02
 _COLUMNS = """stay, variable, at_s, available_s, code, number, end_s, category, comparator, reason, pair, stops,
     day_s, is_date, source"""
 
@@ -38,23 +42,31 @@ WITH versions AS (
     )
 ), newest AS (
     SELECT * FROM standing
+    WINDOW result AS (PARTITION BY id)
     QUALIFY (age, amended) = max((age, amended)) OVER (PARTITION BY id, available_s)
-        AND stay = arg_max(stay, (age, coalesce(available_s, 0), position)) OVER (PARTITION BY id)
+        AND (age = max(age) OVER result OR stay = arg_max(stay, (age, position)) OVER result)
 ), single AS (
     SELECT * FROM newest WHERE variable >= 0
-    QUALIFY key IS NULL OR position = max(position) OVER (PARTITION BY id, variable, code, at_s, available_s)
+    QUALIFY key IS NULL OR position = max(position) OVER (PARTITION BY id, stay, variable, code, at_s, available_s)
 ), changed AS (
     SELECT * FROM single
     QUALIFY (number, category, end_s, at_s, reason) IS DISTINCT FROM lag((number, category, end_s, at_s, reason))
-        OVER (PARTITION BY id, variable, code ORDER BY available_s NULLS FIRST, number, category, end_s, at_s)
+        OVER (PARTITION BY id, stay, variable, code ORDER BY available_s NULLS FIRST, number, category, end_s, at_s)
 )
 SELECT {_COLUMNS},
-    amended OR coalesce(available_s, 0) > min(coalesce(available_s, 0)) OVER (PARTITION BY id, variable, code) AS amended,
+    amended OR coalesce(available_s, 0)
+        > min(coalesce(available_s, 0)) OVER (PARTITION BY id, stay, variable, code) AS amended,
     min(available_s) OVER (
-        PARTITION BY id, variable, code ORDER BY coalesce(available_s, -(1::BIGINT << 40))
+        PARTITION BY id, stay, variable, code ORDER BY coalesce(available_s, -(1::BIGINT << 40))
         RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
     ) AS superseded_s
 FROM changed
+"""
+_REUSED_KEYS = """
+SELECT count(*) FROM (
+    SELECT id FROM identified SEMI JOIN contested USING (id) WHERE variable >= 0 AND key IS NOT NULL
+    GROUP BY id HAVING min(night) < max(night) AND min(stay) < max(stay) AND min(at_s) < max(at_s)
+)
 """
 _EVENTS = f"""
 CREATE VIEW events AS
@@ -72,6 +84,14 @@ class Events:
         duck.read_parquet(str(typed)).create_view("typed")
         for statement in (_IDENTIFIED, _CONTESTED, _SETTLED, _EVENTS):
             duck.execute(statement)
+        ((reused,),), ((rows,),) = (
+            duck.sql(query).fetchall() for query in (_REUSED_KEYS, "SELECT count(*) FROM typed")
+        )
+        if reused > max(_MOST_MOVED, _MOST_MOVED_SHARE * rows):
+            raise DataRefused(
+                f"{reused:,} keys came back in a later increment with another stay and time, so they would erase "
+                "unrelated results. If keys start afresh in each file, take `key` out of icu.source.tables."
+            )
 
     def by_day(self) -> pd.DataFrame:
         """For each `stay` and day with events: their number (`rows`), `first_s`, `last_s` and `known_s`."""

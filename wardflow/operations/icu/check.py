@@ -12,9 +12,9 @@ from wardflow.errors import DataRefused
 from wardflow.files import digest, read_json
 from wardflow.icu import intake, tables
 from wardflow.icu.contract import grid_spec, withheld
-from wardflow.icu.exports.ingest import ingest_parts
+from wardflow.icu.exports.ingest import ingest_parts, take_in
 from wardflow.icu.exports.layout import Layout
-from wardflow.icu.ingest import FILES
+from wardflow.icu.ingest import FILES, read_patients
 from wardflow.icu.rules import MASKED_AS, likely_unit
 from wardflow.icu.validate import Findings, decide, examine
 from wardflow.icu.variables import OR, similar_variable
@@ -59,13 +59,13 @@ def _ingest(workspace: Workspace, config: IcuData, work: Path, out: Path) -> Ite
     quarantine = workspace.quarantine / "icu"
     files = intake.scan(source.path, source, forgotten, workspace.root, work / "snapshot")
     if intake.is_incremental(source):
-        parts = ledger.take_in(files, Layout(source), forgotten, quarantine, trial=work)
+        parts = take_in(ledger, files, Layout(source), forgotten, quarantine, trial=work)
         ingest_parts(parts, Layout(source), config, forgotten, out, whole=False)
         return
     intake.ingest_files(files, config, Store(work / "store"), out, forgotten, quarantine)
     try:
         ledger.begin(intake.origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
-        ledger.check_loss(out, source.max_lost_stays)
+        ledger.check_loss(read_patients(out), source.max_lost_stays)
     except DataRefused as error:
         yield str(error)
 
@@ -167,7 +167,7 @@ def _not_used(findings: Findings, summary: Mapping[str, Any]) -> CheckTable:
 
 def _remarks(findings: Findings, config: IcuData, unmapped: int) -> Iterator[str]:
     if unmapped:
-        yield f"icu: all {unmapped:,} unmapped codes are in data/quarantine/icu/{UNMAPPED}. Add those you want to icu.variables."
+        yield f"icu: add the codes you want to icu.variables. All {unmapped:,} are in data/quarantine/icu/{UNMAPPED}."
     if findings.facts:
         label = findings.facts.stays["label"]
         cases = f"{int(label.sum()):,}" if label.sum() >= MIN_PATIENTS else f"fewer than {MIN_PATIENTS}"

@@ -7,12 +7,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import pyarrow.parquet as pq
 
-from wardflow.config.icu_data import IcuData
+from wardflow.config.icu_data import IcuData, IcuSource
 from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.cohort import COHORT
-from wardflow.icu.exports.staging import without
+from wardflow.icu.draft import for_format
+from wardflow.icu.exports.staging import Part, drop_people, people, without
 from wardflow.icu.formats.base import stay_id
 from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.intake import ingest_files, scan
@@ -21,11 +22,15 @@ from wardflow.icu.shards import shard_name
 from wardflow.store import Store
 
 ID = "stay_id"
+_NO_STAY_YET = "patient "
+"""Starts the id under which rows are listed that name a patient and no stay."""
 
 
 def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: Forgotten) -> None:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
+    if _has_foreign_mapping(config.source):
+        config = for_format(config, config.source.format, str(path))
     with TemporaryDirectory(dir=out) as work:
         files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
         ingest_files(files, config, Store(Path(work) / "store"), out, forgotten, None, labels=False)
@@ -34,7 +39,7 @@ def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: 
 def identities(folder: Path) -> pd.DataFrame:
     """`id`, `patient_id` and `files` (those of this stay alone), also of stays that were set aside."""
     if not (folder / FILES).exists():
-        kept = sorted(set(Ledger(folder).identities()), key=str)
+        kept = sorted(_kept_identities(Ledger(folder)), key=str)
         return pd.DataFrame([(*pair, []) for pair in kept], columns=["id", "patient_id", "files"])
     listed = read_json(folder / FILES)
     found = [(e.stay_id, e.patient_id or e.stay_id, e.file) for e in read_set_aside(folder)]
@@ -54,7 +59,7 @@ def identities(folder: Path) -> pd.DataFrame:
 def drop(folder: Path, ids: set[str]) -> None:
     """Remove every trace of these stays. Untouched files keep their bytes."""
     if not (folder / FILES).exists():
-        Ledger(folder).drop(ids)
+        _drop_kept(Ledger(folder), ids)
         return
     if (path := folder / tables.PROBLEM_ROWS).exists():
         rows = pq.read_table(path)
@@ -81,6 +86,29 @@ def members(data: Path) -> pd.DataFrame:
     cohort = pd.read_parquet(data / "grid" / COHORT)
     included = cohort[cohort["left_out"].isna()].rename(columns={"stay_id": "id"})
     return included[["patient_id", "id", "split"]].reset_index(drop=True)
+
+
+def _has_foreign_mapping(source: IcuSource) -> bool:
+    """Whether `score --format` has put another format's name on this mapping."""
+    own_events = any(table.holds == "events" and "time" in table.columns for table in source.tables.values())
+    return source.format in ("table", "sql") and not own_events
+
+
+def _kept_identities(ledger: Ledger) -> set[tuple[str, str | None]]:
+    pairs = set().union(*(people(Part(folder)) for folder in ledger.increments), ledger.stays.items())
+    owned = {stay for stay, patient in pairs if patient}
+    return {
+        (stay or f"{_NO_STAY_YET}{patient}", patient or stay)
+        for stay, patient in pairs
+        if patient or stay not in owned
+    }
+
+
+def _drop_kept(ledger: Ledger, ids: set[str]) -> None:
+    patients = {patient for name, patient in _kept_identities(ledger) if name in ids and patient}
+    for folder in ledger.increments:
+        drop_people(Part(folder), ids, patients)
+    ledger.drop(ids)
 
 
 def _drop_from_shard(folder: Path, shard: str, ids: set[str]) -> str | None:
