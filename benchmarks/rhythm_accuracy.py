@@ -49,9 +49,7 @@ def main(folder):
         ingest(Source.scan(folder), config.source, ingested, store, Forgotten())
         _, windows = survey(ingested, store, config.windows, config.labels.rapid_bpm, Split())
         cohort = measure_cohort(ingested, windows, config.windows, store)
-    print(
-        f"{cohort['record_id'].nunique()} records; windows by label: {cohort['label'].value_counts(dropna=False).to_dict()}"
-    )
+    print(f"{cohort['record_id'].nunique()} records, {cohort['label'].count():,} counted windows")
     methods = {
         "wardflow": deciding_with(config.decision, 0),
         "six measures": partial(gaussians, list(CLASSIC)),

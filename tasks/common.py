@@ -11,7 +11,7 @@ def synthetic(run: Run) -> None:
         write_hospital(run.out / "icu", size.stays, run.params.seed)
         write_archive(run.out / "ecg", size.ecgs, run.params.seed)
         # The stage is shown this key only if the branch is configured.
-        if hasattr(run.params, "rhythm"):
+        if getattr(run.params, "rhythm", None):
             from wardflow.ecg.rhythm.synthetic import write_archive as write_strips
 
             write_strips(run.out / "rhythm", size.strips, run.params.seed)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,8 @@ from wardflow.methods.density.densities import VARIANCE_FLOOR, Array, Mixture, c
 
 MAX_STEPS = 500
 TOLERANCE = 1e-6
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Starts[Model]:
+class Starts(Generic[Model]):
     """Where each start ended, and its mean log-likelihood after each step."""
 
     models: list[Model]
