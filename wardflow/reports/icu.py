@@ -180,11 +180,12 @@ def _importance_plot(importance: Summary) -> Markup:
     axes, places = drawing.subplots(), np.arange(len(names))
     axes.vlines(places, observed, missing, color=GREY, linewidth=1)
     axes.plot(places, observed, "o", markersize=4, label="When observed")
-    axes.plot(places, missing, "o", markersize=4, markerfacecolor="none", label="When missing")
+    axes.plot(places, missing, "o", markersize=7, markerfacecolor="none", label="When missing")
     axes.set_xticks(places, names, rotation=90, fontsize=7)
     axes.set(ylabel="Importance", ylim=(-0.03, 1.03), xlim=(-1, len(names)))
     axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     caption = (
         "GIL's learned importance: the weight that its policy gave each variable's gradient in training."
     )
-    return figure(drawing, caption)
+    rest = f" These are the first {len(names)}; the table has all." if len(names) < len(importance) else ""
+    return figure(drawing, caption + rest)

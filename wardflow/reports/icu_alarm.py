@@ -44,7 +44,7 @@ def alerts(test: Summary) -> Section:
         *(_burden(alarm) if hourly else []),
     ]
     blocks = [threshold, table(["On test patients", "Shipped model"], rows)]
-    if hourly and alarm["lead_hours_bins"]:
+    if hourly and len(alarm["lead_hours_bins"] or ()) > 1:
         blocks.append(_lead_times(alarm["lead_hours_bins"]))
     if len(test["cut_off"]) > 1:
         blocks += _cut_off(test["cut_off"])

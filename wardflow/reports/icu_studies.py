@@ -33,12 +33,11 @@ def sections(test: Summary) -> list[Section]:
 
 
 def _header(task: Summary) -> list[str]:
-    return [
-        *(["Utility"] if task["hourly"] else []),
-        "AUROC",
-        "Predicted ÷ observed",
-        f"Alerts {burden_unit(task)}",
-    ]
+    return [*(["Utility"] if task["hourly"] else []), "AUROC", "Risk ratio", "Alerts"]
+
+
+def _caption(task: Summary) -> str:
+    return f"Risk ratio: mean risk over the observed rate. Alerts are {burden_unit(task)}."
 
 
 def _figures(result: Summary) -> list[Any]:
@@ -53,7 +52,7 @@ def _inputs(inputs: Summary, task: Summary) -> Section:
         "The better masks do alone, the more the model depends on this ward's habits."
     )
     rows = ([title, *_figures(inputs[key])] for key, title in _INPUTS.items())
-    return Section("Masks or values", [text, table(["Small trees on", *_header(task)], rows)])
+    return Section("Masks or values", [text, table(["Small trees on", *_header(task)], rows, _caption(task))])
 
 
 def _transfer(studies: Summary, task: Summary) -> Section:
@@ -78,7 +77,7 @@ def _transfer(studies: Summary, task: Summary) -> Section:
     ]
     blocks = [paragraph(" ".join(filter(None, sentences[0 if rows else 1 :])))]
     if rows:
-        blocks.append(table(["Judged on", "Patients", "Fitted on", *_header(task)], rows))
+        blocks.append(table(["Judged on", "Patients", "Fitted on", *_header(task)], rows, _caption(task)))
     return Section("At another site, and later on", blocks)
 
 
@@ -98,8 +97,8 @@ def _stress(stress: Summary, task: Summary) -> Section:
     blocks = [
         paragraph(
             f"The shipped model scores {stress['patients']:,} test patients again, with one group of tests taken "
-            "less often or reported late. The patients are as ill as before, so any change is the model reading "
-            "the ward's habits."
+            "less often or reported late. The patients are as ill as before, so every change comes from what "
+            "the model was told, and when."
         ),
         *_worst(usual, scenarios, changes),
         *([_stress_plot(usual, scenarios, changes)] if scenarios and usual["burden"] else []),

@@ -51,13 +51,12 @@ def outcomes(grid: Grid) -> pd.DataFrame:
     rows = labelled_rows(grid)
     stay, hour = grid.stay_of_row[rows], grid.hour[rows]
     stays = grid.stays.iloc[stay].reset_index(drop=True)
-    first_treatment_hour = stays.reindex(columns=["first_treatment_hour"]).to_numpy(dtype=np.float64)[:, 0]
     return stays[["stay_id", "patient_id", "site", "sex", "age"]].assign(
         hour=hour,
         time=stays["start"] + pd.to_timedelta(hour, unit="h"),
         label=grid.labels[rows],
         hours_since_onset=hours_since_onset(grid)[rows],
-        hours_since_treatment=hour - first_treatment_hour,
+        hours_since_treatment=hour - stays["first_treatment_hour"],
         gain=gains(grid)[rows],
     )
 

@@ -1,6 +1,6 @@
 """How the shipped model's scores and alerts move when a ward orders its tests differently.
 
-The patients and their outcomes stay the same, so every change is the model reading habits.
+The patients and their outcomes stay the same, so every change comes from what was charted, and when.
 """
 
 from collections.abc import Callable, Iterator, Sequence
