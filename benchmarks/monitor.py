@@ -1,6 +1,6 @@
 """False alarms and power of the monitor on real sepsis stays, beside a Kolmogorov-Smirnov test of rows.
 
-    python benchmarks/monitor.py SEPSIS_2019_FOLDER WORK_FOLDER [--resamples 100]
+    python benchmarks/monitor.py SEPSIS_2019_FOLDER WORK_FOLDER [--resamples 60]
 
 A small model is trained in WORK_FOLDER, unless one is there. All new stays are others than it has seen.
 """
@@ -104,15 +104,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--resamples", type=int, default=100)
+    parser.add_argument("--resamples", type=int, default=60)
     arguments = parser.parse_args()
     files, work, count = sorted(arguments.data.rglob("*.psv")), arguments.work.resolve(), arguments.resamples
     random.Random(0).shuffle(files)
     observer = observer_of(trained(files[:TRAINING], work))
-    baseline, few = Baseline(reference_of(observer)), max(count // 5, 1)
+    baseline, few = Baseline(reference_of(observer)), max(count // 3, 1)
 
-    def pool(change=None, size=POOL):
-        return observe_new(observer, export(files[TRAINING : TRAINING + size], work / "new", change))[0]
+    def pool(change=None):
+        return observe_new(observer, export(files[TRAINING : TRAINING + POOL], work / "new", change))[0]
 
     def causes(new, against=baseline):
         return name_causes(against.check(new), new, against, "stays")
@@ -128,10 +128,10 @@ def main():
         hits = (f"{name} {sum(words in text for text in found)}" for name, words in wanted.items())
         print(f"{title}, named in so many of {len(found)}: {', '.join(hits)}", flush=True)
 
-    unchanged = pool(size=2 * POOL)
+    unchanged = pool()
     alarms(f"{STAYS} unchanged stays", resamples(unchanged, STAYS, count))
-    alarms("50 unchanged stays", resamples(unchanged, 50, count // 2))
-    alarms(f"{2 * POOL} unchanged stays", [unchanged])
+    alarms("50 unchanged stays", resamples(unchanged, 50, count))
+    alarms(f"{POOL} unchanged stays", [unchanged])
     cut = pool(lambda rows, rng: rows[: rng.randint(1, len(rows))])
     alarms("cut off at a random hour", resamples(cut, STAYS, few))
     by_name = sorted(files[TRAINING : TRAINING + POOL], key=lambda file: (file.parent.name, file.name))

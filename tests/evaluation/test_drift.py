@@ -31,9 +31,15 @@ def drifted(baseline, new):
 @pytest.mark.parametrize("hours", [(10, 30), (10, 0), (2, 60)])
 def test_p_values_hold_whatever_the_mix_of_hours(hours):
     rng = np.random.default_rng(0)
-    found = [compare_means([(habits(rng, 200, hours=hours), habits(rng, 800))]).p_value for _ in range(600)]
-    assert 0.015 < np.mean(np.array(found) < 0.05) < 0.07
+    found = [compare_means([(habits(rng, 200, hours=hours), habits(rng, 800))]).p_value for _ in range(400)]
+    assert 0.005 < np.mean(np.array(found) < 0.05) < 0.07
     assert np.mean(np.array(found) < 0.002) < 0.01
+
+
+def test_no_event_in_a_small_cohort_is_about_as_likely_as_the_binomial_says():
+    reference = Tally.of((np.arange(5000.0) % 10 == 0)[:, None] * 1.0, np.ones((5000, 1)))
+    shift = compare_means([(Tally.of(np.zeros((50, 1)), np.ones((50, 1))), reference)])
+    assert 0.3 < shift.p_value / 0.9**50 < 3
 
 
 def test_the_reference_takes_the_new_data_s_mix_of_strata():

@@ -1,10 +1,11 @@
 """Two-sample tests in which the patient is the unit, and the reference is matched to the new data's strata.
 
 Everything tested is a weighted mean of numbers in [0, 1]: a share of hours, a rank, an AUROC. Means are
-compared on the arcsine scale, where the skew of rare events is nearly gone and a share of zero is no special
-case. Variances are cluster-robust, so the rows of one patient may depend on one another in any way.
+compared on the arcsine scale, where the skew of rare events is nearly gone.
+Variances are cluster-robust, so the rows of one patient may depend on one another in any way.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -85,16 +86,22 @@ class Shift(NamedTuple):
     @property
     def distance(self) -> float:
         """Cohen's h."""
-        new, reference = np.arcsin(np.sqrt(np.clip([self.new.value, self.reference.value], 0, 1)))
-        return float(2 * abs(new - reference))
+        return abs(_angle(self.new.value) - _angle(self.reference.value))
 
     @property
     def p_value(self) -> float:
         """Two-sided. A sample that missed the heavy tail looks too steady, so the larger dispersion counts."""
         known = [value for mean in self if (value := mean.dispersion) is not None]
-        variance = max(max(known, default=0) or 1, 1e-6) * sum(1 / mean.patients for mean in self)
+        dispersion = max(max(known, default=0) or 1, 1e-6)
+        (low, low_step), (high, high_step) = sorted((mean.value, dispersion / mean.patients) for mean in self)
+        # Half an event towards each other, or none in a small cohort would look far rarer than it is.
+        distance = max(_angle(high - high_step / 2) - _angle(low + low_step / 2), 0)
         freedom = max(self.reference.patients - 1, 1)
-        return float(2 * stdtr(freedom, -self.distance / np.sqrt(variance)))
+        return float(2 * stdtr(freedom, -distance / np.sqrt(low_step + high_step)))
+
+
+def _angle(share: float) -> float:
+    return 2 * math.asin(math.sqrt(min(max(share, 0), 1)))
 
 
 def compare_means(parts: Sequence[tuple[Tally, Tally]]) -> Shift | None:
@@ -107,7 +114,7 @@ def compare_means(parts: Sequence[tuple[Tally, Tally]]) -> Shift | None:
         usable = reference.patients >= MIN_STRATUM_PATIENTS
         new_sums += new.sums(usable.astype(np.float64))
         reference_sums += reference.sums(usable * new.weights / np.maximum(reference.weights, 1e-300))
-        matched += new.count * (new.weights @ usable) / max(new.weights.sum(), 1e-300)
+        matched += new.count * float(new.weights @ usable) / max(float(new.weights.sum()), 1e-300)
     news, references = zip(*parts, strict=True) if parts else ((), ())
     if min(round(matched), sum(tally.count for tally in references)) < MIN_PATIENTS:
         return None

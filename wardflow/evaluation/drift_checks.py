@@ -125,7 +125,8 @@ class Baseline:
         # One site that holds everybody is checked once, under its name.
         whole = [] if len(sites) == 1 and new.at(sites[0]).all() else [None]
         everyone: list[_Group] = [*known, _OTHER_SITES] if has_sites else [_EVERYONE]
-        scopes = {site: everyone if site is None else [site] for site in (*whole, *sites)}
+        scopes: dict[str | None, list[_Group]] = dict.fromkeys(whole, everyone)
+        scopes.update({site: [site] for site in sites})
         pictures = (False, True) if self.looks_cut_off(new) else (False,)
         checks = [*self._check_means(tallies, scopes, pictures), *self._check_aurocs(new, list(scopes))]
         return _decide([*checks, *self._check_sites(new, sites)] if has_sites else checks, len(sites))

@@ -116,7 +116,10 @@ def _performance(result: Row) -> Iterator[Section]:
     if result["performance"]:
         header = ["Outcome", "Site", "Cases", "AUROC", "On held-out patients", "Observed rate", "Mean risk"]
         keys = ("cases", "auroc", "reference_auroc", "observed_rate", "mean_risk")
-        rows = ([r["outcome"] or "–", r["site"] or "all", *map(r.get, keys)] for r in result["performance"])
+        rows = (
+            [r["outcome"] or "the model's", r["site"] or "all", *map(r.get, keys)]
+            for r in result["performance"]
+        )
         yield Section("Performance", [table(header, rows), paragraph("Intervals are 95%, by patient.")])
 
 
@@ -131,10 +134,11 @@ def _frequencies(result: Row) -> Iterator[Section]:
     drawing = canvas(9, 3.4)
     axes = drawing.subplots()
     axes.axhline(0, color=GREY, linewidth=0.8)
-    for number, site in enumerate(dict.fromkeys(row["site"] for row in rows if row["site"] or not by_site)):
+    sites = dict.fromkeys(row["site"] for row in rows if row["site"] or not by_site)
+    for number, site in enumerate(sites):
         own, colour = [row for row in rows if row["site"] == site], COLOURS[number % len(COLOURS)]
         axes.scatter(
-            [names.index(row["name"]) for row in own],
+            [names.index(row["name"]) + 0.5 * ((number + 0.5) / len(sites) - 0.5) for row in own],
             [min(row["new"] / row["reference"] - 1, 2) for row in own],
             facecolors=[colour if row["drifted"] else "none" for row in own],
             edgecolors=colour,
@@ -156,7 +160,8 @@ def _history(history: Sequence[Row]) -> Iterator[Markup]:
     drawing = canvas(9, 1.9 * (len(titles) // 3 + 1))
     counts, *others = (drawing.add_subplot(len(titles) // 3 + 1, 3, n + 1) for n in range(len(titles) + 1))
     counts.bar(range(1, len(points) + 1), [len(point["causes"]) for point in points], color=COLOURS[1])
-    counts.set(title="causes found", ylim=(0, max(counts.get_ylim()[1], 1)))
+    counts.set_title("causes found", fontsize=8.5)
+    counts.set(ylim=(0, max(counts.get_ylim()[1], 1)))
     counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     for axes, title in zip(others, titles, strict=True):
         _trend(axes, points, title)
@@ -197,7 +202,8 @@ def _trend(axes: Axes, points: Sequence[Row], title: str) -> None:
     axes.plot(place, new, ".-", color=COLOURS[0], linewidth=1)
     axes.plot(place[drifted], new[drifted], "o", color=COLOURS[1], fillstyle="none", markersize=9)
     axes.set_title(title if len(title) < 44 else f"{title[:20]}…{title[-22:]}", fontsize=8.5)
-    axes.set_ylim(0, max(np.nanmax([*new, *old, 0]) * 1.2, 0.01))
+    top = max(np.nanmax([*new, *old, 0]), 0.05)
+    axes.set_ylim(-0.1 * top, 1.15 * top)
     if not title.endswith("AUROC"):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
@@ -206,9 +212,12 @@ def _checks(checks: Sequence[Row]) -> Iterator[Section]:
     def share(value: float | None) -> str:
         return TOO_FEW if value is None else f"{value:.1%}" if value >= 0.01 or not value else f"{value:.2%}"
 
+    def p_value(value: float | None) -> str:
+        return "–" if value is None else "< 1e-09" if value < 1e-9 else f"{value:g}"
+
     def listing(rows: Sequence[Row]) -> Markup:
         cells = (
-            [_title(r), r["site"] or "all", share(r["new"]), share(r["reference"]), str(r["p_value"] or "–")]
+            [_title(r), r["site"] or "all", share(r["new"]), share(r["reference"]), p_value(r["p_value"])]
             for r in rows
         )
         return table(["Check", "Site", "New data", "Reference", "p"], cells)

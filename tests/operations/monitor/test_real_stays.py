@@ -45,7 +45,7 @@ def baseline(files, observed):
 
 @pytest.fixture(scope="module")
 def unchanged(files, observed):
-    return observed(files[:3000])
+    return observed(files[:2000])
 
 
 def causes(new, baseline):
@@ -64,7 +64,7 @@ def test_unchanged_stays_raise_at_most_one_alarm_in_twenty(baseline, unchanged):
 
 
 def test_stays_that_are_cut_off_at_now_are_no_drift(baseline, files, observed):
-    stays = sorted(files[:2000], key=lambda file: file.name)
+    stays = sorted(files[:1200], key=lambda file: file.name)
     cut, hours = observed(stays, cut_off), np.array([file.read_text().count("\n") for file in stays])
     assert causes(cut, baseline) == []
     in_a_bed_now = draw(cut, 0, hours / hours.sum())

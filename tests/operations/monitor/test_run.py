@@ -19,18 +19,21 @@ from wardflow.workspace import Workspace
 
 @pytest.fixture(scope="module")
 def later(tmp_path_factory):
-    """The files of stays that came after those of the hospital's training."""
+    """The files of stays that came after those of the study."""
     folder = tmp_path_factory.mktemp("later")
-    write_hospital(folder, 1400, 1)
-    return sorted(folder.rglob("*.psv"), key=lambda path: path.stem[2:])[900:]
+    write_hospital(folder, 1000)
+    files = sorted(folder.rglob("*.psv"), key=lambda path: path.stem[2:])[600:]
+    # A few files are broken on purpose, and have no columns to change.
+    texts = {file: file.read_text() for file in files}
+    return [file for file, text in texts.items() if {line.count("|") for line in text.splitlines()} == {40}]
 
 
 def no_labels(columns, rng, site):
     del columns["SepsisLabel"]
 
 
-def test_looks_add_up_to_a_history_that_holds_no_patient(audited, later, tmp_path, open_page):
-    model = load(audited, "icu")
+def test_looks_add_up_to_a_history_that_holds_no_patient(study, later, tmp_path, open_page):
+    model = load(study, "icu@latest")
     steady = monitor_model(model, export(later[:200], tmp_path / "june", no_labels))
     assert (steady["status"], steady["causes"]) == ("no drift", [])
     assert "Performance is not judged: no labels were read." in steady["notes"]
@@ -38,7 +41,7 @@ def test_looks_add_up_to_a_history_that_holds_no_patient(audited, later, tmp_pat
     assert monitor_model(model, tmp_path / "june") == steady
 
     july = export(later, tmp_path / "july", thinned("Potassium", 0.3, "B"))
-    result = answer(audited, "monitor", "icu", july)
+    result = answer(study, "monitor", "icu@latest", july)
     assert result["causes"][0].startswith("potassium is measured")
     assert result["causes"][0].endswith("less at site B")
     report = Path(result["report"])
@@ -49,21 +52,21 @@ def test_looks_add_up_to_a_history_that_holds_no_patient(audited, later, tmp_pat
     assert result["causes"][0] in open_page(report).inner_text("main")
     assert files_holding([file.stem for file in later], report.parent) == []
     assert not any(file.stem in json.dumps(result) for file in later)
-    assert list((audited / "data" / "scratch").iterdir()) == []
+    assert list((study / "data" / "scratch").iterdir()) == []
 
 
-def test_labels_that_no_longer_follow_the_scores(audited, later, tmp_path):
+def test_labels_that_no_longer_follow_the_scores(study, later, tmp_path):
     def at_random(columns, rng, site):
         hours, positive = len(columns["ICULOS"]), 9 * (rng.random() < 0.3)
         columns["SepsisLabel"] = [str(int(hour >= hours - positive)) for hour in range(hours)]
 
-    result = monitor_model(load(audited, "icu"), export(later, tmp_path / "new", at_random))
+    result = monitor_model(load(study, "icu@latest"), export(later, tmp_path / "new", at_random))
     assert any(cause.startswith("the AUROC fell to 0.") for cause in result["causes"])
     assert all(row["auroc"]["high"] < row["reference_auroc"]["value"] for row in result["performance"])
 
 
-def test_training_patients_give_no_scores_and_leave_the_reference_when_forgotten(audited, hospital):
-    model, stays = load(audited, "icu"), hospital / "export-as-it-was"
+def test_training_patients_give_no_scores_and_leave_the_reference_when_forgotten(study, later, tmp_path):
+    model, stays = load(study, "icu@latest"), study / "data" / "synthetic" / "icu"
     result = monitor_model(model, stays)
     assert result["causes"] == []
     assert any(note.startswith("The model was trained on") for note in result["notes"])
@@ -72,14 +75,14 @@ def test_training_patients_give_no_scores_and_leave_the_reference_when_forgotten
     for signal, entries in seen.signals.items():
         assert seen.members["trained_on"].to_numpy()[entries.member].any() == (signal.kind == "not scored")
 
-    forget(Workspace.open(audited), min(stays.rglob("*.psv")).stem, "Dr Osei", "Asked to be forgotten")
-    assert not (audited / "data" / "store" / "monitor").exists()
-    again = monitor_model(load(audited, "icu"), hospital / "ward")
+    forget(Workspace.open(study), min(stays.rglob("*.psv")).stem, "Dr Osei", "Asked to be forgotten")
+    assert not (study / "data" / "store" / "monitor").exists()
+    again = monitor_model(load(study, "icu@latest"), export(later[:5], tmp_path / "ward"))
     assert again["reference_patients"] == result["reference_patients"] - 1
 
 
-def test_small_cohorts_and_unreadable_ones_say_so(audited, later, tmp_path):
-    model = load(audited, "icu")
+def test_small_cohorts_and_unreadable_ones_say_so(study, later, tmp_path):
+    model = load(study, "icu@latest")
     few = monitor_model(model, export(later[:8], tmp_path / "few", thinned("HR", 0)))
     assert (few["status"], few["patients"], few["sites"], few["checks"]) == (
         "too small to judge",

@@ -12,7 +12,7 @@ from wardflow.errors import ConfigError, DataRefused
 from wardflow.evaluation.drift_observations import Signals
 from wardflow.icu.contract import variables_of
 from wardflow.icu.formats.catalog import format_of
-from wardflow.icu.grid import UNKNOWN_LABEL, Grid
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.gridding import build_grids
 from wardflow.icu.intake import ingest_files, scan
 from wardflow.icu.kinds import as_numbers
@@ -55,19 +55,10 @@ class IcuObserver(Observer):
 
     def labels(self, labelled: Path, config: IcuData) -> pd.DataFrame:
         """Under the task that the version was trained for, whatever params.yaml says today."""
-        task = type(config.task).model_validate(self.model.version.record()["params"]["icu"]["task"])
-        spec, found = self._spec, []
-        for _, tables in read_tables(labelled):
-            if config.source.is_mapped:
-                tables = with_task(tables, task, spec.task, variables_of(config))
-            course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
-            for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
-                rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
-                ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]
-                found.append(
-                    pd.DataFrame({"stay_id": ids, "hour": grid.hour[rows], "label": grid.labels[rows]})
-                )
-        return pd.concat(found) if found else pd.DataFrame()
+        new, own = config.source, self.trained_config.source
+        # Another named format's labels answer another question.
+        is_alike = new.format == own.format or (new.is_mapped and own.is_mapped)
+        return icu_labels(labelled, self.trained_config, self._spec) if is_alike else pd.DataFrame()
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
         return icu_inputs(ingested, self._spec, ids, self._score_factors)
@@ -82,3 +73,17 @@ class IcuObserver(Observer):
     def _score_factors(self, grid: Grid, rows: Rows) -> dict[str, NDArray[Any]]:
         scores = self._factors.features(grid, rows).matrix.T
         return dict(zip(self._factor_names, scores, strict=True))
+
+
+def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
+    """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
+    found = []
+    for _, tables in read_tables(labelled):
+        if config.source.is_mapped:
+            tables = with_task(tables, config.task, spec.task, variables_of(config))
+        course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
+        for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
+            rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
+            ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]
+            found.append(pd.DataFrame({"stay_id": ids, "hour": grid.hour[rows], "label": grid.labels[rows]}))
+    return pd.concat(found) if found else pd.DataFrame()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wardflow.config.document import parse_params
 from wardflow.evaluation.drift_observations import Entries, Kind, Observations, Signal, Signals
 from wardflow.operations.branches import stored_data
 from wardflow.operations.factors import sample_patients
@@ -24,7 +25,9 @@ class Observer:
 
     def __init__(self, model: LoadedModel) -> None:
         self.model = model
-        self._stored = stored_data(model.version.branch)
+        branch = model.version.branch
+        self.trained_config = parse_params({branch: model.version.record()["params"][branch]}).branch(branch)
+        self._stored = stored_data(branch)
 
     def with_labels(self, path: str | Path, config: Any, ingested: Path, scratch: Path) -> Path:
         """The export ingested with whatever labels it has."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from wardflow.config.document import parse_params
 from wardflow.evaluation import drift_observations
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
@@ -78,13 +77,11 @@ def reference_of(observer: Observer) -> Observations:
 
     def build(out: Path) -> None:
         progress(f"Describing the training data of {version.name}, once")
-        config = parse_params({version.branch: version.record()["params"][version.branch]}).branch(
-            version.branch
-        )
+        config, trained_on = observer.trained_config, _trained_on(model)
         with workspace.scratch() as scratch:
             holdings.check_out(version, ["ingest"], scratch)
             ingested = scratch / "ingest"
-            observer.observe(ingested, ingested, config, _trained_on(model), is_reference=True)[0].save(out)
+            observer.observe(ingested, ingested, config, trained_on, is_reference=True)[0].save(out)
 
     code = [*sorted(Path(__file__).parent.glob("*.py")), Path(drift_observations.__file__)]
     store = Store(workspace.data / "store" / "monitor" / version.branch, digest(list(map(sha256, code))))

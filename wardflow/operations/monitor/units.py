@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardflow.evaluation.drift import Floats
+from wardflow.evaluation.drift_checks import MIN_JUDGED_PATIENTS
 from wardflow.evaluation.drift_observations import Signal
 from wardflow.icu.dictionary import DICTIONARY, OtherUnit
 from wardflow.icu.units import conversion
@@ -53,7 +54,9 @@ def unit_change(signal: Signal, new: Sample, reference: Sample) -> UnitChange | 
         if unit := _best_unit(signal, found, old):
             return UnitChange(unit, factor, 1.0)
         is_far = max(factor, 1 / factor) >= _LEAST_FACTOR and (found[0] > old[2] or found[2] < old[0])
-        if is_far and _misfit(found / factor, old) < 0.35:
+        # With no known unit to go by, a few patients can fit some factor by chance.
+        is_enough = min(len(np.unique(sample.patient)) for sample in (new, reference)) >= MIN_JUDGED_PATIENTS
+        if is_far and is_enough and np.allclose(found / factor, old, rtol=_CLOSE - 1, atol=0):
             return UnitChange(None, factor, 1.0)
     low, high = reference.quantiles(0.01, 0.99)
     for is_stray in (new.value < low, new.value > high):
