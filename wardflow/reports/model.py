@@ -8,14 +8,21 @@ from typing import Any
 from markupsafe import Markup
 
 from wardflow.files import digest
-from wardflow.reports import ecg, icu
+from wardflow.reports import ecg, icu, rhythm
 from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
 
+<<<<<<< HEAD
 BRANCH_REPORTS: dict[str, tuple[str, Callable[[Any], Sequence[Section]]]] = {
     "icu": ("ICU model", icu.sections),
     "ecg": ("ECG model", ecg.sections),
+=======
+BRANCH_REPORTS = {
+    "icu": ("ICU model", icu.sections),
+    "ecg": ("ECG model", ecg.sections),
+    "rhythm": ("Rhythm model", rhythm.sections),
+>>>>>>> main
 }
 
 
