@@ -49,7 +49,11 @@ def show(
         for name, stage in shown["stages"].items()
     )
     findings = (
-        [f["criterion"], "yes" if f["passed"] else "NO", _brief(f["value"])]
+        [
+            f["criterion"],
+            "yes" if f["passed"] else "NO",
+            f["note"] if f["value"] is None else _brief(f["value"]),
+        ]
         for f in (gate or {}).get("findings", ())
     )
     emit(

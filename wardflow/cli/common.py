@@ -40,4 +40,8 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def figures(headline: dict[str, float | None]) -> str:
-    return ", ".join(f"{name} {value:.3f}" for name, value in headline.items() if value is not None)
+    return ", ".join(
+        f"{name} {value:.{3 if abs(value) < 10 else 0}f}"
+        for name, value in headline.items()
+        if value is not None
+    )

@@ -106,7 +106,7 @@ def _non_inferior(paired: pd.DataFrame, title: str, criteria: Criteria, seed: in
         draws = [gain(weights) for weights in patient_weights(paired["patient_id"], RESAMPLES, seed)]
         bound = float(np.nanquantile(draws, 0.05))
     yield _bound(f"auroc gain {title}", value, -criteria.max_auroc_drop, True)
-    yield _bound(f"95% bound of that gain, {title},", bound, -criteria.margin, True)
+    yield _bound(f"lower 95% bound of the gain {title}", bound, -criteria.margin, True)
 
 
 def _latest_period(paired: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:

@@ -10,7 +10,7 @@ def unmet(verdict: Mapping[str, Any]) -> list[str]:
 
 
 def _finding(finding: Mapping[str, Any]) -> str:
-    detail = finding["note"] if finding["value"] is None else f"is {finding['value']:.3f}"
+    detail = finding["note"] if finding["value"] is None else f"found {finding['value']:.3f}"
     return finding["criterion"] + (f" ({detail})" if detail else "")
 
 

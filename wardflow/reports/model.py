@@ -13,16 +13,10 @@ from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
 
-<<<<<<< HEAD
 BRANCH_REPORTS: dict[str, tuple[str, Callable[[Any], Sequence[Section]]]] = {
     "icu": ("ICU model", icu.sections),
     "ecg": ("ECG model", ecg.sections),
-=======
-BRANCH_REPORTS = {
-    "icu": ("ICU model", icu.sections),
-    "ecg": ("ECG model", ecg.sections),
     "rhythm": ("Rhythm model", rhythm.sections),
->>>>>>> main
 }
 
 
