@@ -67,7 +67,7 @@ def _score(place: Workspace, branch: str, result: FlowResult) -> None:
     model = load_model(place.root, branch)
     config, path = _new_data(place, branch)
     scores = model.score(path, config.format)
-    out = place.locate(config.out or f"data/scores/{branch}.parquet")
+    out = place.locate(config.out) if config.out else place.scores / f"{branch}.parquet"
     result.figures |= {
         f"{model.version.name} rows": len(scores),
         f"{model.version.name} rows not scored": int(scores["not_scored"].notna().sum()),
@@ -76,9 +76,8 @@ def _score(place: Workspace, branch: str, result: FlowResult) -> None:
 
 
 def _monitor(place: Workspace, branch: str, result: FlowResult) -> None:
-    from wardflow.operations.monitor.run import monitor_model
-
     from wardflow.operations.loading import load_model
+    from wardflow.operations.monitor.run import monitor_model
 
     model = load_model(place.root, branch)
     config, path = _new_data(place, branch)

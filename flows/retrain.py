@@ -9,7 +9,7 @@ from typing import Any
 from wardflow.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.flows.engine import embedded
 from wardflow.flows.outcome import FlowResult, conclude
-from wardflow.locks import hold
+from wardflow.locks import GLANCE_S, hold
 from wardflow.operations.notify import Event
 from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers
 from wardflow.progress import progress
@@ -32,7 +32,7 @@ def retrain(
     `served` says that the caller is a Prefect flow already. Otherwise Prefect is started if there is work.
     """
     place = Workspace.open(workspace)
-    with hold(place, "run", wait_s):
+    with hold(place, "run", max(wait_s, GLANCE_S)):
         result = FlowResult("retrain", details={"stages": {}, "registered": []})
         result.attempt(place, "retrain", lambda: _retrain(place, list(stages), as_of, served, result))
         return conclude(place, result)

@@ -19,7 +19,7 @@ from wardflow.files import read_json
 from wardflow.locks import hold
 from wardflow.progress import progress
 from wardflow.registry.pins import Cache
-from wardflow.tasks.runner import AS_OF, DRIVEN, outcome_file, refresh_dvc_yaml
+from wardflow.tasks.runner import AS_OF, DRIVEN, INTERRUPTED, outcome_file, refresh_dvc_yaml
 from wardflow.tasks.stage import Stage
 from wardflow.tasks.table import STAMP, stage_table, upstream
 from wardflow.workspace import Workspace
@@ -149,6 +149,8 @@ class Driver:
     def _failure(self, name: str, seconds: float) -> Outcome:
         record = outcome_file(self.workspace, name)
         if record.exists() and (said := read_json(record))["exit_code"]:
+            if said["exit_code"] == INTERRUPTED:
+                raise KeyboardInterrupt  # DVC keeps Ctrl-C from this process while a stage runs.
             return Outcome("failed", seconds, **said)
         if shutil.disk_usage(self.workspace.root).free < LOW_DISK_BYTES:
             return Outcome(

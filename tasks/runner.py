@@ -29,6 +29,7 @@ from wardflow.workspace import Workspace
 
 # Set by a caller that prints the outcome itself.
 DRIVEN = "WARDFLOW_DRIVEN"
+INTERRUPTED = 130
 AS_OF = "WARDFLOW_AS_OF"
 
 
@@ -48,6 +49,8 @@ def main(name: str) -> int:
         with hold(workspace, "stage", wait_s=30):
             os.environ["TMPDIR"] = str(_emptied(workspace.state / "scratch"))
             _stamp(workspace) if name == STAMP else _run(workspace, name)
+    except KeyboardInterrupt:
+        outcome["exit_code"] = INTERRUPTED
     except Exception as error:
         with suppress(OSError):
             traceback.print_exc()

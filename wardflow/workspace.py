@@ -47,6 +47,11 @@ class Workspace:
         return self.data / "kept"
 
     @property
+    def scores(self) -> Path:
+        """Where the score flow writes unless it is told otherwise."""
+        return self.data / "scores"
+
+    @property
     def forgotten_file(self) -> Path:
         return self.data / "forgotten.json"
 

@@ -1,10 +1,13 @@
 """Bad nights. After each, the champion scores, the next run needs no clean-up, and the workspace verifies."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import threading
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 import yaml
@@ -137,3 +140,18 @@ def test_old_logs_go_and_new_ones_stay(audited):
     command("touch", "-d", "31 days ago", old / "icu_trees.log", old)
     prune_leftovers(Workspace.open(audited))
     assert not old.exists() and list((audited / "logs").glob("*/icu_trees.log"))
+
+
+def test_ctrl_c_ends_the_whole_run(supplied):
+    set_params(supplied, {"icu.corex.resamples": 1000, "icu.gil.epochs": 2})
+    words = ["wardflow", "-C", supplied, "run"]
+    gil = hash_tree(supplied / "models/icu/gil")
+    # A test runner in the background passes on an ignored SIGINT.
+    attentive = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(
+        words, stderr=subprocess.PIPE, text=True, env=environment(), process_group=0, preexec_fn=attentive
+    ) as run:
+        next(line for line in run.stderr if line.startswith("  icu_corex"))
+        os.killpg(run.pid, signal.SIGINT)
+        assert "Traceback" not in run.communicate()[1]
+    assert run.returncode == 130 and hash_tree(supplied / "models/icu/gil") == gil

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import tarfile
 
 import jsonschema
@@ -132,3 +133,10 @@ def test_the_lineage_is_valid_against_the_w3c_schema(hospital):
     jsonschema.validate(lineage, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**lineage, "used": {"_:x": {"prov:entity": 3}}}, schema)
+
+
+def test_a_read_only_copy_can_be_audited(audited):
+    if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:
+        lacking("a read-only mount needs user namespaces")
+    script = 'mount --bind "$1" "$1" && mount -o remount,bind,ro "$1" && wardflow -C "$1" audit verify'
+    assert "Nothing was changed" in command("unshare", "-Urm", "sh", "-c", script, "sh", audited).stdout

@@ -5,6 +5,7 @@ import wardflow
 from tests.support import answer, command, files_holding, set_params
 from wardflow.errors import ConfigError
 from wardflow.files import hash_tree
+from wardflow.flows.new_data import score
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.removal import retire
 from wardflow.registry.holdings import Holdings
@@ -43,6 +44,8 @@ def test_a_forgotten_patient_is_nowhere_and_does_not_come_back(audited, hospital
         january[mask]["prediction_id"].iloc[-1]
         for mask in (january["stay_id"] == patient, january["stay_id"] != patient)
     )
+    set_params(audited, {"icu.scoring.path": str(hospital / "ward")})
+    assert score(audited).exit_code == 0
     answer(audited, "backup", tmp_path / "remote")
     assert files_holding([patient], audited) and files_holding([patient], tmp_path / "remote")
 

@@ -104,6 +104,11 @@ class _Erasure:
         for branch in self.branches:
             if (kept := workspace.kept / branch).is_dir():
                 stored_data(branch).drop(kept, self._ids(branch, kept))
+        for path in workspace.scores.glob("*.parquet"):
+            if path.stem in BRANCHES:
+                column = stored_data(path.stem).ID
+                ids = pd.read_parquet(path, columns=[column])[column].unique()
+                _drop_rows(path, column, {own for own in ids if self.forgotten.covers(path.stem, None, own)})
         lock = read_lock(workspace.root / "dvc.lock")
         gone = {"synthetic", *self.branches}
         lock["stages"] = {

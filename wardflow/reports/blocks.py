@@ -93,6 +93,11 @@ def cell(value: Any, digits: int = 3) -> str:
     return value if isinstance(value, str) else str(value)
 
 
+def figure_name(key: str) -> str:
+    """A headline figure's key as a reader would write it."""
+    return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in key.split("_"))
+
+
 def canvas(width_in: float = 9.0, height_in: float = 3.0) -> Figure:
     """An empty figure in the reports' style. The page is about 9 inches wide."""
     matplotlib.rcParams.update(_STYLE)

@@ -34,6 +34,6 @@ def gate_section(verdict: Mapping[str, Any] | None) -> Section:
 
 def history_table(entries: Iterable[Mapping[str, Any]]) -> Markup:
     return table(
-        ["Entry", "When", "Account", "What"],
-        ([e["number"], e["time"], e["account"], describe_event(e)] for e in entries),
+        ["Entry", "When (UTC)", "Account", "What"],
+        ([e["number"], e["time"][:19].replace("T", " "), e["account"], describe_event(e)] for e in entries),
     )

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from wardflow.config.params import BRANCHES
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.reports.blocks import Section, canvas, details, figure, table
+from wardflow.reports.blocks import Section, canvas, details, figure, figure_name, table
 from wardflow.reports.decisions import history_table
 from wardflow.reports.page import Chapter, render_page
 
@@ -20,7 +20,10 @@ def render_index(registry: Registry) -> str:
         if versions := registry.of(branch):
             names = list(dict.fromkeys(name for version in versions for name in version.headline))
             rows = (_row(registry, version, names) for version in reversed(versions))
-            listing = table(["Version", "Status", "Registered", *names, "Uses of the test patients"], rows)
+            listing = table(
+                ["Version", "Status", "Registered", *map(figure_name, names), "Uses of the test patients"],
+                rows,
+            )
             chapters.append(
                 Chapter(branch, [Section("Versions", [_trend(registry, versions, names), listing])])
             )
@@ -53,7 +56,7 @@ def _trend(registry: Registry, versions: Sequence[Version], names: Sequence[str]
             fillstyle="none",
             markersize=10,
         )
-        axes.set(title=name, xlabel="Version")
+        axes.set(title=figure_name(name), xlabel="Version")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure(
         drawing, "Each version on the test patients of its day. Rings mark those that were promoted."
