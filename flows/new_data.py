@@ -12,6 +12,7 @@ from wardflow.locks import hold
 from wardflow.operations.notify import Event
 from wardflow.workspace import Workspace
 
+CAUSES_TOLD = 5
 WAIT_S = 24 * 3600
 
 Work = Callable[[Workspace, str, FlowResult], None]
@@ -84,6 +85,7 @@ def _monitor(place: Workspace, branch: str, result: FlowResult) -> None:
     causes = monitor_model(model, path, config.format)["causes"]
     result.figures[f"{model.version.name} signs of drift"] = len(causes)
     if causes:
-        result.events.append(Event("drift", f"{model.version.name}: {'; '.join(causes)}"))
+        more = f", and {len(causes) - CAUSES_TOLD} more" if len(causes) > CAUSES_TOLD else ""
+        result.events.append(Event("drift", f"{model.version.name}: {'; '.join(causes[:CAUSES_TOLD])}{more}"))
         if place.params().branch(branch).monitoring.retrain_on_drift:
             result.details["retrain"] = True

@@ -39,6 +39,7 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
             if version.name not in pending.registry.retired:
                 pending.events.append({"event": "retired", "model": version.name, **who})
         prune_cache(workspace, keep_runs=1)
+        shutil.rmtree(workspace.data / "store" / "monitor" / version.branch, ignore_errors=True)
     return {"model": version.name}
 
 
