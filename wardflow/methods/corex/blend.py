@@ -59,7 +59,7 @@ class Estimates:
         loadings = np.vstack(parts)
         loadings *= np.repeat(np.sqrt(weights), [len(part) for part in parts])[:, None]
         if len(loadings) > loadings.shape[1]:
-            loadings = np.linalg.qr(loadings, mode="r")
+            loadings = np.asarray(np.linalg.qr(loadings, mode="r"))
         return LowRankCovariance.of_loadings(loadings, retained)
 
     def blend_without_held_out_rows(self) -> Blend:
