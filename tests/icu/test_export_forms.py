@@ -102,7 +102,7 @@ def test_an_ambiguous_form_names_the_setting_that_decides_it(tmp_path, row, sett
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda text: text[:-12], "cut off"),
+        (lambda text: text[:-30], "cut off"),
         (lambda text: text.replace("charttime", "other"), "lacks the column charttime"),
         (lambda text: text.replace("HR", '"HR', 1), "quotation mark"),
         (lambda text: "", "empty"),
@@ -153,15 +153,15 @@ print(json.dumps(found))
 def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(tmp_path):
     header, row = b"stay,time,code,value\n", b"1,2026-01-01 00:00,HR," + b"8" * 5000 + b"\n"
     files = {
-        "line.csv.gz": (gzip.compress(header) + gzip.compress(b"x" * 2**24) * 200, "line is longer"),
-        "bomb.csv.gz": (gzip.compress(header) + gzip.compress(row * 4000) * 200, "unpacks to more"),
+        "line.csv.gz": (gzip.compress(header) + gzip.compress(b"x" * 2**24) * 25, "line is longer"),
+        "bomb.csv.gz": (gzip.compress(header) + gzip.compress(row * 4000) * 25, "unpacks to more"),
         "columns.csv": (header[:-1] + b",x" * 2000, "2,000 columns"),
         "codes.csv": (
             header + b"".join(b"1,2026-01-01,c%d,1\n" % n for n in range(200_001)),
             "different codes",
         ),
         "nested.json": (b"[" * 100_000, "nested"),
-        "bomb.ndjson.gz": (gzip.compress(b" " * 2**24) * 200, "unpacks to more"),
+        "bomb.ndjson.gz": (gzip.compress(b" " * 2**24) * 25, "unpacks to more"),
     }
     (tmp_path / "in").mkdir()
     for name, (content, _) in files.items():

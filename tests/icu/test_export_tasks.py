@@ -8,7 +8,7 @@ from wardflow.errors import ConfigError
 from wardflow.icu.contract import grid_spec
 from wardflow.icu.labels import LOST, OPEN, TOO_EARLY
 from wardflow.icu.tables import NOT_LISTED
-from wardflow.methods.gil.classifier import GILClassifier
+from wardflow.reports.icu_data import sections
 
 
 def study_of(tmp_path, stays, task, events=(), **frames):
@@ -92,6 +92,7 @@ def test_gil_tells_apart_groups_that_differ_only_in_what_was_ordered(tmp_path):
     from sklearn.metrics import roc_auc_score
 
     from wardflow.icu.sequences import sequences
+    from wardflow.methods.gil.classifier import GILClassifier
 
     random, rows = np.random.default_rng(0), []
     stays = [stay(f"s{number}", end=8, outcome=number % 2) for number in range(400)]
@@ -113,3 +114,12 @@ def test_gil_tells_apart_groups_that_differ_only_in_what_was_ordered(tmp_path):
 
     assert auroc(["order"]) > 0.95
     assert auroc([]) < 0.7
+
+
+def test_the_report_states_the_window_the_delays_and_what_is_withheld(tmp_path):
+    rule = {"outcome": "rule", "rule": [{"variable": "map", "below": 65}], "gap_hours": 1, "hourly": True}
+    study = study_of(tmp_path, [stay()], rule, [event(9, "MAP", 50), event(2.5, "Lactate", 1)]).run()
+    found = sections({step: study.summary(step) for step in ("ingest", "validate", "grid")})
+    text = " ".join(block.striptags() for section in found for block in section.blocks)
+    assert "more than 1 hours after it, and at most 13" in text
+    assert "lab1060" in text and "mapdefines the label" in text

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -99,6 +99,8 @@ def table_of(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pa.Table:
 
 def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
+    if {date, datetime} <= kinds:  # a sheet gives midnight as a date
+        cells = [f"{cell} 00:00:00" if type(cell) is date else cell for cell in cells]
     if kinds in ({str}, {float}):
         return as_text(pa.array(cells))
     return pa.array([None if cell is None else _cell(cell) for cell in cells], pa.string())
@@ -180,7 +182,8 @@ def _delimited(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]
         )
         done = unpacked = 0
         for table in _gathered(reader):
-            unpacked += table.get_total_buffer_size() // 2  # offsets take about as much room as the text
+            # A cell has a 4-byte offset here, and had a 1-byte separator in the file.
+            unpacked += table.nbytes - 3 * table.num_rows * table.num_columns
             check_expansion(unpacked, path.stat().st_size)
             yield _without_furniture(Chunk(name, table, odd.numbers(done, len(table))))
             done += len(table)

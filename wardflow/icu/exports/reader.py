@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -173,6 +173,8 @@ class Reader:
         for role in ROLES[holds]:
             if role in TIME_ROLES:
                 times = batch.times(role)
+                if role == "death":  # often a date in a column of times
+                    times = replace(times, is_date=~np.isnan(times.day_end_s))
                 columns |= {role: times.at_s, f"{role}_known": times.known_s, f"{role}_bad": times.unreadable}
                 columns |= {f"{role}_offset": times.utc_offset_s, f"{role}_elapsed": times.is_elapsed}
             else:
