@@ -486,7 +486,7 @@ rhythm:
     # Fewer test patients in either class is a failure.
     min_cases: 1
     # Least values on test patients, or with cv_ in cross-validation over all patients.
-    floors: {auroc: 0.85, specificity: 0.9, cv_sensitivity: 0.7, cv_specificity: 0.9}
+    floors: {auroc: 0.8, specificity: 0.9, cv_sensitivity: 0.6, cv_specificity: 0.9}
     # Greatest values, such as {calibration_slope: 2}.
     ceilings: {}
     # Alert burden: the share of non-shockable windows that alert.

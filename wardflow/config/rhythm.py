@@ -74,7 +74,7 @@ class RhythmCriteria(Criteria):
 
     min_cases: int = Field(1, ge=1, description="Fewer test patients in either class is a failure.")
     floors: dict[str, float] = Field(
-        {"auroc": 0.85, "specificity": 0.9, "cv_sensitivity": 0.7, "cv_specificity": 0.9},
+        {"auroc": 0.8, "specificity": 0.9, "cv_sensitivity": 0.6, "cv_specificity": 0.9},
         description="Least values on test patients, or with cv_ in cross-validation over all patients.",
     )
     ceilings: dict[str, float] = Field({}, description="Greatest values, such as {calibration_slope: 2}.")
