@@ -12,7 +12,7 @@ from wardflow.reports.ecg_paper import Tracing, paper
 Summary = Mapping[str, Any]
 
 _TITLE = "What the predictor sees"
-_STOPS = {
+STOPS = {
     "target": "on target",
     "steps": "ran out of steps",
     "prior": "at the edge of realistic ECGs",
@@ -49,17 +49,21 @@ def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
 
 def _morph(morph: Summary) -> list[Markup]:
     label, low, high = morph["label"], morph["drvae"]["low"], morph["drvae"]["high"]
-    leads = list(low["r_mv"])
-    changes = (
-        [name, *(f"{round(high[key][lead] - low[key][lead], 2) + 0:+.2f}" for lead in leads)]
-        for key, name in _AMPLITUDES.items()
-    )
     naive = "The naive gradient edits the beat directly, with nothing to keep it realistic."
     return [
         paper(_tracings(morph["drvae"], label), f"{label}: from low to high risk, by the DR-VAE."),
-        table(["Lead", *leads], changes, f"{label}: change from low to high risk, in mV"),
+        amplitude_changes(low, high, f"{label}: change from low to high risk, in mV"),
         details(f"{label} by the naive gradient", paper(_tracings(morph["naive"], label), naive)),
     ]
+
+
+def amplitude_changes(before: Summary, after: Summary, caption: str) -> Markup:
+    leads = list(before["r_mv"])
+    changes = (
+        [name, *(f"{round(after[key][lead] - before[key][lead], 2) + 0:+.2f}" for lead in leads)]
+        for key, name in _AMPLITUDES.items()
+    )
+    return table(["Lead", *leads], changes, caption)
 
 
 def _tracings(ends: Summary, label: str) -> list[Tracing]:
@@ -86,7 +90,7 @@ def _overview(morphs: list[Summary]) -> Markup:
             change(ends, "heart_rate_bpm", ".0f"),
             change(ends, "irregularity", ".0%"),
             change(ends, "qrs_ms", "d"),
-            "; ".join(_STOPS[stop] for stop in sorted(stops - {"target"} or stops)),
+            "; ".join(STOPS[stop] for stop in sorted(stops - {"target"} or stops)),
         ]
 
     header = [

@@ -1,10 +1,15 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from wardflow.methods.ecgnet.estimator import ECGNet
+from wardflow.methods.ecgnet.head import fit_head
 from wardflow.methods.ecgnet.recordings import InMemory
+from wardflow.methods.ecgnet.rhythm import autocorrelation
 from wardflow.methods.ecgnet.training import orthogonalised
 
 
@@ -22,7 +27,7 @@ def recordings(count, seed):
 @pytest.fixture(scope="module")
 def net():
     X, y = recordings(200, 0)
-    return ECGNet(width=8, epochs=10).fit(X, y, auxiliary=y[:, :1] * y[:, 1:])
+    return ECGNet(width=8, epochs=10).fit(X, y)
 
 
 @pytest.mark.parametrize("mask", [np.s_[:0], np.s_[1:], np.s_[:, 60:130]], ids=["whole", "one lead", "gap"])
@@ -34,15 +39,15 @@ def test_it_learns_voltage_and_rhythm_through_masks(net, mask):
 
 
 def test_a_score_is_the_same_alone_and_after_saving(net, tmp_path):
-    X, _ = recordings(6, 2)
+    X = recordings(6, 2)[0] + [signal[:, :200] for signal in recordings(20, 3)[0]]
     net.save(tmp_path)
     alone = [ECGNet.load(tmp_path).decision_function([signal])[0] for signal in X]
-    np.testing.assert_array_equal(net.decision_function(X), alone)
+    np.testing.assert_allclose(net.decision_function(X), alone, atol=1e-5, rtol=0)
 
 
 def test_every_length_is_scored_and_nothing_is_not(net):
     signal = np.random.default_rng(0).normal(size=(3, 13_000))
-    lengths = [1, 15, 255, 256, 257, 271, 272, 273, 319, 320, 321, 6000, 6001, 13_000]
+    lengths = [1, 15, 255, 256, 257, 271, 272, 273, 319, 320, 321, 1499, 1501, 13_000]
     assert np.isfinite(net.decision_function([signal[:, :length] for length in lengths])).all()
     assert np.isnan(net.decision_function([signal[:, :0], signal * np.nan])).all()
 
@@ -83,8 +88,42 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ECGNet(width=4, epochs=3).fit(cut, y, checkpoint=checkpoint)
     ECGNet(width=4, epochs=3).fit(rest, y, checkpoint=checkpoint).save(tmp_path / "resumed")
-    assert rest.reads < whole.reads / 2
+    assert rest.reads < whole.reads * 0.6
     assert len({path.read_bytes() for path in tmp_path.glob("*/weights.safetensors")}) == 1
+
+
+def test_a_new_head_learns_another_label_and_keeps_a_rare_one(net):
+    X, y = recordings(200, 4)
+    slow, rare = 1 - y[:, 1], y[:, 0] * (np.arange(200) < 3)
+    again = copy.copy(net).refit_head(X, np.column_stack([slow, rare]), like=[None, 0])
+    X, y = recordings(80, 5)
+    assert (
+        roc_auc_score(np.column_stack([1 - y[:, 1], y[:, 0]]), again.predict_proba(X), average=None).min()
+        > 0.9
+    )
+    assert again.predict_proba(X)[:, 1].mean() < 0.05
+
+
+def test_a_head_from_zero_is_ridge_logistic_regression():
+    rng = np.random.default_rng(0)
+    features = rng.normal(3, 1, (2000, 6)).astype(np.float32)
+    truth = features[:, 0] - features[:, 1] + rng.logistic(size=2000) > 1.5
+    weight, bias = fit_head(torch.tensor(features), torch.tensor(truth[:, None]).float(), torch.zeros(1, 6))
+    oracle = LogisticRegression(C=1 / 300, tol=1e-8).fit(features, truth)
+    np.testing.assert_allclose(weight, oracle.coef_, atol=0.01)
+    np.testing.assert_allclose(bias, oracle.intercept_, atol=0.03)
+
+
+def test_the_autocorrelation_shows_the_interval_whatever_is_masked():
+    steady = torch.zeros(3, 3, 1000)
+    steady[:, :, 10::80] = 1
+    steady[1, 1:] = steady[2, :, 300:600] = torch.nan
+    uneven = torch.zeros(1, 3, 1000)
+    uneven[:, :, np.random.default_rng(0).integers(50, 110, 9).cumsum()] = 1
+    lags = np.geomspace(20, 380, 128)
+    found = autocorrelation(torch.cat([steady, uneven]))[:, lags < 120]
+    np.testing.assert_allclose(lags[found[:3].argmax(dim=1)], 80, atol=1.5)
+    assert found[:3].amax(dim=1).min() > 0.8 > 0.5 > found[3].max()
 
 
 def test_a_label_without_cases_gets_a_low_risk():

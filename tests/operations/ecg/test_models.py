@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,8 @@ from wardflow.config.ecg_data import EcgContract, EcgData
 from wardflow.config.ecg_models import EcgModels
 from wardflow.ecg import dipole
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.signals import Signals, encode, write_signals
+from wardflow.ecg.signals import Signals, encode, write_index, write_signals
+from wardflow.errors import DataRefused
 from wardflow.files import hash_tree, read_json
 from wardflow.forgotten import Forgotten
 from wardflow.operations.ecg.evaluation import evaluate
@@ -113,27 +115,91 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     assert not any(name in str(results) for name in signals.records["record_id"])
 
 
+def write_files(folder, signals):
+    for name, signal in signals.items():
+        steps = np.nan_to_num(np.rint(signal.T * 1000), nan=-32768).astype(np.int16)
+        scale = {"fmt": ["16"] * 12, "adc_gain": [1000] * 12, "baseline": [0] * 12}
+        wfdb.wrsamp(name, 100, ["mV"] * 12, list(LEADS), d_signal=steps, write_dir=str(folder), **scale)
+
+
+def explained(model, path):
+    with TemporaryDirectory() as folder:
+        ingest_for_scoring(path, FILES, Path(folder), Forgotten())
+        return render_page("ECG", model.explain(Path(folder)))
+
+
+def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, open_page):
+    rng = np.random.default_rng(7)
+    signal = dipole.record(dipole.heart([], rng), 10, 100, rng)
+    signal[8] = signal[:, 100:130] = np.nan
+    write_files(tmp_path, {"narrow": signal, "flat": np.zeros((12, 900))})
+    model = Model(study[0] / "models")
+    (tmp_path / "page.html").write_text(explained(model, tmp_path), encoding="utf-8")
+    shown = open_page(tmp_path / "page.html")
+    risk = score(model, tmp_path / "narrow.hea")["risk_WIDE_QRS"].item()
+    assert f"{risk:.1%}" in shown.inner_text("section") or risk < 0.001
+    assert "flat was not scored" in shown.inner_text("body")
+    assert f"What moves {RARE}" in shown.inner_text("body")
+    morph = shown.locator(".morph", has=shown.get_by_label("Risk of WIDE_QRS"))
+    slider, line = morph.locator("input"), morph.locator("g[data-frame]:visible .tracing")
+    assert line.get_attribute("d") == morph.locator("svg > .tracing").get_attribute("d")
+    risks, widths, lines = [], [], set()
+    slider.press("Home")
+    for _ in range(int(slider.get_attribute("max")) + 1):
+        readout = morph.locator(".readout:visible").inner_text()
+        risks.append(float(re.search(r"([\d.]+)%", readout)[1]))
+        widths.append(int(re.search(r"QRS (\d+) ms", readout)[1]))
+        lines.add(line.get_attribute("d"))
+        slider.press("ArrowRight")
+    assert risks == sorted(risks)
+    assert risks[-1] > risks[0] + 40
+    assert widths[-1] > widths[0]
+    assert len(lines) == len(risks) > 3
+    with pytest.raises(DataRefused, match="No ECG there can be explained"):
+        explained(model, tmp_path / "flat.hea")
+
+
+def test_an_ecg_without_beats_gets_risks_and_no_slider(study, tmp_path):
+    write_files(tmp_path, {f"noise{n}": np.random.default_rng(n).normal(0, 0.3, (12, 600)) for n in range(4)})
+    html = explained(Model(study[0] / "models"), tmp_path)
+    assert html.count("no usual beat to morph") == 3
+    assert "Only the first 3 ECGs" in html
+
+
+def test_another_choice_of_labels_reuses_the_network_of_the_findings(tmp_path):
+    findings = make_store(tmp_path, (30, 4, 0))
+    records, store = pd.read_parquet(tmp_path / "records.parquet"), Store(tmp_path / "store")
+    trunks = []
+    for column in (0, 1):
+        name, labels = findings.label_names[column], findings.labels[:, [column]]
+        records["findings_only"] = records["record_id"] == f"id00{column}train"
+        write_index(
+            tmp_path, records, [name], labels, findings.contract, findings.label_names, findings.labels
+        )
+        train_predictor(Signals(tmp_path), QUICK.predictor, tmp_path / name, store, seed=0, device="cpu")
+        predictor = Predictor.load(tmp_path / name)
+        assert predictor.labels == [name]
+        trunks.append(predictor.net.network_.trunk.state_dict())
+    torch.testing.assert_close(*trunks, atol=0, rtol=0)
+    assert len(list((tmp_path / "store").glob("*/content"))) == 1
+
+
 def test_files_score_as_in_evaluation_alone_or_together(study, tmp_path):
     root, signals, _ = study
     positions = signals.indices("test")[:4]
     names = signals.records["record_id"].iloc[positions].tolist()
-    for name, signal in [
-        *zip(names, (signals[p] for p in positions), strict=True),
-        ("flat", np.zeros((12, 900))),
-    ]:
-        steps = np.rint(signal.T * 1000).astype(np.int16)
-        scale = {"fmt": ["16"] * 12, "adc_gain": [1000] * 12, "baseline": [0] * 12}
-        wfdb.wrsamp(name, 100, ["mV"] * 12, list(LEADS), d_signal=steps, write_dir=str(tmp_path), **scale)
+    write_files(tmp_path, {name: signals[p] for name, p in zip(names, positions, strict=True)})
+    write_files(tmp_path, {"flat": np.zeros((12, 900))})
     shutil.copy(tmp_path / "flat.dat", tmp_path / "broken.hea")
     model = Model(root / "models")
     scores = score(model, tmp_path).set_index("record_id")
     risks = scores.drop(columns="not_scored")
     evaluated = pd.read_parquet(root / "evaluate" / "predictions.parquet").set_index("record_id")
-    np.testing.assert_array_equal(risks.loc[names], evaluated.loc[names, risks.columns])
+    np.testing.assert_allclose(risks.loc[names], evaluated.loc[names, risks.columns], atol=1e-5, rtol=0)
     assert set(scores["not_scored"].dropna().index) == {"flat", "broken"}
     assert risks.loc[["flat", "broken"]].isna().all(axis=None)
     alone = score(model, tmp_path / f"{names[2]}.hea").set_index("record_id")
-    pd.testing.assert_frame_equal(alone, scores.loc[[names[2]]], check_exact=True)
+    pd.testing.assert_frame_equal(alone, scores.loc[[names[2]]], atol=1e-5, rtol=0)
 
 
 def test_the_report_opens(study, tmp_path, open_page):

@@ -80,17 +80,34 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         )
 
     def morph(
-        self, x: ArrayLike, target_risk: float, *, output: int = 0, step: float = 0.05, max_steps: int = 400
+        self,
+        x: ArrayLike,
+        target_risk: float,
+        *,
+        output: int = 0,
+        step: float = 0.05,
+        max_steps: int = 400,
+        anchored: bool = False,
     ) -> Morph:
-        """Move one example's reconstruction toward a higher or lower risk, through the latent space."""
+        """Move one example's reconstruction toward a higher or lower risk, through the latent space.
+
+        With `anchored`, what the reconstruction misses is added to every step, so the path starts at `x` itself.
+        """
         with torch.no_grad():
-            start = self._encode(self._examples(as_array(x)[None]))[0]
-        box, decode = self._black_box(), self.autoencoder_.decode
+            example = self._examples(as_array(x)[None])
+            start = self._encode(example)[0]
+            missed = anchored * example.observed * (example.rows - self.autoencoder_.decode(start))
+        box = self._black_box()
+
+        def decode(latents: Tensor) -> Tensor:
+            return self.autoencoder_.decode(latents) + missed
+
         region = float(chi2.ppf(_PRIOR_REGION, self.n_latents))
         path, logits, stop = climb(
             lambda z: box(decode(z)), start, target_risk, output, step, max_steps, region
         )
-        return Morph(self.inverse_transform(path.cpu().numpy()), logits, stop)
+        with torch.no_grad():
+            return Morph(decode(path).reshape(-1, *self.example_shape_).cpu().numpy(), logits, stop)
 
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors. The classifier is not saved: `load` takes it."""

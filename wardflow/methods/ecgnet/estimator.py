@@ -1,6 +1,8 @@
 """The ECG predictor, in the style of scikit-learn."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +13,8 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from wardflow.methods.ecgnet.network import WINDOW_SAMPLES, Network
+from wardflow.methods.ecgnet.head import fit_head
+from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
 from wardflow.methods.ecgnet.recordings import InMemory, Recordings
 from wardflow.methods.ecgnet.training import Plan, Trainer
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
@@ -19,9 +22,8 @@ from wardflow.progress import progress
 
 Input = Recordings | Sequence[ArrayLike] | NDArray[np.floating]
 
-_KIND, _FORMAT_VERSION = "ecgnet", 1
-_PIECE_SAMPLES = 6000
-_AUXILIARY_WEIGHT = 0.5
+_KIND, _FORMAT_VERSION = "ecgnet", 2
+_BATCH_PIECES = 16
 
 
 class ECGNet(BaseEstimator):
@@ -46,59 +48,46 @@ class ECGNet(BaseEstimator):
         self.random_state = random_state
         self.device = device
 
-    def fit(
-        self, X: Input, y: ArrayLike, *, auxiliary: ArrayLike | None = None, checkpoint: Path | None = None
-    ) -> Self:
+    def fit(self, X: Input, y: ArrayLike, *, checkpoint: Path | None = None) -> Self:
         """Train for all the epochs: the rate falls to zero, so there is no checkpoint to choose.
 
         Args:
             y: [recordings, labels] of 0 and 1.
-            auxiliary: finer labels of the same form, which are learned alongside and then dropped.
             checkpoint: a file that is written after each epoch and resumed from. It belongs to these data
                 and these settings.
         """
         data = _recordings(X)
-        labels = _targets(y, len(data.lengths), "y")
-        extra = labels[:, :0] if auxiliary is None else _targets(auxiliary, len(labels), "auxiliary")
-        targets, count = torch.cat([labels, extra], dim=1), labels.shape[1]
-        if not count:
-            raise ValueError("y must have one or more labels.")
-        weights = torch.tensor([1.0] * count + [_AUXILIARY_WEIGHT] * extra.shape[1]) / count
+        targets = _targets(y, len(data.lengths))
         self.n_leads_ = _leads(data)
-        network = self._new_network(targets.shape[1])
-        network.head.bias.data = torch.logit((targets.sum(dim=0) + 0.5) / (len(targets) + 1))
+        network = self._new_network(targets.shape[1]).to(choose_device(self.device))
         plan = Plan(self.epochs, self.learning_rate, self.random_state)
-        self._train(Trainer(network.to(choose_device(self.device)), data, targets, weights, plan), checkpoint)
-        state = network.state_dict()
-        self._set_weights(state | {name: state[name][:count] for name in ("head.weight", "head.bias")})
+        self._train(Trainer(network, data, targets, plan), checkpoint)
+        self._set_weights(network.state_dict())
         return self
 
-    @torch.no_grad()
+    def refit_head(self, X: Input, y: ArrayLike, like: Sequence[int | None]) -> Self:
+        """Keep the fitted features, and learn the labels `y` from them, on whole recordings.
+
+        `like` has, for each new label, the present output that it starts from, or None.
+        """
+        features = self._features(_recordings(X)).float()
+        targets = _targets(y, len(features))
+        if len(like) != targets.shape[1]:
+            raise ValueError(f"like must have an entry for each of the {targets.shape[1]} labels.")
+        rows = self.network_.head.weight.cpu()
+        start = torch.stack([torch.zeros_like(rows[0]) if row is None else rows[row] for row in like])
+        seen = features.isfinite().all(dim=1)
+        weight, bias = fit_head(features[seen], targets[seen], start)
+        self._set_weights(self.network_.state_dict() | {"head.weight": weight, "head.bias": bias})
+        return self
+
     def decision_function(self, X: Input) -> NDArray[np.float64]:
         """Logits [recordings, labels], NaN for a recording with no observed sample.
 
-        Each recording passes through the network alone, so its result does not depend on the others.
+        A recording's result does not depend on the others, but for rounding of about 1e-6.
         """
-        check_is_fitted(self)
-        data = _recordings(X)
-        logits = np.full((len(data.lengths), self.network_.head.out_features), np.nan)
-        if len(logits) and _leads(data) != self.n_leads_:
-            raise ValueError(
-                f"The model takes {self.n_leads_} leads, not {_leads(data)}. Fill absent ones with NaN."
-            )
-        for index, length in enumerate(data.lengths.tolist()):
-            results, observed = [], []
-            pieces = -(-length // _PIECE_SAMPLES)
-            for piece in range(pieces):
-                start, end = piece * length // pieces, (piece + 1) * length // pieces
-                signal = data.crops(np.array([index]), np.array([start]), end - start)
-                observed.append(np.count_nonzero(~np.isnan(signal)))
-                results.append(
-                    self.network_(torch.from_numpy(signal).to(self.network_.head.weight))[0].tolist()
-                )
-            if any(observed):
-                logits[index] = np.average(results, axis=0, weights=observed)
-        return logits
+        features, head = self._features(_recordings(X)), self.network_.head
+        return torch.addmm(head.bias.cpu().double(), features, head.weight.cpu().double().T).numpy()
 
     def predict_proba(self, X: Input) -> NDArray[np.float64]:
         """Uncalibrated risks [recordings, labels]."""
@@ -117,6 +106,24 @@ class ECGNet(BaseEstimator):
         loaded.n_leads_ = settings["leads"]
         loaded._set_weights(tensors)
         return loaded
+
+    @torch.no_grad()
+    def _features(self, data: Recordings) -> torch.Tensor:
+        """The mean over each recording's pieces, weighted by how much of each was observed."""
+        check_is_fitted(self)
+        if len(data.lengths) and _leads(data) != self.n_leads_:
+            raise ValueError(
+                f"The model takes {self.n_leads_} leads, not {_leads(data)}. Fill absent ones with NaN."
+            )
+        sums = torch.zeros(len(data.lengths), self.network_.head.in_features, dtype=torch.float64)
+        observed = torch.zeros(len(data.lengths), 1, dtype=torch.float64)
+        for indices, starts, samples in _pieces(data.lengths):
+            signals = data.crops(indices, starts, samples)
+            counts = torch.from_numpy(np.count_nonzero(~np.isnan(signals), axis=(1, 2))).double()[:, None]
+            features = self.network_.features(torch.from_numpy(signals).to(self.network_.head.weight))
+            sums.index_add_(0, torch.from_numpy(indices), features.cpu() * counts)
+            observed.index_add_(0, torch.from_numpy(indices), counts)
+        return sums / observed
 
     def _new_network(self, outputs: int) -> Network:
         with seeded(self.random_state):
@@ -148,9 +155,24 @@ def _leads(data: Recordings) -> int:
     return data.crops(first, first, WINDOW_SAMPLES).shape[1]
 
 
-def _targets(values: ArrayLike, rows: int, name: str) -> torch.Tensor:
+def _pieces(lengths: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], int]]:
+    """Batches of recordings' positions and starts, with their one length. Pieces are as near 10 s as they can be."""
+    by_length = defaultdict(list)
+    for index, length in enumerate(lengths.tolist()):
+        count = max(round(length / STRIP_SAMPLES), 1)
+        for start, end in pairwise(piece * length // count for piece in range(count + 1)):
+            by_length[max(end - start, 1)].append((index, start))
+    for samples, places in by_length.items():
+        for first in range(0, len(places), _BATCH_PIECES):
+            indices, starts = np.array(places[first : first + _BATCH_PIECES]).T.copy()
+            yield indices, starts, samples
+
+
+def _targets(values: ArrayLike, rows: int) -> torch.Tensor:
     targets = np.asarray(values, dtype=np.float32)
     targets = targets[:, None] if targets.ndim == 1 else targets
     if targets.ndim != 2 or len(targets) != rows or not np.isin(targets, (0, 1)).all():
-        raise ValueError(f"{name} must hold 0 and 1 only, in one row for each of the {rows} recordings.")
+        raise ValueError(f"y must hold 0 and 1 only, in one row for each of the {rows} recordings.")
+    if not targets.shape[1]:
+        raise ValueError("y must have one or more labels.")
     return torch.tensor(targets)

@@ -6,11 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wardflow.methods.ecgnet.rhythm import RhythmReader, autocorrelation
+
 WINDOW_SAMPLES = 256
+STRIP_SAMPLES = 1000
 
 _GROWTH = (1, 1.5, 2, 3)  # each layer's channels over the first's; each layer halves the rate
 _STRIDE = 2 ** len(_GROWTH)
 _BASELINE_REACH = 50
+_MAX_PEAK_MV = 4
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
@@ -35,7 +39,8 @@ class Network(nn.Module):
     """[batch, leads, samples] in millivolts, NaN where masked, to logits [batch, labels].
 
     Any length will do. The logits are the mean over overlapping windows, each weighted by how much of it was
-    observed. Amplitudes are not normalised, since voltage is itself a finding.
+    observed. Amplitudes are not normalised, since voltage is itself a finding: the head also reads each lead's
+    highest and lowest point. Rhythm is read from the whole input at once.
     """
 
     def __init__(self, leads: int, labels: int, width: int) -> None:
@@ -46,25 +51,33 @@ class Network(nn.Module):
             nn.ReLU(inplace=True),
             *(_Block(inputs, outputs) for inputs, outputs in pairwise(channels)),
         )
+        self.rhythm = RhythmReader()
         self.dropout = nn.Dropout(0.2)
-        self.head = nn.Linear(2 * channels[-1], labels)
+        self.head = nn.Linear(2 * channels[-1] + 2 * leads + RhythmReader.features, labels)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, signal_mv: Tensor) -> Tensor:
+    def forward(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
+        return self.head(self.dropout(self.features(signal_mv, correlation)))
+
+    def features(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
+        """What the head reads. Training passes one window, with the `autocorrelation` of the strip around it."""
         short = max(WINDOW_SAMPLES - signal_mv.shape[2], 0)
         signal_mv = functional.pad(signal_mv, (0, short), value=torch.nan) if short else signal_mv
         observed = (signal_mv == signal_mv).to(signal_mv.dtype)
-        inputs = torch.cat([without_baseline(signal_mv.nan_to_num(), observed), 1 - observed], dim=1)
-        features = self.trunk(inputs[:, :, None].contiguous(memory_format=torch.channels_last))
-        features = features[:, :, 0].to(signal_mv.dtype)
+        level = without_baseline(signal_mv.nan_to_num(), observed)
+        inputs = torch.cat([level, 1 - observed], dim=1)[:, :, None]
+        shapes = self.trunk(inputs.contiguous(memory_format=torch.channels_last))[:, :, 0].to(level.dtype)
+        peaks = functional.max_pool1d(torch.cat([level, -level], dim=1), _STRIDE, ceil_mode=True)
+        peaks = peaks.clamp(max=_MAX_PEAK_MV)
         span = WINDOW_SAMPLES // _STRIDE
-        pools = (functional.avg_pool1d, functional.max_pool1d)
+        pools = [(functional.avg_pool1d, shapes), (functional.max_pool1d, torch.cat([shapes, peaks], dim=1))]
         # ceil_mode adds a last, shorter window, so that no sample goes unseen.
-        pooled = torch.cat([pool(features, span, span // 4, ceil_mode=True) for pool in pools], dim=1)
+        pooled = torch.cat([pool(values, span, span // 4, ceil_mode=True) for pool, values in pools], dim=1)
         coverage = functional.avg_pool1d(observed.mean(dim=1, keepdim=True), _STRIDE, ceil_mode=True)
         weights = functional.avg_pool1d(coverage, span, span // 4, ceil_mode=True).square() + 1e-12
+        rhythm = self.rhythm(autocorrelation(signal_mv) if correlation is None else correlation)
         # The head is linear, so the mean of its inputs gives the mean of the windows' logits.
-        return self.head(self.dropout((pooled * weights).sum(dim=2) / weights.sum(dim=2)))
+        return torch.cat([(pooled * weights).sum(dim=2) / weights.sum(dim=2), rhythm.to(level.dtype)], dim=1)
 
 
 def without_baseline(values: Tensor, observed: Tensor) -> Tensor:

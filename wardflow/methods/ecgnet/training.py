@@ -1,17 +1,20 @@
 """The training loop. Each epoch depends on the seed and its number only, so a resumed run is the same run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from wardflow.methods.ecgnet.augment import augment
-from wardflow.methods.ecgnet.network import WINDOW_SAMPLES, Network
+from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
 from wardflow.methods.ecgnet.recordings import Recordings
+from wardflow.methods.ecgnet.rhythm import LAGS, autocorrelation
 from wardflow.methods.torch_support import seeded
 
 _BATCH_SIZE = 64
@@ -21,6 +24,10 @@ _TOTAL_DECAY = 500  # weight decay times steps: a small archive gets few steps, 
 _MAX_DECAY = 1.0
 _MOMENTUM = 0.9
 _KERNEL_RATE_FACTOR = 2
+_SHARE_WITH_A_POOR_RHYTHM_STRIP = 0.15
+# A label that under a tenth of the recordings have counts for less, and its few cases for more.
+_COMMON, _RARE, _LEAST_WEIGHT = 0.1, 0.05, 0.4
+_NEWTON_SCHULZ = ((4.08, -6.89, 2.93), (3.74, -5.59, 2.3), (2.88, -3.14, 1.2), (2.84, -3.05, 1.2))
 
 
 @dataclass(frozen=True)
@@ -36,18 +43,21 @@ class Trainer:
     Muon is written out because torch's takes two-dimensional parameters only.
     """
 
-    def __init__(
-        self, network: Network, data: Recordings, targets: Tensor, weights: Tensor, plan: Plan
-    ) -> None:
+    def __init__(self, network: Network, data: Recordings, targets: Tensor, plan: Plan) -> None:
         self._network, self._data, self._plan = network, data, plan
         self._device = network.head.weight.device
-        self._targets, self._weights = targets.to(self._device), weights.to(self._device)
+        self._targets = targets.to(self._device)
+        prevalence = (self._targets.sum(dim=0) + 0.5) / (len(targets) + 1)
+        network.head.bias.data = torch.logit(prevalence)
+        weights = (prevalence / _COMMON).sqrt().clamp(_LEAST_WEIGHT, 1)
+        self._weights, self._case_weights = weights / weights.sum(), (_RARE / prevalence).clamp(min=1).sqrt()
         self._steps_per_epoch = max(len(targets) // _BATCH_SIZE, min(_MIN_STEPS_PER_EPOCH, len(targets)))
         self._decay = min(_TOTAL_DECAY / (plan.epochs * self._steps_per_epoch), _MAX_DECAY)
         self._kernels = [p for p in network.parameters() if p.ndim == 4]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
-        others = [p for p in network.parameters() if p.ndim != 4]
-        self._adam = torch.optim.AdamW(others, weight_decay=self._decay, fused=True)
+        others = [p for p in network.parameters() if p.ndim != 4 and p is not network.head.bias]
+        groups = [{"params": others}, {"params": [network.head.bias], "weight_decay": 0}]
+        self._adam = torch.optim.AdamW(groups, weight_decay=self._decay, fused=True)
         self._half = _has_fast_bfloat16(self._device)
         self.epochs_done = 0
 
@@ -56,13 +66,14 @@ class Trainer:
         """One random window of each recording. Returns the mean loss."""
         rng = np.random.default_rng([self._plan.seed, self.epochs_done])
         batches = np.array_split(rng.permutation(len(self._targets)), self._steps_per_epoch)
-        total = 0.0
+        total, correlations = 0.0, self._correlations
         self._network.train()
         with seeded(int(rng.integers(2**31)), self._device):
             for step, indices in enumerate(batches, self.epochs_done * self._steps_per_epoch):
-                starts = rng.integers(np.maximum(self._data.lengths[indices] - WINDOW_SAMPLES, 0) + 1)
-                windows = augment(torch.from_numpy(self._data.crops(indices, starts, WINDOW_SAMPLES)))
-                total += self._step(windows.to(self._device), self._targets[indices], self._rate(step))
+                windows = augment(self._random_crops(indices, WINDOW_SAMPLES, rng))
+                poor = (rng.random(len(indices)) < _SHARE_WITH_A_POOR_RHYTHM_STRIP).astype(np.intp)
+                inputs = windows.to(self._device), correlations[poor, indices].to(self._device, torch.float32)
+                total += self._step(inputs, self._targets[indices], self._rate(step))
         self._network.eval()
         self.epochs_done += 1
         if not np.isfinite(total):
@@ -93,23 +104,43 @@ class Trainer:
         for number, momentum in enumerate(self._momenta):
             momentum.copy_(state[f"momentum.{number}"])
         adam = self._adam.state_dict()
-        adam["state"] = {number: below(f"adam.{number}.") for number in adam["param_groups"][0]["params"]}
+        numbers = (number for group in adam["param_groups"] for number in group["params"])
+        adam["state"] = {number: below(f"adam.{number}.") for number in numbers}
         self._adam.load_state_dict(adam)
         self.epochs_done = int(state["epochs_done"])
+
+    @cached_property
+    def _correlations(self) -> Tensor:
+        """[2, recordings, LAGS]: of a strip of each recording, and of a shorter one that may lack leads."""
+        rng, count = np.random.default_rng(self._plan.seed), len(self._targets)
+        found = torch.empty(2, count, LAGS, dtype=torch.float16)
+        with seeded(self._plan.seed):
+            for indices in torch.arange(count).split(16):
+                strips = self._random_crops(indices.numpy(), STRIP_SAMPLES, rng)
+                found[0, indices] = autocorrelation(strips).half()
+                found[1, indices] = autocorrelation(augment(strips[:, :, : rng.integers(200, 600)])).half()
+        return found
+
+    def _random_crops(self, indices: NDArray[np.intp], samples: int, rng: np.random.Generator) -> Tensor:
+        starts = rng.integers(np.maximum(self._data.lengths[indices] - samples, 0) + 1)
+        return torch.from_numpy(self._data.crops(indices, starts, samples))
 
     def _rate(self, step: int) -> float:
         steps = self._plan.epochs * self._steps_per_epoch
         rising, falling = (step + 1) / (_WARM_UP_SHARE * steps), (1 - step / steps) / (1 - _WARM_UP_SHARE)
         return self._plan.learning_rate * min(rising, falling)
 
-    def _step(self, windows: Tensor, targets: Tensor, rate: float) -> float:
+    def _step(self, inputs: tuple[Tensor, Tensor], targets: Tensor, rate: float) -> float:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
-            logits = self._network(windows)
-        losses = binary_cross_entropy_with_logits(logits.float(), targets, reduction="none")
+            logits = self._network(*inputs)
+        losses = binary_cross_entropy_with_logits(
+            logits.float(), targets, pos_weight=self._case_weights, reduction="none"
+        )
         loss = losses.mean(dim=0) @ self._weights
         self._network.zero_grad()
         loss.backward()
-        self._adam.param_groups[0]["lr"] = rate
+        for group in self._adam.param_groups:
+            group["lr"] = rate
         self._adam.step()
         self._update_kernels(rate * _KERNEL_RATE_FACTOR)
         return loss.item()
@@ -125,14 +156,14 @@ class Trainer:
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with every singular value moved near 1, by five Newton-Schulz steps."""
+    """The matrix with every singular value moved near 1, by four Newton-Schulz steps."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T.contiguous()
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
+    for linear, cubic, quintic in _NEWTON_SCHULZ:
         gram = matrix @ matrix.T
         matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
         )
     return matrix
 

@@ -53,9 +53,9 @@ class Cohort:
         kept = np.sort(np.random.default_rng(seed).permutation(self.positions)[:count])
         return Cohort(self.signals, kept, self.leads)
 
-    def fingerprint(self) -> str:
-        """SHA-256 of the samples and the labels."""
-        state = hashlib.sha256(self.labels.tobytes() + self.lengths.tobytes())
+    def fingerprint(self, targets: NDArray[np.float32]) -> str:
+        """SHA-256 of the samples, and of what is learnt from them."""
+        state = hashlib.sha256(targets.tobytes() + self.lengths.tobytes())
         for position in self.positions:
             state.update(self.signals[position].data)
         return state.hexdigest()

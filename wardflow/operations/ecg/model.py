@@ -1,19 +1,28 @@
-"""A registered ECG model, ready to score."""
+"""A registered ECG model, ready to score and to explain."""
 
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from wardflow.ecg.scoring import records_from_ingested, write_probe
+from wardflow.ecg.scoring import ScoringRecord, records_from_ingested, write_probe
+from wardflow.errors import DataRefused
 from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
+
+if TYPE_CHECKING:
+    from wardflow.reports.page import Chapter
+
+MAX_EXPLAINED = 3
 
 
 class Model:
     """Loads from a folder laid out as models/ecg/."""
 
     def __init__(self, folder: Path) -> None:
-        self.predictor = Predictor.load(Path(folder) / "predictor", SCORING.device)
+        self._folder = Path(folder)
+        self.predictor = Predictor.load(self._folder / "predictor", SCORING.device)
 
     def write_probe(self, folder: Path) -> None:
         write_probe(folder)
@@ -23,19 +32,53 @@ class Model:
 
         An ECG that cannot be read, or that the model's contract refuses, has no risks and the reason instead.
         """
-        ids, reasons, risks = [], [], []
-        nothing = np.full(len(self.predictor.labels), np.nan)
+        ids: list[str] = []
+        reasons: list[str | None] = []
+        risks = [np.empty((0, len(self.predictor.labels)))]
         with computing(SCORING):
             for batch in records_from_ingested(folder, self.predictor.contract, patients):
-                for record_id, signal, reason in batch:
-                    ids.append(record_id)
-                    reasons.append(reason)
-                    risks.append(nothing if signal is None or reason else self.predictor.risks([signal])[0])
-        table = pd.DataFrame(
-            np.reshape(risks, (len(ids), len(nothing))), columns=risk_columns(self.predictor.labels)
-        )
+                ids += [record.record_id for record in batch]
+                reasons += [record.not_scored for record in batch]
+                risks.append(np.full((len(batch), len(self.predictor.labels)), np.nan))
+                sound = {
+                    n: r.signal for n, r in enumerate(batch) if r.signal is not None and not r.not_scored
+                }
+                if sound:
+                    risks[-1][list(sound)] = self.predictor.risks(list(sound.values()))
+        table = pd.DataFrame(np.concatenate(risks), columns=risk_columns(self.predictor.labels))
         table.insert(0, "record_id", pd.array(ids, dtype="str"))
         return table.assign(not_scored=pd.array(reasons, dtype="str"))
+
+    def explain(self, folder: Path) -> "list[Chapter]":
+        """A chapter for each of the first few ECGs that can be scored, and one that says what was left out."""
+        # Scoring should not wait for the plotting and beat libraries.
+        from wardflow.operations.ecg.explain import explain_signal
+        from wardflow.operations.ecg.explainer import Explainer
+        from wardflow.reports.blocks import Section, note
+        from wardflow.reports.page import Chapter
+
+        refused: list[ScoringRecord] = []
+        chapters: list[Chapter] = []
+        cautions = []
+        with computing(SCORING):
+            explainer = Explainer.load(self._folder / "drvae", self.predictor)
+            for record in chain.from_iterable(records_from_ingested(folder, self.predictor.contract)):
+                if record.signal is None or record.not_scored:
+                    refused.append(record._replace(signal=None))
+                elif len(chapters) == MAX_EXPLAINED:
+                    cautions.append(
+                        f"Only the first {MAX_EXPLAINED} ECGs are shown. Name one file to see another."
+                    )
+                    break
+                else:
+                    sections = explain_signal(record.signal, self.predictor, explainer)
+                    chapters.append(Chapter(f"ECG {record.record_id}", sections))
+        if not chapters:
+            reasons = "; ".join(sorted({str(record.not_scored) for record in refused})) or "none was found"
+            raise DataRefused(f"No ECG there can be explained: {reasons}.")
+        cautions += [f"{r.record_id} was not scored: {r.not_scored}." for r in refused]
+        left_out = Chapter("Not shown", [Section("ECGs left out", [note(text) for text in cautions])])
+        return [*chapters, left_out] if cautions else chapters
 
 
 def risk_columns(labels: list[str]) -> list[str]:

@@ -11,20 +11,18 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import LEADS
 from wardflow.ecg.morphology import measure
 from wardflow.methods.drvae.morph import Morph, model_free_morph
 from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.operations.ecg.explainer import Explainer
 from wardflow.operations.ecg.strips import OnStrips, parts
 from wardflow.privacy import MIN_PATIENTS
+from wardflow.reports.ecg_paper import layout
 
 LOW_RISK, HIGH_RISK = 0.05, 0.9
 
 _STEP, _MAX_STEPS = 0.1, 80
-
-# Twelve-lead paper has four columns of 2.5 s, and one lead for the whole 10 s.
-_COLUMN_SAMPLES = 5 * RATE_HZ // 2
 
 Row = NDArray[np.float32]
 
@@ -46,49 +44,59 @@ def typical_row(rows: Row, patients: ArrayLike) -> tuple[Row, int]:
     return mean.astype(np.float32), len(group)
 
 
+def both_ways(morph: Callable[..., Morph], low_risk: float, high_risk: float) -> tuple[Morph, Morph]:
+    """The paths down and up, by a function of the target. A start that is past a target is itself that end."""
+    still = replace(morph(high_risk, max_steps=0), stop="target")
+    toward = partial(morph, step=_STEP, max_steps=_MAX_STEPS)
+    return (
+        still if still.risks[0] <= low_risk else toward(low_risk),
+        still if still.risks[0] >= high_risk else toward(high_risk),
+    )
+
+
 def describe_morph(explainer: Explainer, witness: ECGNet, start: Row, output: int) -> dict[str, Any]:
     """The low and the high end of one label's morph, by the DR-VAE and by the naive gradient."""
     model, device = explainer.model, explainer.drvae.autoencoder_.centre.device
 
     def ends(morph: Callable[..., Morph]) -> dict[str, Any]:
-        still = morph(start, HIGH_RISK, output=output, max_steps=0)
-        # A start that is already past a target is itself that end.
-        past = {"low": still.risks[0] <= LOW_RISK, "high": still.risks[0] >= HIGH_RISK}
-        found = {}
-        for name, target in (("low", LOW_RISK), ("high", HIGH_RISK)):
-            if past[name]:
-                path = replace(still, stop="target")
-            else:
-                path = morph(start, target, output=output, step=_STEP, max_steps=_MAX_STEPS)
-            found[name] = _end(path, model, witness, output)
-        return found
+        paths = both_ways(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
+        return {
+            name: _end(path, model, witness, output)
+            for name, path in zip(("low", "high"), paths, strict=True)
+        }
 
     naive = partial(model_free_morph, lambda rows: model(rows.to(device)))
     return {"drvae": ends(explainer.drvae.morph), "naive": ends(naive)}
 
 
+def measured(row: Row, leads: tuple[str, ...]) -> dict[str, Any]:
+    """A row's rate, R-R spread and QRS width, and the amplitudes of each of `leads`."""
+    waveform, interval_s, irregularity = (part[0].numpy() for part in parts(torch.from_numpy(row)[None]))
+    waves = asdict(measure(np.where([[lead in leads] for lead in LEADS], waveform, np.nan)))
+    return {
+        "heart_rate_bpm": float(60 / interval_s),
+        "irregularity": float(irregularity),
+        "qrs_ms": waves.pop("qrs_ms"),
+        **{
+            name: {lead: round(float(values[LEADS.index(lead)]), 3) for lead in leads}
+            for name, values in waves.items()
+        },
+    }
+
+
 def _end(morph: Morph, model: OnStrips, witness: ECGNet, output: int) -> dict[str, Any]:
-    row = torch.from_numpy(morph.examples[-1])[None]
-    waveform, interval_s, irregularity = (part[0].numpy() for part in parts(row))
-    strip = model.strips(row)[0].numpy()
-    measured = asdict(measure(np.where(np.isnan(strip[:, :1]), np.nan, waveform)))
-    present = [position for position, lead in enumerate(LEADS) if lead in model.leads]
-    rhythm_lead = "II" if "II" in model.leads else model.leads[0]
+    strip = model.strips(torch.from_numpy(morph.examples[-1:]))[0].numpy()
+    leads, rhythm = ({lead: _packed(row) for lead, row in part.items()} for part in layout(strip))
     return {
         "risk": float(morph.risks[-1]),
         "stop": morph.stop,
         "witness_risk": float(expit(witness.decision_function([strip])[0, output])),
-        "heart_rate_bpm": float(60 / interval_s),
-        "irregularity": float(irregularity),
-        "qrs_ms": measured.pop("qrs_ms"),
-        **{
-            name: {LEADS[p]: round(float(values[p]), 3) for p in present} for name, values in measured.items()
-        },
-        "leads_uv": {LEADS[p]: _packed(strip[p, :_COLUMN_SAMPLES]) for p in present},
-        "rhythm_uv": {rhythm_lead: _packed(strip[LEADS.index(rhythm_lead)])},
+        **measured(morph.examples[-1], model.leads),
+        "leads_uv": leads,
+        "rhythm_uv": rhythm,
     }
 
 
-def _packed(millivolts: Row) -> str:
+def _packed(millivolts: NDArray[np.floating]) -> str:
     """Whole microvolts with spaces between: as a list, indented JSON would spend a line on each."""
     return " ".join(map(str, np.rint(millivolts * 1000).astype(int)))

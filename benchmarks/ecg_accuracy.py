@@ -1,0 +1,203 @@
+"""The ECG branch on PTB-XL with its default settings: accuracy, the DR-VAE, time and memory.
+
+    python benchmarks/ecg_accuracy.py PTB_XL_FOLDER [--chapman FOLDER] [--work FOLDER] [PART ...]
+
+Folds 1-8 train, 9 validates and 10 tests. The label sets share one network, as they do in a workspace, so only
+the first part that needs it trains it. With --work, a later call finds the earlier parts' results.
+"""
+
+import argparse
+import resource
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardflow.config.ecg_data import EcgLabels
+from wardflow.config.params import Params
+from wardflow.ecg.cohort import build_signals
+from wardflow.ecg.ingest import RECORDS, ingest
+from wardflow.ecg.signals import Signals
+from wardflow.ecg.validate import validate
+from wardflow.evaluation.gate import judge_alone
+from wardflow.files import read_json
+from wardflow.manifest import Source
+from wardflow.operations.ecg.evaluation import evaluate
+from wardflow.operations.ecg.explainer import Explainer
+from wardflow.operations.ecg.generative import train_explainer
+from wardflow.operations.ecg.metrics import macro_metrics
+from wardflow.operations.ecg.model import Model
+from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
+from wardflow.operations.ecg.train import train_predictor
+from wardflow.operations.factors_ecg import fit_ecg_factors
+from wardflow.reports.blocks import cell
+from wardflow.store import Store
+
+LABEL_SETS = {
+    "superclasses": EcgLabels(),
+    "statements": EcgLabels(set="statements"),
+    "rhythm": EcgLabels(set="rhythm"),
+    "future": EcgLabels(future=("AFIB",)),
+}
+PARTS = ("superclasses", "drvae", "statements", "rhythm", "chapman", "rhythm-morphs", "future")
+PUBLISHED = {"superclasses": 0.930, "statements": 0.925, "rhythm": 0.957}
+ATRIAL_FIBRILLATION = "164889003"  # SNOMED CT
+
+
+class Study:
+    """The stages' library calls for one label set, in a folder laid out as a workspace's data/ecg/."""
+
+    def __init__(self, archive: Path, work: Path, name: str) -> None:
+        self.archive, self.name, self.folder, self.store = archive, name, work / name, Store(work / "store")
+        self.params = Params.model_validate({"ecg": {"source": {"format": "ptb-xl", "path": str(archive)}}})
+        self.config, self.seed = self.params.ecg_branch, self.params.seed
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[Path]:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        (self.folder / name).mkdir(parents=True)
+        start = time.process_time()
+        yield self.folder / name
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"  [{self.name} {name}: {time.process_time() - start:.0f} CPU s; peak {peak_mb:,.0f} MB]")
+
+    def signals(self) -> Signals:
+        if not (self.folder / "signals" / "summary.json").exists():
+            labels, contract = LABEL_SETS[self.name], self.config.contract
+            with self.step("ingest") as ingested:
+                ingest(Source.scan(self.archive), "ptb-xl", labels, ingested, self.store)
+            with self.step("validate") as valid:
+                rules: Any = {"contract": contract, "split": self.params.split, "min_cases": labels.min_cases}
+                validate(ingested, valid, valid, self.store, **rules)
+            with self.step("signals") as out:
+                build_signals(valid, contract, out)
+        return Signals(self.folder / "signals")
+
+    def predictor(self) -> Predictor:
+        if not (self.folder / "predictor" / "summary.json").exists():
+            signals = self.signals()
+            with self.step("predictor") as out:
+                train_predictor(signals, self.config.predictor, out, self.store, seed=self.seed, device="cpu")
+        return Predictor.load(self.folder / "predictor")
+
+    def explainer(self) -> Explainer | None:
+        predictor = self.predictor()
+        with self.step("drvae") as out:
+            train_explainer(self.signals(), predictor, self.config.drvae, out, self.seed)
+        return Explainer.load(out, predictor)
+
+    def evaluate(self, explainer: Explainer | None = None) -> dict[str, Any]:
+        predictor = self.predictor()
+        with self.step("evaluate") as out:
+            evaluate(self.signals(), predictor, explainer, out, self.seed)
+        return read_json(out / "summary.json")
+
+
+def accuracy(study: Study) -> None:
+    test = study.evaluate()
+    validation = read_json(study.folder / "predictor" / "summary.json")["validation"]["auroc"]
+    print(f"{study.name}: {len(test['labels'])} labels, {test['records']:,} test ECGs")
+    print(f"  macro AUROC {cell(test['macro']['auroc'], 4)}; fold 9 {cell(validation['value'], 4)}")
+    print(f"  published {cell(PUBLISHED.get(study.name))}")
+    print(
+        "  by leads:", "; ".join(f"{len(x['leads'])}: {cell(x['auroc']['value'])}" for x in test["lead_sets"])
+    )
+    rows = pd.read_parquet(study.folder / "evaluate" / "predictions.parquet")
+    for finding in judge_alone(rows, study.config.gate, test["headline"]):
+        print(
+            f"  gate: {finding.criterion}: {'passed' if finding.passed else 'FAILED'}, {cell(finding.value)}"
+        )
+
+
+def future(study: Study) -> None:
+    accuracy(study)
+    signals = study.signals()
+    for split in ("train", "validation", "test"):
+        rows = signals.indices(split)
+        cases = signals.records["patient_id"].iloc[rows[signals.labels[rows, 0] == 1]]
+        print(f"  {split}: {len(rows)} ECGs; {len(cases)} of {cases.nunique()} patients precede fibrillation")
+    test = signals.indices("test")
+    ages, patients = signals.records[["age"]].to_numpy()[test], signals.records["patient_id"].iloc[test]
+    print("  age alone:", cell(macro_metrics(signals.labels[test], ages, patients, study.seed)["auroc"]))
+
+
+def drvae(study: Study) -> None:
+    errors = study.evaluate(study.explainer())["reconstruction"]
+    for name in ("drvae", "plain", "ppca"):
+        own, plain = errors[name], errors["plain"]
+        shares = (
+            f"{k} {own[k]:.5f} ({own[k] / plain[k]:.2f} of plain)" for k in ("generative", "discriminative")
+        )
+        print(f"{name}: {', '.join(shares)}, AUROC {cell(own['auroc']['value'])}")
+    morphs(study)
+    with study.step("corex") as out:
+        fit_ecg_factors(study.signals(), study.config.corex, study.seed, out)
+
+
+def morphs(study: Study) -> None:
+    summary = read_json(study.folder / "drvae" / "summary.json")
+    print(f"{study.name} morphs, beta {summary['beta']:g}, from the low end to the high")
+    for morph in summary["morphs"]:
+        ends = [morph["drvae"]["low"], morph["drvae"]["high"]]
+        measures = {
+            **{
+                k: [e[k] for e in ends]
+                for k in ("risk", "witness_risk", "heart_rate_bpm", "irregularity", "qrs_ms")
+            },
+            "naive witness_risk": [morph["naive"][end]["witness_risk"] for end in ("low", "high")],
+            "S in V1 + R in V5": [end["r_mv"]["V5"] - end["s_mv"]["V1"] for end in ends],
+            **{f"{key} in V5": [end[key]["V5"] for end in ends] for key in ("st_mv", "t_mv")},
+        }
+        print(f"  {morph['label']}:", "; ".join(f"{k} {a:.2f} to {b:.2f}" for k, (a, b) in measures.items()))
+
+
+def chapman(study: Study, archive: Path) -> None:
+    """PTB-XL's rhythm model, unchanged, on another country's ECGs. Flutter counts as no fibrillation."""
+    study.predictor()
+    with study.step("chapman") as out:
+        ingest(Source.scan(archive), "challenge-2021", EcgLabels(), out, study.store)
+        scores = Model(study.folder).score_ingested(out)
+    rows = scores.merge(pd.read_parquet(out / RECORDS), on="record_id").dropna(subset=["risk_AFIB", "labels"])
+    truth = np.array([[ATRIAL_FIBRILLATION in codes] for codes in rows["labels"]], dtype=float)
+    auroc = macro_metrics(truth, rows[["risk_AFIB"]].to_numpy(), rows["record_id"], study.seed)["auroc"]
+    print(
+        f"chapman: AUROC {cell(auroc)}; {truth.sum():.0f} cases in {len(rows)} scored of {len(scores)} ECGs"
+    )
+
+
+def run(part: str, archive: Path, work: Path, chapman_archive: Path | None) -> None:
+    if part == "drvae":
+        drvae(Study(archive, work, "superclasses"))
+    elif part == "rhythm-morphs":
+        Study(archive, work, "rhythm").explainer()
+        morphs(Study(archive, work, "rhythm"))
+    elif part == "future":
+        future(Study(archive, work, part))
+    elif part != "chapman":
+        accuracy(Study(archive, work, part))
+    elif chapman_archive:
+        chapman(Study(archive, work, "rhythm"), chapman_archive)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path, help="PTB-XL with its two tables and records100")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all if none is named")
+    parser.add_argument("--chapman", type=Path, help="Chapman-Shaoxing records with SNOMED CT codes")
+    parser.add_argument("--work", type=Path, help="a folder in which to keep the stores and models")
+    arguments = parser.parse_intermixed_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory() as scratch, computing(SCORING):
+        for part in arguments.parts or PARTS:
+            run(part, arguments.archive, arguments.work or Path(scratch), arguments.chapman)
+
+
+if __name__ == "__main__":
+    main()
