@@ -52,9 +52,8 @@ def _plan(validated: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame
     """The included stays, each with its `shard`, `hours` and `grid`. No split's cuts depend on another's."""
     shards, hours = [], []
     for shard in tables.read_shard_names(validated):
-        first, last = hour_span(
-            *(tables.read_table(validated, name, shard) for name in ("stays", "outcomes")), spec=spec
-        )
+        listed, outcomes = (tables.read_table(validated, table, shard) for table in ("stays", "outcomes"))
+        first, last = hour_span(listed, outcomes, spec)
         shards += [shard] * len(first)
         hours += (last - first + 1).tolist()
     plan = cohort[["stay_id", "split"]].assign(shard=shards, hours=hours, grid="")[cohort["left_out"].isna()]

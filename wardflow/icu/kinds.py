@@ -62,7 +62,7 @@ def _indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa
 
 
 def _static_columns(stays: pa.Table, spec: GridSpec) -> dict[str, pa.Array]:
-    made = {}
+    made: dict[str, pa.Array] = {}
     for name, columns in _by_variable(spec.statics).items():
         for column, value in _indicators(stays[name], columns).items() if name in stays.column_names else ():
             made |= {column: value, reason_column(column): coded(np.full(len(stays), -1), [])}

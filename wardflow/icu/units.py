@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 # The spellings of a unit, and its size in the first unit of its dimension.
-_SIZES = {
+_SIZES: dict[str, dict[str, float]] = {
     "rate": {"/min 1/min min-1 bpm beats/min beats/minute insp/min breaths/min breaths/minute br/min rpm "
              "perminute permin /minute counts/min": 1, "hz /s": 60},
     "pressure": {"mmhg torr millimetermercurycolumn": 1, "kpa": 7.50062, "cmh2o": 0.735559, "mbar": 0.750062},

@@ -305,7 +305,7 @@ class Converter:
         words: pa.Array,
     ) -> None:
         """Put in the numbers that words stand for. A word for NaN, like `unknown`, is no value and no fault."""
-        for position in np.flatnonzero(np.bincount(variable + 1)[1:]):
+        for position in np.flatnonzero(np.bincount(variable + 1)[1:]).tolist():
             if meanings := self._variables[position].words:
                 rows = np.flatnonzero(variable == position)
                 found = (

@@ -71,7 +71,7 @@ def _ingest(workspace: Workspace, config: IcuData, work: Path, out: Path) -> Ite
 
 
 def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
-    rows = [
+    rows: list[list[Any]] = [
         [
             code.replace(OR, " or "),
             count,
@@ -112,7 +112,7 @@ def _variables(findings: Findings, config: IcuData, validated: Path) -> Iterator
         .loc[lambda sizes: patients[sizes.index] >= MIN_PATIENTS][:_MOST_SITES_SHOWN]
     )
     covered = _stays_with_a_value(validated, list(counts.index))
-    rows = [
+    rows: list[list[Any]] = [
         [
             str(name),
             int(row["usable"]),
