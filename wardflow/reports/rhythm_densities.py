@@ -60,8 +60,9 @@ def describe_rule(summary: Summary) -> str:
 
 
 def draw_densities(axes: Axes, name: str, curves: Summary) -> None:
-    grid = np.linspace(*curves["range"], len(curves["alerts"]))
-    edges = np.linspace(*curves["range"], len(curves["histograms"][0]) + 1)
+    low, high = curves["range"]
+    grid = np.linspace(low, high, len(curves["alerts"]))
+    edges = np.linspace(low, high, len(curves["histograms"][0]) + 1)
     for label, colour, bars, line in zip(
         CLASSES, COLOURS, curves["histograms"], curves["densities"], strict=False
     ):
@@ -93,7 +94,8 @@ def _decision(summary: Summary) -> list[Markup]:
 def _densities(measures: Summary) -> Markup:
     first, *others = measures
     drawing = canvas(height_in=6.0)
-    panels = drawing.subplot_mosaic([[first] * 3, others[:3], others[3:]])
+    layout: Any = [[first] * 3, others[:3], others[3:]]
+    panels = drawing.subplot_mosaic(layout)
     for name, curves in measures.items():
         draw_densities(panels[name], name, curves)
     panels[first].legend()
@@ -154,7 +156,7 @@ def _contours(axes: Axes, spans: Summary, surfaces: Summary, colours: tuple[str,
     (across, across_span), (up, up_span) = spans.items()
     handles = []
     for (label, surface), colour in zip(surfaces.items(), colours, strict=False):
-        grids = (np.linspace(*span, len(surface)) for span in (across_span, up_span))
+        grids = (np.linspace(low, high, len(surface)) for low, high in (across_span, up_span))
         axes.contour(*grids, surface, _CONTOURS, colors=colour, linestyles="solid", linewidths=[0.8, 1.6])
         handles.append(Line2D([], [], color=colour, label=label))
     axes.set(xlabel=measure_name(across), ylabel=measure_name(up), xlim=across_span, ylim=up_span)

@@ -103,10 +103,12 @@ def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame) -> Markup:
     valid = samples[np.isfinite(samples)]
     reasons = [f"{np.ptp(valid):.2f} mV peak to peak."] if len(valid) else []
     if pd.isna(window["gated"]):
-        pulls = terms.loc[window.name].sort_values(key=np.abs, ascending=False)[:4]  # type: ignore[call-overload]
+        pulls = terms.loc[window.name].sort_values(ascending=not window["alert"])[:4]
         reasons.append(", ".join(f"{title} {window[name]:.2f}" for name, title in NAMES.items()) + ".")
         reasons.append(
-            "Largest terms: " + ", ".join(f"{measure_name(n)} {v:+.2f}" for n, v in pulls.items()) + "."
+            "Strongest terms for it: "
+            + ", ".join(f"{measure_name(n)} {v:+.2f}" for n, v in pulls.items())
+            + "."
         )
     return _WINDOW.format(
         colour=colour,

@@ -124,7 +124,7 @@ def classifier(decision: Decision, seed: int) -> DensityClassifier:
     return DensityClassifier(
         decision.density,
         priors=[1 - decision.prior, decision.prior],
-        loss=[[0, decision.miss_cost], [1, 0]],
+        loss=[[0.0, decision.miss_cost], [1.0, 0.0]],
         abstain_loss=decision.abstain_cost,
         max_components=3,
         n_starts=_STARTS,
