@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import butter, sosfiltfilt
 
 from wardflow.config.rhythm import WindowGates
 from wardflow.ecg.resample import resample
@@ -68,11 +67,16 @@ def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
 
 def band_pass(waves: Waves, low_hz: float = 1, high_hz: float = 30) -> Waves:
     """Forwards and backwards, which is causal for a decision at the window's end."""
+    # Ingest needs only Strip from this module, and should not wait a second for these.
+    from scipy.signal import sosfiltfilt
+
     return sosfiltfilt(_sections(low_hz, high_hz), waves, padtype="even", padlen=RATE_HZ).astype(np.float32)
 
 
 @cache
 def _sections(low_hz: float, high_hz: float) -> NDArray[np.float64]:
+    from scipy.signal import butter
+
     return butter(2, [low_hz, high_hz], "bandpass", fs=RATE_HZ, output="sos")
 
 

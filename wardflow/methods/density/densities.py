@@ -89,14 +89,16 @@ class Kernel:
         """Silverman's rule, times the factor under which rows are likeliest given the other groups."""
         spread, robust = rows.std(axis=0), iqr(rows, axis=0) / 1.34
         spread = np.maximum(np.where(robust > 0, np.minimum(spread, robust), spread), 1e-3 * scale)
-        rule = 0.9 * spread * len(rows) ** (-1 / (rows.shape[1] + 4))
+        # A constant column would reward every narrowing of the others.
+        varying = np.count_nonzero(np.ptp(rows, axis=0))
+        rule = 0.9 * spread * len(rows) ** (-1 / (varying + 4))
         if (groups == groups[0]).all():
             return cls(rows, rule)
         asked = slice(None, None, -(-len(rows) // _TUNING_ROWS))
         squared = cdist(rows[asked] / rule, rows / rule, "sqeuclidean")
         squared[groups[asked, None] == groups] = np.inf
         likelihoods = [
-            logsumexp(squared / (-2 * factor**2), axis=1).mean() - rows.shape[1] * np.log(factor)
+            logsumexp(squared / (-2 * factor**2), axis=1).mean() - varying * np.log(factor)
             for factor in _BANDWIDTH_FACTORS
         ]
         return cls(rows, rule * _BANDWIDTH_FACTORS[int(np.argmax(likelihoods))])
