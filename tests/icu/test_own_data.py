@@ -11,7 +11,7 @@ from tests.support import REPOSITORY, command
 
 def test_the_page_leads_from_a_csv_to_scores(tmp_path):
     page = (REPOSITORY / "docs" / "own-data.md").read_text()
-    stays, events = ward(150, hours=14)
+    stays, events = ward(600, hours=14)
     save(tmp_path / "export", stays=stays, events=events.replace({"code": {"HR": "PULS01"}}))
     assert ",".join(events.columns) in page
     params, printed = tmp_path / "study" / "params.yaml", []
