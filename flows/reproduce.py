@@ -16,6 +16,7 @@ from wardflow.registry.registry import Registry
 from wardflow.tasks.create import create_workspace
 from wardflow.tasks.stamp import stamp_file
 from wardflow.tasks.table import STAMP, stage_table
+from wardflow.tasks.warm import warm_process
 from wardflow.workspace import Workspace
 
 # Another processor, thread count or library rounds differently, and training amplifies it.
@@ -38,7 +39,7 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     with place.scratch() as folder:
         scratch = create_workspace(folder, params)
         Holdings(registry).check_out(version, ["ingest"], scratch.data / version.branch)
-        with embedded(scratch):
+        with embedded(scratch), warm_process(scratch.root):
             _run_stages(scratch, [STAMP, *names])
         stamps = {name: read_json(scratch.root / stamp_file(name)) for name in names}
         made = {name: sorted(hash_tree(scratch.root / table[name].out).values()) for name in names}

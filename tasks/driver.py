@@ -22,6 +22,7 @@ from wardflow.registry.pins import Cache
 from wardflow.tasks.runner import AS_OF, DRIVEN, INTERRUPTED, outcome_file, refresh_dvc_yaml
 from wardflow.tasks.stage import Stage
 from wardflow.tasks.table import STAMP, stage_table, upstream
+from wardflow.tasks.warm import warm_process
 from wardflow.workspace import Workspace
 
 Status = Literal["ran", "restored", "unchanged", "failed", "blocked"]
@@ -185,7 +186,8 @@ def drive(workspace: Workspace, targets: list[str], as_of: str | None = None) ->
         ensure_repo(workspace)
         refresh_dvc_yaml(workspace, table)
         _clear_wreckage(workspace)
-        yield Driver(workspace, stages)
+        with warm_process(workspace.root):
+            yield Driver(workspace, stages)
 
 
 def _clear_wreckage(workspace: Workspace) -> None:

@@ -9,6 +9,7 @@ import logging
 import os
 import shutil
 import sys
+import tempfile
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -47,7 +48,7 @@ def main(name: str) -> int:
     outcome: dict[str, Any] = {"exit_code": 0, "message": "", "passing": False}
     try:
         with hold(workspace, "stage", wait_s=30):
-            os.environ["TMPDIR"] = str(_emptied(workspace.state / "scratch"))
+            os.environ["TMPDIR"] = tempfile.tempdir = str(_emptied(workspace.state / "scratch"))
             _stamp(workspace) if name == STAMP else _run(workspace, name)
     except KeyboardInterrupt:
         outcome["exit_code"] = INTERRUPTED
