@@ -74,7 +74,7 @@ def impute(task: Task, name: str, seed: int) -> tuple[Task, float, float]:
     return completed, seconds + time.process_time() - start, error
 
 
-def contenders(task: Task, seeds: range) -> Iterator[tuple[str, list[Result]]]:
+def contenders(task: Task, seeds: range, impute_once: bool) -> Iterator[tuple[str, list[Result]]]:
     settings = {
         f"{name}, {placeholder}": {"variant": variant, "placeholder": placeholder}
         for placeholder in PLACEHOLDERS
@@ -89,7 +89,7 @@ def contenders(task: Task, seeds: range) -> Iterator[tuple[str, list[Result]]]:
     for name in IMPUTERS:
         results = []
         for seed in seeds:
-            if not results or name not in DETERMINISTIC:
+            if not results or not (impute_once or name in DETERMINISTIC):
                 completed, seconds, error = impute(task, name, seed)
             results.append(run(completed, seed, seconds, error, variant="plain"))
         yield name, results
@@ -115,13 +115,13 @@ def scores(test: Part, probabilities: Array) -> tuple[float, float]:
     return (probabilities.argmax(1) == test.y).mean(), roc_auc_score(test.y, risk, multi_class="ovr")
 
 
-def compare(task: Task, seeds: range) -> dict[str, list[Result]]:
+def compare(task: Task, seeds: range, impute_once: bool) -> dict[str, list[Result]]:
     print(f"\n{task.describe()}")
     headline = "AUROC" if task.sequential else "accuracy"
     columns = f"{'CPU s':>6}{'imp. error':>12}{'val. loss':>11}{'accuracy, sd':>15}{'AUROC, sd':>15}"
     print(f"{'method':21}{columns}  {headline} over a = 1")
     found, reference = {}, None
-    for name, results in contenders(task, seeds):
+    for name, results in contenders(task, seeds, impute_once):
         found[name] = results
         draws = resampled(task, results)
         reference = draws if reference is None else reference
@@ -158,6 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sepsis", type=Path, metavar="SEPSIS_DIR")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--impute-once", action="store_true", help="fit neural imputers for one seed only")
     parser.add_argument("--plot", type=Path, metavar="PNG", help="where to draw the digits' learned features")
     arguments = parser.parse_args()
     if arguments.seeds < 2:
@@ -170,9 +171,9 @@ def main() -> None:
     # MICE's number of rounds is chosen on validation cases.
     warnings.simplefilter("ignore", ConvergenceWarning)
     with threadpool_limits(1):
-        compare(sepsis_task(arguments.sepsis), range(arguments.seeds))
+        compare(sepsis_task(arguments.sepsis), range(arguments.seeds), arguments.impute_once)
         digits = digits_task()
-        found = compare(digits, range(arguments.seeds))
+        found = compare(digits, range(arguments.seeds), arguments.impute_once)
         if arguments.plot:
             plot_features(digits, found, arguments.plot)
 
