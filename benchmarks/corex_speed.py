@@ -1,6 +1,6 @@
 """CPU time, objective and cluster recovery of LinearCorex, beside the authors' `linearcorex` with its defaults.
 
-    pip install -e '.[benchmark]'
+    pip install -e '.[benchmarks]'
     python benchmarks/corex_speed.py           # p = 512 and 2,048, with the peer
     python benchmarks/corex_speed.py 512       # one width
     python benchmarks/corex_speed.py --wide    # p = 8,192 to 100,000, which the peer cannot finish

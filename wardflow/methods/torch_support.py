@@ -74,8 +74,7 @@ def load_model(folder: str | Path, kind: str, version: int) -> tuple[dict[str, A
         raise ValueError(f"{folder} holds no readable {kind} model: {error}") from error
     if document.get("kind") != kind:
         raise ValueError(f"{folder} holds a model of another kind than {kind}.")
-    # The first files have the one version number that all stored JSON has.
-    if (saved := document.get("kind_version", 1)) != version:
+    if (saved := document["kind_version"]) != version:
         raise ValueError(
             f"The {kind} model in {folder} has format version {saved}, and this "
             f"release reads version {version}. Load it with the release that saved it, or train it again."

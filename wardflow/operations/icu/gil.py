@@ -45,7 +45,11 @@ class GilModel:
         stays, labels, weights = _examples(validation)
         return cls(
             classifier.fit(
-                *_thinned(*_examples(training)), X_val=stays, y_val=labels, sample_weight_val=weights
+                *_thinned(*_examples(training)),
+                X_val=stays,
+                y_val=labels,
+                sample_weight_val=weights,
+                variable_names=channel_names(training[0].spec),
             )
         )
 
