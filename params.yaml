@@ -82,6 +82,10 @@ icu:
     max_lost_stays: 0.2
     # Use only what was known by the end of this day.
     as_of: null
+    # When the exports that are scored begin. Stays admitted earlier get no score.
+    extract_start: null
+    # The same for a rolling extract: it begins so long before its newest value.
+    extract_hours: null
     # Of times without an offset, such as Europe/Berlin.
     time_zone: null
     # day-first or month-first, for 03/04/2026. null: as the other dates show.
@@ -341,11 +345,11 @@ ecg:
   # The generative model whose morphs show what the predictor sees.
   drvae:
     # Numbers that describe a beat and its rhythm.
-    latents: 16
+    latents: 32
     # What a reconstruction must keep: logit, or kl, which ignores confident cases.
     penalty: logit
     # Weights of the penalty to try, beside the plain VAE.
-    betas: [1.0, 10.0, 30.0, 100.0, 1000.0, 10000.0]
+    betas: [10.0, 40.0, 80.0, 200.0]
     # Share by which the chosen model's waveform error may pass the plain VAE's.
     generative_allowance: 0.1
     # Passes over the training beats, for each beta.

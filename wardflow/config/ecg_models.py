@@ -16,12 +16,12 @@ class Predictor(Section):
 
 
 class Drvae(Section):
-    latents: int = Field(16, ge=1, le=256, description="Numbers that describe a beat and its rhythm.")
+    latents: int = Field(32, ge=1, le=256, description="Numbers that describe a beat and its rhythm.")
     penalty: Literal["logit", "kl"] = Field(
         "logit", description="What a reconstruction must keep: logit, or kl, which ignores confident cases."
     )
     betas: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (1, 10, 30, 100, 1000, 10000), description="Weights of the penalty to try, beside the plain VAE."
+        (10, 40, 80, 200), description="Weights of the penalty to try, beside the plain VAE."
     )
     generative_allowance: float = Field(
         0.1, ge=0, description="Share by which the chosen model's waveform error may pass the plain VAE's."

@@ -14,6 +14,7 @@ _R_MS = R_INDEX * _MS_PER_SAMPLE
 _QRS_REACH_MS = 140
 _QUIET_SHARE = 0.1  # of the highest speed
 _QUIET_MS = 14
+_LEVEL_MS, _LEVEL_REACH_MS = 20, 70
 _ST_AFTER_J_MS = 60
 _T_AFTER_J_MS = 80
 
@@ -44,7 +45,10 @@ def measure(waveform_mv: NDArray[np.float32]) -> Morphology:
     fast = speed > _QUIET_SHARE * speed[_R_MS - _QRS_REACH_MS : _R_MS + _QRS_REACH_MS].max()
     onset, end = _R_MS - _last_fast_ms(fast[_R_MS::-1]), _R_MS + _last_fast_ms(fast[_R_MS:])
     levels = spline(milliseconds)
-    levels -= levels[:, onset - 20 : onset].mean(axis=1, keepdims=True)
+    # The flattest stretch, since a slow first deflection can lie before the onset that was found.
+    starts = range(onset - _LEVEL_REACH_MS, onset - _LEVEL_MS + 1)
+    level = min(starts, key=lambda start: speed[start : start + _LEVEL_MS].sum())
+    levels -= levels[:, level : level + _LEVEL_MS].mean(axis=1, keepdims=True)
     levels[np.isnan(waveform_mv).all(axis=1)] = np.nan
     qrs, late = levels[:, onset : end + 1], levels[:, end + _T_AFTER_J_MS :]
     return Morphology(

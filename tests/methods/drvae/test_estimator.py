@@ -170,3 +170,21 @@ def test_beta_stays_within_the_allowance():
 def test_bad_input_is_named(settings, X, cause):
     with pytest.raises(ValueError, match=cause):
         DRVAE(**{"model": first, "n_latents": 2, **settings}).fit(X)
+
+
+@pytest.mark.parametrize(("compact", "tolerance"), [(False, 0), (True, 0.02)])
+def test_a_swept_model_is_saved_with_the_vae_that_its_encoder_reads(tmp_path, compact, tolerance):
+    X = np.random.default_rng(0).normal(size=(200, 6)) * SDS
+    *_, drvae = sweep(DRVAE(linear, 2, hidden=(8,), epochs=8, learning_rate=0.02), [1000], X, X[:20])
+    drvae.save(tmp_path, compact=compact)
+    loaded = DRVAE.load(tmp_path, linear)
+    np.testing.assert_allclose(loaded.reconstruct(X), drvae.reconstruct(X), atol=tolerance, rtol=0)
+    loaded.reference_ = None
+    assert np.abs(loaded.reconstruct(X) - drvae.reconstruct(X)).max() > 0.05
+
+
+def test_an_anchored_morph_starts_at_the_example_itself():
+    X = np.random.default_rng(0).normal(size=(200, 6)) * SDS
+    morph = PPCA(linear, 2).fit(X).morph(X[0], 0.8, anchored=True)
+    np.testing.assert_allclose(morph.examples[0], X[0], atol=1e-5)
+    np.testing.assert_allclose(morph.examples @ W.numpy(), morph.logits, atol=1e-5)

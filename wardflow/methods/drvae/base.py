@@ -1,6 +1,6 @@
 """What DR-VAE and its PPCA baseline do once fitted: encode, decode, measure errors, morph, save."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +18,8 @@ from wardflow.methods.drvae.networks import Autoencoder
 from wardflow.methods.drvae.objective import Examples
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_REFERENCE = "reference."
 _PRIOR_REGION = 0.999
 
 
@@ -47,6 +48,8 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     device: str | None
     autoencoder_: Autoencoder
     example_shape_: tuple[int, ...]
+    reference_: Autoencoder | None = None
+    """A frozen plain VAE, which `sweep` provides. The encoder reads by how much that misses the logits."""
 
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
         """The posterior mean of z, [examples, n_latents]."""
@@ -109,8 +112,11 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         with torch.no_grad():
             return Morph(decode(path).reshape(-1, *self.example_shape_).cpu().numpy(), logits, stop)
 
-    def save(self, folder: str | Path) -> None:
-        """Write JSON and safetensors. The classifier is not saved: `load` takes it."""
+    def save(self, folder: str | Path, *, compact: bool = False) -> None:
+        """Write JSON and safetensors. The classifier is not saved: `load` takes it.
+
+        `compact` halves the size, by keeping about three digits of each matrix.
+        """
         check_is_fitted(self)
         parameters = {
             name: np.asarray(value).tolist()
@@ -118,20 +124,31 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             if name not in ("model", "device")
         }
         settings = {"parameters": parameters, "example_shape": self.example_shape_}
-        save_model(folder, type(self).__name__, _FORMAT_VERSION, settings, self.autoencoder_.state_dict())
+        state = self.autoencoder_.state_dict()
+        if self.reference_ is not None:
+            state |= self.reference_.state_dict(prefix=_REFERENCE)
+        tensors = {name: t.half() if compact and t.ndim == 2 else t for name, t in state.items()}
+        save_model(folder, type(self).__name__, _FORMAT_VERSION, settings, tensors)
 
     @classmethod
     def load(cls, folder: str | Path, model: Classifier, device: str | None = None) -> Self:
         settings, tensors = load_model(folder, cls.__name__, _FORMAT_VERSION)
         loaded = cls(model=model, device=device, **settings["parameters"])
         loaded.example_shape_ = tuple(settings["example_shape"])
-        with seeded(0):
-            loaded.autoencoder_ = loaded._new_autoencoder(
-                len(tensors["centre"]), len(tensors["logit_centre"])
-            )
-        loaded.autoencoder_.load_state_dict(tensors)
-        loaded.autoencoder_.to(choose_device(device)).eval()
+        reference = {
+            name.removeprefix(_REFERENCE): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith(_REFERENCE)
+        }
+        loaded.autoencoder_ = loaded._restored(tensors)
+        loaded.reference_ = loaded._restored(reference) if reference else None
         return loaded
+
+    def _restored(self, state: dict[str, Tensor]) -> Autoencoder:
+        with seeded(0):
+            autoencoder = self._new_autoencoder(len(state["centre"]), len(state["logit_centre"]))
+        autoencoder.load_state_dict(state)
+        return autoencoder.to(choose_device(self.device)).eval()
 
     def _new_autoencoder(self, features: int, outputs: int) -> Autoencoder:
         raise NotImplementedError
@@ -149,7 +166,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             choose_device(self.device)
         )
         logits = BlackBox(self.model, tuple(values.shape[1:])).logits(rows)
-        self.example_shape_ = tuple(values.shape[1:])
+        self.example_shape_, self.reference_ = tuple(values.shape[1:]), None
         self.autoencoder_ = self._new_autoencoder(rows.shape[1], logits.shape[1]).to(rows.device).eval()
         self.autoencoder_.set_to_ppca(rows, logits, noise_sd)
 
@@ -157,7 +174,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return BlackBox(self.model, self.example_shape_)
 
     def _encode(self, examples: Examples) -> Tensor:
-        return self.autoencoder_.posterior(examples.rows, examples.logits)[0]
+        return self.autoencoder_.posterior(examples.rows, examples.logits, examples.gaps)[0]
 
     def _examples(self, X: ArrayLike) -> Examples:
         check_is_fitted(self)
@@ -169,7 +186,14 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         rows = values.flatten(1).to(self.autoencoder_.centre.device)
         observed = ~rows.isnan()
         rows = torch.where(observed, rows, self.autoencoder_.centre)
-        return Examples(rows, observed, self._black_box().logits(rows))
+        examples = Examples(rows, observed, self._black_box().logits(rows))
+        if self.reference_ is None:
+            return examples
+        with torch.no_grad():
+            plain = self.reference_.decode(self.reference_.posterior(rows, examples.logits)[0])
+        return replace(
+            examples, gaps=examples.logits - self._black_box().logits(examples.where_observed(plain))
+        )
 
 
 def _checked(X: ArrayLike) -> Tensor:

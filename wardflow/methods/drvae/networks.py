@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 _LOG_VARIANCE_RANGE = (-20.0, 5.0)
 _TINY = 1e-12
+_GAP_GAIN = 5  # gaps are a few times smaller than the logits
 
 
 class _LinearPlusMlp(nn.Module):
@@ -32,7 +33,7 @@ class Autoencoder(nn.Module):
     """q(z | x) and g(z) on flat rows. The output is unbounded, so data need not lie in [-1, 1].
 
     The encoder also reads the classifier's logits for x. They are a fixed function of x, which it would
-    otherwise have to learn again.
+    otherwise have to learn again. So are the `gaps`: by how much a frozen plain VAE's reconstruction misses them.
     """
 
     centre: Tensor
@@ -44,7 +45,7 @@ class Autoencoder(nn.Module):
         self, features: int, outputs: int, latents: int, hidden: Sequence[int], dropout: float = 0
     ) -> None:
         super().__init__()
-        self.encoder = _LinearPlusMlp(features + outputs, hidden, 2 * latents, 0)
+        self.encoder = _LinearPlusMlp(features + 2 * outputs, hidden, 2 * latents, 0)
         self.decoder = _LinearPlusMlp(latents, hidden[::-1], features, dropout)
         # One scale for all features, so that the learning rate does not depend on the data's unit.
         self.register_buffer("centre", torch.zeros(features))
@@ -52,12 +53,13 @@ class Autoencoder(nn.Module):
         self.register_buffer("logit_centre", torch.zeros(outputs))
         self.register_buffer("logit_scale", torch.ones(outputs))
 
-    def posterior(self, rows: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(self, rows: Tensor, logits: Tensor, gaps: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The mean and the log variance of z."""
         # Adam moves every weight equally far, so a layer with many inputs would otherwise jump.
         values = (rows - self.centre) / (self.scale * len(self.centre) ** 0.5)
         standard = (logits - self.logit_centre) / self.logit_scale
-        mean, log_variance = self.encoder(torch.cat([values, standard], dim=1)).chunk(2, dim=1)
+        missed = torch.zeros_like(logits) if gaps is None else _GAP_GAIN * gaps / self.logit_scale
+        mean, log_variance = self.encoder(torch.cat([values, standard, missed], dim=1)).chunk(2, dim=1)
         return mean, log_variance.clamp(*_LOG_VARIANCE_RANGE)
 
     def decode(self, latents: Tensor) -> Tensor:

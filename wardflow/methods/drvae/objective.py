@@ -35,12 +35,14 @@ class Examples:
     rows: Tensor
     observed: Tensor
     logits: Tensor
+    gaps: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Tensor | slice) -> "Examples":
-        return Examples(self.rows[index], self.observed[index], self.logits[index])
+        gaps = None if self.gaps is None else self.gaps[index]
+        return Examples(self.rows[index], self.observed[index], self.logits[index], gaps)
 
     def where_observed(self, decoded: Tensor) -> Tensor:
         """`decoded` with these rows' own filling, so that a missing entry adds to no error."""
@@ -59,7 +61,7 @@ class Objective:
 
         `noise` is a standard normal draw per example and latent, or 0 to decode the posterior mean.
         """
-        mean, log_variance = autoencoder.posterior(batch.rows, batch.logits)
+        mean, log_variance = autoencoder.posterior(batch.rows, batch.logits, batch.gaps)
         decoded = batch.where_observed(autoencoder.decode(mean + torch.exp(log_variance / 2) * noise))
         variance = self.noise_sd**2
         misfit = ((batch.rows - decoded) ** 2).sum(dim=1) / (2 * variance)

@@ -13,12 +13,13 @@ def sweep(template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: A
     """One model per beta, in rising order, beginning with the plain VAE whether or not 0 is listed.
 
     A step without the penalty is cheap, so all of them start from one plain VAE. Each, that for beta = 0
-    too, then trains equally long.
+    too, then trains equally long, and its encoder reads by how much that first VAE misses the logits.
     """
-    start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0}).fit(X, X_validation=X_validation)
+    start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0, "epochs": 2 * template.epochs})
+    start.fit(X, X_validation=X_validation)
     for beta in sorted({0.0, *betas}):
-        fitted = copy.copy(start).set_params(beta=beta, warm_start=True)
-        fitted.autoencoder_ = copy.deepcopy(start.autoencoder_)
+        fitted = copy.copy(start).set_params(beta=beta, epochs=template.epochs, warm_start=True)
+        fitted.autoencoder_, fitted.reference_ = copy.deepcopy(start.autoencoder_), start.autoencoder_
         yield fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
 
 

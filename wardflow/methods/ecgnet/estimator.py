@@ -13,9 +13,10 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from wardflow.methods.ecgnet.augment import absent_leads
 from wardflow.methods.ecgnet.head import fit_head
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
-from wardflow.methods.ecgnet.recordings import InMemory, Recordings
+from wardflow.methods.ecgnet.recordings import InMemory, Recordings, Thinned
 from wardflow.methods.ecgnet.training import Plan, Trainer
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
 from wardflow.progress import progress
@@ -24,6 +25,7 @@ Input = Recordings | Sequence[ArrayLike] | NDArray[np.floating]
 
 _KIND, _FORMAT_VERSION = "ecgnet", 2
 _BATCH_PIECES = 16
+_THINNED_EVERY = 4
 
 
 class ECGNet(BaseEstimator):
@@ -70,12 +72,19 @@ class ECGNet(BaseEstimator):
 
         `like` has, for each new label, the present output that it starts from, or None.
         """
-        features = self._features(_recordings(X)).float()
-        targets = _targets(y, len(features))
+        check_is_fitted(self)
+        data = _recordings(X)
+        targets = _targets(y, len(data.lengths))
         if len(like) != targets.shape[1]:
             raise ValueError(f"like must have an entry for each of the {targets.shape[1]} labels.")
         rows = self.network_.head.weight.cpu()
         start = torch.stack([torch.zeros_like(rows[0]) if row is None else rows[row] for row in like])
+        # Some recordings count again with leads hidden, or the head would forget how to do without them.
+        again = np.arange(0, len(targets), _THINNED_EVERY)
+        with seeded(self.random_state):
+            thinned = Thinned(data, again, absent_leads(len(again), self.n_leads_)[:, :, 0].numpy())
+        features = torch.cat([self._features(data), self._features(thinned)]).float()
+        targets = torch.cat([targets, targets[again]])
         seen = features.isfinite().all(dim=1)
         weight, bias = fit_head(features[seen], targets[seen], start)
         self._set_weights(self.network_.state_dict() | {"head.weight": weight, "head.bias": bias})

@@ -33,3 +33,16 @@ class InMemory:
             crop[:, : part.shape[1]] = part
         batch[np.isinf(batch)] = np.nan
         return batch
+
+
+class Thinned:
+    """The recordings at `positions`, each without the leads that its row of `absent` marks."""
+
+    def __init__(self, data: Recordings, positions: NDArray[np.intp], absent: NDArray[np.bool_]) -> None:
+        self._data, self._positions, self._absent = data, positions, absent
+        self.lengths = data.lengths[positions]
+
+    def crops(self, indices: NDArray[np.intp], starts: NDArray[np.intp], samples: int) -> NDArray[np.float32]:
+        batch = self._data.crops(self._positions[indices], starts, samples)
+        batch[self._absent[indices]] = np.nan
+        return batch

@@ -28,7 +28,8 @@ class Explainer:
 
     def save(self, folder: Path) -> None:
         for name, member in self.members.items():
-            member.save(folder / name)
+            # PPCA is small, and with little noise its encoder can pass the range of half precision.
+            member.save(folder / name, compact=member is not self.ppca)
         write_json(folder / _DESCRIPTION, {"leads": self.model.leads})
 
     @classmethod

@@ -23,7 +23,7 @@ from wardflow.operations.ecg.strips import OnStrips, beat_rows, usual_leads
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 
-_HIDDEN = (256,)
+_HIDDEN = (128,)
 _VALIDATION_SHARE = 0.1  # of max_beats: each checkpoint passes these through the predictor
 _WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
 
