@@ -48,6 +48,12 @@ class IcuSource(Section):
         0.2, description="The run stops if a full export lacks a larger share of the last one's stays."
     )
     as_of: str | None = Field(None, description="Use only what was known by the end of this day.")
+    extract_start: str | None = Field(
+        None, description="When the exports that are scored begin. Stays admitted earlier get no score."
+    )
+    extract_hours: float | None = Field(
+        None, gt=0, description="The same for a rolling extract: it begins so long before its newest value."
+    )
     time_zone: str | None = Field(None, description="Of times without an offset, such as Europe/Berlin.")
     date_order: Literal["day-first", "month-first"] | None = Field(
         None, description="day-first or month-first, for 03/04/2026. null: as the other dates show."
@@ -81,7 +87,7 @@ class IcuSource(Section):
             raise ValueError("take the password out of the URL, and put it in WARDFLOW_SQL_PASSWORD")
         return path
 
-    @field_validator("as_of", mode="before")
+    @field_validator("as_of", "extract_start", mode="before")
     @classmethod
     def _iso_date(cls, moment: Any) -> Any:
         if moment is None or isinstance(moment, date):

@@ -24,6 +24,7 @@ from wardflow.manifest import Source
 
 _SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
 _TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days", "": "hours"}
+_SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours"}
 _MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 
@@ -53,10 +54,11 @@ def draft_section(format: str, path: str) -> dict[str, Any]:
 def for_format(config: IcuData, format: str, path: str) -> IcuData:
     """How to read an export of another format than the workspace's, whose tables and codes do not fit it."""
     drafted = draft_section(format, path)
-    source = {"time_zone": config.source.time_zone, "password_variable": config.source.password_variable}
-    return IcuData.model_validate(
-        {"source": source | drafted["source"], "variables": drafted.get("variables", {})}
-    )
+    source = config.source.model_dump(include=_SAME_IN_ANY_FORMAT) | drafted["source"]
+    variables = drafted.get("variables", {})
+    if {format, config.source.format} <= {"table", "sql"}:  # a hospital's own codes are the same in both
+        variables |= config.variables
+    return IcuData.model_validate({"source": source, "variables": variables})
 
 
 def _checked(format: str, path: str) -> str:
@@ -74,7 +76,7 @@ def _checked(format: str, path: str) -> str:
             "The format sql needs a URL, such as postgresql://user@host/name, or an SQLite file."
         )
     if not Path(path).expanduser().exists():
-        raise ConfigError("The path given for --icu does not exist.")
+        raise ConfigError("The path of the ICU export does not exist.")
     return str(Path(path).expanduser().absolute())
 
 

@@ -100,7 +100,7 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
             max_set_aside=config.contract.max_set_aside,
             checks=checks,
             masked=masked,
-            extra={"withheld": withheld(config)},
+            extra={"withheld": withheld(config), "coverage": _coverage(facts)},
         )
     except DataRefused as error:
         is_sound = len(set_aside) <= config.contract.max_set_aside * (kept + len(set_aside))
@@ -111,6 +111,11 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
     for check in checks:
         if not check.passed and check.name in WARNINGS:
             progress(f"Warning: {check.advice}")
+
+
+def _coverage(facts: Facts | None) -> dict[str, float]:
+    """The share of kept stays that have a usable value of each variable."""
+    return (facts.counts["stays"] / len(facts.stays)).round(4).to_dict() if facts else {}
 
 
 def _mask_shard(ingested: Path, shard: str, config: IcuData, spec: GridSpec, folder: Path) -> None:

@@ -35,7 +35,7 @@ class LoadedModel:
         No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to that of
         the workspace's own source.
         """
-        config = self.config(format)
+        config = self.config(path, format)
         mapping = digest(config.source.model_dump(mode="json", exclude={"path"}))
         with self.workspace.scratch() as scratch:
             draft = scratch / "batch"
@@ -66,7 +66,7 @@ class LoadedModel:
         from wardflow.reports.page import render_page
 
         with self.workspace.scratch() as scratch:
-            self.ingest(path, self.config(format), scratch / INPUTS)
+            self.ingest(path, self.config(path, format), scratch / INPUTS)
             chapters = self.model.explain(scratch / INPUTS)
         lead = [note("This page holds patient data. It explains the model, not the patient's illness.")]
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
@@ -78,12 +78,17 @@ class LoadedModel:
         source = path if "://" in str(path) else Path(path).expanduser()
         stored_data(self.version.branch).ingest_for_scoring(source, config, out, self.workspace.forgotten())
 
-    def config(self, format: str | None = None) -> Any:
+    def config(self, path: str | Path, format: str | None = None) -> Any:
         """The branch's current section, which says how to read. Features come from the version."""
         branch = self.version.branch
         section = self.workspace.params().branch(branch)
         if format is None or format.lower() == section.source.format:
             return section
+        if branch == "icu":
+            from wardflow.icu.draft import for_format
+
+            other = for_format(section, format.lower(), str(path))
+            return section.model_copy(update={"source": other.source, "variables": other.variables})
         plain = section.model_dump(mode="json")
         plain["source"]["format"] = format.lower()
         return parse_params({branch: plain}).branch(branch)

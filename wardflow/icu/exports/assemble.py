@@ -15,6 +15,7 @@ from wardflow.errors import DataRefused
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.exports import course
+from wardflow.icu.exports.cut_off import cut_off
 from wardflow.icu.exports.events import PROBLEMS, RAGGED, ROWS, Converter
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.stays import Stays
@@ -56,6 +57,10 @@ def assemble(
         everyone = course.bounded(stays, events.by_day())
         too_large = everyone["rows"] > MAX_STAY_EVENTS
         everyone.loc[too_large, "fault"] = f"it has more than the limit of {MAX_STAY_EVENTS:,} values"
+        if reader.layout.is_for_scoring:
+            days = events.charted_by_day([n for n, v in enumerate(variables) if v.entry.kind == "interval"])
+            reasons = cut_off(everyone, days, reader, has_starts=bool(stays.frame["start"].notna().any()))
+            everyone["fault"] = everyone["fault"].fillna(reasons)
         frame = _in_order(everyone[everyone["fault"].isna()])
         outcomes, unmatched = course.outcomes_table(reader, stays, frame)
         labels, unmatched_labels = course.label_rows(reader, stays, frame)

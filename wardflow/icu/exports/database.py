@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from wardflow.config.icu_data import has_password
 from wardflow.delimited import name_key
-from wardflow.errors import ConfigError, DataRefused
+from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.files import Chunk, table_of
 from wardflow.icu.exports.layout import Layout, is_named
@@ -40,7 +40,11 @@ def connect(address: str, password_variable: str, root: Path) -> Iterator[sa.Con
             raise ConfigError(
                 f"The database refused the login. Put the password in {password_variable}."
             ) from None
-        raise ConfigError("The database cannot be reached. Check its URL, and that it is running.") from None
+        if re.search(r'(database|role) ".*" does not exist', str(error)):
+            raise ConfigError("The server has no such database or user. Check the URL.") from None
+        raise SourceUnavailable(
+            "The database cannot be reached. Check its URL, and that it is running."
+        ) from None
     with connection:
         if url.get_backend_name() == "postgresql":
             connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
@@ -50,11 +54,19 @@ def connect(address: str, password_variable: str, root: Path) -> Iterator[sa.Con
         try:
             yield connection
         except sa.exc.SQLAlchemyError as error:
+            if _is_passing(error):
+                raise SourceUnavailable("The database went away, or was locked, while it was read.") from None
             cause = type(getattr(error, "orig", None) or error).__name__
             raise DataRefused(
                 f"The database answered with {cause}. Check the names and queries under icu.source.tables, "
                 "and the account's right to read them."
             ) from None
+
+
+def _is_passing(error: sa.exc.SQLAlchemyError) -> bool:
+    if not isinstance(error, sa.exc.DBAPIError):
+        return False
+    return error.connection_invalidated or getattr(error.orig, "sqlite_errorname", "") == "SQLITE_BUSY"
 
 
 def _url(address: str, password_variable: str, root: Path) -> sa.URL:

@@ -84,6 +84,10 @@ class Layout:
                 )
 
     @property
+    def is_for_scoring(self) -> bool:
+        return not self._labels
+
+    @property
     def key(self) -> str:
         """Changes whenever a file would be read differently."""
         tables = {name: table.model_dump(mode="json") for name, table in self.tables.items()}

@@ -101,6 +101,16 @@ class Events:
             FROM events GROUP BY stay, at_s // 86400 ORDER BY stay, first_s"""
         ).df()
 
+    def charted_by_day(self, intervals: Sequence[int]) -> pd.DataFrame:
+        """`stay`, `first_s` and `last_s` as above, of the values that show which time an extract covers.
+
+        An extract also holds intervals that began before it, and old values that were reported lately.
+        """
+        query = """SELECT stay, min(at_s) AS first_s, max(at_s) AS last_s FROM events
+            WHERE NOT list_contains(?::INTEGER[], variable) AND coalesce(available_s, at_s) - at_s <= 86400
+            GROUP BY stay, at_s // 86400"""
+        return self._duck.execute(query, [list(intervals)]).df()
+
     def codes_at_midnight(self) -> list[int]:
         """Codes of which nine values in ten are at 00:00, which then is no real time."""
         query = """SELECT code FROM typed WHERE variable >= 0 AND NOT is_date GROUP BY code

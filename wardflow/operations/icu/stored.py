@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import pyarrow.parquet as pq
 
-from wardflow.config.icu_data import IcuData, IcuSource
+from wardflow.config.icu_data import IcuData
 from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.cohort import COHORT
-from wardflow.icu.draft import for_format
 from wardflow.icu.exports.staging import Part, drop_people, people, without
 from wardflow.icu.formats.base import stay_id
 from wardflow.icu.ingest import FILES, read_set_aside
@@ -29,8 +28,6 @@ _NO_STAY_YET = "patient "
 def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: Forgotten) -> None:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
-    if _has_foreign_mapping(config.source):
-        config = for_format(config, config.source.format, str(path))
     with TemporaryDirectory(dir=out) as work:
         files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
         ingest_files(files, config, Store(Path(work) / "store"), out, forgotten, None, labels=False)
@@ -86,12 +83,6 @@ def members(data: Path) -> pd.DataFrame:
     cohort = pd.read_parquet(data / "grid" / COHORT)
     included = cohort[cohort["left_out"].isna()].rename(columns={"stay_id": "id"})
     return included[["patient_id", "id", "split"]].reset_index(drop=True)
-
-
-def _has_foreign_mapping(source: IcuSource) -> bool:
-    """Whether `score --format` has put another format's name on this mapping."""
-    own_events = any(table.holds == "events" and "time" in table.columns for table in source.tables.values())
-    return source.format in ("table", "sql") and not own_events
 
 
 def _kept_identities(ledger: Ledger) -> set[tuple[str, str | None]]:

@@ -60,7 +60,7 @@ def observe_new(
 ) -> tuple[Observations, int, str]:
     """The observations of an export, its number of patients, and the hash of what scoring would read."""
     model = observer.model
-    config = model.config(format)
+    config = model.config(path, format)
     with model.workspace.scratch() as scratch:
         ingested = scratch / "ingest"
         model.ingest(path, config, ingested)
