@@ -34,7 +34,7 @@ def net_benefit(
     odds, band = thresholds / (1 - thresholds), np.searchsorted(thresholds, risk, side="right") - 1
 
     def from_each_threshold(weights: Weights) -> Weights:
-        return np.cumsum(np.bincount(band, weights, minlength=len(odds))[::-1])[::-1]
+        return np.cumsum(np.bincount(band, weights, minlength=len(odds))[::-1], dtype=np.float64)[::-1]
 
     def statistics(weights: Weights) -> dict[str, float]:
         true, alerted = from_each_threshold(weights * truth), from_each_threshold(weights)

@@ -39,7 +39,9 @@ def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, A
     label, patients = rows["label"].to_numpy(), pd.factorize(rows["patient_id"])[0]
     candidates = {name: _candidate(rows, patients, selection, name, seed) for name in selection.candidates}
     shipped = candidates[selection.shipped]
-    headline = {name: shipped[name]["value"] for name in ("utility", "auroc", "auprc") if name in shipped}
+    headline: dict[str, Any] = {
+        name: shipped[name]["value"] for name in ("utility", "auroc", "auprc") if name in shipped
+    }
     if task.hourly:
         headline["alerts_per_100_days"] = selection.rule.burden(rows, alert, task)
         alarm = evaluate_alarm(rows, selection.rule.silence_hours, seed)

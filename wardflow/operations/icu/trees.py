@@ -43,6 +43,8 @@ ONCE_PER_STAY = TreeSettings(
 )
 # Neighbouring quiet hours are nearly alike, so a bag takes every k-th of them, with k times the weight.
 QUIET_ROWS_PER_BAG = 90_000
+# With few cases, fewer quiet rows are enough.
+_QUIET_ROWS_PER_HELPFUL, _FEWEST_QUIET_ROWS = 10, 20_000
 FACTORS = "factors"
 _FEATURES_FILE = "features.json"
 _FEATURES_SHOWN = 20
@@ -138,6 +140,8 @@ def _examples(
 ) -> Examples:
     """Every row in which an alert helps, and every k-th of the quiet ones, starting `phase` of k in."""
     shard_gains = [gains(grid) for grid in training]
+    helpful = sum(int(np.count_nonzero(gain > 0)) for gain in shard_gains)
+    quiet_rows = min(quiet_rows, max(_FEWEST_QUIET_ROWS, _QUIET_ROWS_PER_HELPFUL * helpful))
     stride = math.ceil(sum(np.count_nonzero(gain < 0) for gain in shard_gains) / quiet_rows)
     taken = slice(int(phase * stride), None, stride)
     chosen = [np.union1d(np.flatnonzero(g > 0), np.flatnonzero(g < 0)[taken]) for g in shard_gains]
