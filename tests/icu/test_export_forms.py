@@ -176,3 +176,10 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(tmp_path)
     assert {name: cause in found.get(name, "") for name, (_, cause) in files.items()} == dict.fromkeys(
         files, True
     )
+
+
+def test_serial_dates_are_dates_and_not_hours(tmp_path):
+    rows = [event("46095.33333", "HR", 70), event("46095,41667", "HR", 80)]
+    grid = Hospital(tmp_path / "study", save(tmp_path / "export", events=rows)).scored()
+    assert str(grid.stays["start"][0]) == "2026-03-14 08:00:00"
+    assert observed(grid, "heart_rate") == {0: 70, 2: 80}

@@ -106,7 +106,7 @@ def test_a_value_is_usable_from_the_later_of_its_two_times(hospital):
 
 def test_a_code_that_is_always_at_midnight_has_no_time_of_day(hospital):
     rows = [event(16 + 24 * day, "Na", 130 + day) for day in range(20)]
-    rows += [event(hour, "HR", 60 + hour) for hour in range(10, 40)]
+    rows += [event(hour, "HR", 60 + hour) for hour in (1, *range(10, 40))]
     grid = hospital(rows, [stay(end=600)]).scored()
     assert min(observed(grid, "sodium")) == 40
     assert observed(grid, "heart_rate")[16] == 76

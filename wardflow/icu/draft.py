@@ -18,12 +18,13 @@ from wardflow.icu.draft_tables import KNOWN_NAMES, guess_tables
 from wardflow.icu.exports.files import Chunk, as_text, read_chunks
 from wardflow.icu.exports.layout import Layout, Piece
 from wardflow.icu.exports.staging import chunks_of, data_files
+from wardflow.icu.exports.times import SERIAL_DATE
 from wardflow.icu.names import MIMIC_ITEMS
 from wardflow.icu.variables import OR, CodeBook, mapped_variables
 from wardflow.manifest import Source
 
 _SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
-_TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days", "": "hours"}
+_TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days"}
 _SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours"}
 _MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
@@ -150,7 +151,11 @@ def _time_unit(sample: pa.Table, column: str) -> str | None:
     cells = as_text(sample[column]).drop_null()
     if pc.match_substring_regex(cells, r"^-?\d{1,7}([.,]\d+)?$").true_count <= len(cells) / 2:
         return None
-    return next(unit for pattern, unit in _TIME_UNITS.items() if re.search(pattern, name_key(column)))
+    named = next(
+        (unit for pattern, unit in _TIME_UNITS.items() if re.search(pattern, name_key(column))), None
+    )
+    are_dates = pc.match_substring_regex(cells, SERIAL_DATE).true_count > 0.95 * len(cells)
+    return named or (None if are_dates else "hours")
 
 
 @dataclass

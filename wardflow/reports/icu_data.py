@@ -1,6 +1,7 @@
 """The ICU report's sections on the data: cohort flow, validation and the missingness map."""
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from wardflow.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, note, paragraph, table
 
+_LABEL_WIDTH = 22
 _TASKS = {
     "table": "the outcome in the export's outcome table",
     "rule": "the rule in params.yaml",
@@ -95,8 +97,9 @@ def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
 def _task(task: Mapping[str, Any]) -> str:
     when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
     gap, horizon = task.get("gap_hours", 0), task.get("horizon_hours")
-    window = f" A prediction is positive if onset comes more than {gap} hours after it"
-    window += f", and at most {gap + horizon}." if horizon else ", by the end of the stay."
+    window = f" A prediction is positive if onset comes {f'more than {gap} hours ' if gap else ''}after it"
+    end = "the day of leaving hospital" if task["name"] == "death" else "the end of the stay"
+    window += f", and at most {gap + horizon} hours after." if horizon else f", by {end}."
     if task["name"] == "labels":
         when, window = "at the times that they give" if task["hourly"] else "at each stay's first label", ""
     elif task["hourly"]:
@@ -137,8 +140,10 @@ def _missingness(grid: Mapping[str, Any]) -> Section:
 
 
 def _map(variables: list[str], groups: Mapping[str, list[float]], sites: int) -> Markup:
-    shares = np.array(list(groups.values()))
-    drawing = canvas(height_in=1.2 + 0.25 * len(groups))
+    """A row per variable: there can be hundreds, and a page only grows downwards."""
+    shares = np.array(list(groups.values())).T
+    names = [fill(name, _LABEL_WIDTH) for name in groups]
+    drawing = canvas(height_in=1.8 + 0.17 * len(variables))
     axes = drawing.subplots()
     # Labs are measured in a few hours of a hundred; the root keeps them apart from never.
     axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=0.5)
@@ -147,16 +152,10 @@ def _map(variables: list[str], groups: Mapping[str, list[float]], sites: int) ->
         colour = "white" if share > 0.4 else "black"
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=7, color=colour)
     if sites:
-        axes.axhline(sites, color="white", linewidth=4)
-    axes.set_xticks(
-        np.arange(len(variables)) + 0.5,
-        variables,
-        rotation=55,
-        ha="right",
-        rotation_mode="anchor",
-        fontsize=8,
-    )
-    axes.set_yticks(np.arange(len(groups)) + 0.5, list(groups), fontsize=8)
+        axes.axvline(sites, color="white", linewidth=4)
+    axes.xaxis.tick_top()
+    axes.set_xticks(np.arange(len(groups)) + 0.5, names, rotation=90, fontsize=8)
+    axes.set_yticks(np.arange(len(variables)) + 0.5, variables, fontsize=8)
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -34,6 +34,9 @@ _REWRITES = (
     (r":$", ""),
 )
 _NO_TIME = pa.array([word.lower() for word in (*MISSING_WORDS, "NaT", "infinity")])
+SERIAL_DATE = r"^[1-7]\d{4}([.,]\d+)?$"
+"""A spreadsheet's count of days, from 1927 to 2119. As hours it would be a stay of over a year."""
+_SERIAL_1970 = 25_569
 _NEVER_S = 250e9  # warehouses close an open record with the year 9999
 
 
@@ -81,6 +84,8 @@ class Clock:
     def read(self, words: pa.Array, date_order: Callable[[], str], *, compared: bool = True) -> Times:
         """`date_order` is asked only if some date needs it."""
         wall_s, is_date, offset_s = _wall_clock(words, date_order)
+        if not self._unit and len(rest := np.flatnonzero(np.isnan(wall_s))):
+            wall_s[rest], is_date[rest] = _serial_dates(words.take(rest))
         has_offset, is_clock = ~np.isnan(offset_s), ~np.isnan(wall_s) & ~is_date
         if compared:
             self._note(bool((is_clock & has_offset).any()), bool((is_clock & ~has_offset).any()))
@@ -138,6 +143,15 @@ def _wall_clock(words: pa.Array, date_order: Callable[[], str]) -> tuple[Floats,
     wall_s, is_date, offset_s = _any_spelling(pc.utf8_lower(encoded.dictionary), date_order)
     position = encoded.indices.to_numpy()
     return wall_s[position], is_date[position], offset_s[position]
+
+
+def _serial_dates(words: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
+    """The time of each serial date or NaN, and whether it is a date alone."""
+    serials = pc.if_else(pc.match_substring_regex(words, SERIAL_DATE), words, None)
+    days = _numbers(pc.replace_substring(serials, ",", ".")) - _SERIAL_1970
+    # Five decimals miss a whole minute by up to a second, which could move a value into the next hour.
+    exact_s, minute_s = days * DAY_S, np.round(days * DAY_S / 60) * 60
+    return np.where(np.abs(exact_s - minute_s) < 0.9, minute_s, np.round(exact_s)), days == np.floor(days)
 
 
 def _any_spelling(text: pa.Array, date_order: Callable[[], str]) -> tuple[Floats, NDArray[np.bool_], Floats]:
