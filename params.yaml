@@ -461,7 +461,7 @@ rhythm:
     max_sample_mv: 25.0
     # With a larger share of invalid samples a window is not scored.
     max_invalid: 0.05
-    # Likewise with a larger share at its highest or lowest value.
+    # Likewise with a larger share at or past its highest or lowest value.
     max_clipped: 0.2
     # Likewise if it is flat: the median 2 s are smaller, peak to peak, at 1 to 30 Hz.
     min_amplitude_mv: 0.2
@@ -482,7 +482,7 @@ rhythm:
     # The share of windows expected to be shockable.
     prior: 0.15
     # Of a missed shockable window, where a false alert costs 1.
-    miss_cost: 1.25
+    miss_cost: 1.6
     # Of leaving a doubtful window unscored. null: doubt never stops a decision.
     abstain_cost: null
   # What a new version must meet before it can be champion.

@@ -18,8 +18,11 @@ from wardflow.config.rhythm import RhythmSettings
 from wardflow.config.split import Split
 from wardflow.ecg.rhythm.cohort import measure_cohort, measures_of
 from wardflow.ecg.rhythm.ingest import ingest
+from wardflow.ecg.rhythm.ingested import read_records, read_strip
+from wardflow.ecg.rhythm.labels import RAPID
 from wardflow.ecg.rhythm.measures import CLASSIC
 from wardflow.ecg.rhythm.validate import survey
+from wardflow.ecg.rhythm.windows import WINDOW_S
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.operations.rhythm.evaluation import breakdown, cross_validate, deciding_with, published_subset
@@ -27,6 +30,7 @@ from wardflow.reports.blocks import cell
 from wardflow.store import Store
 
 OTHER_DEALS = ("b", "c", "d", "e")
+OTHER_MISS_COSTS = (3, 10)
 
 
 def gaussians(names, known, new):
@@ -36,6 +40,25 @@ def gaussians(names, known, new):
     model.fit(measures_of(known)[names], known["label"])
     alerts = pd.Series(model.predict(measures_of(passed)[names]) == 1, passed.index)
     return alerts.reindex(new.index, fill_value=False).to_frame("alert")
+
+
+def without_gaps_or_tachycardia(cohort, ingested):
+    """An easier set, for comparison with studies that keep only these windows."""
+    whole = {
+        (record["record_id"], start_s)
+        for record in read_records(ingested)
+        for strip in [read_strip(ingested, record)]
+        for start_s in WINDOW_S * np.arange(strip.windows)
+        if np.isfinite(
+            strip.millivolts[int(start_s * strip.rate_hz) :][: int(WINDOW_S * strip.rate_hz)]
+        ).all()
+    }
+    is_whole = pd.MultiIndex.from_frame(cohort[["record_id", "start_s"]]).isin(whole)
+    return is_whole & cohort["gated"].isna() & (cohort["rhythm"] != RAPID)
+
+
+def overall(name, decided):
+    return line(name, breakdown(decided, 0)["protocols"][0])
 
 
 def line(name, group):
@@ -49,6 +72,7 @@ def main(folder):
         ingest(Source.scan(folder), config.source, ingested, store, Forgotten())
         _, windows = survey(ingested, store, config.windows, config.labels.rapid_bpm, Split())
         cohort = measure_cohort(ingested, windows, config.windows, store)
+        easier = without_gaps_or_tachycardia(cohort, ingested)
     print(f"{cohort['record_id'].nunique()} records, {cohort['label'].count():,} counted windows")
     methods = {
         "wardflow": deciding_with(config.decision, 0),
@@ -62,7 +86,13 @@ def main(folder):
             print("\n".join(line(group["group"], group) for group in groups))
         for group in breakdown(published_subset(decided), 0)["databases"]:
             print(line(f"{group['group']}, with the published exclusions", group))
+        print(overall("Without gaps, gated windows or tachycardia", cross_validate(cohort[easier], decide)))
         if method == "wardflow":
+            for cost in OTHER_MISS_COSTS:
+                tables = breakdown(decided.assign(alert=decided["risk"] >= 1 / (1 + cost)), 0)
+                sinus = next(group for group in tables["rhythms"] if "sinus" in group["group"])
+                print(line(f"With a miss cost of {cost}", tables["protocols"][0]))
+                print(line("  on sinus rhythm", sinus))
             report_spread(cohort, decide, decided)
 
 

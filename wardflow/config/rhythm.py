@@ -29,7 +29,7 @@ class WindowGates(Section):
         0.05, ge=0, lt=1, description="With a larger share of invalid samples a window is not scored."
     )
     max_clipped: float = Field(
-        0.2, gt=0, le=1, description="Likewise with a larger share at its highest or lowest value."
+        0.2, gt=0, le=1, description="Likewise with a larger share at or past its highest or lowest value."
     )
     min_amplitude_mv: float = Field(
         0.2,
@@ -62,7 +62,7 @@ class Decision(Section):
     )
     prior: float = Field(0.15, gt=0, lt=1, description="The share of windows expected to be shockable.")
     miss_cost: float = Field(
-        1.25, gt=0, description="Of a missed shockable window, where a false alert costs 1."
+        1.6, gt=0, description="Of a missed shockable window, where a false alert costs 1."
     )
     abstain_cost: float | None = Field(
         None, gt=0, description="Of leaving a doubtful window unscored. null: doubt never stops a decision."

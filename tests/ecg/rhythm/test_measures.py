@@ -6,9 +6,10 @@ from scipy.spatial.distance import pdist
 
 from wardflow.config.rhythm import WindowGates
 from wardflow.ecg.rhythm import classic
+from wardflow.ecg.rhythm.artefacts import disturb
 from wardflow.ecg.rhythm.measures import CLASSIC, measure, measure_strip
 from wardflow.ecg.rhythm.synthetic import make_rhythm
-from wardflow.ecg.rhythm.windows import CLIPPED, FLAT, INVALID, Strip
+from wardflow.ecg.rhythm.windows import CLIPPED, FLAT, INVALID, Strip, band_pass
 
 TIME_S = np.arange(2000) / 250
 
@@ -64,8 +65,16 @@ def test_a_window_depends_on_its_own_samples_alone():
     pd.testing.assert_series_equal(measured(changed, 360).iloc[1], measured(windows, 360).iloc[1], atol=1e-5)
 
 
+def test_a_made_up_artefact_is_slow_and_depends_on_its_window_alone():
+    windows = made("N", "VF", "VT")
+    added = disturb(windows) - windows
+    assert (added.std(axis=1) > 0.49 * band_pass(windows).std(axis=1)).all()
+    assert (band_pass(added, 10, 30).std(axis=1) < 0.1 * added.std(axis=1)).all()
+    np.testing.assert_array_equal(disturb(windows[1:]), disturb(windows)[1:])
+
+
 def test_flat_clipped_and_invalid_windows_are_not_measured():
-    (wave,) = made("VF")
+    (wave,), slow = made("VF"), np.sin(2 * np.pi * 0.7 * TIME_S)
     cases = [
         (np.zeros(2000), FLAT),
         (np.random.default_rng(0).normal(3, 0.01, 2000), FLAT),
@@ -74,6 +83,8 @@ def test_flat_clipped_and_invalid_windows_are_not_measured():
         (np.full(2000, np.inf), INVALID),
         (1000 * wave, INVALID),
         (np.where(TIME_S < 0.05, np.nan, wave), ""),
+        (np.where(slow < -0.95, np.nan, slow), ""),
+        (np.where(slow < -0.6, np.nan, slow), CLIPPED),
     ]
     found = measured([window for window, _ in cases])
     assert found["gated"].fillna("").tolist() == [reason for _, reason in cases]

@@ -69,8 +69,8 @@ def results(root):
 def test_real_records_reach_the_accuracy_floor_and_pass_the_gate(real):
     found = results(real)["evaluate"]
     groups = pd.read_csv(real / "evaluate" / "groups.csv", index_col="group")
-    assert found["headline"]["cv_sensitivity"] > 0.82 and found["headline"]["cv_specificity"] > 0.98
-    assert groups.loc["vfdb", "sensitivity.value"] > 0.95 and groups.loc["vfdb", "specificity.value"] > 0.97
+    assert found["headline"]["cv_sensitivity"] > 0.85 and found["headline"]["cv_specificity"] > 0.98
+    assert groups.loc["vfdb", "sensitivity.value"] > 0.96 and groups.loc["vfdb", "specificity.value"] > 0.97
     assert groups.loc["Normal sinus rhythm", "specificity.value"] > 0.99
     rows = pd.read_parquet(real / "evaluate" / "predictions.parquet")
     assert all(finding.passed for finding in judge_alone(rows, CONFIG.gate, found["headline"]))

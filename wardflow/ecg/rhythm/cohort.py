@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from wardflow.config.rhythm import WindowGates
+from wardflow.ecg.rhythm.artefacts import disturb
 from wardflow.ecg.rhythm.ingested import read_records, read_strip
 from wardflow.ecg.rhythm.measures import measure_strip
 from wardflow.progress import progress
@@ -15,6 +16,8 @@ from wardflow.store import Store
 MEASURES = "measures.parquet"
 PREFIX = "m_"
 """Marks the measures' columns."""
+DISTURBED = "d_"
+"""Marks those of the same window under a made-up artefact, which only training reads."""
 
 
 def measure_cohort(ingested: Path, windows: pd.DataFrame, gates: WindowGates, store: Store) -> pd.DataFrame:
@@ -34,10 +37,14 @@ def read_cohort(folder: Path) -> pd.DataFrame:
     return pd.read_parquet(folder / MEASURES)
 
 
-def measures_of(cohort: pd.DataFrame) -> pd.DataFrame:
-    return cohort.filter(regex=f"^{PREFIX}").rename(columns=lambda name: name.removeprefix(PREFIX))
+def measures_of(cohort: pd.DataFrame, prefix: str = PREFIX) -> pd.DataFrame:
+    return cohort.filter(regex=f"^{prefix}").rename(columns=lambda name: name.removeprefix(prefix))
 
 
 def _measure(ingested: Path, record: dict[str, Any], gates: WindowGates, folder: Path) -> None:
-    table = measure_strip(read_strip(ingested, record), gates).drop(columns="gated").set_index("start_s")
-    table.add_prefix(PREFIX).reset_index().to_parquet(folder / MEASURES, index=False)
+    strip = read_strip(ingested, record)
+    tables = {PREFIX: measure_strip(strip, gates), DISTURBED: measure_strip(strip, gates, disturb)}
+    named = [
+        table.drop(columns="gated").set_index("start_s").add_prefix(key) for key, table in tables.items()
+    ]
+    pd.concat(named, axis=1).reset_index().to_parquet(folder / MEASURES, index=False)

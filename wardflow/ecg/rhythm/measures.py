@@ -1,6 +1,6 @@
 """Each window reduced to numbers on its shape and its spectrum. None depends on gain or polarity."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.special import entr
 
 from wardflow.config.rhythm import WindowGates
 from wardflow.ecg.rhythm import classic
+from wardflow.ecg.rhythm.artefacts import non_shockable
 from wardflow.ecg.rhythm.classic import TINY, Values
 from wardflow.ecg.rhythm.windows import RATE_HZ, SAMPLES, Strip, Waves, band_pass, blocks
 
@@ -21,18 +22,19 @@ Named = Iterator[tuple[str, Values]]
 CLASSIC = ("leakage", "tcsc", "sample_entropy", "fsmn", "a2", "phase_space_fill")
 
 _BANDS_HZ = ((0.3, 1), (1, 2), (2, 2.8), (2.8, 4), (4, 7), (7, 12), (12, 20), (20, 35), (35, 48))
-_NOISE_WINDOWS = 100
 _RAPID_S = (0.14, 0.336)
 """Periods of 430 to 180 a minute."""
 
 
-def measure_strip(strip: Strip, gates: WindowGates) -> pd.DataFrame:
+def measure_strip(
+    strip: Strip, gates: WindowGates, alter: Callable[[Waves], Waves] = np.asarray
+) -> pd.DataFrame:
     """A row for each window: `start_s`, `gated` and, unless it was gated, the measures."""
     parts = []
     for block in blocks(strip, gates):
         part = pd.DataFrame({"start_s": block.start_s, "gated": pd.array(block.gated, dtype="str")})
         if (passed := part["gated"].isna().to_numpy()).any():
-            part = part.join(measure(block.millivolts[passed]).set_axis(part.index[passed]))
+            part = part.join(measure(alter(block.millivolts[passed])).set_axis(part.index[passed]))
         parts.append(part)
     return pd.concat(parts, ignore_index=True)
 
@@ -52,11 +54,7 @@ def measure(windows: Waves) -> pd.DataFrame:
 
 @cache
 def noise_measures() -> pd.DataFrame:
-    """Of made-up noise, from white to brown. Like fibrillation it is never quiet, and few archives label it."""
-    rng, hz = np.random.default_rng(0), fft.rfftfreq(SAMPLES, 1 / RATE_HZ)
-    slopes, corners_hz = rng.uniform(0, 1, (_NOISE_WINDOWS, 1)), rng.uniform(30, 120, (_NOISE_WINDOWS, 1))
-    gains = (hz > 0) * hz.clip(0.5) ** -slopes / np.hypot(1, (hz / corners_hz) ** 2)
-    return measure(fft.irfft(fft.rfft(rng.normal(size=(_NOISE_WINDOWS, SAMPLES))) * gains).astype(np.float32))
+    return pd.concat(map(measure, np.array_split(non_shockable(), 12)), ignore_index=True)
 
 
 def _published(wave: Waves) -> Named:

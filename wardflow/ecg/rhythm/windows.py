@@ -21,6 +21,7 @@ FLAT = "the window is flat"
 Waves = NDArray[np.float32]
 
 _BLOCK_SAMPLES = 2**18
+_RAIL_MARGIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,16 @@ def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
         raw = strip.millivolts[(start_s * strip.rate_hz).astype(np.intp)[:, None] + np.arange(length)]
         invalid = ~(np.abs(raw) <= gates.max_sample_mv)
         _bridge(raw, invalid)
-        on_rail = (raw == raw.max(axis=1, keepdims=True)) | (raw == raw.min(axis=1, keepdims=True))
+        saturated = _saturated(raw, invalid)
+        on_rail = (
+            saturated | (raw == raw.max(axis=1, keepdims=True)) | (raw == raw.min(axis=1, keepdims=True))
+        )
         waves = _at_standard_rate(raw - raw.mean(axis=1, keepdims=True), strip.rate_hz)
         quarters = band_pass(waves).reshape(len(waves), 4, -1)
         gated = np.full(len(waves), None, dtype=object)
         gated[on_rail.mean(axis=1) > gates.max_clipped] = CLIPPED
         gated[np.median(np.ptp(quarters, axis=2), axis=1) < gates.min_amplitude_mv] = FLAT
-        gated[invalid.mean(axis=1) > gates.max_invalid] = INVALID
+        gated[(invalid & ~saturated).mean(axis=1) > gates.max_invalid] = INVALID
         yield Block(start_s, waves, gated)
 
 
@@ -84,6 +88,18 @@ def _bridge(raw: Waves, invalid: NDArray[np.bool_]) -> None:
     for row in np.flatnonzero(invalid.any(axis=1)):
         known, gaps = np.flatnonzero(~invalid[row]), np.flatnonzero(invalid[row])
         raw[row, gaps] = np.interp(gaps, known, raw[row, known]) if len(known) else 0
+
+
+def _saturated(bridged: Waves, invalid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Gaps that start or end at the window's extreme. Some recorders store an overflow as the invalid value."""
+    saturated = np.zeros_like(invalid)
+    for row in np.flatnonzero(invalid.any(axis=1)):
+        wave = bridged[row]
+        margin = _RAIL_MARGIN * np.ptp(wave)
+        extreme = ~invalid[row] & ((wave < wave.min() + margin) | (wave > wave.max() - margin))
+        for start, end in np.flatnonzero(np.diff(invalid[row], prepend=False, append=False)).reshape(-1, 2):
+            saturated[row, start:end] = extreme[max(start - 1, 0) : end + 1].any()
+    return saturated
 
 
 def _at_standard_rate(raw: Waves, rate_hz: float) -> Waves:

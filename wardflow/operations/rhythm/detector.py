@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from wardflow.config.rhythm import Decision
-from wardflow.ecg.rhythm.cohort import measures_of
+from wardflow.ecg.rhythm.cohort import DISTURBED, PREFIX, measures_of
 from wardflow.ecg.rhythm.labels import SHOCKABLE, TRANSITION
 from wardflow.ecg.rhythm.measures import noise_measures
 from wardflow.files import read_json, write_json
@@ -38,15 +38,17 @@ class Learned:
     intercept: float
 
     @classmethod
-    def fit(cls, measures: pd.DataFrame, labels: NDArray[np.bool_], patients: pd.Series) -> Self:
+    def fit(
+        cls, measures: pd.DataFrame, disturbed: pd.DataFrame, labels: NDArray[np.bool_], patients: pd.Series
+    ) -> Self:
         values, noise = measures.to_numpy(dtype=float), noise_measures()
         table = pd.DataFrame({"mean": values.mean(axis=0), "scale": column_scale(values)}, measures.columns)
         # A patient's windows are much alike, so each further one says less.
         weights = 1 / np.sqrt(patients.groupby([patients, labels]).transform("size").to_numpy() + 10)
         model = LogisticRegression(C=_PENALTY_C, solver="newton-cholesky").fit(
-            cls(table, 0).standardise(pd.concat([measures, noise])),
-            np.pad(labels, (0, len(noise))),
-            np.pad(weights / weights.mean(), (0, len(noise)), constant_values=1),
+            cls(table, 0).standardise(pd.concat([measures, disturbed, noise])),
+            np.pad(np.tile(labels, 2), (0, len(noise))),
+            np.pad(np.tile(weights / weights.mean(), 2), (0, len(noise)), constant_values=1),
         )
         return cls(table.assign(weight=model.coef_[0]), float(model.intercept_[0]))
 
@@ -75,7 +77,7 @@ class Detector:
     @classmethod
     def fit(cls, cohort: pd.DataFrame, decision: Decision, seed: int) -> Self:
         measures, labels, patients = examples(cohort)
-        learned = Learned.fit(measures, labels, patients)
+        learned = Learned.fit(measures, examples(cohort, DISTURBED)[0], labels, patients)
         densities = classifier(decision, seed)
         densities.fit(learned.extend(measures)[list(dict.fromkeys(decision.measures))], labels, patients)
         extent = DensityClassifier("gaussian", far_margin=_FAR_MARGIN).fit(measures, labels)
@@ -132,9 +134,13 @@ def classifier(decision: Decision, seed: int) -> DensityClassifier:
     )
 
 
-def examples(cohort: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.bool_], pd.Series]:
+def examples(cohort: pd.DataFrame, prefix: str = PREFIX) -> tuple[pd.DataFrame, NDArray[np.bool_], pd.Series]:
     """Measures, classes and patients to learn from. Slow tachycardia teaches what not to alert on."""
     usable = cohort[cohort["gated"].isna() & (cohort["rhythm"] != TRANSITION)]
     alike = usable.groupby([usable["patient_id"], usable["rhythm"].isin(SHOCKABLE)])["start_s"]
     kept = usable[alike.cumcount() % np.ceil(alike.transform("size") / MAX_WINDOWS) == 0]
-    return measures_of(kept).astype(float), kept["rhythm"].isin(SHOCKABLE).to_numpy(), kept["patient_id"]
+    return (
+        measures_of(kept, prefix).astype(float),
+        kept["rhythm"].isin(SHOCKABLE).to_numpy(),
+        kept["patient_id"],
+    )
