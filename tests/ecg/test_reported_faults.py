@@ -50,7 +50,7 @@ def test_a_minute_of_flat_line_is_masked_and_has_no_beats(ecg, save, read):
     signal = read(save(np.hstack([np.full((12, 15_000), 0.3), ecg(250)]), rate_hz=250)).signal
     peaks = r_peaks(signal)
     assert np.isnan(signal[:, :6000]).all() and not np.isnan(signal[:, 6002:]).any()
-    assert peaks.min() >= 6000
+    assert peaks.min() >= 6000 and len(peaks) == len(r_peaks(signal[:, 6002:]))
 
 
 def test_too_few_beats_or_pure_noise_give_no_measures(ecg, save, read):

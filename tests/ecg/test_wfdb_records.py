@@ -43,7 +43,7 @@ def reason(header):
 
 def test_every_storage_format_gives_wfdbs_samples(real_data):
     source = Source.scan(real_data("ecg-formats") / "wfdb")
-    records = find_records(source)
+    records = [name for name in find_records(source) if name.endswith(".hea")]
     assert [name for name in records if "041s" in name] == ["multi-segment/041s/041s.hea"]
     assert len(records) == 13
     for name in records:

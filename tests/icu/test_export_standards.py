@@ -56,10 +56,8 @@ def sepsis(real_data, tmp_path_factory):
 def assert_same_features(grid, original):
     """At the hours that the original has. A dated stay also has those from admission to its first row."""
     rows = np.flatnonzero(grid.hour >= original.hour[original.offsets[:-1]][grid.stay_of_row])
-    arrays = {name: getattr(grid, name)[rows] for name in ("hour", "values", "reasons", "counts")}
-    assert grid.counts.sum() == arrays["counts"].sum()
-    shared = replace(grid, offsets=original.offsets, **arrays)
-    ours, theirs = (features(one, np.arange(len(rows))) for one in (shared, original))
+    assert grid.counts.sum() == grid.counts[rows].sum()
+    ours, theirs = features(grid, rows), features(original, np.arange(len(rows)))
     names = ours.names
     assert len(names) > 250
     ours, theirs = (pd.DataFrame(found.matrix, columns=found.names)[names] for found in (ours, theirs))

@@ -105,7 +105,8 @@ def _peaks(band: NDArray[np.float64]) -> NDArray[np.intp]:
     # In a pause the detector lowers its threshold until it finds something, often the foot of the next QRS.
     near = np.clip(found[:, None] + np.arange(-_REFRACTORY, _REFRACTORY + 1), 0, len(magnitude) - 1)
     peaks = np.unique(near[np.arange(len(near)), magnitude[near].argmax(axis=1)])
-    usual_mv = np.median([part.max() for part in np.array_split(magnitude, len(magnitude) // MIN_SAMPLES)])
+    heights = np.array([part.max() for part in np.array_split(magnitude, len(magnitude) // MIN_SAMPLES)])
+    usual_mv = np.median(heights[heights >= _MIN_QRS_MV])
     tall = magnitude[peaks] >= max(_MIN_QRS_MV, 0.3 * float(usual_mv))
     # The filter rings at each end.
     peaks = peaks[tall & (peaks >= _MAX_SHIFT) & (peaks < len(magnitude) - _MAX_SHIFT)]

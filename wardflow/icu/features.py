@@ -58,7 +58,9 @@ def features(grid: Grid, rows: NDArray[np.int64]) -> Features:
     A name reads `<series>.<statistic>`, and ends in `.<N>h` for a window of the last N hours.
     """
     stay = grid.stay_of_row[rows]
-    starts = grid.offsets[stay]
+    # Sources differ in whether they list the empty hours before the first measurement, so those do not count.
+    measured = np.append(np.flatnonzero(~np.isnan(grid.values).all(axis=1)), len(grid.values))
+    starts = np.minimum(measured[np.searchsorted(measured, grid.offsets[stay])], rows)
     charted_h = (rows - starts + 1).astype(np.float32)
     columns = {"hour": grid.hour[rows].astype(np.float32), "hours_charted": charted_h}
     columns.update(zip(grid.spec.static_names, grid.statics[stay].T, strict=True))
