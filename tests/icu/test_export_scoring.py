@@ -82,3 +82,12 @@ def test_a_database_that_is_away_can_be_retried(tmp_path):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(SourceUnavailable):
             study.scored(f"postgresql://reader@127.0.0.1:{closed.getsockname()[1]}/icu")
+
+
+def test_coverage_counts_features_and_the_variables_of_a_rule(tmp_path):
+    rows = [event(1, "HR", 80, stay=name) for name in "abcd"]
+    rows += [event(2, "Lactate", 3, stay="a"), event(3, "Lactate", 1, stay="a"), event(2, "pH", 99, stay="a")]
+    export = save(tmp_path / "export", stays=[stay(name) for name in "abcd"], events=rows)
+    task = {"outcome": "rule", "hourly": True, "rule": [{"variable": "lactate", "above": 2}]}
+    summary = Hospital(tmp_path / "study", export, task=task).run("validate").summary("validate")
+    assert summary["coverage"] == {"heart_rate": 1, "lactate": 0.25, "ph": 0, "age": 0}

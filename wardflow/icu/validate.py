@@ -1,11 +1,13 @@
 """From ingested tables to masked ones that meet the contract, or a refusal."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +32,7 @@ from wardflow.validation import Check, conclude
 
 MASKED = "masked-values.parquet"
 _PROFILE = "profile.json"
+_WITHHELD = "withheld_stays"
 _MASKED_SCHEMA = pa.schema(
     {
         "stay_id": pa.string(),
@@ -51,6 +54,7 @@ class Findings:
     facts: Facts | None  # None if no stay can be read
     checks: list[Check]
     set_aside: list[SetAside]
+    coverage: dict[str, float] = field(default_factory=dict)  # the share of stays with a usable value
 
 
 def validate(ingested: Path, config: IcuData, out: Path, quarantine: Path, store: Store) -> None:
@@ -60,7 +64,7 @@ def validate(ingested: Path, config: IcuData, out: Path, quarantine: Path, store
 
 def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store: Store) -> Findings:
     """Mask and judge. A shard that has not changed is taken from the store."""
-    spec, profiles = grid_spec(config), []
+    spec, profiles, stays_with = grid_spec(config), [], Counter[str]()
     settings = [
         spec.to_dict(),
         config.task.model_dump(),
@@ -72,7 +76,9 @@ def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store:
             key = [settings, shard, tables.shard_hashes(ingested, shard)]
             done = store.cached(key, partial(_mask_shard, ingested, shard, config, spec))
             shutil.copytree(done, out, ignore=shutil.ignore_patterns(MASKED, _PROFILE), dirs_exist_ok=True)
-            profiles.append(Profile.from_dict(read_json(done / _PROFILE)))
+            stored = read_json(done / _PROFILE)
+            profiles.append(Profile.from_dict(stored))
+            stays_with.update(stored[_WITHHELD])
             bad_values.write_table(pq.read_table(done / MASKED))
     tables.write_shard_names(out, tables.read_shard_names(ingested))
     write_spec(out, spec)
@@ -83,7 +89,9 @@ def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store:
         return Findings(None, [Check("Some stay can be read", passed=False)], read_set_aside(ingested))
     facts = replace(_add_up(stays, profiles), dropped=read_json(ingested / "summary.json").get("dropped"))
     checks = check_contract(facts, spec, config.contract, str(Path(*quarantine.parts[-3:]) / listing))
-    return Findings(facts, checks, read_set_aside(ingested))
+    counts = {**stays_with, **facts.counts["stays"].to_dict()}
+    coverage = {name: round(count / len(stays), 4) for name, count in counts.items()}
+    return Findings(facts, checks, read_set_aside(ingested), coverage)
 
 
 def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> None:
@@ -100,7 +108,7 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
             max_set_aside=config.contract.max_set_aside,
             checks=checks,
             masked=masked,
-            extra={"withheld": withheld(config), "coverage": _coverage(facts)},
+            extra={"withheld": withheld(config), "coverage": findings.coverage},
         )
     except DataRefused as error:
         is_sound = len(set_aside) <= config.contract.max_set_aside * (kept + len(set_aside))
@@ -113,19 +121,23 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
             progress(f"Warning: {check.advice}")
 
 
-def _coverage(facts: Facts | None) -> dict[str, float]:
-    """The share of kept stays that have a usable value of each variable."""
-    return (facts.counts["stays"] / len(facts.stays)).round(4).to_dict() if facts else {}
+def _stays_with(raw: Tables, names: list[str]) -> dict[str, int]:
+    """For variables that are no features. If one that defines the label vanished, every stay would be negative."""
+    is_read = raw.events["absent_reason"].is_null().to_numpy()
+    variable, stay = tables.positions(raw.events["variable"], names), raw.stay_of_event
+    return {name: len(np.unique(stay[is_read & (variable == n)])) for n, name in enumerate(names)}
 
 
 def _mask_shard(ingested: Path, shard: str, config: IcuData, spec: GridSpec, folder: Path) -> None:
     raw = tables.read_shard(ingested, shard)
+    stays_with = {}
     if config.source.is_mapped:
+        stays_with = _stays_with(raw, list(withheld(config)))
         raw = as_numbers(with_task(raw, config.task, spec.task, variables_of(config)), spec)
     masked = mask(raw, spec)
     stays = tables.with_columns(masked.stays, {"fingerprint": fingerprints(masked, spec)})
     tables.write_tables(folder, shard, replace(masked, stays=stays))
-    write_json(folder / _PROFILE, profile(raw, masked, spec).to_dict())
+    write_json(folder / _PROFILE, profile(raw, masked, spec).to_dict() | {_WITHHELD: stays_with})
     tables.write_table(folder / MASKED, _bad_values(raw, masked, spec))
 
 
