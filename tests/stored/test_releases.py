@@ -1,0 +1,36 @@
+"""What users stored with a release opens, whole, in this one. The archives are synthetic, and never remade."""
+
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import wardflow
+from wardflow.operations.audit.pack import export_pack, pack_faults
+from wardflow.operations.audit.tracing import trace_prediction
+from wardflow.operations.audit.verify import verify
+from wardflow.operations.backup import restore
+from wardflow.operations.loading import LoadedModel
+from wardflow.operations.report import write_report
+from wardflow.registry.registry import Registry
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    place = restore(str(tmp_path / "remote"), tmp_path / "study")
+    registry, then = Registry.open(place), pd.read_csv(tmp_path / "scores.csv")
+    assert verify(place).faults == [] and place.params().branches == ["icu", "ecg", "rhythm"]
+    assert registry.statuses == {"icu@1": "champion", "ecg@1": "retired", "rhythm@1": "retired"}
+    for version in registry.versions.values():
+        LoadedModel(place, version)  # Raises unless the version's made-up inputs get their stored scores.
+    now = wardflow.load(place.root, "icu").score(next(tmp_path.glob("*.psv")))
+    assert now["risk"].tolist() == pytest.approx(then["risk"].tolist(), abs=1e-4)
+    assert trace_prediction(registry, then["prediction_id"].iloc[-1])["replay"]["matches"]
+    write_report(place, tmp_path / "report")
+    export_pack(registry, "icu@1", tmp_path / "pack")
+    assert (
+        "rhythm@1" in (tmp_path / "report/report.html").read_text() and pack_faults(tmp_path / "pack") == []
+    )
