@@ -40,8 +40,8 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def figures(headline: dict[str, float | None]) -> str:
-    return ", ".join(
-        f"{name} {value:.{3 if abs(value) < 10 else 0}f}"
-        for name, value in headline.items()
-        if value is not None
+    known = {name: value for name, value in headline.items() if value is not None}
+    return (
+        ", ".join(f"{n} {v:.{3 if abs(v) < 10 else 0}f}" for n, v in known.items())
+        or "too few cases to judge"
     )
