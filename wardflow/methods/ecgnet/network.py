@@ -70,9 +70,10 @@ class Network(nn.Module):
         peaks = functional.max_pool1d(torch.cat([level, -level], dim=1), _STRIDE, ceil_mode=True)
         peaks = peaks.clamp(max=_MAX_PEAK_MV)
         span = WINDOW_SAMPLES // _STRIDE
-        pools = [(functional.avg_pool1d, shapes), (functional.max_pool1d, torch.cat([shapes, peaks], dim=1))]
         # ceil_mode adds a last, shorter window, so that no sample goes unseen.
-        pooled = torch.cat([pool(values, span, span // 4, ceil_mode=True) for pool, values in pools], dim=1)
+        means = functional.avg_pool1d(shapes, span, span // 4, ceil_mode=True)
+        maxima = functional.max_pool1d(torch.cat([shapes, peaks], dim=1), span, span // 4, ceil_mode=True)
+        pooled = torch.cat([means, maxima], dim=1)
         coverage = functional.avg_pool1d(observed.mean(dim=1, keepdim=True), _STRIDE, ceil_mode=True)
         weights = functional.avg_pool1d(coverage, span, span // 4, ceil_mode=True).square() + 1e-12
         rhythm = self.rhythm(autocorrelation(signal_mv) if correlation is None else correlation)

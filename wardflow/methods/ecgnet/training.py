@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -56,7 +57,10 @@ class Trainer:
         self._kernels = [p for p in network.parameters() if p.ndim == 4]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         others = [p for p in network.parameters() if p.ndim != 4 and p is not network.head.bias]
-        groups = [{"params": others}, {"params": [network.head.bias], "weight_decay": 0}]
+        groups: list[dict[str, Any]] = [
+            {"params": others},
+            {"params": [network.head.bias], "weight_decay": 0},
+        ]
         self._adam = torch.optim.AdamW(groups, weight_decay=self._decay, fused=True)
         self._half = _has_fast_bfloat16(self._device)
         self.epochs_done = 0
