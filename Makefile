@@ -6,15 +6,19 @@ TORCH_FLAGS ?=
 
 .PHONY: install demo test lint workspace
 
-install: .venv/installed
+install: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 $(TORCH_FLAGS)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
-demo: install
+demo: .venv/installed
 	$(BIN)/wardflow demo
 
 test: install

@@ -55,8 +55,9 @@ def main() -> None:
             result = json.loads(wardflow("-C", study, "run", "--json"))
             preparing = sum(result["stages"][stage]["seconds"] for stage in PREPARING)
             print(
-                f"night {night + 1}: {count:,} stays, exit code {result['exit_code']}, {time.perf_counter() - start:.0f} s "
-                f"({preparing:.0f} s to the grid), workspace {megabytes(study):.0f} MB, registry {megabytes(study / 'registry'):.0f} MB",
+                f"night {night + 1}: {count:,} stays, exit code {result['exit_code']},",
+                f"{time.perf_counter() - start:.0f} s ({preparing:.0f} s to the grid),",
+                f"workspace {megabytes(study):.0f} MB, registry {megabytes(study / 'registry'):.0f} MB",
                 flush=True,
             )
         wardflow("init", alone := Path(name, "alone"), "--icu", f"sepsis-2019={export}")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from tests.postgres import postgres  # noqa: F401
 
 from tests.hospital import six_months
+from tests.postgres import postgres  # noqa: F401
 from tests.support import (
     ANY_MODEL,
     REPOSITORY,

@@ -182,7 +182,7 @@ def describe(signal: Signal) -> str:
 
 def percent(mean: Mean) -> str:
     if mean.private:
-        return "very few" if mean.value < 0.5 else "nearly all"
+        return "near 0%" if mean.value < 0.5 else "near 100%"
     return f"{number(100 * mean.value, 2)}%"
 
 
