@@ -152,3 +152,13 @@ def listener():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of one built workspace go to one worker, so that no other sits waiting for it."""
+    for item in items:
+        for name in ("hospital", "trained"):
+            if name in getattr(item, "fixturenames", ()):
+                item.add_marker(pytest.mark.xdist_group(name))
+                break

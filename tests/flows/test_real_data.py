@@ -42,7 +42,8 @@ def test_the_report_opens_offline_with_every_picture_and_names_no_patient(real, 
         page.locator("figcaption").all_inner_texts() + page.locator("h3").all_inner_texts()
     ).lower()
     assert all(
-        word in captions for word in ("cohort", "missingness", "validation", "calibration", "morph", "factor")
+        word in captions
+        for word in ("cohort", "missingness", "validation", "calibration", "by the dr-vae", "factor")
     )
     assert page.evaluate("[...document.images].every(image => image.complete && image.naturalWidth > 0)")
     for file in (path.with_suffix(".json"), *(real / "study/registry").glob("*/1/*.json")):

@@ -23,7 +23,7 @@ def section(summary: Mapping[str, Any]) -> Section:
     if summary["masked"]:
         blocks.append(table(["Masked because", "Count"], summary["masked"].items()))
     if unmet:
-        blocks.append(details(f"The {len(unmet)} rules with exceptions", _checks(unmet)))
+        blocks.append(details(f"Rules with exceptions: {len(unmet)}", _checks(unmet)))
     return Section("Validation", [*blocks, details(f"All {len(checks)} rules", _checks(checks))])
 
 

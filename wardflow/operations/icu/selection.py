@@ -138,7 +138,9 @@ def fit_candidate(
     if rule.budget is not None:
         threshold = budget_threshold(risk, lambda alert: rule.burden(rows, alert, task), rule.budget)
     elif task.hourly:
-        threshold = expit(steady_threshold(rows["gain"].to_numpy(), candidate.log_odds(rows), DRIFT_SD))
+        # A baseline's log odds span less than the drift, which would wash its threshold out.
+        drift_sd = 1e-6 if shares.keys() & {BASELINE, BEDSIDE} else DRIFT_SD
+        threshold = expit(steady_threshold(rows["gain"].to_numpy(), candidate.log_odds(rows), drift_sd))
     else:
         # As many alerts as cases, where sensitivity equals precision: the 2012 Challenge scored the lower one.
         threshold = np.quantile(risk, 1 - rows["label"].mean())
