@@ -21,6 +21,15 @@ runs:
   # Older logs are deleted after a run.
   keep_logs_days: 30
 
+# Where shards, folds and sweeps run. Results are the same.
+workers:
+  # Jobs at once on this machine. null: one a core, up to 8.
+  cores: null
+  # A dask.distributed scheduler, such as tls://dask.example:8786. null: this machine.
+  scheduler: null
+  # How long to wait for the scheduler, or for a worker.
+  wait_seconds: 60.0
+
 # `wardflow serve`: schedules, and the Prefect server.
 serve:
   # When each flow runs.

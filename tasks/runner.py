@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from wardflow.cluster import working
 from wardflow.config.document import parse_params
 from wardflow.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
 from wardflow.files import read_json, sha256, write_json, write_text
@@ -104,7 +105,8 @@ def _run(workspace: Workspace, name: str) -> None:
     # This timer needs no interpreter lock, so it also ends a stage that hangs inside a library.
     faulthandler.dump_traceback_later(60 * params.runs.stage_limit_minutes, exit=True)
     try:
-        stage.function(run)
+        with working(workspace, workspace.params().workers):
+            stage.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
         if _signature(watched) != before:
             raise WardflowError("An input changed while the stage ran. Run again.")

@@ -72,7 +72,7 @@ def hand_over(name: str) -> int | None:
 
 def _serve(listener: socket.socket) -> None:
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    from wardflow.processes import collect_less_often, end_with_parent
+    from wardflow.processes import WATCHER, collect_less_often, end_with_parent
     from wardflow.tasks.runner import main
 
     end_with_parent()
@@ -86,7 +86,9 @@ def _serve(listener: socket.socket) -> None:
                 try:
                     listener.close()
                     signal.signal(signal.SIGINT, interrupt)
-                    threading.Thread(target=_end_with_caller, args=[connection], daemon=True).start()
+                    threading.Thread(
+                        target=_end_with_caller, args=[connection], name=WATCHER, daemon=True
+                    ).start()
                     code = main(name)
                     sys.stdout.flush()
                 finally:

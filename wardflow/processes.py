@@ -6,6 +6,9 @@ import os
 import threading
 import time
 
+WATCHER = "wardflow watcher"
+"""Names a thread that only waits, and so does no harm to a fork."""
+
 
 def end_with_parent() -> None:
     """An orphan would go on holding the port, or writing the files, that the next run needs."""
@@ -16,7 +19,7 @@ def end_with_parent() -> None:
             time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, name=WATCHER, daemon=True).start()
 
 
 def collect_less_often() -> None:

@@ -1,11 +1,17 @@
 """Work that outlives a stage's outputs, which DVC clears before each run: parsed batches, checkpoints."""
 
 import shutil
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from wardflow.files import digest, hash_tree, read_json, write_json
+from wardflow.parallel import spread
+
+Build = Callable[[Path], object]
+
+_CONTENT, _SEAL = "content", "seal.json"
 
 
 class Store:
@@ -24,23 +30,44 @@ class Store:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
-    def cached(self, key: Any, build: Callable[[Path], object]) -> Path:
+    def cached(self, key: Any, build: Build) -> Path:
         """The folder that `build` fills for this key. An unfinished or damaged one is built again."""
-        entry = self.folder(key)
-        content, seal = entry / "content", entry / "seal.json"
-        try:
-            if read_json(seal)["files"] == hash_tree(content):
-                return content
-        except (OSError, ValueError, KeyError):
-            pass
-        shutil.rmtree(entry)
-        content.mkdir(parents=True)
-        build(content)
-        write_json(seal, {"files": hash_tree(content)})
-        return content
+        return filled(self.folder(key), build)
+
+    def cached_each(self, jobs: Iterable[tuple[Any, Build]]) -> Iterator[Path]:
+        """`cached` for each key and its `build`, in order. Those that are not in the store are spread."""
+        entries = [(self.folder(key), build) for key, build in jobs]
+        missing = {entry: build for entry, build in entries if not _is_whole(entry)}
+        built = spread(lambda job: filled(*job), missing.items())
+        for entry, _ in entries:
+            yield next(built) if missing.pop(entry, None) else entry / _CONTENT
+        next(built, None)  # Lets the workers go.
 
     def prune(self) -> None:
         """Drop the entries that this run did not ask for."""
         for entry in self._folder.glob("*"):
             if entry.name not in self._used:
                 shutil.rmtree(entry)
+
+
+def filled(entry: Path, build: Build) -> Path:
+    """`Store.cached`, given the key's `Store.folder`."""
+    if not _is_whole(entry):
+        for old in entry.glob("*/"):
+            shutil.rmtree(old, ignore_errors=True)
+        # A cluster's worker may still be writing its own draft, for a run that was killed.
+        draft = entry / uuid.uuid4().hex
+        draft.mkdir()
+        build(draft)
+        write_json(entry / _SEAL, {"files": hash_tree(draft)})
+        draft.rename(entry / _CONTENT)
+    return entry / _CONTENT
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return (entry / _CONTENT).is_dir() and read_json(entry / _SEAL)["files"] == hash_tree(
+            entry / _CONTENT
+        )
+    except (OSError, ValueError, KeyError):
+        return False

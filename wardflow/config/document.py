@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,14 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_params(path: Path) -> Params:
+    return _parse_text(path.read_bytes())
+
+
+@lru_cache(maxsize=8)
+def _parse_text(text: bytes) -> Params:
+    """Cached, because parsing takes longer than scoring a stay."""
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"params.yaml{line}: {error.problem}.") from None

@@ -38,6 +38,17 @@ def _without_password(text: str) -> str:
     return text
 
 
+def _guarded(address: str) -> str:
+    parts = urlsplit(address)
+    if parts.scheme not in ("tcp", "tls") or not parts.hostname or not parts.port:
+        raise ValueError("not a scheduler's address, such as tls://dask.example:8786")
+    if parts.scheme == "tcp" and parts.hostname not in ("127.0.0.1", "::1", "localhost"):
+        raise ValueError(
+            "beyond 127.0.0.1, use tls://. Whoever reaches a plain scheduler can read the workspace"
+        )
+    return address
+
+
 Cron = Annotated[str, AfterValidator(_cron)]
 Address = Annotated[str, AfterValidator(_without_password)]
 
@@ -49,6 +60,16 @@ class Runs(Section):
         description="Waits before each new try at a source that is away or changing. Bad data get none.",
     )
     keep_logs_days: int = Field(30, ge=1, description="Older logs are deleted after a run.")
+
+
+class Workers(Section):
+    cores: int | None = Field(
+        None, ge=1, description="Jobs at once on this machine. null: one a core, up to 8."
+    )
+    scheduler: Annotated[Address, AfterValidator(_guarded)] | None = Field(
+        None, description="A dask.distributed scheduler, such as tls://dask.example:8786. null: this machine."
+    )
+    wait_seconds: float = Field(60, gt=0, description="How long to wait for the scheduler, or for a worker.")
 
 
 class Schedules(Section):

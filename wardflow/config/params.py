@@ -10,7 +10,7 @@ from wardflow.config.ecg_models import EcgModels
 from wardflow.config.governance import Backup, Governed
 from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_models import IcuModels
-from wardflow.config.operations import Notify, Operated, Runs, Serve
+from wardflow.config.operations import Notify, Operated, Runs, Serve, Workers
 from wardflow.config.rhythm import RhythmCriteria, RhythmSettings
 from wardflow.config.section import Section
 from wardflow.config.split import Split
@@ -41,6 +41,9 @@ class Params(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
     split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
     runs: Runs = Field(Runs(), description="Time limits, retries and logs.")
+    workers: Workers = Field(
+        Workers(), description="Where shards, folds and sweeps run. Results are the same."
+    )
     serve: Serve = Field(Serve(), description="`wardflow serve`: schedules, and the Prefect server.")
     notify: Notify = Field(Notify(), description="Who is told when a person is needed.")
     backup: Backup = Field(Backup(), description="Where `wardflow backup` sends the workspace.")

@@ -22,7 +22,7 @@ from wardflow.files import replacing, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.progress import progress
-from wardflow.store import Store
+from wardflow.store import Build, Store
 
 FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
 """Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
@@ -70,8 +70,8 @@ def store_records(
     records = records.sort_values(["time", "order", "file"], na_position="first")
     (out / "shards").mkdir(parents=True)
     tables, shards = [_FACTS.empty_table()], list[str]()
-    for members in _cut(records["file"].tolist()):
-        folder = _parsed(source, catalog, members, store, forgotten)
+    jobs = (_job(source, catalog, members, forgotten) for members in _cut(records["file"].tolist()))
+    for folder in store.cached_each(jobs):
         tables.append(pq.ParquetFile(folder / "facts.parquet").read(use_threads=False))
         if len(tables[-1]):
             name = shard_name(tables[-1]["file"][0].as_py())
@@ -114,14 +114,12 @@ def _cut(files: Sequence[str]) -> Iterator[list[str]]:
         yield members
 
 
-def _parsed(source: Source, catalog: Catalog, files: list[str], store: Store, forgotten: Forgotten) -> Path:
+def _job(source: Source, catalog: Catalog, files: list[str], forgotten: Forgotten) -> tuple[object, Build]:
     needed = (part for file in files for part in (file, *catalog.parts[file]))
     hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
     marks = sorted(forgotten.marks) if forgotten and any(map(names_patient, files)) else []
     # Readers see only the files in the key, so a reused shard cannot be stale.
-    return store.cached(
-        [files, hashes, marks], partial(_parse, Source(source.root, hashes), files, forgotten)
-    )
+    return [files, hashes, marks], partial(_parse, Source(source.root, hashes), files, forgotten)
 
 
 def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:

@@ -44,9 +44,9 @@ def measure(ingested: Path, contract: EcgContract, out: Path, store: Store) -> p
     """Write each shard's samples to `out`. Returns the catalog, with `problem` for each unusable record."""
     records = pq.read_table(ingested / "records.parquet").drop_columns("own_files").to_pandas()
     tables, done = [_SCHEMA.empty_table()], 0
-    for shard in records["shard"].unique():
-        path = shard_path(ingested, shard)
-        folder = store.cached(sha256(path), partial(_standardise_shard, path, contract))
+    paths = {shard: shard_path(ingested, shard) for shard in records["shard"].unique()}
+    jobs = ((sha256(path), partial(_standardise_shard, path, contract)) for path in paths.values())
+    for shard, folder in zip(paths, store.cached_each(jobs), strict=True):
         share(shard_file(folder, "samples"), shard_file(out, shard))
         tables.append(pq.read_table(folder / "measures.parquet").cast(_SCHEMA))
         done += len(tables[-1])

@@ -30,6 +30,12 @@ class ScoringRecord(NamedTuple):
     not_scored: str | None
 
 
+class Shard(NamedTuple):
+    path: Path
+    ids: dict[str, str]
+    """Of the records that are wanted, by file."""
+
+
 def records_from_ingested(
     folder: Path, contract: Contract, patients: set[str] | None = None
 ) -> Iterator[list[ScoringRecord]]:
@@ -37,9 +43,27 @@ def records_from_ingested(
 
     `contract` is the one that the model was trained under, as in `Signals.contract`.
     """
+    for shard in shards_of(folder, patients):
+        yield from batches(shard, contract)
+
+
+def shards_of(folder: Path, patients: set[str] | None) -> list[Shard]:
+    records = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "file", "shard"])
+    if patients is not None:
+        records = records[records["patient_id"].isin(patients)]
+    return [
+        Shard(
+            shard_path(folder, str(name)),
+            dict(zip(rows["file"].tolist(), rows["record_id"].tolist(), strict=True)),
+        )
+        for name, rows in records.groupby("shard", sort=False)
+    ]
+
+
+def batches(shard: Shard, contract: Contract) -> Iterator[list[ScoringRecord]]:
     batch: list[ScoringRecord] = []
     samples = 0
-    for record in _records(folder, EcgContract.model_validate(contract), patients):
+    for record in _records(shard, EcgContract.model_validate(contract)):
         batch.append(record)
         samples += 0 if record.signal is None else record.signal.size
         if len(batch) == BATCH_RECORDS or samples >= BATCH_SAMPLES:
@@ -68,18 +92,13 @@ def write_probe(folder: Path) -> None:
     write_records(folder, pd.DataFrame({"record_id": ids, "file": ids, "patient_id": ids, "shard": "probe"}))
 
 
-def _records(folder: Path, contract: EcgContract, patients: set[str] | None) -> Iterator[ScoringRecord]:
-    records = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "file", "shard"])
-    if patients is not None:
-        records = records[records["patient_id"].isin(patients)]
-    ids = dict(zip(records["file"].tolist(), records["record_id"].tolist(), strict=True))
-    for shard in records["shard"].unique():
-        for file, outcome in read_shard(shard_path(folder, shard)):
-            if file not in ids:
-                continue
-            if isinstance(outcome, Unusable):
-                yield ScoringRecord(ids[file], None, outcome.reason)
-                continue
-            standard = standardise(outcome, contract)
-            signal = None if standard.codes is None else decode(standard.codes)
-            yield ScoringRecord(ids[file], signal, standard.problem)
+def _records(shard: Shard, contract: EcgContract) -> Iterator[ScoringRecord]:
+    for file, outcome in read_shard(shard.path):
+        if file not in shard.ids:
+            continue
+        if isinstance(outcome, Unusable):
+            yield ScoringRecord(shard.ids[file], None, outcome.reason)
+            continue
+        standard = standardise(outcome, contract)
+        signal = None if standard.codes is None else decode(standard.codes)
+        yield ScoringRecord(shard.ids[file], signal, standard.problem)

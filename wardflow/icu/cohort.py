@@ -3,8 +3,9 @@
 import shutil
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,28 +17,38 @@ from wardflow.icu.grid import Grid, GridSpec, concatenate, read_spec, write_grid
 from wardflow.icu.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.missingness import MissingnessMap
 from wardflow.icu.shards import cut
+from wardflow.parallel import spread
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 from wardflow.splits import SPLITS, assign_splits
-from wardflow.store import Store
+from wardflow.store import Store, filled
 
 COHORT = "cohort.parquet"
 """Private: every readable stay with its patient, its split and, if it is left out, why."""
 COPY = "the same content as another stay"
 _MISSINGNESS = "missingness.json"
+# Neighbouring grids of the three splits draw on the same shards, which one job reads once.
+_GRIDS_PER_JOB = 8
+
+
+class _Planned(NamedTuple):
+    name: str
+    stays: pd.DataFrame
+    entry: Path
 
 
 def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None:
     """A grid whose stays lie in unchanged shards is taken from the store."""
     spec, cohort = read_spec(validated), _choose(tables.read_stays(validated), split)
     plan = _plan(validated, cohort, spec)
-    builder, missingness = _Builder(validated, plan, spec), MissingnessMap(spec)
+    missingness, grids = MissingnessMap(spec), []
     hashes = {shard: tables.shard_hashes(validated, shard) for shard in plan["shard"].unique()}
     # In the order in which they become complete, so that few stays wait in memory.
     for name, stays in sorted(plan.groupby("grid"), key=lambda item: item[1].index[-1]):
         key = [spec.to_dict(), name, stays["stay_id"].tolist(), [hashes[s] for s in stays["shard"].unique()]]
-        done = store.cached(key, partial(builder.write, str(name), stays))
-        builder.release(str(name))
+        grids.append(_Planned(str(name), stays, store.folder(key)))
+    runs = [grids[first : first + _GRIDS_PER_JOB] for first in range(0, len(grids), _GRIDS_PER_JOB)]
+    for done in chain.from_iterable(spread(partial(_build, validated, spec), runs)):
         shutil.copytree(done, out, ignore=shutil.ignore_patterns(_MISSINGNESS), dirs_exist_ok=True)
         missingness.merge(read_json(done / _MISSINGNESS)["groups"])
     write_spec(out, spec)
@@ -46,6 +57,14 @@ def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None
     flow = _flow(cohort, read_json(validated / "summary.json"), hours)
     write_json(out / "summary.json", {**spec.to_dict(), "flow": flow, "missingness": missingness.summary()})
     progress(f"The cohort has {len(plan):,} stays and {sum(hours.values()):,} hours")
+
+
+def _build(validated: Path, spec: GridSpec, grids: list[_Planned]) -> list[Path]:
+    builder, folders = _Builder(validated, pd.concat(grid.stays for grid in grids).sort_index(), spec), []
+    for name, stays, entry in grids:
+        folders.append(filled(entry, partial(builder.write, name, stays)))
+        builder.release(name)
+    return folders
 
 
 def _plan(validated: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame:

@@ -37,17 +37,20 @@ def ingest(
     source = _without(source, forgotten)
     listing = list_files(source, form)
     outcomes_of = _read_outcomes(source, form, listing) if labels else None
-    shards, set_aside = [], list(listing.set_aside)
+    shards, set_aside = [shard_name(names[0]) for names in listing.shards], list(listing.set_aside)
     done, total = 0, sum(map(len, listing.shards))
-    for names in listing.shards:
-        shard = shard_name(names[0])
-        key = [form.name, form.columns, [(name, source.hashes[name]) for name in names]]
-        parsed = store.cached(key, partial(_parse, source, form, names, shard))
+    folders = store.cached_each(
+        (
+            [form.name, form.columns, [(name, source.hashes[name]) for name in names]],
+            partial(_parse, source, form, names, shard),
+        )
+        for names, shard in zip(listing.shards, shards, strict=True)
+    )
+    for names, shard, parsed in zip(listing.shards, shards, folders, strict=True):
         shutil.copytree(parsed, out, ignore=shutil.ignore_patterns(FILES), dirs_exist_ok=True)
         if outcomes_of:
             ids = tables.read_table(out, "stays", shard)["stay_id"].to_pylist()
             tables.write_table(tables.table_path(out, "outcomes", shard), outcomes_of(ids))
-        shards.append(shard)
         set_aside += read_set_aside(parsed)
         done += len(names)
         progress(f"Read {done:,} of {total:,} stays")

@@ -1,18 +1,17 @@
 """Grids for an export that is to be scored: the training code, without its floors and labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from wardflow.files import write_json
-from wardflow.icu.grid import GridSpec, ScoringBatch
+from wardflow.icu.grid import Grid, GridSpec, ScoringBatch
 from wardflow.icu.gridding import build_grid, build_grids
 from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.kinds import as_numbers
 from wardflow.icu.masking import mask
-from wardflow.icu.stay_files import SetAside
 from wardflow.icu.tables import (
     EVENTS,
     HOUR_S,
@@ -40,23 +39,31 @@ def grids_from_ingested(
 
     Variables, ranges and delays come from `spec`, the model's own.
     """
-    unreadable = [
-        entry
-        for entry in read_set_aside(folder)
-        if patients is None or (entry.patient_id or entry.stay_id) in patients
-    ]
+    unreadable = unreadable_stays(folder, patients)
     for shard in read_shard_names(folder):
-        stays = read_table(folder, "stays", shard)
-        keep = np.array([patients is None or p in patients for p in stays["patient_id"].to_pylist()], bool)
-        if not keep.any():
-            continue
-        tables = Tables(stays, read_table(folder, "events", shard), build_table(OUTCOMES, len(stays)))
-        for grid in build_grids(mask(as_numbers(tables.select(keep), spec), spec), spec):
-            yield ScoringBatch(grid, _reasons(unreadable))
+        for grid in grids_of_shard(folder, shard, spec, patients):
+            yield ScoringBatch(grid, unreadable)
             unreadable = []
     if unreadable:
         nobody = Tables(STAYS.empty_table(), EVENTS.empty_table(), OUTCOMES.empty_table())
-        yield ScoringBatch(build_grid(mask(nobody, spec), spec), _reasons(unreadable))
+        yield ScoringBatch(build_grid(mask(nobody, spec), spec), unreadable)
+
+
+def grids_of_shard(folder: Path, shard: str, spec: GridSpec, patients: set[str] | None) -> Iterator[Grid]:
+    stays = read_table(folder, "stays", shard)
+    keep = np.array([patients is None or p in patients for p in stays["patient_id"].to_pylist()], bool)
+    if keep.any():
+        tables = Tables(stays, read_table(folder, "events", shard), build_table(OUTCOMES, len(stays)))
+        yield from build_grids(mask(as_numbers(tables.select(keep), spec), spec), spec)
+
+
+def unreadable_stays(folder: Path, patients: set[str] | None) -> list[tuple[str, str]]:
+    """The id of each stay that was set aside, with the reason."""
+    return [
+        (entry.stay_id, entry.reason)
+        for entry in read_set_aside(folder)
+        if patients is None or (entry.patient_id or entry.stay_id) in patients
+    ]
 
 
 def write_probe(folder: Path, spec: GridSpec) -> None:
@@ -91,7 +98,3 @@ def write_probe(folder: Path, spec: GridSpec) -> None:
     write_tables(folder, "probe", Tables(stays, events, build_table(OUTCOMES, len(ids), stay_id=ids)))
     write_shard_names(folder, ["probe"])
     write_json(folder / FILES, {"set_aside": [], "copies": [], "ignored": []})
-
-
-def _reasons(set_aside: Sequence[SetAside]) -> list[tuple[str, str]]:
-    return [(entry.stay_id, entry.reason) for entry in set_aside]

@@ -70,11 +70,16 @@ def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store:
         config.task.model_dump(),
         {k: v.model_dump() for k, v in config.variables.items()},
     ]
+    jobs = (
+        (
+            [settings, shard, tables.shard_hashes(ingested, shard)],
+            partial(_mask_shard, ingested, shard, config, spec),
+        )
+        for shard in tables.read_shard_names(ingested)
+    )
     quarantine.mkdir(parents=True, exist_ok=True)
     with pq.ParquetWriter(quarantine / MASKED, _MASKED_SCHEMA) as bad_values:
-        for shard in tables.read_shard_names(ingested):
-            key = [settings, shard, tables.shard_hashes(ingested, shard)]
-            done = store.cached(key, partial(_mask_shard, ingested, shard, config, spec))
+        for done in store.cached_each(jobs):
             shutil.copytree(done, out, ignore=shutil.ignore_patterns(MASKED, _PROFILE), dirs_exist_ok=True)
             stored = read_json(done / _PROFILE)
             profiles.append(Profile.from_dict(stored))

@@ -42,6 +42,17 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    """Fix the number of threads: it sets the order of sums, and so the last bits of every result."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def copy_state(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     """A checkpoint that later training cannot change: `state_dict` alone returns references."""
     return {name: tensor.detach().clone() for name, tensor in module.state_dict().items()}

@@ -1,8 +1,6 @@
 """Gradient-boosted trees for a yes-or-no outcome, averaged over bags."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.methods.trees_scoring import FlatTrees
+from wardflow.parallel import spread
 from wardflow.progress import progress
 
 # Each bag holds its own matrix while it trains, so this bounds memory.
@@ -56,12 +55,13 @@ class BaggedTrees:
         seeds = np.random.default_rng(seed).integers(2**31 - 1, size=settings.bags).tolist()
         bags = []
         # A thread per bag, not OpenMP within one: its barriers stall when another stage shares the cores.
-        with ThreadPoolExecutor(min(_BAGS_AT_ONCE, os.cpu_count() or 1)) as pool:
-            for text in pool.map(
-                lambda bag: _boost(draw(bag), settings, bag, seeds[bag]), range(settings.bags)
-            ):
-                bags.append(text)
-                progress(f"Trees: bag {len(bags)} of {settings.bags} trained")
+        for text in spread(
+            lambda bag: _boost(draw(bag), settings, bag, seeds[bag]),
+            range(settings.bags),
+            threads=_BAGS_AT_ONCE,
+        ):
+            bags.append(text)
+            progress(f"Trees: bag {len(bags)} of {settings.bags} trained")
         return cls(bags)
 
     def logits(self, matrix: NDArray[np.float32]) -> NDArray[np.float64]:

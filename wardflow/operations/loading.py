@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from wardflow.cluster import working
 from wardflow.config.document import parse_params
 from wardflow.errors import ConfigError
 from wardflow.files import digest, hash_tree
@@ -37,7 +38,7 @@ class LoadedModel:
         """
         config = self.config(path, format)
         mapping = digest(config.source.model_dump(mode="json", exclude={"path"}))
-        with self.workspace.scratch() as scratch:
+        with self.workspace.scratch() as scratch, working(self.workspace, self.workspace.params().workers):
             draft = scratch / "batch"
             self.ingest(path, config, draft / INPUTS)
             scores = self.model.score_ingested(draft / INPUTS).reset_index(drop=True)

@@ -23,13 +23,15 @@ DISTURBED = "d_"
 def measure_cohort(ingested: Path, windows: pd.DataFrame, gates: WindowGates, store: Store) -> pd.DataFrame:
     """`windows` with their measures. Those of an unchanged record are taken from the store."""
     kept, parts = set(windows["record_id"].unique()), []
-    for record in read_records(ingested):
-        if record["record_id"] in kept:
-            key = [MEASURES, record["content"], record["rate_hz"]]
-            folder = store.cached(key, partial(_measure, ingested, record, gates))
-            parts.append(pd.read_parquet(folder / MEASURES).assign(record_id=record["record_id"]))
-            if len(parts) % 25 == 0 or len(parts) == len(kept):
-                progress(f"Measured {len(parts):,} of {len(kept):,} strips")
+    records = [record for record in read_records(ingested) if record["record_id"] in kept]
+    folders = store.cached_each(
+        ([MEASURES, record["content"], record["rate_hz"]], partial(_measure, ingested, record, gates))
+        for record in records
+    )
+    for record, folder in zip(records, folders, strict=True):
+        parts.append(pd.read_parquet(folder / MEASURES).assign(record_id=record["record_id"]))
+        if len(parts) % 25 == 0 or len(parts) == len(kept):
+            progress(f"Measured {len(parts):,} of {len(kept):,} strips")
     return windows.merge(pd.concat(parts), on=["record_id", "start_s"], validate="one_to_one")
 
 

@@ -26,7 +26,7 @@ from wardflow.files import digest, read_json, sha256, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.progress import progress
-from wardflow.store import Store
+from wardflow.store import Build, Store
 
 Found = dict[str, list[str]]
 """Each record's header, with the other files that it names."""
@@ -128,8 +128,7 @@ def _store(
     out: Path,
     store: Store,
 ) -> None:
-    for done, record in enumerate(records, start=1):
-        header = record["file"]
+    def job(header: str) -> tuple[object, Build]:
         marks = annotator and _annotation_file(source, header, annotator)
         hashes = {
             name: source.hashes[name]
@@ -137,12 +136,13 @@ def _store(
             if name and name in source.hashes
         }
         # The reader sees only the files in the key, so a reused strip cannot be stale.
-        parsed = store.cached(
-            [hashes, channel], partial(_parse, Source(source.root, hashes), header, channel, marks)
-        )
+        return [hashes, channel], partial(_parse, Source(source.root, hashes), header, channel, marks)
+
+    folders = store.cached_each(job(record["file"]) for record in records)
+    for done, (record, parsed) in enumerate(zip(records, folders, strict=True), start=1):
         record |= read_json(parsed / _FACTS)
         if "problem" not in record:
-            record["folder"] = digest(header)[:16]
+            record["folder"] = digest(record["file"])[:16]
             strip_folder(out, record).mkdir(parents=True)
             for file in parsed.glob("*.parquet"):
                 share(file, strip_folder(out, record) / file.name)

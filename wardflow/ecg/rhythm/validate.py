@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +47,18 @@ def survey(
     )
     # Choices are made by cross-validation among training patients, so validation patients are free to be tested.
     records["split"] = np.where(assign_splits(records["patient_id"], split) == "train", "train", "test")
-    parts = []
-    for record, fate in zip(read_records(ingested), records.to_dict("records"), strict=True):
-        if pd.isna(fate["problem"]):
-            key = [record["content"], record["rate_hz"], sha256(strip_folder(ingested, record) / EVENTS)]
-            labelled = store.cached(key, partial(_label, ingested, record, gates, rapid_bpm))
-            parts.append(
-                pd.read_parquet(labelled / WINDOWS).assign(**{name: fate[name] for name in _COLUMNS[4:]})
-            )
+    is_sound = records["problem"].isna()
+    folders = store.cached_each(
+        (
+            [record["content"], record["rate_hz"], sha256(strip_folder(ingested, record) / EVENTS)],
+            partial(_label, ingested, record, gates, rapid_bpm),
+        )
+        for record in compress(read_records(ingested), is_sound)
+    )
+    parts = [
+        pd.read_parquet(labelled / WINDOWS).assign(**{name: fate[name] for name in _COLUMNS[4:]})
+        for fate, labelled in zip(records[is_sound].to_dict("records"), folders, strict=True)
+    ]
     windows = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=_COLUMNS)
     return records, windows.astype({"site": "str"}).assign(label=shockable(windows["rhythm"]))
 

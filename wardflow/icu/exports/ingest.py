@@ -27,15 +27,14 @@ def stage_files(
     """A file that has not changed is taken from the store. A copy of another is read once."""
     first_names = {source.hashes[name]: name for name in reversed(data_files(source, layout))}
     reading = [layout.key, digest(sorted(forgotten.marks))]
-    return [
-        Part(
-            store.cached(
-                [reading, name, source.hashes[name]],
-                partial(stage_file, source, name, layout, forgotten, quarantine),
-            )
+    jobs = (
+        (
+            [reading, name, source.hashes[name]],
+            partial(stage_file, source, name, layout, forgotten, quarantine),
         )
         for name in sorted(first_names.values())
-    ]
+    )
+    return [Part(folder) for folder in store.cached_each(jobs)]
 
 
 def take_in(

@@ -1,26 +1,34 @@
 """The sweep over beta, and the choice among its models."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
 from wardflow.methods.drvae.base import Errors
 from wardflow.methods.drvae.estimator import DRVAE
 
+Mapper = Callable[[Callable[[float], DRVAE], Iterable[float]], Iterator[DRVAE]]
 
-def sweep(template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: ArrayLike) -> Iterator[DRVAE]:
+
+def sweep(
+    template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: ArrayLike, each: Mapper = map
+) -> Iterator[DRVAE]:
     """One model per beta, in rising order, beginning with the plain VAE whether or not 0 is listed.
 
     A step without the penalty is cheap, so all of them start from one plain VAE. Each, that for beta = 0
     too, then trains equally long, and its encoder reads by how much that first VAE misses the logits.
+    `each` may fit the betas in other processes.
     """
     start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0, "epochs": 2 * template.epochs})
     start.fit(X, X_validation=X_validation)
-    for beta in sorted({0.0, *betas}):
+
+    def fit(beta: float) -> DRVAE:
         fitted = copy.copy(start).set_params(beta=beta, epochs=template.epochs, warm_start=True)
         fitted.autoencoder_, fitted.reference_ = copy.deepcopy(start.autoencoder_), start.autoencoder_
-        yield fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
+        return fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
+
+    return each(fit, sorted({0.0, *betas}))
 
 
 def choose_beta(errors: Mapping[float, Errors], generative_allowance: float) -> float:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from wardflow.config.ecg_models import Drvae
@@ -15,11 +16,13 @@ from wardflow.methods.drvae.ppca import PPCA
 from wardflow.methods.drvae.sweep import choose_beta, sweep
 from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.methods.ecgnet.network import WINDOW_SAMPLES
+from wardflow.methods.torch_support import choose_device
 from wardflow.operations.ecg.cohort import Cohort
 from wardflow.operations.ecg.explainer import Explainer
 from wardflow.operations.ecg.morphs import describe_morph, typical_row
 from wardflow.operations.ecg.predictor import Predictor
 from wardflow.operations.ecg.strips import OnStrips, beat_rows, usual_leads
+from wardflow.parallel import spread
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
 
@@ -73,7 +76,9 @@ def _sweep(
         device=device,
     )
     fitted, errors = {}, {}
-    for drvae in sweep(template, config.betas, rows, validation_rows):
+    # A job elsewhere gets one CPU thread, and must give the weights that it would give here.
+    is_portable = choose_device(device).type == "cpu" and torch.get_num_threads() == 1
+    for drvae in sweep(template, config.betas, rows, validation_rows, spread if is_portable else map):
         fitted[drvae.beta] = drvae.set_params(model=model)
         errors[drvae.beta] = drvae.errors(validation_rows)
         progress(f"DR-VAE: beta {drvae.beta:g}, discriminative error {errors[drvae.beta].discriminative:.4f}")

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from wardflow.ecg.scoring import ScoringRecord, records_from_ingested, write_probe
+from wardflow.ecg.scoring import ScoringRecord, Shard, batches, records_from_ingested, shards_of, write_probe
 from wardflow.errors import DataRefused
 from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
+from wardflow.parallel import spread
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
@@ -32,22 +33,25 @@ class Model:
 
         An ECG that cannot be read, or that the model's contract refuses, has no risks and the reason instead.
         """
-        ids: list[str] = []
-        reasons: list[str | None] = []
-        risks = [np.empty((0, len(self.predictor.labels)))]
-        with computing(SCORING):
-            for batch in records_from_ingested(folder, self.predictor.contract, patients):
-                ids += [record.record_id for record in batch]
-                reasons += [record.not_scored for record in batch]
-                risks.append(np.full((len(batch), len(self.predictor.labels)), np.nan))
-                sound = {
-                    n: r.signal for n, r in enumerate(batch) if r.signal is not None and not r.not_scored
-                }
-                if sound:
-                    risks[-1][list(sound)] = self.predictor.risks(list(sound.values()))
-        table = pd.DataFrame(np.concatenate(risks), columns=risk_columns(self.predictor.labels))
-        table.insert(0, "record_id", pd.array(ids, dtype="str"))
-        return table.assign(not_scored=pd.array(reasons, dtype="str"))
+
+        def score(shard: Shard) -> list[pd.DataFrame]:
+            with computing(SCORING):
+                return [self._score(batch) for batch in batches(shard, self.predictor.contract)]
+
+        tables = list(chain.from_iterable(spread(score, shards_of(folder, patients))))
+        return pd.concat(tables or [self._score([])], ignore_index=True)
+
+    def _score(self, batch: list[ScoringRecord]) -> pd.DataFrame:
+        risks = np.full((len(batch), len(self.predictor.labels)), np.nan)
+        if sound := {n: r.signal for n, r in enumerate(batch) if r.signal is not None and not r.not_scored}:
+            risks[list(sound)] = self.predictor.risks(list(sound.values()))
+        return pd.DataFrame(
+            {
+                "record_id": pd.array([record.record_id for record in batch], dtype="str"),
+                **dict(zip(risk_columns(self.predictor.labels), risks.T, strict=True)),
+                "not_scored": pd.array([record.not_scored for record in batch], dtype="str"),
+            }
+        )
 
     def explain(self, folder: Path) -> "list[Chapter]":
         """A chapter for each of the first few ECGs that can be scored, and one that says what was left out."""

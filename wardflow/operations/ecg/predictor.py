@@ -1,7 +1,6 @@
 """The predictor that is registered: the network, with a name and a calibration for each label."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from wardflow.errors import ConfigError
 from wardflow.evaluation.calibration import Calibrator
 from wardflow.files import read_json, write_json
 from wardflow.methods.ecgnet.estimator import ECGNet, Input
-from wardflow.methods.torch_support import choose_device
+from wardflow.methods.torch_support import choose_device, cpu_threads
 
 UNCALIBRATED = Calibrator(slope=1.0, intercept=0.0)
 
@@ -63,16 +62,9 @@ class Predictor:
         return cls(ECGNet.load(folder / "network", device), calibrators, stored["contract"])
 
 
-@contextmanager
-def computing(compute: Compute) -> Iterator[None]:
-    """Fix the number of threads: it sets the order of sums, and so the last bits of every result."""
+def computing(compute: Compute) -> AbstractContextManager[None]:
     try:
         choose_device(compute.device)
     except ValueError as error:
         raise ConfigError(f"ecg.compute.device: {error}") from None
-    before = torch.get_num_threads()
-    torch.set_num_threads(compute.threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    return cpu_threads(compute.threads)

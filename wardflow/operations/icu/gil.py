@@ -15,7 +15,7 @@ from wardflow.errors import ConfigError
 from wardflow.icu.grid import Grid, GridSpec
 from wardflow.icu.sequences import channel_names, sequences
 from wardflow.methods.gil.classifier import GILClassifier
-from wardflow.methods.torch_support import choose_device
+from wardflow.methods.torch_support import choose_device, cpu_threads
 from wardflow.operations.icu.outcomes import gains
 
 # Cases limit what can be learned, so past this many other stays every k-th is taken, with k times the weight.
@@ -54,8 +54,9 @@ class GilModel:
         )
 
     def logits(self, grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The uncalibrated score at these rows."""
-        probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
+        """The uncalibrated score at these rows, on one thread so that it is the same wherever it runs."""
+        with cpu_threads(1):
+            probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
         return logit(probability.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY))
 
     def summary(self, spec: GridSpec) -> dict[str, Any]:
@@ -77,7 +78,7 @@ class GilModel:
 
     @classmethod
     def load(cls, folder: Path) -> "GilModel":
-        return cls(GILClassifier.load(folder))
+        return cls(GILClassifier.load(folder, "cpu"))
 
 
 def _examples(grids: Sequence[Grid]) -> tuple[list[Any], list[Any], list[Any]]:

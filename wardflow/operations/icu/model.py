@@ -1,6 +1,7 @@
 """The shipped ICU model, as `wardflow score`, `wardflow explain` and `wardflow.load` use it."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,11 @@ import pandas as pd
 from scipy.special import expit
 
 from wardflow.icu.grid import Grid
-from wardflow.icu.scoring import grids_from_ingested, write_probe
+from wardflow.icu.scoring import grids_from_ingested, grids_of_shard, unreadable_stays, write_probe
+from wardflow.icu.tables import read_shard_names
 from wardflow.operations.icu.predictors import load_predictors
 from wardflow.operations.icu.selection import Selection, load_usual
+from wardflow.parallel import spread
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
@@ -37,10 +40,12 @@ class Model:
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each prediction time. A stay that cannot be scored gets one row, with the reason."""
-        tables = [_not_scored([])]
-        for batch in grids_from_ingested(folder, self.spec, patients):
-            tables += [self.score_grid(batch.grid), _not_scored(batch.unreadable)]
-        return pd.concat(tables, ignore_index=True)
+
+        def score(shard: str) -> list[pd.DataFrame]:
+            return [self.score_grid(grid) for grid in grids_of_shard(folder, shard, self.spec, patients)]
+
+        tables = chain.from_iterable(spread(score, read_shard_names(folder)))
+        return pd.concat([*tables, _not_scored(unreadable_stays(folder, patients))], ignore_index=True)
 
     def explain(self, folder: Path) -> "list[Chapter]":
         """A chapter for each of the first few stays of an ingested folder."""

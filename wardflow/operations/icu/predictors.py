@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wardflow.icu.features import bedside_series
 from wardflow.icu.grid import Grid
 from wardflow.operations.icu.outcomes import labelled_rows, outcomes
+from wardflow.parallel import spread
 
 # From a grid and its ascending rows to a score for each that rises with risk.
 Predictor = Callable[[Grid, NDArray[np.int64]], NDArray[np.float64]]
@@ -48,11 +49,9 @@ def load_predictors(folders: Mapping[str, Path]) -> dict[str, Predictor]:
 
 def score_labelled(predictors: Mapping[str, Predictor], grids: Iterable[Grid]) -> pd.DataFrame:
     """The `outcomes` of these shards, with a column of scores for each predictor."""
-    tables = [
-        outcomes(grid).assign(
-            **{name: score(grid, labelled_rows(grid)) for name, score in predictors.items()}
-        )
-        for grid in grids
-        if len(labelled_rows(grid))
-    ]
+
+    def scored(grid: Grid) -> pd.DataFrame:
+        return outcomes(grid).assign(**{name: f(grid, labelled_rows(grid)) for name, f in predictors.items()})
+
+    tables = list(spread(scored, (grid for grid in grids if len(labelled_rows(grid)))))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

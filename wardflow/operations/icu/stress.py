@@ -19,6 +19,7 @@ from wardflow.icu.grid import Grid, concatenate
 from wardflow.operations.icu.outcomes import labelled_rows, outcomes
 from wardflow.operations.icu.predictors import Predictor
 from wardflow.operations.icu.selection import Selection
+from wardflow.parallel import spread
 from wardflow.progress import progress
 from wardflow.splits import positions
 
@@ -39,14 +40,16 @@ def stress_test(
     progress("Scoring test patients under other ordering habits")
     usual = expit(log_odds(grid, labelled))
     describe = _describer(selection, rows, usual)
+    scenarios = list(_scenarios(grid, np.random.default_rng(seed)))
+    risks = spread(lambda scenario: expit(log_odds(scenario[2], labelled)), scenarios)
     return {
         "patients": rows["patient_id"].nunique(),
         "lost_share": LOST_SHARE,
         "delay_h": DELAY_H,
         "as_charted": describe(usual),
         "scenarios": [
-            {"tests": tests, "change": change, **describe(expit(log_odds(changed, labelled)))}
-            for tests, change, changed in _scenarios(grid, np.random.default_rng(seed))
+            {"tests": tests, "change": change, **describe(risk)}
+            for (tests, change, _), risk in zip(scenarios, risks, strict=True)
         ],
     }
 

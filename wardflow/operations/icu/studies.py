@@ -24,6 +24,7 @@ from wardflow.operations.icu.outcomes import require_both_classes
 from wardflow.operations.icu.predictors import score_labelled
 from wardflow.operations.icu.selection import AlertRule, fit_candidate
 from wardflow.operations.icu.trees import TreeModel
+from wardflow.parallel import spread
 from wardflow.privacy import MIN_PATIENTS, shown
 from wardflow.progress import progress
 
@@ -32,8 +33,13 @@ EARLIER_SHARE = 0.7
 TOO_FEW_TO_FIT, TOO_FEW_TO_JUDGE = "too few to train on", "too few to judge"
 _FEWER_ROUNDS = 3
 _QUIET_ROWS = 25_000
+_FITS_AT_ONCE = 3
 
 Chooser = Callable[[Grid], NDArray[np.bool_]]
+
+
+def _as_it_is(grid: Grid) -> Grid:
+    return grid
 
 
 @dataclass(frozen=True)
@@ -49,12 +55,13 @@ class Studies:
     def run(self, usual: Usual) -> dict[str, Any]:
         """Safe aggregates. Each result stands beside the same small trees with nothing taken away."""
         progress("Fitting small models for the report's comparisons")
-        whole = self._fit_and_score()
-        inputs = {
-            "everything": self._judge(whole),
-            "masks": self._judge(self._fit_and_score(masks_only)),
-            "values": self._judge(self._fit_and_score(lambda grid: values_only(grid, usual))),
+        views = {
+            "everything": _as_it_is,
+            "masks": masks_only,
+            "values": lambda grid: values_only(grid, usual),
         }
+        scored = list(spread(self._fit_and_score, views.values(), threads=_FITS_AT_ONCE))
+        inputs, whole = dict(zip(views, map(self._judge, scored), strict=True)), scored[0]
         return {"inputs": inputs, "sites": self._sites(whole), "later": self._later(whole)}
 
     def _sites(self, whole: pd.DataFrame) -> list[dict[str, Any]]:
@@ -69,7 +76,7 @@ class Studies:
 
             return {"site": site, **self._transfer(whole, lambda grid: ~there(grid), there)}
 
-        return [leave_out(site) for site in sorted(sites)] if len(sizes) > 1 else []
+        return list(spread(leave_out, sorted(sites), threads=_FITS_AT_ONCE)) if len(sizes) > 1 else []
 
     def _later(self, whole: pd.DataFrame) -> dict[str, Any] | None:
         """Fit on the stays whose hours had all passed by a date, and judge on those that began after it."""
@@ -100,7 +107,7 @@ class Studies:
             return {**found, "skipped": TOO_FEW_TO_FIT}
         return {**found, "left_out": self._judge(apart._fit_and_score()), "included": self._judge(rows)}
 
-    def _fit_and_score(self, view: Callable[[Grid], Grid] = lambda grid: grid) -> pd.DataFrame:
+    def _fit_and_score(self, view: Callable[[Grid], Grid] = _as_it_is) -> pd.DataFrame:
         """The test rows with the `risk` and `alert` of small trees that see every grid through `view`."""
         small = replace(
             self.settings,

@@ -1,5 +1,6 @@
 """A registered rhythm model, ready to score."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from wardflow.errors import DataRefused
 from wardflow.files import read_json
 from wardflow.operations.rhythm.detector import Detector
 from wardflow.operations.rhythm.training import GATES
+from wardflow.parallel import spread
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
@@ -34,13 +36,10 @@ class Model:
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each whole window. A record that could not be read has one row, with the reason."""
+        records = [r for r in read_records(folder) if patients is None or r["patient_id"] in patients]
         parts = [
-            self._score(folder, record)
-            .assign(record_id=record["record_id"])
-            .reindex(columns=list(_TYPES))
-            .astype(_TYPES)
-            for record in read_records(folder)
-            if patients is None or record["patient_id"] in patients
+            table.assign(record_id=record["record_id"]).reindex(columns=list(_TYPES)).astype(_TYPES)
+            for record, table in zip(records, spread(partial(self._score, folder), records), strict=True)
         ]
         return (
             pd.concat(parts, ignore_index=True)
