@@ -9,6 +9,7 @@ import psutil
 import requests
 
 from tests.support import answer, environment, files_holding, free_port, set_params, until
+from wardflow.flows.engine import Server
 from wardflow.flows.trigger import Api, trigger
 from wardflow.locks import hold, is_held
 from wardflow.workspace import Workspace
@@ -89,6 +90,31 @@ def test_schedules_triggers_and_a_burst(supplied, hospital, listener, tmp_path):
     assert {"retrain", "score"} == {message["flow"] for path, message in listener.received if path == "/beat"}
     assert files_holding(["hook-SECRET", "MRN-0042"], supplied) == []
     assert files_holding([password[1]], supplied) == [place.state / "password"]
+
+
+def test_a_hospitals_own_server_runs_the_flows_and_its_ui_shows_them(supplied, browser, tmp_path):
+    place, password = Workspace.open(supplied), "hospital:its-own-secret"
+    ui = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(tmp_path / "ui")}
+    server = Server(tmp_path / "theirs", tmp_path / "theirs.log", free_port(), password, ui)
+    set_params(supplied, {"serve.api_url": server.api_url, "serve.schedules.retrain": None})
+    server.start()
+    try:
+        server.wait_until_ready()
+        with serving(supplied, PREFECT_API_AUTH_STRING=password) as process:
+            assert process.children() == []
+            run = answer(supplied, "trigger", "retrain", "--wait", PREFECT_API_AUTH_STRING=password)["run"]
+            page, address = browser.new_page(), server.api_url.removesuffix("/api")
+            page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+            page.goto(address)
+            page.get_by_placeholder("admin:pass").fill(password)
+            page.keyboard.press("Enter")
+            page.wait_for_url(lambda url: "login" not in url)
+            page.goto(f"{address}/runs/flow-run/{run}?tab=Task+Runs")
+            page.get_by_text("icu_gate").first.wait_for()
+            page.screenshot(path=tmp_path / "run.png")
+    finally:
+        server.stop()
+    assert not (place.state / "password").exists() and files_holding([password], supplied) == []
 
 
 def test_after_kill_9_of_the_server_or_of_serve_the_run_is_done(supplied, postgres):
