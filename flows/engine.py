@@ -71,7 +71,10 @@ class Server:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "wardflow.flows.server", str(self.port)]
         with self.log.open("ab") as log:
-            self._process = subprocess.Popen(command, env=environment, cwd=self.home, stdout=log, stderr=log)
+            # Out of Ctrl-C's reach: a flow that is interrupted would go on calling a dead server for minutes.
+            self._process = subprocess.Popen(
+                command, env=environment, cwd=self.home, stdout=log, stderr=log, start_new_session=True
+            )
 
     @property
     def alive(self) -> bool:
@@ -146,9 +149,11 @@ def embedded(workspace: Workspace, name: str = "prefect") -> Iterator[None]:
             "PREFECT_API_KEY": None,
         }
         with temporary_settings(address):
-            yield
-            APILogWorker.drain_all(timeout=10)
-            EventsWorker.drain_all(timeout=10)
+            try:
+                yield
+            finally:
+                APILogWorker.drain_all(timeout=10)
+                EventsWorker.drain_all(timeout=10)
     finally:
         server.stop()
         os.environ.clear()

@@ -111,7 +111,6 @@ def test_a_hospitals_own_server_runs_the_flows_and_its_ui_shows_them(supplied, b
             page.wait_for_url(lambda url: "login" not in url)
             page.goto(f"{address}/runs/flow-run/{run}?tab=Task+Runs")
             page.get_by_text("icu_gate").first.wait_for()
-            page.screenshot(path=tmp_path / "run.png")
     finally:
         server.stop()
     assert not (place.state / "password").exists() and files_holding([password], supplied) == []

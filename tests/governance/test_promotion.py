@@ -102,8 +102,10 @@ def test_features_and_threshold_come_from_the_version(audited, hospital):
 
 def test_code_that_changes_a_versions_answers_stops_scoring(audited, hospital, tmp_path):
     code = shutil.copytree(REPOSITORY / "wardflow", tmp_path / "code" / "wardflow")
-    with (code / "evaluation" / "calibration.py").open("a") as file:
-        file.write("\n_expit = expit\nexpit = lambda x: _expit(x + 0.1)\n")
+    with (code / "methods" / "trees.py").open("a") as file:
+        file.write(
+            "\n_logits = BaggedTrees.logits\nBaggedTrees.logits = lambda *given: _logits(*given) + 0.1\n"
+        )
     words = ["wardflow", "-C", audited, "score", "icu", hospital / "ward", "--out", tmp_path / "f.csv"]
     assert "no longer gives the scores" in command(*words, code=4, PYTHONPATH=str(code.parent)).stderr
     assert not (tmp_path / "f.csv").exists()
