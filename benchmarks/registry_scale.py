@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.files import digest
+from wardflow.files import digest, hash_tree
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import change
 from wardflow.workspace import Workspace
@@ -44,7 +44,7 @@ def fill(place: Workspace) -> str:
         draft, batch = place.data / "draft", digest(number)[:16]
         shutil.copytree(log.folder / name / INPUTS, draft / INPUTS, copy_function=os.link)
         many.to_parquet(draft / SCORES, index=False)
-        log.append(draft, batch, {**facts, "rows": ROWS})
+        log.append(draft, batch, {**facts, "rows": ROWS}, hash_tree(draft))
     return f"{batch}-{ROWS - 1}"
 
 

@@ -10,15 +10,18 @@ import stat
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from wardflow.errors import ConfigError, SourceUnavailable
 from wardflow.files import digest, read_json, write_json
 from wardflow.forgotten import Forgotten
+from wardflow.parallel import spread
 
 MEAN_PART_FILES = 1024
 UNREADABLE = "unreadable"
 _BLOCK_BYTES = 2**16
+_FILES_PER_JOB = 8192
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class Source:
             raise ConfigError("The source path does not exist. Check it, and that its drive is mounted.")
         root = path if path.is_dir() else path.parent
         names = sorted(_walk(path)) if path.is_dir() else [path.name]
-        return cls(root, {name: _hash(f"{root}/{name}") for name in names})
+        parts = (names[first : first + _FILES_PER_JOB] for first in range(0, len(names), _FILES_PER_JOB))
+        hashes = chain.from_iterable(spread(lambda part: [_hash(f"{root}/{name}") for name in part], parts))
+        return cls(root, dict(zip(names, hashes, strict=True)))
 
     @classmethod
     def load(cls, folder: Path, path: Path) -> "Source":

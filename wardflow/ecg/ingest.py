@@ -85,8 +85,12 @@ def store_records(
 
 
 def write_records(folder: Path, records: pd.DataFrame) -> None:
-    table = records.reindex(columns=_SCHEMA.names)
-    columns = [pa.array(table[field.name].astype(object), field.type, from_pandas=True) for field in _SCHEMA]
+    columns = [
+        pa.array(records[field.name].to_numpy(object), field.type, from_pandas=True)
+        if field.name in records
+        else pa.nulls(len(records), field.type)
+        for field in _SCHEMA
+    ]
     with replacing(folder / RECORDS) as draft:
         pq.write_table(pa.table(columns, schema=_SCHEMA), draft)
 

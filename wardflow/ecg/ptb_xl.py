@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 
 import pandas as pd
 
@@ -61,8 +63,16 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
 
 
 def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
-    """The patient of each file that the table names, at either rate."""
-    database, columns = _find(source, DATABASE), ("filename_lr", "filename_hr")
+    """The patient of each of these files that the table names, at either rate."""
+    database = _find(source, DATABASE)
+    patients = _patients(source.root, database, source.hashes[database])
+    return {file: patients[file] for file in files if file in patients}
+
+
+@lru_cache(maxsize=1)
+def _patients(root: Path, database: str, sha256: str) -> dict[str, str]:
+    """Cached for a loaded model that scores one record at a time."""
+    source, columns = Source(root, {database: sha256}), ("filename_lr", "filename_hr")
     table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", ["patient_id"], columns)
     rows = table.melt("patient_id", [name for name in columns if name in table]).dropna()
     headers = database[: -len(DATABASE)] + rows["value"].astype("str").str.replace("\\", "/") + ".hea"

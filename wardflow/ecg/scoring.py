@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from wardflow.config.ecg_data import EcgContract
@@ -48,16 +49,12 @@ def records_from_ingested(
 
 
 def shards_of(folder: Path, patients: set[str] | None) -> list[Shard]:
-    records = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "file", "shard"])
-    if patients is not None:
-        records = records[records["patient_id"].isin(patients)]
-    return [
-        Shard(
-            shard_path(folder, str(name)),
-            dict(zip(rows["file"].tolist(), rows["record_id"].tolist(), strict=True)),
-        )
-        for name, rows in records.groupby("shard", sort=False)
-    ]
+    ids: dict[str, dict[str, str]] = {}
+    with pq.ParquetFile(folder / RECORDS) as records:
+        for row in records.read(["record_id", "patient_id", "file", "shard"], use_threads=False).to_pylist():
+            if patients is None or row["patient_id"] in patients:
+                ids.setdefault(row["shard"], {})[row["file"]] = row["record_id"]
+    return [Shard(shard_path(folder, name), members) for name, members in ids.items()]
 
 
 def batches(shard: Shard, contract: Contract) -> Iterator[list[ScoringRecord]]:

@@ -62,20 +62,25 @@ def features(grid: Grid, rows: NDArray[np.int64]) -> Features:
     measured = np.append(np.flatnonzero(~np.isnan(grid.values).all(axis=1)), len(grid.values))
     starts = np.minimum(measured[np.searchsorted(measured, grid.offsets[stay])], rows)
     charted_h = (rows - starts + 1).astype(np.float32)
-    columns = {"hour": grid.hour[rows].astype(np.float32), "hours_charted": charted_h}
-    columns.update(zip(grid.spec.static_names, grid.statics[stay].T, strict=True))
+    names, series = ["hour", "hours_charted", *grid.spec.static_names], list(_series(grid))
+    width = len(names) + sum(len(statistics) for _, windows, *_ in series for statistics in windows.values())
+    columns = np.empty((width, len(rows)), dtype=np.float32)
+    columns[: len(names)] = grid.hour[rows], charted_h, *grid.statics[stay].T
     table = np.empty((len(STATISTICS), len(rows)), dtype=np.float32)
     found = dict(zip(STATISTICS, table, strict=True))
-    for name, windows, values, counts in _series(grid):
+    for name, windows, values, counts in series:
         values, counts = np.ascontiguousarray(values), np.ascontiguousarray(counts)
         for window_h, statistics in sorted(windows.items()):
             summarise(values, counts, rows, starts, window_h, table)
             if window_h == WHOLE_STAY:
                 found["rate"], stay_mean = found["count"] / charted_h, found["mean"].copy()
-            found["shift"] = found["mean"] - stay_mean
+            if "shift" in statistics:
+                found["shift"] = found["mean"] - stay_mean
             suffix = "" if window_h == WHOLE_STAY else f".{window_h}h"
-            columns.update({f"{name}.{kind}{suffix}": found[kind].copy() for kind in statistics})
-    return Features(list(columns), np.array(list(columns.values())).T)
+            for kind in statistics:
+                columns[len(names)] = found[kind]
+                names.append(f"{name}.{kind}{suffix}")
+    return Features(names, columns.T)
 
 
 def bedside_series(grid: Grid) -> dict[str, Series]:

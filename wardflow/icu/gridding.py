@@ -16,8 +16,10 @@ from wardflow.icu.tables import (
     UNKNOWN_UNIT,
     UNPARSEABLE,
     Tables,
+    coded,
     numbers,
     positions,
+    with_columns,
 )
 
 MAX_GRID_ROWS = 200_000
@@ -133,6 +135,8 @@ def _combine_repeats(
     spec: GridSpec,
 ) -> None:
     """Apply each variable's rule. A tie for last takes the mean, so the order of rows never matters."""
+    if not len(cell):
+        return
     rules = np.array([entry.repeat for entry in spec.variables])
     repeats = pd.DataFrame({"cell": cell, "number": number.astype(float), "time_s": time_s})
     for rule in np.unique(rules):
@@ -146,14 +150,18 @@ def _combine_repeats(
 
 
 def _stays(tables: Tables, spec: GridSpec) -> pd.DataFrame:
-    stays = tables.stays.select(["stay_id", "patient_id", "site", "start", *spec.static_names]).to_pandas()
-    sex = stays["male"].map({0: "female", 1: "male"}) if "male" in stays else None
-    return stays.assign(
-        split=pd.Series(None, index=stays.index, dtype="str"),
-        sex=pd.Series(sex, index=stays.index, dtype="str"),
-        label=pd.array(numbers(tables.outcomes["label"]), dtype="Int8"),
-        onset_hour=numbers(tables.outcomes["onset_s"]) / HOUR_S,
-        first_treatment_hour=numbers(tables.stays["treatment_s"]) / HOUR_S
-        if "treatment_s" in tables.stays.column_names
-        else np.nan,
+    # Built in Arrow: each column that pandas adds costs as much as gridding a stay.
+    known, count = tables.stays, len(tables.stays)
+    male, treatment_s = (
+        numbers(known[name]) if name in known.column_names else np.full(count, np.nan)
+        for name in ("male", "treatment_s")
     )
+    added = {
+        "split": pa.nulls(count, pa.string()),
+        "sex": coded(np.select([male == 0, male == 1], [0, 1], -1), ["female", "male"]).cast(pa.string()),
+        "label": tables.outcomes["label"].cast(pa.int8()),
+        "onset_hour": pa.array(numbers(tables.outcomes["onset_s"]) / HOUR_S),
+        "first_treatment_hour": pa.array(treatment_s / HOUR_S),
+    }
+    stays = with_columns(known.select(["stay_id", "patient_id", "site", "start", *spec.static_names]), added)
+    return stays.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get, use_threads=False)

@@ -1,5 +1,7 @@
 """Gradient-boosted trees for a yes-or-no outcome, averaged over bags."""
 
+import gzip
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,8 @@ from wardflow.progress import progress
 _BAGS_AT_ONCE = 2
 _FEWEST_LEAF_ROWS = 5
 _FEWEST_FEATURES = 8
+# Half of the text, of which every version keeps two copies. LightGBM loads the rest.
+_NOT_FOR_SCORING = re.compile(r"^(tree_sizes|leaf_weight|leaf_count|internal_\w+)=.*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,14 @@ class BaggedTrees:
 
     def save(self, folder: Path) -> None:
         for bag, text in enumerate(self.bags):
-            (folder / f"bag-{bag:03}.txt").write_text(text, encoding="utf-8", newline="\n")
+            (folder / f"bag-{bag:03}.txt.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
     @classmethod
     def load(cls, folder: Path) -> "BaggedTrees":
-        files = sorted(folder.glob("bag-*.txt"))
+        files = sorted(folder.glob("bag-*.txt.gz"))
         if not files:
             raise ValueError(f"{folder} holds no trees.")
-        return cls([file.read_text(encoding="utf-8") for file in files])
+        return cls([gzip.decompress(file.read_bytes()).decode() for file in files])
 
 
 def _boost(examples: Examples, settings: TreeSettings, bag: int, seed: int) -> str:
@@ -110,4 +114,4 @@ def _boost(examples: Examples, settings: TreeSettings, bag: int, seed: int) -> s
     }
     weights = examples.weights / examples.weights.mean()
     dataset = lgb.Dataset(examples.matrix, examples.labels, weight=weights)
-    return lgb.train(params, dataset, settings.rounds).model_to_string()
+    return _NOT_FOR_SCORING.sub("", lgb.train(params, dataset, settings.rounds).model_to_string())

@@ -45,17 +45,21 @@ class LoadedModel:
             scores.assign(row=scores.index).to_parquet(
                 draft / SCORES, index=False, compression="zstd", row_group_size=ROW_GROUP_ROWS
             )
+            files = hash_tree(draft)
+            inputs = {
+                name.removeprefix(f"{INPUTS}/"): value for name, value in files.items() if name != SCORES
+            }
             facts = {
                 "model": self.version.name,
                 "model_sha256": self.version.sha256,
                 "mapping_sha256": mapping,
-                "input_sha256": digest(hash_tree(draft / INPUTS)),
+                "input_sha256": digest(inputs),
                 "rows": len(scores),
             }
             batch = digest(facts)[:16]
             # How long the history was tells an auditor what had been approved by then.
             entries = len(Registry.open(self.workspace).history)
-            PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries})
+            PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries}, files)
         return scores.assign(
             prediction_id=f"{batch}-" + scores.index.astype("str"), model_version=self.version.name
         )

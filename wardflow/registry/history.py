@@ -3,6 +3,7 @@
 import getpass
 import json
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +21,29 @@ def read_history(folder: Path) -> list[Entry]:
     path, head = folder / HISTORY, folder / HEAD
     if not path.exists() and not head.exists():
         return []
+    entries = list(_verified(path.read_bytes() if path.is_file() else b"removed"))
+    if not head.exists() or head.read_bytes() != _head(entries).encode():
+        raise VerificationFailed(
+            f"registry/{HEAD} does not match registry/{HISTORY}: one of them was changed, cut short or removed."
+        )
+    return entries
+
+
+@lru_cache(maxsize=1)
+def _verified(text: bytes) -> list[Entry]:
+    """Cached, because a loaded model reads the history at every call, and years of it take longer than a score."""
     entries: list[Entry] = []
     try:
-        for line in path.read_bytes().decode().splitlines(keepends=True):
+        for line in text.decode().splitlines(keepends=True):
             entry = json.loads(line)
             if line != _line(entry) or entry != _sealed(entry, entries):
                 raise ValueError
             require_format(entry["format_version"], HISTORY)
             entries.append(entry)
-    except (OSError, ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError):
         raise VerificationFailed(
             f"registry/{HISTORY} was changed or removed, at entry {len(entries) + 1}."
         ) from None
-    if not head.exists() or head.read_bytes() != _head(entries).encode():
-        raise VerificationFailed(
-            f"registry/{HEAD} does not match registry/{HISTORY}: one of them was changed, cut short or removed."
-        )
     return entries
 
 

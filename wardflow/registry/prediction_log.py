@@ -50,9 +50,8 @@ class PredictionLog:
     def names(self) -> list[str]:
         return sorted(filter(_BATCH.fullmatch, os.listdir(self.folder))) if self.folder.exists() else []
 
-    def append(self, draft: Path, batch: str, facts: dict[str, Any]) -> None:
-        """Move a folder of scores and inputs into the log, unless this batch is there already."""
-        files = hash_tree(draft)
+    def append(self, draft: Path, batch: str, facts: dict[str, Any], files: dict[str, str]) -> None:
+        """Move a folder of scores and inputs, with its `hash_tree`, into the log, unless this batch is there."""
         with hold(self.workspace, "predictions", WAIT_S):
             names = self.names()
             if any(name.endswith(batch) for name in names):

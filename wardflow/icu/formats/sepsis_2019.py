@@ -6,7 +6,6 @@ A file per stay, with a row per hour.
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -144,8 +143,10 @@ def _filled_cells(table: pa.Table, is_first: NDArray[np.bool_]) -> tuple[_Index,
 
 def _extremes(file: _Index, hour: _Index, files: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each file's first and last of these hours; NaN if it has none."""
-    span = pd.Series(hour).groupby(file).agg(["min", "max"]).reindex(range(files))
-    return span["min"].to_numpy(dtype=float), span["max"].to_numpy(dtype=float)
+    first, last = np.full((2, files), np.nan)
+    np.fmin.at(first, file, hour.astype(float))
+    np.fmax.at(last, file, hour.astype(float))
+    return first, last
 
 
 def _outcomes(stays: pa.Table, cells: pa.Array, file: _Index, hour: _Index) -> pa.Table:

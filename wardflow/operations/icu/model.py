@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import expit
 
 from wardflow.icu.grid import Grid
 from wardflow.icu.scoring import grids_from_ingested, grids_of_shard, unreadable_stays, write_probe
-from wardflow.icu.tables import read_shard_names
+from wardflow.icu.tables import build_table, read_shard_names
 from wardflow.operations.icu.predictors import load_predictors
 from wardflow.operations.icu.selection import Selection, load_usual
 from wardflow.parallel import spread
@@ -19,7 +20,16 @@ from wardflow.parallel import spread
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
 
-COLUMNS = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}
+_SCORES = pa.schema(
+    {
+        "stay_id": pa.string(),
+        "hour": pa.int32(),
+        "risk": pa.float64(),
+        "alert": pa.bool_(),
+        "not_scored": pa.string(),
+    }
+)
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.bool_(): pd.BooleanDtype()}
 NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
 
 
@@ -41,11 +51,12 @@ class Model:
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each prediction time. A stay that cannot be scored gets one row, with the reason."""
 
-        def score(shard: str) -> list[pd.DataFrame]:
-            return [self.score_grid(grid) for grid in grids_of_shard(folder, shard, self.spec, patients)]
+        def score(shard: str) -> list[pa.Table]:
+            return [self._score(grid) for grid in grids_of_shard(folder, shard, self.spec, patients)]
 
-        tables = chain.from_iterable(spread(score, read_shard_names(folder)))
-        return pd.concat([*tables, _not_scored(unreadable_stays(folder, patients))], ignore_index=True)
+        scored = chain.from_iterable(spread(score, read_shard_names(folder)))
+        table = pa.concat_tables([*scored, _not_scored(unreadable_stays(folder, patients))]).combine_chunks()
+        return table.to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
 
     def explain(self, folder: Path) -> "list[Chapter]":
         """A chapter for each of the first few stays of an ingested folder."""
@@ -58,26 +69,19 @@ class Model:
     def write_probe(self, folder: Path) -> None:
         write_probe(folder, self.spec)
 
-    def score_grid(self, grid: Grid) -> pd.DataFrame:
-        """`score_ingested`, for stays that are already on a grid."""
+    def _score(self, grid: Grid) -> pa.Table:
         rows = np.flatnonzero(grid.predict)
         ids, stay = grid.stays["stay_id"].to_numpy(), grid.stay_of_row[rows]
         too_short = _not_scored([(stay_id, NO_PREDICTION_TIME) for stay_id in np.delete(ids, stay)])
         if not len(rows):
             return too_short
         risk = expit(self._log_odds(grid, rows))
-        scored = {
-            "stay_id": ids[stay],
-            "hour": grid.hour[rows],
-            "risk": risk,
-            "alert": self._shipped.alert(risk),
-        }
-        return pd.concat([_typed(pd.DataFrame(scored)), too_short], ignore_index=True)
+        alert, stay_id = self._shipped.alert(risk), pa.array(ids, pa.string()).take(stay)
+        scored = build_table(
+            _SCORES, len(rows), stay_id=stay_id, hour=grid.hour[rows], risk=risk, alert=alert
+        )
+        return pa.concat_tables([scored, too_short])
 
 
-def _not_scored(reasons: Sequence[tuple[str, str]]) -> pd.DataFrame:
-    return _typed(pd.DataFrame(reasons, columns=["stay_id", "not_scored"]))
-
-
-def _typed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reindex(columns=list(COLUMNS)).astype(COLUMNS)
+def _not_scored(reasons: Sequence[tuple[str, str]]) -> pa.Table:
+    return pa.Table.from_pylist([{"stay_id": stay, "not_scored": why} for stay, why in reasons], _SCORES)
