@@ -3,6 +3,8 @@ BIN := .venv/bin
 # On Linux, PyPI's torch is the CUDA build (several GB). For the CPU build:
 #   make demo TORCH_FLAGS="--index-url https://download.pytorch.org/whl/cpu"
 TORCH_FLAGS ?=
+# For the tested versions: PIP_FLAGS="--constraint deploy/constraints.txt"
+PIP_FLAGS ?=
 
 .PHONY: install demo test lint workspace
 
@@ -11,11 +13,11 @@ install: .venv/installed-dev
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 $(TORCH_FLAGS)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[dev]"
 	touch $@
 
 demo: .venv/installed

@@ -1,7 +1,7 @@
 """What every branch's validate stage shares: Great Expectations, the set-aside list and the refusal."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -68,25 +68,6 @@ def _counts(name: str, outcome: Any, rows: int, blocking: bool) -> Check:
     result = outcome.result
     rows = int(result.get("element_count", rows)) - int(result.get("missing_count") or 0)
     return Check(name, bool(outcome.success), rows, int(result.get("unexpected_count") or 0), blocking)
-
-
-def merge_checks(checks: Sequence[Check]) -> list[Check]:
-    """Add up the checks of several shards by name. A rule passes when it passed everywhere."""
-    merged: dict[str, Check] = {}
-    for check in checks:
-        so_far = merged.get(check.name)
-        merged[check.name] = (
-            check
-            if so_far is None
-            else replace(
-                so_far,
-                passed=so_far.passed and check.passed,
-                rows=so_far.rows + check.rows,
-                unexpected=so_far.unexpected + check.unexpected,
-                advice=so_far.advice or check.advice,
-            )
-        )
-    return list(merged.values())
 
 
 def conclude(

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tests.icu.exports import Study, assert_same_inputs, configured, scored, sepsis_stay, series, ward, write
+from wardflow import sharding
 from wardflow.config.split import Split
 from wardflow.files import hash_tree
-from wardflow.icu import gridding, ingest, shards
+from wardflow.icu import gridding, ingest
 from wardflow.icu.synthetic import write_hospital
 from wardflow.reports.icu_data import sections
 from wardflow.reports.page import Chapter, render_page
@@ -16,7 +17,7 @@ from wardflow.splits import assign_splits
 @pytest.fixture(scope="module", autouse=True)
 def small_shards():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MEAN_STAYS", 48)
+        patch.setattr(sharding, "MEAN_MEMBERS", 48)
         yield
 
 

@@ -8,10 +8,11 @@ import pytest
 
 from tests.icu.exports import assert_same_inputs
 from tests.icu.hospital import Hospital, at, event, observed, save, stay, ward
+from wardflow import sharding
 from wardflow.errors import DataRefused
 from wardflow.files import hash_tree
 from wardflow.forgotten import Forgotten
-from wardflow.icu import cohort, shards, validate
+from wardflow.icu import cohort, validate
 from wardflow.operations.icu import stored
 
 INCREMENTAL = {"mode": "incremental"}
@@ -82,7 +83,7 @@ def test_a_full_export_that_lost_its_stays_is_refused(tmp_path):
 
 
 def test_new_stays_leave_old_shards_and_their_work_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "MEAN_STAYS", 8)
+    monkeypatch.setattr(sharding, "MEAN_MEMBERS", 8)
     stays, events = ward(61)
     old = events[events["stay_id"] != "0060"]
     study = Hospital(tmp_path / "study", save(tmp_path / "export", stays=stays[:60], events=old)).run()

@@ -1,6 +1,5 @@
 """From an archive to Parquet: records.parquet for what is known of each record, and shards of its samples."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -17,18 +16,18 @@ from wardflow.ecg.labelling import label
 from wardflow.ecg.links import share
 from wardflow.ecg.readers import names_patient, read_record, record_ids
 from wardflow.ecg.recording import Unusable
-from wardflow.ecg.shards import Outcome, shard_name, shard_path, write_shard
+from wardflow.ecg.shards import Outcome, shard_path, write_shard
 from wardflow.files import replacing, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.progress import progress
+from wardflow.sharding import cut, shard_name
 from wardflow.store import Build, Store
 
 FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
 """Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
 RECORDS = "records.parquet"
 MEAN_SHARD_RECORDS = 512
-MAX_SHARD_RECORDS = 2048
 
 _SCHEMA = pa.schema(
     [
@@ -70,7 +69,8 @@ def store_records(
     records = records.sort_values(["time", "order", "file"], na_position="first")
     (out / "shards").mkdir(parents=True)
     tables, shards = [_FACTS.empty_table()], list[str]()
-    jobs = (_job(source, catalog, members, forgotten) for members in _cut(records["file"].tolist()))
+    files = records["file"].tolist()
+    jobs = (_job(source, catalog, files[part], forgotten) for part in cut(files, mean=MEAN_SHARD_RECORDS))
     for folder in store.cached_each(jobs):
         tables.append(pq.ParquetFile(folder / "facts.parquet").read(use_threads=False))
         if len(tables[-1]):
@@ -103,19 +103,6 @@ def _files(source: Source, catalog: Catalog, files: Sequence[str]) -> dict[str, 
         "content": ["".join([hashes.get(part, "") for part in parts[file] or [file]]) for file in files],
         "own_files": [[file, *[part for part in parts[file] if users[part] == 1]] for file in files],
     }
-
-
-def _cut(files: Sequence[str]) -> Iterator[list[str]]:
-    """Runs of files. A cut depends on a file's name, so a new record changes only its own shard."""
-    members: list[str] = []
-    for file in files:
-        mark = hashlib.sha256(file.encode()).hexdigest()[:16]
-        if members and (int(mark, 16) % MEAN_SHARD_RECORDS == 0 or len(members) == MAX_SHARD_RECORDS):
-            yield members
-            members = []
-        members.append(file)
-    if members:
-        yield members
 
 
 def _job(source: Source, catalog: Catalog, files: list[str], forgotten: Forgotten) -> tuple[object, Build]:

@@ -1,6 +1,5 @@
 """Records as they were stored, in Parquet: a row for each group of channels, or one that says what is wrong."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -33,10 +32,6 @@ SCHEMA = pa.schema(
 )
 
 Outcome = tuple[str, Recording | Unusable]
-
-
-def shard_name(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def shard_path(ingested: Path, shard: str) -> Path:

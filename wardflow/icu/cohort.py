@@ -16,10 +16,10 @@ from wardflow.icu import tables
 from wardflow.icu.grid import Grid, GridSpec, concatenate, read_spec, write_grid, write_spec
 from wardflow.icu.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.missingness import MissingnessMap
-from wardflow.icu.shards import cut
 from wardflow.parallel import spread
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
+from wardflow.sharding import cut
 from wardflow.splits import SPLITS, assign_splits
 from wardflow.store import Store, filled
 

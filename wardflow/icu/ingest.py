@@ -14,10 +14,10 @@ from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.formats.base import Format, stay_id
 from wardflow.icu.formats.catalog import format_of
-from wardflow.icu.shards import shard_name
 from wardflow.icu.stay_files import Listing, SetAside, list_files, read_shard
 from wardflow.manifest import Source
 from wardflow.progress import progress
+from wardflow.sharding import shard_name
 from wardflow.store import Store
 
 FILES = "files.json"

@@ -12,9 +12,9 @@ import numpy as np
 from wardflow.delimited import RAGGED_ROW, Rows, UnreadableTable, split_rows
 from wardflow.errors import DataRefused
 from wardflow.icu.formats.base import Format, stay_id
-from wardflow.icu.shards import cut
 from wardflow.icu.tables import Tables
 from wardflow.manifest import Source
+from wardflow.sharding import cut
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_SHARD_BYTES = 16 * 2**20

@@ -23,7 +23,6 @@ from wardflow.icu.exports.values import COMPARATORS
 from wardflow.icu.exports.versions import Events
 from wardflow.icu.exports.workbench import workbench
 from wardflow.icu.masking import REASONS
-from wardflow.icu.shards import cut, shard_name
 from wardflow.icu.stay_files import SetAside
 from wardflow.icu.tables import (
     EVENTS,
@@ -37,6 +36,7 @@ from wardflow.icu.tables import (
 )
 from wardflow.icu.variables import OR, Mapped
 from wardflow.progress import progress
+from wardflow.sharding import cut, shard_name
 
 MAX_SHARD_EVENTS = 1_000_000
 MAX_STAY_EVENTS = 5_000_000

@@ -7,10 +7,11 @@ import pyarrow.parquet as pq
 
 from wardflow.config.ecg_data import EcgData
 from wardflow.ecg.ingest import RECORDS, write_records
-from wardflow.ecg.shards import read_shard, shard_name, shard_path, write_shard
+from wardflow.ecg.shards import read_shard, shard_path, write_shard
 from wardflow.ecg.unlabelled import ingest_unlabelled
 from wardflow.files import replacing
 from wardflow.forgotten import Forgotten
+from wardflow.sharding import shard_name
 
 ID = "record_id"
 

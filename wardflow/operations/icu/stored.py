@@ -17,7 +17,7 @@ from wardflow.icu.formats.base import stay_id
 from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.intake import ingest_files, scan
 from wardflow.icu.ledger import Ledger
-from wardflow.icu.shards import shard_name
+from wardflow.sharding import shard_name
 from wardflow.store import Store
 
 ID = "stay_id"
