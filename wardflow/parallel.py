@@ -26,6 +26,8 @@ Remote = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
 # Each process holds a shard in memory.
 MOST_CORES = 8
+# Great Expectations and DVC leave the second behind. No job needs its lock.
+_HARMLESS = (WATCHER, "tqdm_monitor")
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _own_cores() -> int:
 
 def _can_fork() -> bool:
     """Another thread of the program, such as a web server's, might hold a lock that a fork would never get."""
-    threads = [thread for thread in threading.enumerate() if thread.name != WATCHER]
+    threads = [thread for thread in threading.enumerate() if thread.name not in _HARMLESS]
     return sys.platform == "linux" and len(threads) == 1 and not multiprocessing.current_process().daemon
 
 
