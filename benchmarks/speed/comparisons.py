@@ -58,8 +58,8 @@ def beside_pyhealth(meter, inputs, python, other):
                 "format": "table",
                 "path": str(inputs.long_table),
                 "tables": tables,
-                "lab_delay_minutes": 0,
             },
+            "contract": {"lab_delay_minutes": 0},
             "variables": {variable: [code] for code, variable in VARIABLES.items()},
             "task": {"outcome": "table", "prediction_hour": hour},
         }

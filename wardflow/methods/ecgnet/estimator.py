@@ -141,7 +141,8 @@ class ECGNet(BaseEstimator):
     def _set_weights(self, state: dict[str, torch.Tensor]) -> None:
         network = self._new_network(len(state["head.bias"]))
         network.load_state_dict(state)
-        self.network_ = network.to(choose_device(self.device)).eval().requires_grad_(False)
+        self.network_ = network.to(choose_device(self.device))
+        self.network_.freeze()
 
     def _train(self, trainer: Trainer, checkpoint: Path | None) -> None:
         if checkpoint is not None:

@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from wardflow.methods.ecgnet.rhythm import RhythmReader, autocorrelation
 
@@ -17,22 +18,40 @@ _BASELINE_REACH = 50
 _MAX_PEAK_MV = 4
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
-    # Two-dimensional with a height of 1, because only those kernels have the fast channels-last layout.
-    convolution = nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, kernel // 2), bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+class _Convolution(nn.Sequential):
+    """Two-dimensional with a height of 1, because only those kernels have the fast channels-last layout."""
+
+    kernel: Tensor | None
+    shift: Tensor | None
+
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
+        self._stride, self._padding = (1, stride), (0, size // 2)
+        convolution = nn.Conv2d(inputs, outputs, (1, size), self._stride, self._padding, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(outputs))
+        for name in ("kernel", "shift"):
+            self.register_buffer(name, None, persistent=False)
+
+    def fold(self) -> None:
+        """Move the normalisation into the kernel, for weights that change no more."""
+        folded = fuse_conv_bn_eval(*self)
+        self.kernel, self.shift = folded.weight.detach(), folded.bias.detach()
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training or self.kernel is None:
+            return super().forward(features)
+        return functional.conv2d(features, self.kernel, self.shift, self._stride, self._padding)
 
 
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.long = nn.Sequential(
-            _convolution(inputs, outputs, 5, 2), nn.ReLU(inplace=True), _convolution(outputs, outputs, 3, 1)
+            _Convolution(inputs, outputs, 5, 2), nn.ReLU(inplace=True), _Convolution(outputs, outputs, 3, 1)
         )
-        self.short = _convolution(inputs, outputs, 1, 2)
+        self.short = _Convolution(inputs, outputs, 1, 2)
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.relu_(self.long(features) + self.short(features))
+        return torch.relu_(self.long(features).add_(self.short(features)))
 
 
 class Network(nn.Module):
@@ -47,7 +66,7 @@ class Network(nn.Module):
         super().__init__()
         channels = [round(width * growth) for growth in _GROWTH]
         self.trunk = nn.Sequential(
-            _convolution(2 * leads, channels[0], 7, 2),
+            _Convolution(2 * leads, channels[0], 7, 2),
             nn.ReLU(inplace=True),
             *(_Block(inputs, outputs) for inputs, outputs in pairwise(channels)),
         )
@@ -55,6 +74,12 @@ class Network(nn.Module):
         self.dropout = nn.Dropout(0.2)
         self.head = nn.Linear(2 * channels[-1] + 2 * leads + RhythmReader.features, labels)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def freeze(self) -> None:
+        self.eval().requires_grad_(False)
+        for module in self.modules():
+            if isinstance(module, _Convolution):
+                module.fold()
 
     def forward(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
         return self.head(self.dropout(self.features(signal_mv, correlation)))
@@ -88,4 +113,6 @@ def without_baseline(values: Tensor, observed: Tensor) -> Tensor:
         total = functional.pad(series, (_BASELINE_REACH + 1, _BASELINE_REACH)).cumsum(dim=2)
         return total[:, :, 2 * _BASELINE_REACH + 1 :] - total[:, :, : -2 * _BASELINE_REACH - 1]
 
+    if observed.min() == 1:
+        return values - moving_sum(values) / moving_sum(observed[:1, :1])
     return (values - moving_sum(values) / moving_sum(observed).clamp(min=1)) * observed
