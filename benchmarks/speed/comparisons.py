@@ -61,7 +61,7 @@ def beside_pyhealth(meter, inputs, python, other):
             },
             "contract": {"lab_delay_minutes": 0},
             "variables": {variable: [code] for code, variable in VARIABLES.items()},
-            "task": {"outcome": "table", "prediction_hour": hour},
+            "task": {"outcome": "table", "prediction_hour": PREDICTION_HOUR},
         }
         shutil.rmtree(other, ignore_errors=True)
         make_workspace(other, {"icu": icu})
