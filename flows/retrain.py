@@ -16,6 +16,7 @@ from wardflow.progress import progress
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
 from wardflow.tasks.driver import Driver, drive
+from wardflow.tasks.warm import expect
 from wardflow.workspace import Workspace
 
 
@@ -70,6 +71,7 @@ def _one_pass(driver: Driver, served: bool) -> bool:
     if served:
         _run_tasks(driver)
     elif from_here:
+        expect(name for name in driver.stages if name not in driver.outcomes)
         with embedded(driver.workspace):
             from prefect import flow
 

@@ -11,12 +11,13 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
 ADDRESS = "WARDFLOW_WARM"
+_EXPECT = "expect"
 
 # By the name in a stage's stamp. None of these starts work on import, so forking afterwards is safe.
 _HEAVY = {
@@ -56,6 +57,13 @@ def warm_process(root: Path) -> Iterator[None]:
         os.close(state)
 
 
+def expect(names: Iterable[str]) -> None:
+    """Have these stages' libraries loaded now, while the caller waits for something else."""
+    with socket.socket(socket.AF_UNIX) as connection, suppress(KeyError, OSError):
+        connection.connect(os.environ[ADDRESS])
+        connection.sendall(" ".join([_EXPECT, *names]).encode())
+
+
 def hand_over(name: str) -> int | None:
     """The stage's exit code, or None if there is no warm process to run it."""
     if ADDRESS not in os.environ:
@@ -79,8 +87,11 @@ def _serve(listener: socket.socket) -> None:
     collect_less_often()
     while True:
         with listener.accept()[0] as connection:
-            name = connection.recv(256).decode()
-            _load_libraries(name)
+            name, *expected = connection.recv(4096).decode().split(" ")
+            for stage in expected or [name]:
+                _load_libraries(stage)
+            if name == _EXPECT:
+                continue
             if (child := os.fork()) == 0:
                 code = 1
                 try:

@@ -67,18 +67,20 @@ def every_stay(study):
     from dataclasses import replace
 
     from wardflow.icu.grid import read_spec
-    from wardflow.icu.scoring import grids_of_shard
-    from wardflow.icu.tables import read_shard_names
+    from wardflow.icu.gridding import build_grids
+    from wardflow.icu.tables import OUTCOMES, build_table, read_shard, read_shard_names
     from wardflow.parallel import spread
 
-    data = prepare(study, stages=3).data / "icu"
-    spec = read_spec(data / "validate")
+    data = prepare(study, stages=3).data / "icu/validate"
+    spec = read_spec(data)
     spec = replace(spec, task=replace(spec.task, hourly=True, prediction_hour=None))
 
     def shapes(shard):
-        return list(map(_feature_shape, grids_of_shard(data / "ingest", shard, spec, None)))
+        tables = read_shard(data, shard)
+        unlabelled = replace(tables, outcomes=build_table(OUTCOMES, len(tables.stays)))
+        return list(map(_feature_shape, build_grids(unlabelled, spec)))
 
-    _note_size(shape for found in spread(shapes, read_shard_names(data / "ingest")) for shape in found)
+    _note_size(shape for found in spread(shapes, read_shard_names(data)) for shape in found)
 
 
 def fit(name, rows):
