@@ -68,11 +68,10 @@ def icu_evaluate(run: Run) -> None:
     from wardflow.evaluation.stays import can_judge
     from wardflow.icu.grid import read_grids
     from wardflow.operations.icu.evaluation import evaluate, predictions
-    from wardflow.operations.icu.outcomes import read_training
     from wardflow.operations.icu.predictors import load_predictors, score_labelled
     from wardflow.operations.icu.selection import Selection, load_usual
     from wardflow.operations.icu.stress import stress_test
-    from wardflow.operations.icu.studies import Studies
+    from wardflow.operations.icu.studies import Studies, read_sample
     from wardflow.operations.icu.trees import settings_for
 
     config, seed, grids = run.params.icu_branch, run.params.seed, run.input("icu_grid")
@@ -84,7 +83,7 @@ def icu_evaluate(run: Run) -> None:
     summary |= {"stress": stress_test(selection.scorer(predictors), selection, test, seed), "studies": None}
     if config.refit_studies and can_judge(rows["label"], rows["patient_id"]):
         settings = settings_for(selection.spec.task, config.trees)
-        studies = Studies(*read_training(grids), test, settings, selection.rule, seed)
+        studies = Studies(*read_sample(grids), test, settings, selection.rule, seed)
         summary["studies"] = studies.run(load_usual(run.input("icu_select")))
     write_json(run.out / "summary.json", summary)
 

@@ -18,6 +18,7 @@ from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
 from wardflow.operations.icu.predictors import BEDSIDE
 from wardflow.operations.icu.selection import Selection
+from wardflow.parallel import spread
 
 _MOST_PERIODS = 8
 
@@ -37,7 +38,8 @@ def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, A
     """Safe aggregates of `predictions`."""
     task, alert = selection.spec.task, rows["alert"].to_numpy()
     label, patients = rows["label"].to_numpy(), pd.factorize(rows["patient_id"])[0]
-    candidates = {name: _candidate(rows, patients, selection, name, seed) for name in selection.candidates}
+    judged = spread(lambda name: _candidate(rows, patients, selection, name, seed), selection.candidates)
+    candidates = dict(zip(selection.candidates, judged, strict=True))
     shipped = candidates[selection.shipped]
     headline: dict[str, Any] = {
         name: shipped[name]["value"] for name in ("utility", "auroc", "auprc") if name in shipped

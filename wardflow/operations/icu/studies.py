@@ -5,8 +5,9 @@ None of them is kept.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from wardflow.errors import DataRefused
 from wardflow.evaluation.binary import count_patients
 from wardflow.evaluation.stays import can_judge, discrimination
 from wardflow.evaluation.utility import utility_estimate
+from wardflow.files import read_json
 from wardflow.icu.features_habits import Usual, masks_only, values_only
-from wardflow.icu.grid import Grid
+from wardflow.icu.grid import Grid, read_grids
 from wardflow.methods.trees import TreeSettings
 from wardflow.operations.icu.outcomes import require_both_classes
 from wardflow.operations.icu.predictors import score_labelled
@@ -27,8 +29,11 @@ from wardflow.operations.icu.trees import TreeModel
 from wardflow.parallel import spread
 from wardflow.privacy import MIN_PATIENTS, shown
 from wardflow.progress import progress
+from wardflow.splits import positions
 
 MOST_SITES = 6
+# Each fit holds its own view of these in memory.
+MOST_TRAINING_HOURS = 2_000_000
 EARLIER_SHARE = 0.7
 TOO_FEW_TO_FIT, TOO_FEW_TO_JUDGE = "too few to train on", "too few to judge"
 _FEWER_ROUNDS = 3
@@ -36,6 +41,18 @@ _QUIET_ROWS = 25_000
 _FITS_AT_ONCE = 3
 
 Chooser = Callable[[Grid], NDArray[np.bool_]]
+
+
+def read_sample(folder: Path) -> tuple[list[Grid], list[Grid]]:
+    """The training and the validation stays of a cohort. Of a very large one, patients drawn by a hash."""
+    share = MOST_TRAINING_HOURS / (
+        read_json(folder / "summary.json")["flow"]["splits"]["train"]["hours"] or 1
+    )
+    training, validation = (
+        _some(read_grids(folder, split), lambda grid: positions(grid.stays["patient_id"], "refits") < share)
+        for split in ("train", "validation")
+    )
+    return training, validation
 
 
 def _as_it_is(grid: Grid) -> Grid:
@@ -139,5 +156,5 @@ class Studies:
         }
 
 
-def _some(grids: Sequence[Grid], choose: Chooser) -> list[Grid]:
+def _some(grids: Iterable[Grid], choose: Chooser) -> list[Grid]:
     return [grid.take(chosen) for grid in grids if (chosen := choose(grid)).any()]
