@@ -36,6 +36,7 @@ from wardflow.operations.ecg.model import Model
 from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
 from wardflow.operations.ecg.train import train_predictor
 from wardflow.operations.factors_ecg import fit_ecg_factors
+from wardflow.parallel import Pool, using
 from wardflow.reports.blocks import cell
 from wardflow.store import Store
 
@@ -194,7 +195,7 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
-    with tempfile.TemporaryDirectory() as scratch, computing(SCORING):
+    with tempfile.TemporaryDirectory() as scratch, computing(SCORING), using(Pool(cores=1)):
         for part in arguments.parts or PARTS:
             run(part, arguments.archive, arguments.work or Path(scratch), arguments.chapman)
 

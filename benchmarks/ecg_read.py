@@ -26,6 +26,7 @@ from wardflow.ecg.signals import Signals
 from wardflow.ecg.synthetic import write_archive
 from wardflow.ecg.validate import validate
 from wardflow.manifest import Source
+from wardflow.parallel import Pool, using
 from wardflow.store import Store
 
 
@@ -77,7 +78,7 @@ def main() -> None:
     parser.add_argument("archive", type=Path, help="PTB-XL with its two tables and records100")
     archive = parser.parse_args().archive
     warnings.simplefilter("ignore", DeprecationWarning)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, using(Pool(cores=1)):
         work = Path(scratch)
         write_archive(work / "small", 120, seed=0)
         loading = sum(to_store(work / "small", "files", work / "warm", work / "warm").values())

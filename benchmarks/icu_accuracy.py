@@ -31,6 +31,7 @@ from wardflow.operations.icu.outcomes import labelled_rows, outcomes
 from wardflow.operations.icu.predictors import load_predictors, score_labelled
 from wardflow.operations.icu.selection import SHIPPABLE, AlertRule, select
 from wardflow.operations.icu.trees import TreeModel, settings_for
+from wardflow.parallel import Pool, using
 from wardflow.reports.blocks import cell
 from wardflow.splits import positions
 from wardflow.store import Store
@@ -157,7 +158,8 @@ def main():
     format = FORMATS[arguments.target]
     with tempfile.TemporaryDirectory() as scratch:
         grids = build_grids(format, arguments.folder, (arguments.work or Path(scratch)) / format)
-    compare(grids, arguments.target)
+    with using(Pool(cores=1)):  # or forks would go uncounted in the CPU time
+        compare(grids, arguments.target)
 
 
 if __name__ == "__main__":

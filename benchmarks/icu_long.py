@@ -93,10 +93,11 @@ def with_pandas(folder: Path) -> None:
 def measure(work: Callable[[Path], None], folder: Path) -> None:
     start = time.perf_counter()
     work(folder)
-    usage = resource.getrusage(resource.RUSAGE_SELF)
+    own, forks = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    cpu_s = own.ru_utime + own.ru_stime + forks.ru_utime + forks.ru_stime
     print(
-        f"{work.__name__:14} {time.perf_counter() - start:6.1f} s wall {usage.ru_utime + usage.ru_stime:6.1f} s CPU "
-        f"{usage.ru_maxrss / 1024:6.0f} MB"
+        f"{work.__name__:14} {time.perf_counter() - start:6.1f} s wall {cpu_s:6.1f} s CPU "
+        f"{max(own.ru_maxrss, forks.ru_maxrss) / 1024:6.0f} MB in one process"
     )
 
 

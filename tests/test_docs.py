@@ -14,8 +14,8 @@ from tests.support import REPOSITORY, wardflow
 from wardflow.config.document import parse_params
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-# These need an open dataset, a server or a certain history. Their own tests run them.
-ONLY_PARSED = {"init", "fetch", "run", "serve", "trigger", "promote", "rollback"}
+# These need an open dataset, a server, a rhythm model or a certain history. Their own tests run them.
+ONLY_PARSED = {"init", "fetch", "run", "serve", "trigger", "promote", "rollback", "rhythm@latest"}
 
 
 def blocks(language):
