@@ -93,7 +93,8 @@ def test_refits_never_learn_from_those_they_are_judged_on(stays, monkeypatch):
     result = studies.Studies(training, validation, test, settings, AlertRule(), 0).run(Usual.of(training))
     assert all(set(rows["stay_id"]) <= set(training[0].stays["stay_id"]) for rows in fitted_on)
     assert [site["site"] for site in result["sites"]] == ["A", "B"]
-    assert [set(rows["site"]) for rows in fitted_on[3:5]] == [{"B"}, {"A"}]
+    # The two fits run side by side, so either may come first.
+    assert sorted(list(rows["site"].unique()) for rows in fitted_on[3:5]) == [["A"], ["B"]]
     latest = test[0].stays["start"].nlargest(result["later"]["patients"])
     assert fitted_on[5]["time"].max() < latest.min()
     assert all(study["left_out"]["auroc"]["value"] > 0.6 for study in (*result["sites"], result["later"]))
