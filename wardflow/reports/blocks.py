@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,13 +24,18 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],  # of equal width, and readers have one or the other
     "font.size": 9,
     "legend.frameon": False,
     "legend.fontsize": 8,
+    "svg.fonttype": "none",
     "svg.hashsalt": "wardflow",
     # Users name variables and labels; a dollar sign in a name is not mathematics.
     "text.parse_math": False,
 }
+# Every version keeps its report, and a hundredth of a point is as fine as a screen or a printer shows.
+_COORDINATES = re.compile(r' (d|x|y)="[^"<>]*"(?=[^<>]*>)')
+_FINE_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 
 @dataclass(frozen=True)
@@ -106,9 +112,10 @@ def canvas(width_in: float = 9.0, height_in: float = 3.0) -> Figure:
 
 def figure(drawing: Figure, caption: str) -> Markup:
     """A drawing from `canvas`, embedded as SVG. The same drawing gives the same bytes."""
-    svg = io.BytesIO()
+    svg = io.StringIO()
     drawing.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    text = _COORDINATES.sub(lambda found: _FINE_DIGITS.sub("", found[0]), svg.getvalue())
     return Markup(
         '<figure><div class="wide"><img alt="{0}" src="data:image/svg+xml;base64,{1}"></div>'
         "<figcaption>{0}</figcaption></figure>"
-    ).format(caption, base64.b64encode(svg.getvalue()).decode())
+    ).format(caption, base64.b64encode(" ".join(text.split()).encode()).decode())
