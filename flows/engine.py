@@ -130,7 +130,12 @@ def embedded(workspace: Workspace, name: str = "prefect") -> Iterator[None]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    only_the_api = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
+    only_the_api = {
+        "PREFECT__SERVER_EPHEMERAL": "1",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        # Runs are recorded. Their events are three times as large, and only `serve` would ever prune them.
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
+    }
     server = Server(workspace.state / name, workspace.log("prefect"), port, new_password(), only_the_api)
     before = dict(os.environ)
     server.start()

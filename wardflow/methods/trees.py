@@ -19,6 +19,9 @@ _FEWEST_LEAF_ROWS = 5
 _FEWEST_FEATURES = 8
 # Half of the text, of which every version keeps two copies. LightGBM loads the rest.
 _NOT_FOR_SCORING = re.compile(r"^(tree_sizes|leaf_weight|leaf_count|internal_\w+)=.*\n", re.MULTILINE)
+# Further digits are a third of what remains, and move no risk by 1e-4.
+_DIGITS = {"leaf_value": 5, "split_gain": 3}
+_ROUNDED = re.compile(rf"^({'|'.join(_DIGITS)})=(.*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -114,4 +117,10 @@ def _boost(examples: Examples, settings: TreeSettings, bag: int, seed: int) -> s
     }
     weights = examples.weights / examples.weights.mean()
     dataset = lgb.Dataset(examples.matrix, examples.labels, weight=weights)
-    return _NOT_FOR_SCORING.sub("", lgb.train(params, dataset, settings.rounds).model_to_string())
+    text = lgb.train(params, dataset, settings.rounds).model_to_string()
+    return _ROUNDED.sub(_rounded, _NOT_FOR_SCORING.sub("", text))
+
+
+def _rounded(line: re.Match[str]) -> str:
+    key, numbers = line.groups()
+    return f"{key}=" + " ".join(f"{float(number):.{_DIGITS[key]}g}" for number in numbers.split())
