@@ -45,6 +45,16 @@ def test_a_score_is_the_same_alone_and_after_saving(net, tmp_path):
     np.testing.assert_allclose(net.decision_function(X), alone, atol=1e-5, rtol=0)
 
 
+def test_a_whole_recording_scores_the_same_beside_a_masked_one(net):
+    whole, masked = (
+        signal[:, :300].copy() for signal in [s for s in recordings(20, 4)[0] if s.shape[1] > 300][:2]
+    )
+    masked[0, 50:90] = np.nan
+    np.testing.assert_allclose(
+        net.decision_function([whole, masked])[0], net.decision_function([whole])[0], atol=1e-5
+    )
+
+
 def test_every_length_is_scored_and_nothing_is_not(net):
     signal = np.random.default_rng(0).normal(size=(3, 13_000))
     lengths = [1, 15, 255, 256, 257, 271, 272, 273, 319, 320, 321, 1499, 1501, 13_000]

@@ -36,10 +36,16 @@ class _Convolution(nn.Sequential):
         folded = fuse_conv_bn_eval(*self)
         self.kernel, self.shift = folded.weight.detach(), folded.bias.detach()
 
+    @property
+    def is_folded(self) -> bool:
+        return not self.training and self.kernel is not None
+
     def forward(self, features: Tensor) -> Tensor:
+        """Once folded, it takes channels that are left off the end for zeros."""
         if self.training or self.kernel is None:
             return super().forward(features)
-        return functional.conv2d(features, self.kernel, self.shift, self._stride, self._padding)
+        kernel = self.kernel[:, : features.shape[1]]
+        return functional.conv2d(features, kernel, self.shift, self._stride, self._padding)
 
 
 class _Block(nn.Module):
@@ -81,6 +87,10 @@ class Network(nn.Module):
             if isinstance(module, _Convolution):
                 module.fold()
 
+    @property
+    def _takes_no_mask(self) -> bool:
+        return isinstance(first := self.trunk[0], _Convolution) and first.is_folded
+
     def forward(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
         return self.head(self.dropout(self.features(signal_mv, correlation)))
 
@@ -88,12 +98,18 @@ class Network(nn.Module):
         """What the head reads. Training passes one window, with the `autocorrelation` of the strip around it."""
         short = max(WINDOW_SAMPLES - signal_mv.shape[2], 0)
         signal_mv = functional.pad(signal_mv, (0, short), value=torch.nan) if short else signal_mv
-        observed = (signal_mv == signal_mv).to(signal_mv.dtype)
-        level = without_baseline(signal_mv.nan_to_num(), observed)
-        inputs = torch.cat([level, 1 - observed], dim=1)[:, :, None]
-        shapes = self.trunk(inputs.contiguous(memory_format=torch.channels_last))[:, :, 0].to(level.dtype)
-        peaks = functional.max_pool1d(torch.cat([level, -level], dim=1), _STRIDE, ceil_mode=True)
-        peaks = peaks.clamp(max=_MAX_PEAK_MV)
+        # Most ECGs have no masked sample, and scoring them is a quarter faster without the mask's channels.
+        if self._takes_no_mask and signal_mv.sum().isfinite():
+            observed = signal_mv.new_ones(1, 1, signal_mv.shape[2])
+            inputs = level = without_baseline(signal_mv, observed)
+        else:
+            observed = (signal_mv == signal_mv).to(signal_mv.dtype)
+            level = without_baseline(signal_mv.nan_to_num(), observed)
+            inputs = torch.cat([level, 1 - observed], dim=1)
+        inputs = inputs[:, :, None].contiguous(memory_format=torch.channels_last)
+        shapes = self.trunk(inputs)[:, :, 0].to(level.dtype)
+        extremes = [functional.max_pool1d(side, _STRIDE, ceil_mode=True) for side in (level, -level)]
+        peaks = torch.cat(extremes, dim=1).clamp(max=_MAX_PEAK_MV)
         span = WINDOW_SAMPLES // _STRIDE
         # ceil_mode adds a last, shorter window, so that no sample goes unseen.
         means = functional.avg_pool1d(shapes, span, span // 4, ceil_mode=True)

@@ -33,8 +33,10 @@ _RESAMPLING = _log_spaced()
 def autocorrelation(signal_mv: Tensor) -> Tensor:
     """[batch, leads, samples] with NaN where masked, to [batch, LAGS]. Lags that were not observed give 0."""
     steps = signal_mv[:, :, 2:] - signal_mv[:, :, :-2]
-    observed = (steps == steps).to(steps.dtype)
-    energy = steps.nan_to_num().square()
+    if steps.sum().isfinite():
+        observed, energy = steps.new_ones(1, 1, 1).expand_as(steps), steps.square()
+    else:
+        observed, energy = (steps == steps).to(steps.dtype), steps.nan_to_num().square()
     # Each lead counts the same, whatever its voltage.
     usual = energy.sum(dim=2, keepdim=True) / observed.sum(dim=2, keepdim=True).clamp(min=1) + 1e-4
     leads = observed.sum(dim=1, keepdim=True)
