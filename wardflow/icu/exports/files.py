@@ -138,7 +138,7 @@ def _workbook(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]:
     try:
         book = CalamineWorkbook.from_path(path)
         for title in book.sheet_names:
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             if sheet.height:
                 yield from _sheet(f"{name}/{title}", iter(sheet.iter_rows()), known)
     except CalamineError:
