@@ -6,6 +6,7 @@ and a number for each job, so its memory, logs and dashboard hold no patient's d
 
 import os
 import pickle
+import re
 import tempfile
 import threading
 import time
@@ -21,7 +22,7 @@ from contextlib import (
     suppress,
 )
 from functools import cache, lru_cache, partial
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,6 @@ from wardflow.files import digest, sha256
 from wardflow.parallel import Pool, run_alone, use_one_thread, using
 from wardflow.workspace import Workspace
 
-_LIBRARIES = ("lightgbm", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "torch", "wfdb")
 _JOBS = "jobs.pickle"
 _POLL_S = 1
 # A job sets its process's folder, output and torch's seed.
@@ -151,4 +151,7 @@ def _installation() -> str:
     package = Path(__file__).parent
     # Those two are links in a clone, and hold no job.
     code = [path for path in sorted(package.rglob("*.py")) if path.parent.name not in ("flows", "tasks")]
-    return digest([*map(sha256, code), *map(version, _LIBRARIES)])
+    libraries = [
+        re.split(r"[^\w.-]", line)[0] for line in requires("wardflow") or () if "extra ==" not in line
+    ]
+    return digest([*map(sha256, code), *map(version, libraries)])
