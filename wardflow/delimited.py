@@ -248,7 +248,7 @@ def _parse(lines: list[str], names: _Names, separator: str, missing: Sequence[st
     data = ("\n".join(lines) + "\n").encode()
     return pacsv.read_csv(
         pa.BufferReader(data),
-        pacsv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 23),
+        pacsv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(data) + 1, 1 << 23)),
         pacsv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
         pacsv.ConvertOptions(
             column_types=types,
@@ -262,5 +262,8 @@ def _parse(lines: list[str], names: _Names, separator: str, missing: Sequence[st
 def _has_content(table: pa.Table) -> NDArray[np.bool_]:
     filled = np.zeros(table.num_rows, dtype=bool)
     for column in table.columns:
-        filled |= column.is_valid().to_numpy()
+        if not column.null_count:
+            return np.ones_like(filled)
+        if column.null_count < len(column):
+            filled |= column.is_valid().to_numpy()
     return filled

@@ -72,6 +72,13 @@ class Source:
     def names(self) -> list[str]:
         return list(self.hashes)
 
+    def size(self, name: str) -> int:
+        """A file's bytes on disk, or 0 if it has gone: reading it gives the reason."""
+        try:
+            return os.stat(f"{self.root}/{name}").st_size
+        except OSError:
+            return 0
+
     def read(self, name: str) -> bytes:
         """A file's bytes, as they were hashed. Raises OSError for a file that could never be read."""
         self._require_readable(name)

@@ -6,9 +6,12 @@ from io import BytesIO
 
 import edfio
 import numpy as np
+import pandas as pd
 from pydicom import Dataset, dcmwrite
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian
+
+from wardflow.ecg.signals import append_codes, shard_file, write_index
 
 NAME = "Nightingale"
 
@@ -150,3 +153,11 @@ WRITERS = {
     "1.2.840.7": dicom,
     "b.edf": edf,
 }
+
+
+def write_signals(folder, records, samples, label_names, labels, contract):
+    """A signal store of one shard. `samples` yields `encode`d ECGs in the order of `records`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with shard_file(folder, "samples").open("wb") as file:
+        places = pd.DataFrame([append_codes(file, codes) for codes in samples], index=records.index)
+    write_index(folder, records.assign(shard="samples", **places), label_names, labels, contract)

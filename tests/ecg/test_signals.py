@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.ecg.exports import write_signals
 from wardflow.ecg.leads import Reason
-from wardflow.ecg.signals import RECORD_COLUMNS, Signals, decode, encode, reasons_of, write_signals
+from wardflow.ecg.signals import RECORD_COLUMNS, Signals, decode, encode, reasons_of
 
 
 def store(folder, ecgs):

@@ -15,7 +15,7 @@ from wardflow.icu.contract import grid_spec
 from wardflow.icu.formats import sepsis_2019
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.ingest import ingest
-from wardflow.icu.scoring import grids_from_ingested
+from wardflow.icu.scoring import grids_from_ingested, unreadable_stays
 from wardflow.icu.validate import validate
 from wardflow.manifest import Source
 from wardflow.operations.icu.stored import ingest_for_scoring
@@ -62,14 +62,12 @@ def configured(form="sepsis-2019", absent_columns=(), **sections):
 
 
 def scored(path, config=None):
-    """One grid of everything readable, and the reasons of the rest."""
+    """One grid of everything readable, if anything is, and the reasons of the rest."""
     config = config or configured()
     with TemporaryDirectory() as folder:
         ingest_for_scoring(path, config, Path(folder), Forgotten())
-        batches = list(grids_from_ingested(Path(folder), grid_spec(config)))
-    return concatenate([batch.grid for batch in batches]), dict(
-        p for batch in batches for p in batch.unreadable
-    )
+        grids = list(grids_from_ingested(Path(folder), grid_spec(config)))
+        return concatenate(grids) if grids else None, dict(unreadable_stays(Path(folder), None))
 
 
 def series(grid, variable, array="values"):

@@ -123,7 +123,7 @@ class Hospital:
             return self.grid_of(out)
 
     def grid_of(self, ingested):
-        return by_id(batch.grid for batch in grids_from_ingested(ingested, grid_spec(self.config)))
+        return by_id(grids_from_ingested(ingested, grid_spec(self.config)))
 
 
 def by_id(grids):

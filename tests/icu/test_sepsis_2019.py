@@ -108,7 +108,7 @@ def test_a_bad_file_is_set_aside_and_its_neighbours_are_untouched(content, cause
     assert list(grid.stays["stay_id"]) == ["p1", "p3"]
     assert_same_inputs(grid.take(np.array([1])), scored(tmp_path / "p1.psv")[0])
     alone, unreadable = scored(tmp_path / "p2.psv")
-    assert alone.values.shape == (0, len(VARIABLES))
+    assert alone is None
     assert cause in unreadable["p2"]
 
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from tests.ecg.exports import write_signals
 from wardflow.config.corex import Corex
 from wardflow.config.document import parse_params
-from wardflow.ecg.signals import RECORD_COLUMNS, Signals, encode, write_signals
+from wardflow.ecg.signals import RECORD_COLUMNS, Signals, encode
 from wardflow.files import hash_tree, read_json
 from wardflow.icu.grid import Grid, GridSpec, TaskSpec, Variable, offsets_of, write_grid, write_spec
 from wardflow.operations.factors_ecg import fit_ecg_factors

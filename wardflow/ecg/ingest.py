@@ -1,17 +1,18 @@
 """From an archive to Parquet: records.parquet for what is known of each record, and shards of its samples."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import challenge, label_table, ptb_xl
-from wardflow.ecg.catalog import SCHEMA, Catalog, natural_key
+from wardflow.ecg.catalog import SCHEMA, natural_key
 from wardflow.ecg.labelling import label
 from wardflow.ecg.links import share
 from wardflow.ecg.readers import names_patient, read_record, record_ids
@@ -20,7 +21,7 @@ from wardflow.ecg.shards import Outcome, shard_path, write_shard
 from wardflow.files import replacing, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
-from wardflow.progress import progress
+from wardflow.progress import tally
 from wardflow.sharding import cut, shard_name
 from wardflow.store import Build, Store
 
@@ -28,6 +29,8 @@ FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
 """Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
 RECORDS = "records.parquet"
 MEAN_SHARD_RECORDS = 512
+FACTS = pa.schema([SCHEMA.field(name) for name in ("file", "patient_id", "time", "age", "sex")])
+"""What either a table or a record's own file may say."""
 
 _SCHEMA = pa.schema(
     [
@@ -38,7 +41,10 @@ _SCHEMA = pa.schema(
         ("own_files", pa.list_(pa.string())),
     ]
 )
-_FACTS = pa.schema([SCHEMA.field(name) for name in ("file", "patient_id", "time", "age", "sex")])
+_SHARD_FILE, _FACTS_FILE = "shard.parquet", "facts.parquet"
+
+Parts = Mapping[str, list[str]]
+"""By each record's file, the other files that it refers to."""
 
 
 def ingest(
@@ -51,53 +57,85 @@ def ingest(
 ) -> None:
     """Read every record once. A shard whose files are unchanged is taken from the store."""
     catalog = FORMATS[format].read_catalog(source, labels)
-    records = store_records(source, catalog, out, store, forgotten or Forgotten())
-    write_records(out, label(records, catalog, labels))
-    write_json(out / "summary.json", {"format": format, "found": len(records), "notes": catalog.notes})
+    listed = as_table(catalog.records, FACTS)
+    stored = store_records(source, listed, catalog.parts, out, store, forgotten or Forgotten()).to_pandas()
+    rest = catalog.records.set_index("file").drop(columns=FACTS.names[1:])
+    write_records(out, label(stored.join(rest, on="file"), catalog, labels))
+    write_json(out / "summary.json", {"format": format, "found": len(stored), "notes": catalog.notes})
 
 
 def store_records(
-    source: Source, catalog: Catalog, out: Path, store: Store, forgotten: Forgotten
-) -> pd.DataFrame:
-    """Write the shards. Returns the catalog's records, with what their own files say where it said nothing."""
-    records = catalog.records.assign(record_id=record_ids(catalog.records["file"].tolist()))
-    if forgotten:
-        ids = zip(records["patient_id"], records["record_id"], strict=True)
-        records = records.loc[[not forgotten.covers("ecg", patient, record) for patient, record in ids]]
-    records = records.assign(order=[natural_key(file) for file in records["file"].tolist()])
-    # New records come last, whether they show it by their date or by their name.
-    records = records.sort_values(["time", "order", "file"], na_position="first")
+    source: Source, listed: pa.Table, parts: Parts, out: Path, store: Store | None, forgotten: Forgotten
+) -> pa.Table:
+    """Write the shards of the records whose FACTS are `listed`. Their own files fill in the facts that are null.
+
+    Without a store, the records go straight into one shard.
+    """
+    files = listed["file"].to_pylist()
+    ids = dict(zip(files, record_ids(files), strict=True))
+    patients, times = listed["patient_id"].to_pylist(), listed["time"].to_numpy().view("int64").tolist()
+    # New records come last, whether they show it by their date or by their name. No date is the lowest.
+    wanted = sorted(
+        (time, natural_key(file), file)
+        for time, file, patient in zip(times, files, patients, strict=True)
+        if not forgotten.covers("ecg", patient, ids[file])
+    )
     (out / "shards").mkdir(parents=True)
-    tables, shards = [_FACTS.empty_table()], list[str]()
-    files = records["file"].tolist()
-    jobs = (_job(source, catalog, files[part], forgotten) for part in cut(files, mean=MEAN_SHARD_RECORDS))
-    for folder in store.cached_each(jobs):
-        tables.append(pq.ParquetFile(folder / "facts.parquet").read(use_threads=False))
-        if len(tables[-1]):
-            name = shard_name(tables[-1]["file"][0].as_py())
-            share(folder / "shard.parquet", shard_path(out, name))
-            shards += [name] * len(tables[-1])
-        progress(f"Read {len(shards):,} of {len(records):,} ECGs")
-    facts = pa.concat_tables(tables).to_pandas()
-    records = records[records["file"].isin(facts["file"])].reset_index(drop=True)
-    known = {name: records[name].astype(facts[name].dtype).fillna(facts[name]) for name in _FACTS.names}
-    return records.assign(**known, shard=shards, **_files(source, catalog, facts["file"].tolist()))
+    tables, shards = [FACTS.empty_table()], list[str]()
+    for table, shard in _shards(source, [file for *_, file in wanted], parts, out, store, forgotten):
+        tables.append(table)
+        shards += [shard] * len(table)
+        tally("Read", len(shards), len(wanted), "ECGs")
+    facts = pa.concat_tables(tables)
+    listed, kept = listed.take(pc.index_in(facts["file"], listed["file"])), facts["file"].to_pylist()
+    columns = {"record_id": [ids[file] for file in kept], "shard": shards, **_files(source, parts, kept)}
+    return pa.table(
+        {name: pc.coalesce(listed[name], facts[name]) for name in FACTS.names}
+        | {name: pa.array(values, _SCHEMA.field(name).type) for name, values in columns.items()}
+    )
 
 
-def write_records(folder: Path, records: pd.DataFrame) -> None:
-    columns = [
-        pa.array(records[field.name].to_numpy(object), field.type, from_pandas=True)
-        if field.name in records
-        else pa.nulls(len(records), field.type)
-        for field in _SCHEMA
-    ]
+def as_table(records: pd.DataFrame | pa.Table, schema: pa.Schema) -> pa.Table:
+    """Columns that `records` lacks are null."""
+    is_arrow = isinstance(records, pa.Table)
+    present = set(records.column_names if is_arrow else records.columns)
+
+    def column(name: str, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+        if name not in present:
+            return pa.nulls(len(records), kind)
+        return records[name] if is_arrow else pa.array(records[name].to_numpy(object), kind, from_pandas=True)
+
+    return pa.table([column(field.name, field.type) for field in schema], schema=schema)
+
+
+def write_records(folder: Path, records: pd.DataFrame | pa.Table) -> None:
     with replacing(folder / RECORDS) as draft:
-        pq.write_table(pa.table(columns, schema=_SCHEMA), draft)
+        pq.write_table(as_table(records, _SCHEMA).combine_chunks(), draft)
 
 
-def _files(source: Source, catalog: Catalog, files: Sequence[str]) -> dict[str, list[object]]:
+def _shards(
+    source: Source, files: list[str], parts: Parts, out: Path, store: Store | None, forgotten: Forgotten
+) -> Iterator[tuple[pa.Table, str]]:
+    """Each shard that holds a record, as its FACTS and its name."""
+    if store:
+        jobs = (_job(source, parts, files[part], forgotten) for part in cut(files, mean=MEAN_SHARD_RECORDS))
+        found: Iterable[tuple[pa.Table, Path]] = (
+            (pq.ParquetFile(folder / _FACTS_FILE).read(use_threads=False), folder / _SHARD_FILE)
+            for folder in store.cached_each(jobs)
+        )
+    else:
+        found = [(_parse(source, files, forgotten, out / _SHARD_FILE), out / _SHARD_FILE)]
+    for facts, path in found:
+        if len(facts):
+            name = shard_name(facts["file"][0].as_py())
+            share(path, shard_path(out, name))
+            yield facts, name
+    (out / _SHARD_FILE).unlink(missing_ok=True)
+
+
+def _files(source: Source, parts: Parts, files: Sequence[str]) -> dict[str, list[object]]:
     """For each record, a fingerprint of the files that hold its samples, and the files that no other needs."""
-    hashes, parts = source.hashes, catalog.parts
+    hashes = source.hashes
     users = Counter(part for names in parts.values() for part in names)
     return {
         "content": ["".join([hashes.get(part, "") for part in parts[file] or [file]]) for file in files],
@@ -105,15 +143,19 @@ def _files(source: Source, catalog: Catalog, files: Sequence[str]) -> dict[str, 
     }
 
 
-def _job(source: Source, catalog: Catalog, files: list[str], forgotten: Forgotten) -> tuple[object, Build]:
-    needed = (part for file in files for part in (file, *catalog.parts[file]))
+def _job(source: Source, parts: Parts, files: list[str], forgotten: Forgotten) -> tuple[object, Build]:
+    needed = (part for file in files for part in (file, *parts[file]))
     hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
     marks = sorted(forgotten.marks) if forgotten and any(map(names_patient, files)) else []
     # Readers see only the files in the key, so a reused shard cannot be stale.
-    return [files, hashes, marks], partial(_parse, Source(source.root, hashes), files, forgotten)
+    return [files, hashes, marks], partial(_build, Source(source.root, hashes), files, forgotten)
 
 
-def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:
+def _build(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:
+    pq.write_table(_parse(source, files, forgotten, folder / _SHARD_FILE), folder / _FACTS_FILE)
+
+
+def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, shard: Path) -> pa.Table:
     facts: list[dict[str, object]] = []
 
     def outcomes() -> Iterator[Outcome]:
@@ -129,5 +171,5 @@ def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, folder: P
                 facts.append({"file": file, "time": outcome.time, **vars(outcome.patient)})
                 yield file, outcome
 
-    write_shard(folder / "shard.parquet", outcomes())
-    pq.write_table(pa.Table.from_pylist(facts, _FACTS), folder / "facts.parquet")
+    write_shard(shard, outcomes())
+    return pa.Table.from_pylist(facts, FACTS)

@@ -150,12 +150,16 @@ def cells_by_role(table: pd.DataFrame, config: EcgLabels) -> dict[str, pd.Series
     return {role: table[name] if name else nothing for role, name in columns_by_role(table, config).items()}
 
 
+def loose_stem(path: str) -> str:
+    """What every cell that names this record holds, once its case is folded."""
+    return path.rpartition("/")[2].casefold().lstrip("0")
+
+
 def match_records(cells: pd.Series, files: Iterable[str]) -> pd.Series:
     """The record that each cell names: by path or by stem, and failing those whatever its case and leading zeros."""
 
     def keys(path: str) -> tuple[str, ...]:
-        stem = path.rpartition("/")[2]
-        return f"path {path}", f"stem {stem}", f"like {stem.casefold().lstrip('0')}"
+        return f"path {path}", f"stem {path.rpartition('/')[2]}", f"like {loose_stem(path)}"
 
     index = defaultdict(list)
     for file in files:

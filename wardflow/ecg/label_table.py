@@ -4,6 +4,8 @@ The table is keyed by record, or by patient and time.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -26,6 +28,7 @@ from wardflow.ecg.label_sheet import (
     find_records_table,
     find_table,
     label_columns,
+    loose_stem,
     match_records,
     named,
     no_labels,
@@ -58,13 +61,23 @@ def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> di
     """For scoring, where a folder's tables need not be named as the archive's are."""
     absent = [key for key in ("table", "records_table") if getattr(config, key) not in source.names]
     config = config.model_copy(update=dict.fromkeys(absent))
-    table = read_sheet(source, find_records_table(source, config) or find_table(source, config), config)
+    name = find_records_table(source, config) or find_table(source, config)
+    rows = _patient_rows(source.root, name, source.hashes[name], config.model_dump_json())
+    if len(files) == 1:
+        rows = rows[rows["folded"].str.contains(loose_stem(without_suffix(files[0])), regex=False)]
+    return dict(zip(match_records(rows["record"], files), rows["patient"], strict=True))
+
+
+@lru_cache(maxsize=1)
+def _patient_rows(root: Path, name: str, sha256: str, settings: str) -> pd.DataFrame:
+    """Cached for a loaded model that scores one record at a time."""
+    config = EcgLabels.model_validate_json(settings)
+    table = read_sheet(Source(root, {name: sha256}), name, config)
     column = columns_by_role(table, config.model_copy(update={"time_column": None}))
     if not (column["record"] and column["patient"]):
-        return {}
-    return dict(
-        zip(match_records(identifiers(table[column["record"]]), files), table[column["patient"]], strict=True)
-    )
+        return pd.DataFrame(columns=["record", "patient", "folded"], dtype="str")
+    rows = pd.DataFrame({role: identifiers(table[column[role]]) for role in ("record", "patient")})
+    return rows.assign(folded=rows["record"].map(str.casefold, na_action="ignore").astype("str"))
 
 
 def draft_labels(source: Source) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from wardflow.ecg.shards import read_shard, shard_path
 from wardflow.ecg.signals import append_codes, shard_file
 from wardflow.ecg.standard import standardise
 from wardflow.files import sha256
-from wardflow.progress import progress
+from wardflow.progress import tally
 from wardflow.store import Store
 
 _SCHEMA = pa.schema(
@@ -50,7 +50,7 @@ def measure(ingested: Path, contract: EcgContract, out: Path, store: Store) -> p
         share(shard_file(folder, "samples"), shard_file(out, shard))
         tables.append(pq.read_table(folder / "measures.parquet").cast(_SCHEMA))
         done += len(tables[-1])
-        progress(f"Checked {done:,} of {len(records):,} ECGs")
+        tally("Checked", done, len(records), "ECGs")
     records = records.merge(pa.concat_tables(tables).to_pandas(), on="file", validate="1:1")
     return records.assign(problem=records["fault"].fillna(records["problem"])).drop(columns="fault")
 

@@ -76,7 +76,7 @@ def _patients(root: Path, database: str, sha256: str) -> dict[str, str]:
     table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", ["patient_id"], columns)
     rows = table.melt("patient_id", [name for name in columns if name in table]).dropna()
     headers = database[: -len(DATABASE)] + rows["value"].astype("str").str.replace("\\", "/") + ".hea"
-    return dict(zip(headers.tolist(), rows["patient_id"].tolist(), strict=True))
+    return dict(zip(headers.tolist(), identifiers(rows["patient_id"]).tolist(), strict=True))
 
 
 def _find(source: Source, table: str) -> str:

@@ -1,6 +1,5 @@
 """What every ECG reader yields, and the limits that every reader keeps."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -109,11 +108,7 @@ def file_bytes(source: Source, name: str, kind: str, limit: int = MAX_FILE_BYTES
         raise Unusable(f"the {kind} is missing", name)
     if source.hashes[name] == UNREADABLE:
         raise Unusable(f"the {kind} cannot be opened", name)
-    try:
-        size = os.stat(f"{source.root}/{name}").st_size
-    except OSError:
-        size = 0  # it has gone since the manifest, which checking its hash will report
-    if size > limit:
+    if (size := source.size(name)) > limit:
         raise Unusable(f"the {kind} is larger than the limit of {limit // 2**20:,} MiB", name)
     return size
 

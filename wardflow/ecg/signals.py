@@ -7,7 +7,7 @@ Samples lie in one file per shard, so that DVC stores only the shards that a nig
 `wardflow.ecg.scoring.records_from_ingested` gives new ECGs in the same form.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -124,21 +124,6 @@ class Signals:
 
 def shard_file(folder: Path, shard: str) -> Path:
     return folder / f"{shard}.int16"
-
-
-def write_signals(
-    folder: Path,
-    records: pd.DataFrame,
-    samples: Iterable[NDArray[np.int16]],
-    label_names: Sequence[str],
-    labels: ArrayLike,
-    contract: dict[str, Any],
-) -> None:
-    """Write a store of one shard. `samples` yields `encode`d ECGs in the order of `records`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with shard_file(folder, "samples").open("wb") as file:
-        places = pd.DataFrame([append_codes(file, codes) for codes in samples], index=records.index)
-    write_index(folder, records.assign(shard="samples", **places), label_names, labels, contract)
 
 
 def append_codes(file: BinaryIO, codes: NDArray[np.int16]) -> dict[str, int]:

@@ -1,14 +1,13 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
+import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import pandas as pd
+import pyarrow as pa
 
 from wardflow.config.ecg_data import EcgData
 from wardflow.ecg import ptb_xl
-from wardflow.ecg.catalog import SCHEMA, Catalog, identifiers
-from wardflow.ecg.ingest import FORMATS, store_records, write_records
+from wardflow.ecg.ingest import FACTS, FORMATS, as_table, store_records, write_records
 from wardflow.ecg.on_demand import OnDemand
 from wardflow.ecg.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
 from wardflow.errors import ConfigError, DataRefused
@@ -24,15 +23,18 @@ def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgott
     """Every record in a folder, or one record named by any of its files or by its stem."""
     source, found = _around(file, config) if (file := _one_record(path)) else _below(path, config)
     found = {name: others for name, others in found.items() if not forgotten.covers_file(name)}
-    records = pd.DataFrame({"file": pd.Series(list(found), dtype="str")}).reindex(columns=SCHEMA.names)
     try:
         patients = FORMATS[config.source.format].read_patients(source, list(found), config.labels)
     except (ConfigError, DataRefused):
         patients = {}  # scoring needs no table
-    records["patient_id"] = identifiers(records["file"].map(patients).astype("str"))
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out) as work:
-        write_records(out, store_records(source, Catalog(records, found), out, Store(Path(work)), forgotten))
+    known = {"file": list(found), "patient_id": [patients.get(name) for name in found]}
+    listed = as_table(
+        pa.table({name: pa.array(known[name], pa.string(), from_pandas=True) for name in known}), FACTS
+    )
+    work = out / "store"
+    write_records(out, store_records(source, listed, found, out, None if file else Store(work), forgotten))
+    if work.exists():
+        shutil.rmtree(work)
 
 
 def _below(folder: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:

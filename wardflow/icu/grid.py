@@ -1,7 +1,6 @@
 """Stays on an hourly grid, which is all that features and models see, and its stored form.
 
-`wardflow.icu.gridding` builds grids. `wardflow.icu.scoring.grids_from_ingested` yields a `ScoringBatch` per
-shard that is to be scored.
+`wardflow.icu.gridding` builds grids, and `wardflow.icu.scoring` does so for an export that is to be scored.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -135,7 +134,9 @@ class Grid:
     @property
     def statics(self) -> NDArray[np.float32]:
         """Stays x `spec.statics`: the facts known at admission, which may be features."""
-        return self.stays[self.spec.static_names].to_numpy(dtype=np.float32)
+        # Column by column, because choosing several at once costs pandas as much as scoring a stay.
+        columns = [self.stays[name].to_numpy(dtype=np.float32) for name in self.spec.static_names]
+        return np.array(columns, dtype=np.float32).reshape(len(columns), len(self.stays)).T
 
     def take(self, stays: NDArray[np.integer] | NDArray[np.bool_]) -> "Grid":
         """The grid of the stays chosen by position or by a mask."""
@@ -145,14 +146,6 @@ class Grid:
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], lengths)
         arrays = {name: getattr(self, name)[rows] for name in _ROW_ARRAYS}
         return Grid(self.spec, self.stays.iloc[chosen].reset_index(drop=True), offsets, **arrays)
-
-
-@dataclass(frozen=True)
-class ScoringBatch:
-    """The stays of one shard that can be scored (perhaps none), and those that cannot."""
-
-    grid: Grid
-    unreadable: list[tuple[str, str]]  # stay_id and the reason
 
 
 def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:

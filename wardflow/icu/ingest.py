@@ -1,7 +1,7 @@
 """From an export's files to shards of the three tables."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from wardflow.icu.formats.base import Format, stay_id
 from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.stay_files import Listing, SetAside, list_files, read_shard
 from wardflow.manifest import Source
-from wardflow.progress import progress
+from wardflow.progress import tally
 from wardflow.sharding import shard_name
 from wardflow.store import Store
 
@@ -39,21 +39,17 @@ def ingest(
     outcomes_of = _read_outcomes(source, form, listing) if labels else None
     shards, set_aside = [shard_name(names[0]) for names in listing.shards], list(listing.set_aside)
     done, total = 0, sum(map(len, listing.shards))
-    folders = store.cached_each(
-        (
-            [form.name, form.columns, [(name, source.hashes[name]) for name in names]],
-            partial(_parse, source, form, names, shard),
-        )
-        for names, shard in zip(listing.shards, shards, strict=True)
-    )
-    for names, shard, parsed in zip(listing.shards, shards, folders, strict=True):
-        shutil.copytree(parsed, out, ignore=shutil.ignore_patterns(FILES), dirs_exist_ok=True)
+    if labels or len(shards) != 1:
+        parsed = _through_store(source, form, listing.shards, store, out)
+    else:  # A few stays to score: a store would only be in the way.
+        parsed = iter([_parse(source, form, listing.shards[0], out)])
+    for names, shard, unreadable in zip(listing.shards, shards, parsed, strict=True):
         if outcomes_of:
             ids = tables.read_table(out, "stays", shard)["stay_id"].to_pylist()
             tables.write_table(tables.table_path(out, "outcomes", shard), outcomes_of(ids))
-        set_aside += read_set_aside(parsed)
+        set_aside += unreadable
         done += len(names)
-        progress(f"Read {done:,} of {total:,} stays")
+        tally("Read", done, total, "stays")
     tables.write_shard_names(out, shards)
     write_json(
         out / FILES, {"set_aside": sorted(set_aside), "copies": listing.copies, "ignored": listing.ignored}
@@ -83,10 +79,24 @@ def _without(source: Source, forgotten: Forgotten) -> Source:
     return Source(source.root, {name: source.hashes[name] for name in kept}).without(forgotten)
 
 
-def _parse(source: Source, form: Format, names: Sequence[str], shard: str, folder: Path) -> None:
+def _through_store(
+    source: Source, form: Format, shards: list[list[str]], store: Store, out: Path
+) -> Iterator[list[SetAside]]:
+    def build(names: list[str], folder: Path) -> None:
+        write_json(folder / FILES, {"set_aside": _parse(source, form, names, folder)})
+
+    for folder in store.cached_each(
+        ([form.name, form.columns, [(name, source.hashes[name]) for name in names]], partial(build, names))
+        for names in shards
+    ):
+        shutil.copytree(folder, out, ignore=shutil.ignore_patterns(FILES), dirs_exist_ok=True)
+        yield read_set_aside(folder)
+
+
+def _parse(source: Source, form: Format, names: Sequence[str], folder: Path) -> list[SetAside]:
     parsed, set_aside = read_shard(source, form, names)
-    tables.write_tables(folder, shard, parsed)
-    write_json(folder / FILES, {"set_aside": set_aside})
+    tables.write_tables(folder, shard_name(names[0]), parsed)
+    return set_aside
 
 
 def _read_outcomes(

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from wardflow.files import write_json
-from wardflow.icu.grid import Grid, GridSpec, ScoringBatch
-from wardflow.icu.gridding import build_grid, build_grids
+from wardflow.icu.grid import Grid, GridSpec
+from wardflow.icu.gridding import build_grids
 from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.kinds import as_numbers
 from wardflow.icu.masking import mask
@@ -32,21 +32,10 @@ _PROBE_STAYS = 8
 _PROBE_HOURS = 30
 
 
-def grids_from_ingested(
-    folder: Path, spec: GridSpec, patients: set[str] | None = None
-) -> Iterator[ScoringBatch]:
-    """Every stay of an ingested folder, or of these patients, in a grid or among the unreadable.
-
-    Variables, ranges and delays come from `spec`, the model's own.
-    """
-    unreadable = unreadable_stays(folder, patients)
+def grids_from_ingested(folder: Path, spec: GridSpec) -> Iterator[Grid]:
+    """Every readable stay of an ingested folder. Variables, ranges and delays come from `spec`, the model's own."""
     for shard in read_shard_names(folder):
-        for grid in grids_of_shard(folder, shard, spec, patients):
-            yield ScoringBatch(grid, unreadable)
-            unreadable = []
-    if unreadable:
-        nobody = Tables(STAYS.empty_table(), EVENTS.empty_table(), OUTCOMES.empty_table())
-        yield ScoringBatch(build_grid(mask(nobody, spec), spec), unreadable)
+        yield from grids_of_shard(folder, shard, spec, None)
 
 
 def grids_of_shard(folder: Path, shard: str, spec: GridSpec, patients: set[str] | None) -> Iterator[Grid]:

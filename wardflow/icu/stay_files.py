@@ -1,6 +1,5 @@
 """Finding the stays among an export's files, and reading them a shard at a time."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -72,7 +71,7 @@ def list_files(source: Source, form: Format) -> Listing:
             copies += [name for name in names if name != fullest]
     # In the order of their paths, a new folder's stays and higher ids come after the old ones.
     chosen.sort()
-    sizes = [_size(source, name) for name in chosen]
+    sizes = list(map(source.size, chosen))
     shards = [chosen[part] for part in cut(chosen, sizes, MAX_SHARD_BYTES)]
     return Listing(shards, set_aside, outcomes, copies, ignored)
 
@@ -98,20 +97,13 @@ def read_shard(source: Source, form: Format, names: Sequence[str]) -> tuple[Tabl
 
 
 def _rows(source: Source, form: Format, name: str) -> Rows:
-    if _size(source, name) > MAX_FILE_BYTES:
+    if source.size(name) > MAX_FILE_BYTES:
         raise UnreadableTable(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     try:
         data = source.read(name)
     except OSError:
         raise UnreadableTable("the file cannot be opened") from None
     return split_rows(data, form.keys + form.columns, form.optional)
-
-
-def _size(source: Source, name: str) -> int:
-    try:
-        return os.path.getsize(f"{source.root}/{name}")
-    except OSError:
-        return 0  # reading it gives the reason
 
 
 def _is_stay(source: Source, form: Format, name: str) -> bool:

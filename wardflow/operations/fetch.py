@@ -18,7 +18,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from wardflow.errors import ConfigError, VerificationFailed, WardflowError, suggest
-from wardflow.progress import progress
+from wardflow.progress import tally
 
 BUCKET = "https://physionet-open.s3.amazonaws.com"
 THREADS = 8
@@ -71,8 +71,7 @@ def fetch(name: str, folder: Path, bucket: str = BUCKET) -> dict[str, object]:
             downloaded = 0
             for done, new in enumerate(pool.map(lambda f: _download(session, base, f, folder), files), 1):
                 downloaded += new
-                if done % 1000 == 0:
-                    progress(f"{done:,} of {len(files):,} files")
+                tally("Fetched", done, len(files), "files")
         except (requests.RequestException, ElementTree.ParseError) as error:
             raise WardflowError(
                 f"The download from {bucket} stopped ({type(error).__name__}). Run the command again to go on."

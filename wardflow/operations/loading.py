@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from wardflow.cluster import working
 from wardflow.config.document import parse_params
@@ -42,9 +46,9 @@ class LoadedModel:
             draft = scratch / "batch"
             self.ingest(path, config, draft / INPUTS)
             scores = self.model.score_ingested(draft / INPUTS).reset_index(drop=True)
-            scores.assign(row=scores.index).to_parquet(
-                draft / SCORES, index=False, compression="zstd", row_group_size=ROW_GROUP_ROWS
-            )
+            rows = pa.array(np.arange(len(scores)))
+            table = pa.Table.from_pandas(scores, preserve_index=False, nthreads=1).append_column("row", rows)
+            pq.write_table(table, draft / SCORES, compression="zstd", row_group_size=ROW_GROUP_ROWS)
             files = hash_tree(draft)
             inputs = {
                 name.removeprefix(f"{INPUTS}/"): value for name, value in files.items() if name != SCORES
@@ -60,9 +64,11 @@ class LoadedModel:
             # How long the history was tells an auditor what had been approved by then.
             entries = len(Registry.open(self.workspace).history)
             PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries}, files)
-        return scores.assign(
-            prediction_id=f"{batch}-" + scores.index.astype("str"), model_version=self.version.name
+        scores["prediction_id"] = pd.array(
+            pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-"), "str"
         )
+        scores["model_version"] = self.version.name
+        return scores
 
     def explain(self, path: str | Path, format: str | None = None) -> str:
         """A self-contained page on what drove the scores of one stay or record. It shows the patient's data."""

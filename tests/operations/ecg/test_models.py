@@ -10,11 +10,12 @@ import torch
 import wfdb
 from sklearn.metrics import roc_auc_score
 
+from tests.ecg.exports import write_signals
 from wardflow.config.ecg_data import EcgContract, EcgData
 from wardflow.config.ecg_models import EcgModels
 from wardflow.ecg import dipole
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.signals import Signals, encode, write_index, write_signals
+from wardflow.ecg.signals import Signals, encode, write_index
 from wardflow.errors import DataRefused
 from wardflow.files import hash_tree, read_json
 from wardflow.forgotten import Forgotten

@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from wardflow.config.ecg_data import EcgData
+from wardflow.ecg import on_demand
 from wardflow.ecg.scoring import records_from_ingested, write_probe
 from wardflow.ecg.synthetic import write_archive
 from wardflow.files import hash_tree
@@ -50,6 +52,27 @@ def test_one_record_gets_its_patient_and_no_folder_is_listed(archive, tmp_path, 
     monkeypatch.setattr(os, "scandir", guarded)
     found = ingested(archive / "records/ecg000000.dat", tmp_path)
     assert found["patient_id"].to_dict() == {"ecg000000": "S000000"}
+
+
+@pytest.mark.parametrize("cell", ["ecg000000", "ECG000000.hea", "records\\ecg000000.dat"])
+def test_one_record_follows_a_table_that_changes_between_calls(archive, tmp_path, monkeypatch, cell):
+    monkeypatch.setattr(on_demand, "_SETTLED_S", 0)
+    folder = shutil.copytree(archive, tmp_path / "archive")
+    for number, patient in enumerate(["A1", "B22", "7.0"]):
+        (folder / "labels.csv").write_text(
+            f"record_id,patient_id\necg0000001,other\n,blank\n{cell},{patient}\n"
+        )
+        found = ingested(folder / "records/ecg000000.hea", tmp_path / str(number))
+        assert found["patient_id"].tolist() == [patient.removesuffix(".0")]
+
+
+def test_a_record_is_stored_alone_as_among_others(archive, tmp_path):
+    among = ingested(archive, tmp_path / "all")
+    for name in ("ecg000003", "ecg000067"):
+        alone = ingested(archive / f"records/{name}.hea", tmp_path / name)
+        pd.testing.assert_frame_equal(alone, among.loc[[name]])
+        np.testing.assert_equal(read(tmp_path / name)[name], read(tmp_path / "all")[name])
+        assert {path.name for path in (tmp_path / name).iterdir()} == {"records.parquet", "shards"}
 
 
 def test_a_forgotten_patient_is_not_stored(archive, tmp_path):

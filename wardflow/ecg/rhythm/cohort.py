@@ -10,7 +10,7 @@ from wardflow.config.rhythm import WindowGates
 from wardflow.ecg.rhythm.artefacts import disturb
 from wardflow.ecg.rhythm.ingested import read_records, read_strip
 from wardflow.ecg.rhythm.measures import measure_strip
-from wardflow.progress import progress
+from wardflow.progress import tally
 from wardflow.store import Store
 
 MEASURES = "measures.parquet"
@@ -30,8 +30,7 @@ def measure_cohort(ingested: Path, windows: pd.DataFrame, gates: WindowGates, st
     )
     for record, folder in zip(records, folders, strict=True):
         parts.append(pd.read_parquet(folder / MEASURES).assign(record_id=record["record_id"]))
-        if len(parts) % 25 == 0 or len(parts) == len(kept):
-            progress(f"Measured {len(parts):,} of {len(kept):,} strips")
+        tally("Measured", len(parts), len(kept), "strips")
     return windows.merge(pd.concat(parts), on=["record_id", "start_s"], validate="one_to_one")
 
 

@@ -25,7 +25,7 @@ from wardflow.errors import DataRefused
 from wardflow.files import digest, read_json, sha256, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
-from wardflow.progress import progress
+from wardflow.progress import tally
 from wardflow.store import Build, Store
 
 Found = dict[str, list[str]]
@@ -146,8 +146,7 @@ def _store(
             strip_folder(out, record).mkdir(parents=True)
             for file in parsed.glob("*.parquet"):
                 share(file, strip_folder(out, record) / file.name)
-        if done % 25 == 0 or done == len(records):
-            progress(f"Read {done:,} of {len(records):,} strips")
+        tally("Read", done, len(records), "strips")
     write_records(out, records)
 
 

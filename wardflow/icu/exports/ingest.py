@@ -16,9 +16,12 @@ from wardflow.icu.ingest import FILES
 from wardflow.icu.ledger import Ledger
 from wardflow.icu.variables import mapped_variables
 from wardflow.manifest import Source
+from wardflow.parallel import run_alone
 from wardflow.store import Store
 
 _ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
+# Starting other processes takes longer than reading this much.
+_WORTH_SPREADING_BYTES = 2**18
 
 
 def stage_files(
@@ -34,7 +37,9 @@ def stage_files(
         )
         for name in sorted(first_names.values())
     )
-    return [Part(folder) for folder in store.cached_each(jobs)]
+    folders = store.cached_each(jobs)
+    is_small = sum(map(source.size, first_names.values())) < _WORTH_SPREADING_BYTES
+    return list(map(Part, run_alone(list, folders) if is_small else folders))
 
 
 def take_in(

@@ -106,9 +106,10 @@ def _statics(numbers: Numbers, file: _Index, column: _Index, files: int) -> dict
 
 
 def _column(table: pa.Table, name: str) -> pa.Array:
-    if name.lower() in table.column_names:
-        return table[name.lower()].combine_chunks()
-    return pa.nulls(table.num_rows, pa.string())
+    if (position := table.schema.get_field_index(name.lower())) < 0:
+        return pa.nulls(table.num_rows, pa.string())
+    column = table.column(position)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _one_row_per_hour(table: pa.Table, file: _Index, hour: _Index) -> tuple[_Index, _Index]:
@@ -128,9 +129,12 @@ def _filled_cells(table: pa.Table, is_first: NDArray[np.bool_]) -> tuple[_Index,
 
     Static facts come from a stay's first row alone: a later one would tell its earlier hours the future.
     """
-    rows, cells = [], []
+    rows, cells = [], [pa.array([], pa.string())]
     for name in (*VARIABLES, *STATICS):
         column = _column(table, name)
+        if column.null_count == len(column):
+            rows.append(np.empty(0, dtype=np.int64))
+            continue
         is_filled = column.is_valid().to_numpy(zero_copy_only=False)
         rows.append(np.flatnonzero(is_filled & is_first if name in STATICS else is_filled))
         cells.append(column.take(rows[-1]))

@@ -13,7 +13,7 @@ from scipy.special import expit
 from wardflow.errors import DataRefused
 from wardflow.evaluation.alarms import notifications
 from wardflow.icu.features_habits import Usual, with_usual_timing, with_usual_value
-from wardflow.icu.grid import Grid, ScoringBatch, concatenate
+from wardflow.icu.grid import Grid, concatenate
 from wardflow.operations.icu.predictors import Predictor
 from wardflow.operations.icu.selection import Selection
 from wardflow.reports.icu_explanation import StayExplanation
@@ -22,19 +22,17 @@ STAYS_EXPLAINED = 3
 
 
 def explain_first_stays(
-    batches: Iterable[ScoringBatch], log_odds: Predictor, selection: Selection, usual: Usual
+    grids: Iterable[Grid], unreadable: list[str], log_odds: Predictor, selection: Selection, usual: Usual
 ) -> tuple[list[StayExplanation], int]:
-    """The first few stays that can be scored, and how many stays the input has."""
+    """The first few stays that can be scored, and how many stays the input has. `unreadable` holds reasons."""
     chosen: list[Grid] = []
-    total, reasons = 0, set()
-    for batch in batches:
-        grid = batch.grid
-        total += len(grid.stays) + len(batch.unreadable)
-        reasons |= {reason for _, reason in batch.unreadable}
+    total = len(unreadable)
+    for grid in grids:
+        total += len(grid.stays)
         scored = np.unique(grid.stay_of_row[grid.predict])
         chosen += [grid.take(np.array([stay])) for stay in scored[: STAYS_EXPLAINED - len(chosen)]]
     if not chosen:
-        why = min(reasons, default="none reaches the task's prediction time")
+        why = min(unreadable, default="none reaches the task's prediction time")
         raise DataRefused(f"No stay can be scored, so there is none to explain: {why}")
     grid = concatenate(chosen)
     actual, by_value, by_timing = effects(grid, log_odds, usual)

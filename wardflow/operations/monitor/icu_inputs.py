@@ -29,11 +29,10 @@ def icu_inputs(
     """Each stay's site, last hour and whether it is open, by id; and the signals of the stays among `ids`."""
     sites = {entry.stay_id: site(entry.file) for entry in read_set_aside(ingested)}
     facts, pieces = [pd.DataFrame({"site": pd.Series(sites, dtype="str")})], []
-    for batch in grids_from_ingested(ingested, _unbounded(spec)):
-        if len(batch.grid.stays):
-            stays = _Stays(replace(batch.grid, spec=spec), ids)
-            facts.append(stays.facts())
-            pieces += [*stays.variables(), *stays.statics(), *(stays.factors(factors) if factors else ())]
+    for grid in grids_from_ingested(ingested, _unbounded(spec)):
+        stays = _Stays(replace(grid, spec=spec), ids)
+        facts.append(stays.facts())
+        pieces += [*stays.variables(), *stays.statics(), *(stays.factors(factors) if factors else ())]
     still_open = []
     for shard in tables.read_shard_names(ingested):
         listed = tables.read_table(ingested, "stays", shard).to_pandas()
