@@ -17,7 +17,7 @@ from importlib import import_module
 from pathlib import Path
 
 ADDRESS = "WARDFLOW_WARM"
-_EXPECT = "expect"
+_EXPECT, _RUN = "expect", "run"
 
 # By the name in a stage's stamp. None of these starts work on import, so forking afterwards is safe.
 _HEAVY = {
@@ -73,7 +73,7 @@ def hand_over(name: str) -> int | None:
             return None
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the stage itself.
         with suppress(ConnectionError):
-            connection.sendall(name.encode())
+            connection.sendall(f"{_RUN} {name}".encode())
             return (connection.recv(1) or b"\x01")[0]
         return 1
 
@@ -87,10 +87,10 @@ def _serve(listener: socket.socket) -> None:
     collect_less_often()
     while True:
         with listener.accept()[0] as connection:
-            name, *expected = connection.recv(4096).decode().split(" ")
-            for stage in expected or [name]:
-                _load_libraries(stage)
-            if name == _EXPECT:
+            verb, _, names = connection.recv(4096).decode().partition(" ")
+            for name in names.split():
+                _load_libraries(name)
+            if verb != _RUN:
                 continue
             if (child := os.fork()) == 0:
                 code = 1
@@ -100,7 +100,7 @@ def _serve(listener: socket.socket) -> None:
                     threading.Thread(
                         target=_end_with_caller, args=[connection], name=WATCHER, daemon=True
                     ).start()
-                    code = main(name)
+                    code = main(names)
                     sys.stdout.flush()
                 finally:
                     os._exit(code)

@@ -21,7 +21,9 @@ def read_history(folder: Path) -> list[Entry]:
     path, head = folder / HISTORY, folder / HEAD
     if not path.exists() and not head.exists():
         return []
-    entries = list(_verified(path.read_bytes() if path.is_file() else b"removed"))
+    if not path.is_file():
+        raise VerificationFailed(f"registry/{HISTORY} was removed.")
+    entries = list(_verified(path.read_bytes()))
     if not head.exists() or head.read_bytes() != _head(entries).encode():
         raise VerificationFailed(
             f"registry/{HEAD} does not match registry/{HISTORY}: one of them was changed, cut short or removed."
@@ -41,9 +43,7 @@ def _verified(text: bytes) -> list[Entry]:
             require_format(entry["format_version"], HISTORY)
             entries.append(entry)
     except (ValueError, TypeError, AttributeError):
-        raise VerificationFailed(
-            f"registry/{HISTORY} was changed or removed, at entry {len(entries) + 1}."
-        ) from None
+        raise VerificationFailed(f"registry/{HISTORY} was changed, at entry {len(entries) + 1}.") from None
     return entries
 
 
