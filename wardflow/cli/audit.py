@@ -27,7 +27,7 @@ def show(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Where a version came from, and who approved it on what evidence."""
+    """Where a version came from, who approved it, and why."""
     from wardflow.operations.audit import lineage
     from wardflow.registry.wording import describe_event
 
@@ -78,7 +78,8 @@ def show(
 def verify(
     context: typer.Context,
     pack: Annotated[
-        Path | None, typer.Argument(help="An exported pack, to verify instead of the workspace.")
+        Path | None,
+        typer.Argument(metavar="PACK", help="An exported pack, to verify instead of the workspace."),
     ] = None,
     head: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What `audit head` wrote earlier.")
@@ -103,9 +104,10 @@ def verify(
     emit(
         as_json,
         {"intact": not found.faults, **asdict(found)},
+        *([f"Checked {counts}."] if counts else []),
         *(f"FAULT: {fault}." for fault in found.faults),
         *(f"Authorised removal, {removal}" for removal in found.authorised_removals),
-        "It does not verify." if found.faults else f"Nothing was changed, removed or added. {counts}".strip(),
+        "It does not verify." if found.faults else "Nothing was changed, removed or added.",
     )
     raise typer.Exit(VerificationFailed.exit_code if found.faults else 0)
 
@@ -119,7 +121,7 @@ def head(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Export the history's latest hash, so that a rewritten or shortened history will show."""
+    """Export the history's latest hash. A rewritten or shortened history will then show."""
     from wardflow.files import write_json
     from wardflow.registry.anchor import make_anchor
 
@@ -207,7 +209,7 @@ def prediction(
 def patient(
     context: typer.Context, patient_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False
 ) -> None:
-    """Which versions used a patient, in which split, and which scored them."""
+    """Which versions used or scored a patient."""
     from wardflow.operations.audit.tracing import trace_patient
 
     found = trace_patient(_registry(context), patient_id)
@@ -241,7 +243,7 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: audit-MODEL, here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a pack that verifies by itself: model card, lineage and bill of materials. No patient data."""
+    """Write a pack that verifies by itself. Model card, lineage and bill of materials; no patient data."""
     from wardflow.operations.audit.pack import export_pack
 
     registry = _registry(context)

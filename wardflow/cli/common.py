@@ -39,6 +39,11 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def moment(time: str) -> str:
+    """A stored time, which is in UTC, to the minute."""
+    return f"{time[:16].replace('T', ' ')} UTC"
+
+
 def figures(headline: dict[str, float | None]) -> str:
     known = {name: value for name, value in headline.items() if value is not None}
     return (

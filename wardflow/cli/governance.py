@@ -41,7 +41,7 @@ def promote(
 @app.command()
 def rollback(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="The model, without a version: icu.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model, without a version: icu.")],
     by: By,
     reason: Reason,
     as_json: Json = False,
@@ -71,7 +71,9 @@ def retire(
 @app.command()
 def forget(
     context: typer.Context,
-    patient: Annotated[str, typer.Argument(help="The patient's id, as the export spells it.")],
+    patient: Annotated[
+        str, typer.Argument(metavar="PATIENT", help="The patient's id, as the export spells it.")
+    ],
     by: By = "",
     reason: Reason = NO_REASON,
     as_json: Json = False,
@@ -96,14 +98,15 @@ def forget(
 def backup(
     context: typer.Context,
     remote: Annotated[
-        str | None, typer.Argument(help="A folder or s3://bucket/path. Default: backup.remote.")
+        str | None,
+        typer.Argument(metavar="REMOTE", help="A folder or s3://bucket/path. Default: backup.remote."),
     ] = None,
     wait: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for a run to end.")
     ] = 0,
     as_json: Json = False,
 ) -> None:
-    """Send parameters, registry, pinned data and the prediction log to a DVC remote."""
+    """Back up to a DVC remote. Sends parameters, registry, pinned data and the prediction log."""
     from wardflow.operations import backup as backups
 
     done = backups.backup(workspace(context), remote and backups.absolute(remote, Path.cwd()), wait)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli.common import Format, Json, ModelName, columns, directory, emit, figures, workspace
+from wardflow.cli.common import Format, Json, ModelName, columns, directory, emit, figures, moment, workspace
 from wardflow.errors import ConfigError
 
 app = typer.Typer()
@@ -21,7 +21,7 @@ def models(context: typer.Context, as_json: Json = False) -> None:
         [
             v["model"],
             v["status"],
-            v["created"],
+            moment(v["created"]),
             figures(v["metrics"]) + (" (synthetic)" if v["synthetic"] else ""),
         ]
         for v in found
@@ -34,7 +34,7 @@ def models(context: typer.Context, as_json: Json = False) -> None:
 def score(
     context: typer.Context,
     model: ModelName,
-    path: Annotated[str, typer.Argument(help="A file or folder. Labels are not needed.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
     format: Format = None,
     as_json: Json = False,
@@ -60,7 +60,7 @@ def score(
 def explain(
     context: typer.Context,
     model: ModelName,
-    path: Annotated[str, typer.Argument(help="One stay or recording.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="One stay or recording.")],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page. It will hold patient data.")],
     format: Format = None,
     as_json: Json = False,

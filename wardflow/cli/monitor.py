@@ -13,11 +13,13 @@ app = typer.Typer()
 def monitor(
     context: typer.Context,
     model: ModelName,
-    path: Annotated[str, typer.Argument(help="New stays or ECGs. Labels are used if they are there.")],
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="New stays or ECGs. Labels are used if they are there.")
+    ],
     format: Format = None,
     as_json: Json = False,
 ) -> None:
-    """Compare new data with a model's training data, and name what changed."""
+    """Name what changed between a model's training data and new data."""
     from wardflow.operations.loading import load_model
     from wardflow.operations.monitor.run import monitor_model
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wardflow.cli.common import Json, columns, emit, workspace
+from wardflow.cli.common import Json, columns, emit, moment, workspace
 from wardflow.errors import VerificationFailed
 
 app = typer.Typer()
@@ -40,12 +40,12 @@ def _last(flow: dict[str, Any]) -> str:
     if flow["running"]:
         return "running now"
     last = flow["last"]
-    return f"{last['started'][:16].replace('T', ' ')} UTC, exit code {last['exit_code']}" if last else "never"
+    return f"{moment(last['started'])}, exit code {last['exit_code']}" if last else "never"
 
 
 @app.command()
 def serve(context: typer.Context, as_json: Json = False) -> None:
-    """Run retrain, score and monitor on their schedules, with Prefect's UI, until stopped."""
+    """Run the flows on their schedules. Serves Prefect's UI too, until stopped."""
     from wardflow.flows import serve as serving
 
     serving.serve(workspace(context))
@@ -55,7 +55,7 @@ def serve(context: typer.Context, as_json: Json = False) -> None:
 @app.command()
 def trigger(
     context: typer.Context,
-    flow: Annotated[str, typer.Argument(help="retrain, score or monitor.")],
+    flow: Annotated[str, typer.Argument(metavar="FLOW", help="retrain, score or monitor.")],
     key: Annotated[str | None, typer.Option(help="Triggers with the same key are one run.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and exit with its code.")] = False,
     as_json: Json = False,

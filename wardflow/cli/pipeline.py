@@ -19,7 +19,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 @app.command()
 def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
-    """Make up a hospital, run the whole pipeline on it, and print the report's path."""
+    """Run the whole pipeline on a made-up hospital. Prints the report's path."""
     from wardflow.tasks.create import demo_workspace
 
     _run(demo_workspace(folder), [], as_json)
@@ -105,7 +105,10 @@ def _run(
 @app.command()
 def fetch(
     dataset: Annotated[
-        str, typer.Argument(help="sepsis-2019, mortality-2012, ptb-xl, mimic-iv-demo, cudb, vfdb or mitdb.")
+        str,
+        typer.Argument(
+            metavar="DATASET", help="sepsis-2019, mortality-2012, ptb-xl, mimic-iv-demo, cudb, vfdb or mitdb."
+        ),
     ],
     folder: Folder,
     mirror: Annotated[

@@ -36,7 +36,7 @@ def judge_alone(
 ) -> list[Finding]:
     """Floors and ceilings, which need no champion."""
     labels = _judgeable(rows, criteria.min_cases)
-    enough = f"at least {criteria.min_cases} test patients in each class"
+    enough = f"at least {criteria.min_cases} test patient{'s' * (criteria.min_cases != 1)} in each class"
     if not labels:
         return [Finding(enough, False, note=TOO_FEW)]
     figures = {**headline, **pd.DataFrame([_figures(rows, label) for label in labels]).mean().to_dict()}

@@ -104,6 +104,11 @@ def figure_name(key: str) -> str:
     return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in key.split("_"))
 
 
+def headline_figure(value: float | None) -> str:
+    """Shares get three decimals, and rates such as alerts per 100 days one."""
+    return cell(value, 1 if value and abs(value) >= 10 else 3)
+
+
 def canvas(width_in: float = 9.0, height_in: float = 3.0) -> Figure:
     """An empty figure in the reports' style. The page is about 9 inches wide."""
     matplotlib.rcParams.update(_STYLE)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.reports.blocks import Section, cell, figure_name, note, paragraph, table, tiles
+from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.decisions import gate_section, history_table
 from wardflow.reports.graph import lineage_figure
 from wardflow.reports.model import BRANCH_REPORTS, provenance_section, synthetic_note
@@ -94,7 +94,7 @@ def _lead(shown: Mapping[str, Any]) -> list[Any]:
 
 def _record(shown: Mapping[str, Any]) -> list[Section]:
     facts = {"Status": shown["status"], "Registered": shown["registered"][:10]}
-    facts |= {f"Test {figure_name(name)}": cell(value) for name, value in shown["metrics"].items()}
+    facts |= {f"Test {figure_name(name)}": headline_figure(value) for name, value in shown["metrics"].items()}
     if shown["threshold"] is not None:
         facts["Alerts from a risk of"] = cell(shown["threshold"], 4)
     approved = any(entry["event"] == "promoted" for entry in shown["history"])

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from wardflow.config.params import BRANCHES
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.reports.blocks import Section, canvas, details, figure, figure_name, table
+from wardflow.reports.blocks import Section, canvas, details, figure, figure_name, headline_figure, table
 from wardflow.reports.decisions import history_table
 from wardflow.reports.page import Chapter, render_page
 
@@ -37,7 +37,8 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
     )
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
     uses = registry.verdicts.get(version.name, {}).get("test_uses")
-    return [link, status, version.created[:10], *map(version.headline.get, names), uses]
+    figures = (headline_figure(version.headline.get(name)) for name in names)
+    return [link, status, version.created[:10], *figures, uses]
 
 
 def _trend(registry: Registry, versions: Sequence[Version], names: Sequence[str]) -> Markup:

@@ -107,7 +107,9 @@ def _verdict(result: Row) -> Section:
         blocks.append(details(f"{len(rest)} more", _list(rest)))
     if result["sites"]:
         blocks.append(
-            paragraph("Patients by site: " + "; ".join(f"{s}, {n:,}" for s, n in result["sites"].items()))
+            paragraph(
+                "Patients by site: " + "; ".join(f"{n:,} at {s}" for s, n in result["sites"].items()) + "."
+            )
         )
     return Section("What changed", [*blocks, *([note(" ".join(result["notes"]))] if result["notes"] else [])])
 
@@ -117,7 +119,7 @@ def _performance(result: Row) -> Iterator[Section]:
         header = ["Outcome", "Site", "Cases", "AUROC", "On held-out patients", "Observed rate", "Mean risk"]
         keys = ("cases", "auroc", "reference_auroc", "observed_rate", "mean_risk")
         rows = (
-            [r["outcome"] or "the model's", r["site"] or "all", *map(r.get, keys)]
+            [r["outcome"] or "as trained", r["site"] or "all", *map(r.get, keys)]
             for r in result["performance"]
         )
         yield Section("Performance", [table(header, rows), paragraph("Intervals are 95%, by patient.")])
