@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -109,6 +110,14 @@ def run_page(name, cwd):
     blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (REPOSITORY / "docs" / name).read_text())
     assert blocks
     return command("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=cwd).stdout
+
+
+def examples(page, **paths):
+    """The words after each `$ wardflow` of a page, with real paths for placeholders such as DIR."""
+    lines = re.findall(r"(?m)^\$ wardflow (.*)", (REPOSITORY / page).read_text())
+    for name, path in paths.items():
+        lines = [line.replace(name, shlex.quote(str(path))) for line in lines]
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def files_holding(marks, *folders):

@@ -1,7 +1,9 @@
-"""The manual's examples and links. own-data.md and audit.md are run whole, by the tests of their subjects."""
+"""The manual's examples and links.
+
+The tests of their subjects run own-data.md, audit.md, the README's first run, `serve` and `trigger`.
+"""
 
 import re
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,11 @@ import torch
 import yaml
 
 from tests.hospital import APPROVAL
-from tests.support import REPOSITORY, wardflow
+from tests.support import REPOSITORY, answer, examples, wardflow
 from wardflow.config.document import parse_params
+from wardflow.ecg.rhythm.synthetic import write_archive
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-# These need an open dataset, a server, a rhythm model or a certain history. Their own tests run them.
-ONLY_PARSED = {"init", "fetch", "run", "serve", "trigger", "promote", "rollback", "rhythm@latest"}
 
 
 def blocks(language):
@@ -26,23 +27,38 @@ def blocks(language):
 @pytest.fixture
 def reader(study, monkeypatch):
     """A reader's folder: `study` has champions, and DIR holds some stays."""
-    for model in ("icu@1", "ecg@1"):
-        wardflow("-C", study, "promote", model, *APPROVAL)
+    wardflow(*next(words for words in examples("README.md") if "promote" in words), cwd=study.parent)
+    wardflow("-C", study, "promote", "ecg@1", *APPROVAL)
     (study.parent / "DIR").symlink_to(study / "data/synthetic/icu")
     monkeypatch.chdir(study.parent)
     return study
 
 
 def test_the_commands_run(reader):
-    lines = [line for _, text in blocks("console") for line in re.findall(r"(?m)^\$ wardflow (.*)", text)]
-    assert len(lines) > 15
-    for line in dict.fromkeys(lines):
-        one = min(reader.glob("data/synthetic/**/*.hea" if " ecg " in line else "data/synthetic/**/*.psv"))
-        words = [one if word == "FILE" else word for word in shlex.split(line, comments=True)]
-        if ONLY_PARSED.isdisjoint(words):
-            wardflow(*words)
-        else:
-            assert "Usage:" in wardflow(*words, "--help").stdout
+    pages = [page for page in PAGES if page.name != "rhythm.md"]
+    commands = dict.fromkeys(tuple(words) for page in pages for words in examples(page))
+    elsewhere = {"init", "run", "serve", "trigger", "promote", "rollback"}
+    here = [words for words in commands if elsewhere.isdisjoint(words)]
+    assert len(here) > 8 and len(commands) - len(here) == 7
+    for words in here:
+        one = min(reader.glob("data/synthetic/**/*.hea" if "ecg" in words else "data/synthetic/**/*.psv"))
+        wardflow(*(one if word == "FILE" else word for word in words))
+
+
+def test_the_promotion_and_the_rollback_run(audited):
+    *_, promote, rollback = examples("docs/models.md")
+    for words, champion in ((promote, "icu@2"), (rollback, "icu@1")):
+        wardflow(*words, cwd=audited.parent)
+        listed = answer(audited, "models")["models"]
+        assert [version["model"] for version in listed if version["status"] == "champion"] == [champion]
+
+
+def test_the_rhythm_page_runs(tmp_path):
+    write_archive(tmp_path / "strips", 60, 0)
+    for words in examples("docs/rhythm.md", DIR="strips", FILE=min(tmp_path.glob("strips/**/*.hea"))):
+        wardflow(*words, cwd=tmp_path)
+    assert pd.read_csv(tmp_path / "scores.csv")["risk"].notna().any()
+    assert "<svg" in (tmp_path / "strip.html").read_text()
 
 
 def test_the_python_runs(reader):

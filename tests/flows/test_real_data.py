@@ -7,7 +7,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.support import ECG, ICU, answer, set_params, wardflow
+from tests.support import ECG, ICU, examples, set_params, wardflow
 
 pytestmark = pytest.mark.xdist_group("real")
 
@@ -18,14 +18,16 @@ def real(real_data, tmp_path_factory):
     for path in sorted(sepsis.rglob("*.psv"))[::10]:
         (root / "icu" / path.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / "icu" / path.parent.name)
-    wardflow("init", "study", "--icu", "sepsis-2019=icu", "--ecg", f"ptb-xl={ptb}", cwd=root)
+    (root / "ecg").symlink_to(ptb)
+    init, run, *_ = examples("README.md")
+    wardflow(*(word.replace("2019=DIR", "2019=icu").replace("DIR", "ecg") for word in init), cwd=root)
     quick = {
         f"{branch}.{key}": value
         for branch, keys in (("icu", ICU), ("ecg", ECG))
         for key, value in keys.items()
     }
     set_params(root / "study", quick)
-    assert answer(root / "study", "run")["registered"] == ["icu@1", "ecg@1"]
+    assert json.loads(wardflow(*run, "--json", cwd=root).stdout)["registered"] == ["icu@1", "ecg@1"]
     return root
 
 

@@ -1,5 +1,6 @@
 """`wardflow serve`, with a real Prefect server."""
 
+import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ import pandas as pd
 import psutil
 import requests
 
-from tests.support import answer, environment, files_holding, free_port, set_params, until
+from tests.support import answer, environment, examples, files_holding, free_port, set_params, until, wardflow
 from wardflow.flows.engine import Server
 from wardflow.flows.trigger import Api, trigger
 from wardflow.locks import hold, is_held
@@ -21,7 +22,7 @@ FINAL = ("COMPLETED", "FAILED", "CRASHED")
 def serving(folder, **env):
     console = folder.parent / "console.txt"
     with console.open("w") as out:
-        words = ["wardflow", "-C", folder, "serve"]
+        words = ["wardflow", *examples("README.md", study=folder)[-1]]
         process = subprocess.Popen(words, stdout=out, stderr=out, env=environment(**env))
     try:
         until(lambda: "Serving" in console.read_text() or process.poll() is not None)
@@ -102,7 +103,8 @@ def test_a_hospitals_own_server_runs_the_flows_and_its_ui_shows_them(supplied, b
         server.wait_until_ready()
         with serving(supplied, PREFECT_API_AUTH_STRING=password) as process:
             assert process.children() == []
-            run = answer(supplied, "trigger", "retrain", "--wait", PREFECT_API_AUTH_STRING=password)["run"]
+            words = examples("docs/operate.md", study=supplied)[0]
+            run = json.loads(wardflow(*words, "--json", PREFECT_API_AUTH_STRING=password).stdout)["run"]
             page, address = browser.new_page(), server.api_url.removesuffix("/api")
             page.route(lambda url: not url.startswith(address), lambda route: route.abort())
             page.goto(address)
