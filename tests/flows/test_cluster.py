@@ -70,7 +70,8 @@ def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_p
                 assert run.poll() is None
                 time.sleep(0.002)
             doomed.kill()
-            assert not any(shared.glob("data/store/icu_ingest/*/seal.json")), "it died within its first shard"
+            entries = list(shared.glob("data/store/icu_ingest/*/"))
+            assert not all((entry / "seal.json").exists() for entry in entries), "it died in mid-stage"
             cluster.add_worker(), cluster.add_worker()
         assert run.returncode == 0
         scores = score(shared)

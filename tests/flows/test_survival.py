@@ -28,9 +28,9 @@ from wardflow.workspace import Workspace
 
 def test_kill_9_of_a_stage_the_flow_and_the_server_in_turn(supplied, hospital):
     set_params(supplied, {"icu.corex.resamples": 2})
-    assert kill_a_run(supplied, "stage", "icu_corex", 0.5)
+    assert kill_a_run(supplied, "stage", "icu_corex", 0.1)
     assert "was killed" in answer(supplied, "status")["needs_a_person"][0]
-    assert kill_a_run(supplied, "flow", "icu_register", 1.5)
+    assert kill_a_run(supplied, "flow", "icu_register", 0.3)
     (supplied / ".dvc/tmp/rwlock").write_text("")
     assert kill_a_run(supplied, "server", "icu_register", 0.1)
     result = recover(supplied, hospital / "ward")

@@ -9,6 +9,7 @@ from wardflow.config.split import Split
 from wardflow.files import hash_tree
 from wardflow.icu import gridding, ingest
 from wardflow.icu.synthetic import write_hospital
+from wardflow.parallel import Pool, using
 from wardflow.reports.icu_data import sections
 from wardflow.reports.page import Chapter, render_page
 from wardflow.splits import assign_splits
@@ -65,7 +66,8 @@ def test_new_stays_leave_old_shards_as_they_were_and_only_theirs_are_parsed(hosp
     write_hospital(tmp_path / "export", stays=364, seed=0)
     parsed, read_shard = [], ingest.read_shard
     monkeypatch.setattr(ingest, "read_shard", lambda *given: parsed.append(given) or read_shard(*given))
-    after = hash_tree(Study(tmp_path / "export", tmp_path).ingest(hospital.folder / "store") / "events")
+    with using(Pool(cores=1)):  # A fork's calls could not be counted.
+        after = hash_tree(Study(tmp_path / "export", tmp_path).ingest(hospital.folder / "store") / "events")
     before = hash_tree(hospital.folder / "ingest" / "events")
     # Each of the two sites' folders gained stays at its end.
     assert len(before) > 4

@@ -14,6 +14,7 @@ from wardflow.files import hash_tree
 from wardflow.forgotten import Forgotten
 from wardflow.icu import cohort, validate
 from wardflow.operations.icu import stored
+from wardflow.parallel import Pool, using
 
 INCREMENTAL = {"mode": "incremental"}
 
@@ -93,7 +94,8 @@ def test_new_stays_leave_old_shards_and_their_work_alone(tmp_path, monkeypatch):
         monkeypatch.setattr(
             owner, name, lambda *given, work=work: calls.append(work.__name__) or work(*given)
         )
-    deliver(study, stays=stays, renamed=events.sample(frac=1, random_state=0)).run()
+    with using(Pool(cores=1)):  # A fork's calls could not be counted.
+        deliver(study, stays=stays, renamed=events.sample(frac=1, random_state=0)).run()
     assert len(before) > 4 >= len(before.items() - hash_tree(study.out("ingest") / "events").items()) + 3
     assert calls == ["mask", "write_grid"]
     assert hash_tree(study.out("grid")) == hash_tree(
