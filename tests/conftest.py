@@ -52,14 +52,21 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def browser():
+def chromium():
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
         lacking("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def browser(chromium):
+    """Its pages close with the test: Prefect's UI, left open, would keep a core busy."""
+    with chromium.new_context() as context:
+        yield context
 
 
 @pytest.fixture
