@@ -7,8 +7,10 @@ with another file's results. Readers therefore take their bytes from `Source.rea
 import hashlib
 import os
 import stat
+import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -22,6 +24,7 @@ MEAN_PART_FILES = 1024
 UNREADABLE = "unreadable"
 _BLOCK_BYTES = 2**16
 _FILES_PER_JOB = 8192
+_AHEAD_FILES, _AHEAD_BYTES = 256, 2**18
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Source:
         root = path if path.is_dir() else path.parent
         names = sorted(_walk(path)) if path.is_dir() else [path.name]
         parts = (names[first : first + _FILES_PER_JOB] for first in range(0, len(names), _FILES_PER_JOB))
-        hashes = chain.from_iterable(spread(lambda part: [_hash(f"{root}/{name}") for name in part], parts))
+        hashes = chain.from_iterable(
+            spread(lambda part: [_hash(f"{root}/{name}") for name in read_ahead(root, part)], parts)
+        )
         return cls(root, dict(zip(names, hashes, strict=True)))
 
     @classmethod
@@ -101,6 +106,20 @@ class Source:
     def _require_readable(self, name: str) -> None:
         if self.hashes[name] == UNREADABLE:
             raise PermissionError("the file cannot be opened")
+
+
+def read_ahead(root: Path, names: Sequence[str]) -> Iterator[str]:
+    """The names, with the disk asked for a run of their files at once. One by one, small files take thrice as long."""
+    for first in range(0, len(names), _AHEAD_FILES):
+        run = names[first : first + _AHEAD_FILES]
+        for name in run if sys.platform == "linux" else ():
+            with suppress(OSError):  # Reading it will give the reason.
+                descriptor = os.open(f"{root}/{name}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+                try:
+                    os.posix_fadvise(descriptor, 0, _AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+        yield from run
 
 
 def _changed() -> SourceUnavailable:

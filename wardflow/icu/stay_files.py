@@ -12,7 +12,7 @@ from wardflow.delimited import RAGGED_ROW, Rows, UnreadableTable, split_rows
 from wardflow.errors import DataRefused
 from wardflow.icu.formats.base import Format, stay_id
 from wardflow.icu.tables import Tables
-from wardflow.manifest import Source
+from wardflow.manifest import Source, read_ahead
 from wardflow.sharding import cut
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -79,7 +79,7 @@ def list_files(source: Source, form: Format) -> Listing:
 def read_shard(source: Source, form: Format, names: Sequence[str]) -> tuple[Tables, list[SetAside]]:
     """The tables of the files that can be read, and the others with their reasons."""
     set_aside, readable = [], {}
-    for name in names:
+    for name in read_ahead(source.root, names):
         try:
             readable[name] = _rows(source, form, name)
         except UnreadableTable as error:
