@@ -1,7 +1,7 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
-import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
@@ -31,10 +31,10 @@ def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgott
     listed = as_table(
         pa.table({name: pa.array(known[name], pa.string(), from_pandas=True) for name in known}), FACTS
     )
-    work = out / "store"
-    write_records(out, store_records(source, listed, found, out, None if file else Store(work), forgotten))
-    if work.exists():
-        shutil.rmtree(work)
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out) as work:
+        store = None if file else Store(Path(work))
+        write_records(out, store_records(source, listed, found, out, store, forgotten))
 
 
 def _below(folder: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:

@@ -37,14 +37,15 @@ class _Convolution(nn.Sequential):
         self.kernel, self.shift = folded.weight.detach(), folded.bias.detach()
 
     @property
-    def is_folded(self) -> bool:
-        return not self.training and self.kernel is not None
+    def folded_kernel(self) -> Tensor | None:
+        """None in training, and before `fold`."""
+        return None if self.training else self.kernel
 
     def forward(self, features: Tensor) -> Tensor:
         """Once folded, it takes channels that are left off the end for zeros."""
-        if self.training or self.kernel is None:
+        if (kernel := self.folded_kernel) is None:
             return super().forward(features)
-        kernel = self.kernel[:, : features.shape[1]]
+        kernel = kernel[:, : features.shape[1]]
         return functional.conv2d(features, kernel, self.shift, self._stride, self._padding)
 
 
@@ -89,7 +90,7 @@ class Network(nn.Module):
 
     @property
     def _takes_no_mask(self) -> bool:
-        return isinstance(first := self.trunk[0], _Convolution) and first.is_folded
+        return isinstance(first := self.trunk[0], _Convolution) and first.folded_kernel is not None
 
     def forward(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
         return self.head(self.dropout(self.features(signal_mv, correlation)))

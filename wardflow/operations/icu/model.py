@@ -63,10 +63,8 @@ class Model:
         from wardflow.operations.icu.explanation import explain_first_stays
         from wardflow.reports.icu_explanation import chapters
 
-        grids, reasons = (
-            grids_from_ingested(folder, self.spec),
-            [why for _, why in unreadable_stays(folder, None)],
-        )
+        grids = grids_from_ingested(folder, self.spec)
+        reasons = [why for _, why in unreadable_stays(folder, None)]
         return chapters(*explain_first_stays(grids, reasons, self._log_odds, self._selection, self._usual))
 
     def write_probe(self, folder: Path) -> None:

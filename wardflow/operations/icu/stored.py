@@ -1,8 +1,8 @@
 """Ingested ICU data, as the prediction log, the gate and erasure use it."""
 
-import shutil
 from collections import defaultdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -28,11 +28,9 @@ _NO_STAY_YET = "patient "
 def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: Forgotten) -> None:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
-    work = out / "work"
-    files = scan(str(path), config.source, forgotten, Path(), work / "snapshot", labels=False)
-    ingest_files(files, config, Store(work / "store"), out, forgotten, None, labels=False)
-    if work.exists():
-        shutil.rmtree(work)
+    with TemporaryDirectory(dir=out) as work:
+        files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
+        ingest_files(files, config, Store(Path(work) / "store"), out, forgotten, None, labels=False)
 
 
 def identities(folder: Path) -> pd.DataFrame:
