@@ -31,7 +31,7 @@ def test_trees_learn_from_values_and_absences():
 def test_weights_set_the_odds():
     even = Examples(np.zeros((100, 3), dtype=np.float32), np.arange(100) < 50, np.repeat([3.0, 1.0], 50))
     assert expit(BaggedTrees.fit(lambda _: even, SETTINGS).logits(even.matrix)) == pytest.approx(
-        0.75, abs=1e-4
+        0.75, abs=1e-5
     )
 
 

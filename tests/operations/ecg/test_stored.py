@@ -58,7 +58,7 @@ def test_one_record_gets_its_patient_and_no_folder_is_listed(archive, tmp_path, 
 def test_one_record_follows_a_table_that_changes_between_calls(archive, tmp_path, monkeypatch, cell):
     monkeypatch.setattr(on_demand, "_SETTLED_S", 0)
     folder = shutil.copytree(archive, tmp_path / "archive")
-    for number, patient in enumerate(["A1", "B22", "7.0"]):
+    for number, patient in enumerate(["A1", "B22", "77.0"]):
         (folder / "labels.csv").write_text(
             f"record_id,patient_id\necg0000001,other\n,blank\n{cell},{patient}\n"
         )
