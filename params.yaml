@@ -107,6 +107,9 @@ icu:
     midnight_is_date: null
     # Columns that this export may lack. A file that lacks any other is not used.
     absent_columns: []
+    # Variables that a site does not have, such as {north: [lactate]}, with * for every site. Scoring neither
+    # refuses nor cautions for their absence.
+    never_measured: {}
     # Files and sheets not to read, with * as a wildcard.
     ignore: []
     # What each table holds, and its columns by role. A named format brings its own.
@@ -251,12 +254,24 @@ icu:
   scoring:
     # New data for the score and monitor flows. null: neither runs.
     path: null
-    # Of that path. null: the source's.
+    # Of that path. null: the champion's.
     format: null
     # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
     out: null
     # For a database. The branch's name is added to it.
     table: wardflow_scores
+    # Whether that path is complete, fresh and advancing.
+    feed:
+      # A file that says the export is complete, such as _SUCCESS.
+      marker: null
+      # How long a run waits for the marker.
+      wait_minutes: 60.0
+      # Refuse an export whose newest file is older.
+      max_age_hours: null
+      # The score flow fails when no newer data have come for so long. null: never.
+      max_stall_hours: 6.0
+      # Refuse when records fell by more than this share since the last export. 1 accepts any fall.
+      max_drop: 1.0
   # What the monitor flow does about drift.
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.
@@ -333,6 +348,8 @@ ecg:
     flat_s: 1.5
     # A shorter gap is interpolated, and counted.
     bridge_s: 0.05
+    # Compute a limb lead, wherever it is absent or masked, from two that are not.
+    derive_limb_leads: true
     # A lead is usable with this much unmasked signal.
     min_duration_s: 2.0
     # An ECG is refused with fewer usable leads.
@@ -424,12 +441,24 @@ ecg:
   scoring:
     # New data for the score and monitor flows. null: neither runs.
     path: null
-    # Of that path. null: the source's.
+    # Of that path. null: the champion's.
     format: null
     # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
     out: null
     # For a database. The branch's name is added to it.
     table: wardflow_scores
+    # Whether that path is complete, fresh and advancing.
+    feed:
+      # A file that says the export is complete, such as _SUCCESS.
+      marker: null
+      # How long a run waits for the marker.
+      wait_minutes: 60.0
+      # Refuse an export whose newest file is older.
+      max_age_hours: null
+      # The score flow fails when no newer data have come for so long. null: never.
+      max_stall_hours: 6.0
+      # Refuse when records fell by more than this share since the last export. 1 accepts any fall.
+      max_drop: 1.0
   # What the monitor flow does about drift.
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.
@@ -545,12 +574,24 @@ rhythm:
   scoring:
     # New data for the score and monitor flows. null: neither runs.
     path: null
-    # Of that path. null: the source's.
+    # Of that path. null: the champion's.
     format: null
     # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
     out: null
     # For a database. The branch's name is added to it.
     table: wardflow_scores
+    # Whether that path is complete, fresh and advancing.
+    feed:
+      # A file that says the export is complete, such as _SUCCESS.
+      marker: null
+      # How long a run waits for the marker.
+      wait_minutes: 60.0
+      # Refuse an export whose newest file is older.
+      max_age_hours: null
+      # The score flow fails when no newer data have come for so long. null: never.
+      max_stall_hours: 6.0
+      # Refuse when records fell by more than this share since the last export. 1 accepts any fall.
+      max_drop: 1.0
   # What the monitor flow does about drift.
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import ConfigError, SourceUnavailable
+from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.flows.outcome import FlowResult, conclude
 from wardflow.locks import hold
+from wardflow.operations.feed import await_marker, require_fresh
 from wardflow.operations.notify import Event
 from wardflow.workspace import Workspace
 
@@ -19,7 +20,7 @@ Work = Callable[[Workspace, str, FlowResult], None]
 
 
 def score(workspace: str | Path) -> FlowResult:
-    """Log every prediction, and add those that are new to `scoring.out`."""
+    """Log every prediction, and bring `scoring.out` up to date. A refused export changes nothing there."""
     return _for_each_branch(Workspace.open(workspace), "score", _score)
 
 
@@ -56,24 +57,36 @@ def _patiently(waits: tuple[float, ...], work: Callable[[], None]) -> None:
 def _new_data(place: Workspace, branch: str) -> tuple[Any, str | Path]:
     config = place.params().branch(branch).scoring
     path = place.locate(config.path)
+    await_marker(path, config.feed, f"{branch}.scoring.feed")
     if isinstance(path, Path) and not path.exists():
         raise SourceUnavailable(f"{branch}.scoring.path is not there. Check it, and its drive.")
+    require_fresh(path, config.feed, f"{branch}.scoring.feed")
     return config, path
 
 
 def _score(place: Workspace, branch: str, result: FlowResult) -> None:
+    from wardflow.operations.advance import stalled_hours
     from wardflow.operations.delivery import deliver
     from wardflow.operations.loading import load_model
 
     model = load_model(place.root, branch)
     config, path = _new_data(place, branch)
-    scores = model.score(path, config.format)
+    scores = model.score_quietly(path, config.format)
+    if scores.empty:
+        raise DataRefused("The export holds nothing to score. Check the feed.")
+    stalled = stalled_hours(place, branch, config.feed, path, scores["prediction_id"].iloc[0])
     out = place.locate(config.out) if config.out else place.scores / f"{branch}.parquet"
     result.figures |= {
         f"{model.version.name} rows": len(scores),
         f"{model.version.name} rows not scored": int(scores["not_scored"].notna().sum()),
+        f"{model.version.name} rows with a caution": int(scores["caution"].notna().sum()),
         f"{model.version.name} rows new or changed": deliver(scores, out, f"{config.table}_{branch}"),
     }
+    if config.feed.max_stall_hours and stalled > config.feed.max_stall_hours:
+        raise DataRefused(
+            f"The data have stopped advancing: nothing newer has come for {stalled:,.0f} hours, so the newest scores "
+            f"are old. Check the job that writes the export. The limit is {branch}.scoring.feed.max_stall_hours."
+        )
 
 
 def _monitor(place: Workspace, branch: str, result: FlowResult) -> None:

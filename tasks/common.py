@@ -30,9 +30,8 @@ def register(run: Run) -> None:
 
     root = run.workspace.root
     stamps = {name: root / stamp_file(name) for name in run.inputs}
-    version = register_version(
-        run.workspace, run.stage.branch, run.inputs, stamps, read_json(root / SNAPSHOT), run.out
-    )
+    params, scoring = read_json(root / SNAPSHOT), read_json(root / stamp_file(run.stage.name))["scoring"]
+    version = register_version(run.workspace, run.stage.branch, run.inputs, stamps, params, scoring, run.out)
     write_json(run.out / "version.json", {"version": version.name, "fingerprint": version.fingerprint})
 
 

@@ -20,13 +20,23 @@ _ROOT = Path(wardflow.__file__).parent.parent
 def fingerprint(function: Callable[..., Any]) -> dict[str, dict[str, str]]:
     """Hashes of a function and of the modules that it can reach, and the versions of their libraries."""
     own = _with_helpers(_tree(Path(function.__code__.co_filename)), function.__name__)
-    code = {f"{function.__module__}.{function.__name__}": digest(ast.unparse(own))}
-    seen: set[str] = set()
-    waiting = set(_imports(own))
+    found = _reached(set(_imports(own)), _FRAME.__contains__)
+    found["code"][f"{function.__module__}.{function.__name__}"] = digest(ast.unparse(own))
+    return {**found, "code": dict(sorted(found["code"].items()))}
+
+
+def scoring_fingerprint(branch: str) -> dict[str, dict[str, str]]:
+    """The same for all that makes a branch's scores. Its modules are loaded by name, which no import shows."""
+    roots = {f"wardflow.operations.{name}" for name in ("loading", f"{branch}.model", f"{branch}.stored")}
+    return _reached(roots, lambda name: name.startswith("wardflow.reports"))
+
+
+def _reached(waiting: set[str], is_left_out: Callable[[str], bool]) -> dict[str, dict[str, str]]:
+    code, seen = {}, set[str]()
     while waiting:
         name = waiting.pop()
         seen.add(name)
-        if name not in _FRAME and (path := _file(name)):
+        if not is_left_out(name) and (path := _file(name)):
             code[name] = _hash(path)
             waiting |= _module_imports(path) - seen
     tops = {name.partition(".")[0] for name in seen} - sys.stdlib_module_names - {"wardflow"}

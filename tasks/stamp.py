@@ -13,7 +13,7 @@ from wardflow.config.params import Params
 from wardflow.config.section import Section
 from wardflow.files import digest, read_json, write_json
 from wardflow.forgotten import Forgotten
-from wardflow.tasks.fingerprint import fingerprint
+from wardflow.tasks.fingerprint import fingerprint, scoring_fingerprint
 from wardflow.tasks.stage import Stage
 
 STAMPS = "data/stamps"
@@ -33,13 +33,12 @@ def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten:
             del plain[branch][key]
     write_json(root / SNAPSHOT, plain)
     for stage in stages:
-        declared = {key: _lookup(plain, key) for key in stage.params}
-        removals = (
-            {"forgotten": digest(sorted(forgotten.marks))} if forgotten and stage.step == "ingest" else {}
-        )
-        write_json(
-            root / stamp_file(stage.name), {"params": declared, **removals, **fingerprint(stage.function)}
-        )
+        stamp: dict[str, Any] = {"params": {key: _lookup(plain, key) for key in stage.params}}
+        if forgotten and stage.step == "ingest":
+            stamp["forgotten"] = digest(sorted(forgotten.marks))
+        if stage.step == "register":
+            stamp["scoring"] = scoring_fingerprint(stage.branch)
+        write_json(root / stamp_file(stage.name), stamp | fingerprint(stage.function))
 
 
 def read_snapshot(root: Path) -> Params:

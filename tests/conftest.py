@@ -165,7 +165,7 @@ def listener():
 def pytest_collection_modifyitems(items):
     """The tests of one built workspace go to one worker, so that no other sits waiting for it."""
     for item in items:
-        for name in ("hospital", "trained"):
+        for name in ("hospital", "trained", "dated"):
             if name in getattr(item, "fixturenames", ()):
                 item.add_marker(pytest.mark.xdist_group(name))
                 break

@@ -37,9 +37,9 @@ def reader(study, monkeypatch):
 def test_the_commands_run(reader):
     pages = [page for page in PAGES if page.name != "rhythm.md"]
     commands = dict.fromkeys(tuple(words) for page in pages for words in examples(page))
-    elsewhere = {"init", "run", "serve", "trigger", "promote", "rollback"}
+    elsewhere = {"init", "run", "serve", "trigger", "promote", "rollback", "remap"}
     here = [words for words in commands if elsewhere.isdisjoint(words)]
-    assert len(here) > 8 and len(commands) - len(here) == 7
+    assert len(here) > 8 and len(commands) - len(here) == 8
     for words in here:
         one = min(reader.glob("data/synthetic/**/*.hea" if "ecg" in words else "data/synthetic/**/*.psv"))
         wardflow(*(one if word == "FILE" else word for word in words))
@@ -75,7 +75,7 @@ def test_the_python_runs(reader):
     found = {}
     for page, text in blocks("python"):
         exec(compile(text, page, "exec"), found.setdefault(page, {**given, "model": torch.nn.Linear(24, 1)}))
-    assert found["models.md"]["scores"]["risk"].notna().any() and len(found) > 5
+    assert found["scoring.md"]["scores"]["risk"].notna().any() and len(found) > 5
 
 
 @pytest.mark.parametrize(("page", "text"), blocks("yaml"), ids=[page for page, _ in blocks("yaml")])

@@ -22,6 +22,12 @@ def positions(patients: Iterable[str], salt: str) -> NDArray[np.float64]:
     return np.fromiter((int.from_bytes(value[:6]) / 2**48 for value in hashes), np.float64)
 
 
+def sample_patients(patients: Iterable[str], count: int) -> set[str]:
+    """At most `count` patients, by a hash, so that the sample changes little as the cohort grows."""
+    distinct = sorted(set(patients))
+    return {distinct[i] for i in np.argsort(positions(distinct, "factor sample"))[:count]}
+
+
 def assign_splits(patients: Iterable[str], split: Split) -> NDArray[np.str_]:
     """Each patient's split. Nobody moves as the cohort grows."""
     position = positions(patients, split.salt)

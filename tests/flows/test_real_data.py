@@ -4,10 +4,14 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.icu_feeds import FAULTS
 from tests.support import ECG, ICU, examples, set_params, wardflow
+from wardflow import load
+from wardflow.errors import DataRefused
 
 pytestmark = pytest.mark.xdist_group("real")
 
@@ -71,5 +75,29 @@ def test_stays_without_labels_or_cut_short_get_the_same_scores(real, tmp_path):
     whole, cut = (
         pd.read_parquet(tmp_path / f"{k}.parquet").set_index(["stay_id", "hour"]) for k in ("whole", "cut")
     )
-    assert len(cut) > 400 and cut["risk"].notna().all()
+    assert len(cut) > 400 and cut["risk"].notna().mean() > 0.9
+    assert cut["not_scored"].equals(whole.loc[cut.index, "not_scored"])
     assert (cut["risk"] - whole.loc[cut.index, "risk"]).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("hospital", ["training_setA", "training_setB"])
+def test_24_unseen_beds_are_scored_when_clean_and_refused_when_broken(real, real_data, hospital, tmp_path):
+    model, random = load(real / "study", "icu@latest"), np.random.default_rng(0)
+    files = sorted((real_data("sepsis-2019") / hospital).glob("*.psv"))
+    unseen = [path for path in files if not (real / "icu" / hospital / path.name).exists()]
+
+    def score(title, beds, fault=lambda rows: rows):
+        folder = tmp_path / title / hospital
+        folder.mkdir(parents=True)
+        for path in random.choice(unseen, beds, replace=False):
+            rows = pd.read_csv(path, sep="|")
+            fault(rows.head(random.integers(1, len(rows) + 1))).to_csv(
+                folder / path.name, sep="|", index=False
+            )
+        return model.score(folder.parent)
+
+    clean = pd.concat(score(f"clean{number}", beds) for number, beds in enumerate([1, 1, 8, 8, 24, 24, 300]))
+    assert clean["caution"].notna().mean() < 0.05 and clean["risk"].notna().mean() > 0.9
+    for title, fault in FAULTS.items():
+        with pytest.raises(DataRefused, match="unlike the model's training data"):
+            score(title, 24, fault)

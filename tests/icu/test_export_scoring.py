@@ -2,7 +2,6 @@
 
 import socket
 import sqlite3
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -13,7 +12,7 @@ from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.cut_off import CUT_OFF, MAYBE_CUT_OFF
 from wardflow.icu.ingest import read_set_aside
 from wardflow.operations.icu.stored import ingest_for_scoring
-from wardflow.operations.loading import LoadedModel
+from wardflow.operations.loading import in_format
 
 ADMITTED = {"a": 0, "b": 1, "c": 2, "d": 3, "e": 20, "f": 48, "g": 52, "late": 53, "h": 54}
 
@@ -66,12 +65,11 @@ def test_another_format_gets_its_own_tables_and_keeps_local_codes(tmp_path):
     with sqlite3.connect(tmp_path / "icu.db") as connection:
         for name in ("stays", "events"):
             pd.read_csv(export / f"{name}.csv").to_sql(name, connection, index=False)
-    model = SimpleNamespace(workspace=study.workspace, version=SimpleNamespace(branch="icu"))
     url = f"sqlite:///{tmp_path}/icu.db"
-    ingest_for_scoring(url, LoadedModel.config(model, url, "sql"), tmp_path / "out", Forgotten())
+    ingest_for_scoring(url, in_format("icu", study.config, url, "sql"), tmp_path / "out", Forgotten())
     assert observed(study.grid_of(tmp_path / "out"), "heart_rate") == {1: 70}
-    assert not LoadedModel.config(model, export, "sepsis-2019").source.tables
-    for missing in (lambda path: LoadedModel.config(model, path, "meds"), study.scored):
+    assert not in_format("icu", study.config, export, "sepsis-2019").source.tables
+    for missing in (lambda path: in_format("icu", study.config, path, "meds"), study.scored):
         with pytest.raises(ConfigError, match="does not exist"):
             missing(tmp_path / "nowhere")
 

@@ -23,7 +23,9 @@ def test_the_page_leads_from_a_csv_to_scores(tmp_path):
             edited = merged(yaml.safe_load(params.read_text()), yaml.safe_load(text))
             params.write_text(yaml.safe_dump(merged(edited, {"icu": small_models})))
     assert "PULS01" in printed[1] and "PULS01" not in printed[2]
-    scores = pd.read_csv(tmp_path / "scores.csv", dtype={"stay_id": str}).merge(stays)
+    scores = pd.read_csv(tmp_path / "scores.csv", dtype={"stay_id": str}).merge(
+        stays, on="stay_id", suffixes=("_words", "")
+    )
     assert len(scores) == len(stays) and set(scores["hour"]) == {12}
     well, ill = scores.groupby("outcome")["risk"].mean()
     assert ill > well

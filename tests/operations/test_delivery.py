@@ -8,17 +8,25 @@ from tests.support import free_port
 from wardflow.config.document import parse_params
 from wardflow.config.operations import Notify
 from wardflow.errors import ConfigError, SourceUnavailable
+from wardflow.icu.tables import CUT_OFF
 from wardflow.operations.delivery import deliver
 from wardflow.operations.notify import Event, announce
+from wardflow.operations.output import score_writer
 from wardflow.workspace import Workspace
 
 TABLE = 'scores"; drop table x; --'
 TYPES = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}
 
 
-def batch(name, rows):
+def batch(name, rows, model="icu@1", outcome="death"):
     table = pd.DataFrame(rows, columns=list(TYPES)).astype(TYPES)
-    return table.assign(prediction_id=f"{name}-" + table.index.astype("str"), model_version="icu@1")
+    return table.assign(
+        prediction_id=f"{name}-" + table.index.astype("str"),
+        model_version=model,
+        caution=pd.Series(dtype="str"),
+        time=pd.Timestamp("2131-03-01 23:00") + pd.to_timedelta(table["hour"].astype(float), unit="h"),
+        outcome=outcome,
+    )
 
 
 @pytest.fixture(params=["parquet", "csv", "sqlite", "postgres"])
@@ -44,6 +52,30 @@ def test_nothing_is_duplicated_and_a_correction_replaces_its_row(sink):
     assert deliver(batch("b", [*steady, *news]), out, TABLE) == 3
     assert sorted(read()["prediction_id"]) == ["a-0", "a-1", "a-2", "b-3", "b-4", "b-5"]
     assert read().set_index("prediction_id").loc["b-4", "risk"] == 0.9
+
+
+def test_hours_that_a_stay_no_longer_has_leave_for_each_version_of_that_outcome(sink):
+    out, read = sink
+    hours = [(stay, hour, 0.1, False, None) for stay in ("here", "left", "long") for hour in (1, 2)]
+    deliver(batch("a", hours), out, TABLE)
+    deliver(batch("b", hours[:2], "icu@2", "kidney injury"), out, TABLE)
+    assert deliver(batch("c", [hours[0], ("long", None, None, None, CUT_OFF)], "icu@3"), out, TABLE) == 2
+    assert sorted(read()["prediction_id"]) == ["a-0", "a-2", "a-3", "a-4", "a-5", "b-0", "b-1", "c-0", "c-1"]
+
+
+def test_what_release_0_1_0_delivered_gains_the_new_columns(sink):
+    out, read = sink
+    rows = [("1", 1, 0.1, False, None), ("2", 1, 0.2, False, None)]
+    old = batch("a", rows).drop(columns=["caution", "time", "outcome"])
+    if isinstance(out, str):
+        old.to_sql(TABLE, sa.create_engine(out, poolclass=sa.NullPool), index=False)
+    else:
+        score_writer(out)(old)
+    doubted = batch("b", rows[:1]).assign(caution="thin " * 100)
+    assert [deliver(doubted, out, TABLE) for _ in range(2)] == [1, 0]
+    found = read().set_index("prediction_id").sort_index()
+    assert found.index.tolist() == ["a-1", "b-0"] and found["caution"].isna().tolist() == [True, False]
+    assert pd.Timestamp(found.loc["b-0", "time"]) == pd.Timestamp("2131-03-02")
 
 
 def test_somebody_elses_file_is_not_overwritten_and_an_absent_database_is_a_passing_fault(tmp_path):

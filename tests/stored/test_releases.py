@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import wardflow
+from wardflow.errors import DataRefused
 from wardflow.operations.audit.pack import export_pack, pack_faults
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.audit.verify import verify
@@ -27,8 +28,18 @@ def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_pat
     for version in registry.versions.values():
         LoadedModel(place, version)  # Raises unless the version's made-up inputs get their stored scores.
     now = wardflow.load(place.root, "icu").score(next(tmp_path.glob("*.psv")))
-    assert now["risk"].tolist() == pytest.approx(then["risk"].tolist(), abs=1e-4)
-    assert trace_prediction(registry, then["prediction_id"].iloc[-1])["replay"]["matches"]
+    given = now["not_scored"].isna()
+    assert given.mean() > 0.9 and now["outcome"].str.startswith("sepsis").all()
+    assert now["risk"][given].tolist() == pytest.approx(then["risk"][given].tolist(), abs=1e-4)
+    for prediction_id in then["prediction_id"].iloc[[0, -1]]:
+        assert trace_prediction(registry, prediction_id)["replay"]["matches"]
+    (tmp_path / "ward").mkdir()
+    stay = pd.read_csv(next(tmp_path.glob("*.psv")), sep="|").eval("Temp = Temp * 1.8 + 32")
+    for number in range(8):
+        stay.to_csv(tmp_path / f"ward/p{number}.psv", sep="|", index=False)
+    with pytest.raises(DataRefused, match="Fahrenheit"):
+        wardflow.load(place.root, "icu").score(tmp_path / "ward")
+    assert verify(place).faults == []
     write_report(place, tmp_path / "report")
     export_pack(registry, "icu@1", tmp_path / "pack")
     assert (

@@ -60,7 +60,10 @@ def show(
         as_json,
         shown,
         f"{shown['model']}: {shown['status']}" + (" (synthetic data)" if shown["synthetic"] else ""),
+        f"Predicts: {shown['outcome']}",
         f"Record SHA-256: {shown['sha256']}",
+        f"Mapping SHA-256: {shown['mapping_sha256']}",
+        f"Scoring code SHA-256: {shown['scoring_code_sha256'] or 'not recorded'}",
         f"Source: {source['files']:,} {source['format']} files, SHA-256 {source['sha256']}",
         f"On test patients: {figures(shown['metrics'])}"
         + (f" (use {gate['test_uses']} of them)" if gate else ""),
@@ -200,7 +203,7 @@ def prediction(
         else "Approval: none at the time.",
         f"Input SHA-256: {found['input_sha256']}",
         f"Mapping SHA-256: {found['mapping_sha256']}",
-        *([f"Replay: {'the same score' if matches else 'ANOTHER SCORE'}."] if replay else []),
+        *([f"Replay: {'the same score' if matches else 'ANOTHER SCORE'}."] if "replay" in found else []),
     )
     raise typer.Exit(0 if matches else VerificationFailed.exit_code)
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from wardflow.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Format = Annotated[str | None, typer.Option(help="By default, that of the workspace's source.")]
+Format = Annotated[str | None, typer.Option(help="By default, the one that the version reads.")]
 ModelName = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="icu, ecg or rhythm, with @3, @latest or @champion (the default)."),

@@ -1,11 +1,11 @@
-"""Commands that change the champion, remove data, or keep the workspace safe."""
+"""Commands that change the champion or its mapping, remove data, or keep the workspace safe."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardflow.cli.common import Json, emit, workspace
+from wardflow.cli.common import Json, ModelName, emit, workspace
 
 if TYPE_CHECKING:
     from wardflow.workspace import Workspace
@@ -53,6 +53,42 @@ def rollback(
     event = promotion.rollback(place, name, by, reason)
     _refresh(place)
     emit(as_json, event, f"{event['champion']} is the champion again, in place of {event['model']}.")
+
+
+@app.command()
+def remap(
+    context: typer.Context,
+    model: ModelName,
+    by: By,
+    reason: Reason,
+    on: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The export to compare on. Default: scoring.path, or the source."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Give a version the mapping in params.yaml, and show what changes in its scores."""
+    from wardflow.operations import remap as remapping
+
+    place = workspace(context)
+    event = remapping.remap(place, model, by, reason, on, record=not dry_run)
+    if not dry_run:
+        _refresh(place)
+    effect = event["effect"]
+    lines = [f"The mapping differs in {', '.join(event['changed'])}."]
+    for when in ("before", "after"):
+        counts = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in effect[when].items())
+        lines.append(f"{when.capitalize()}: {counts}")
+    if "risks_changed" in effect:
+        alerts = "" if effect["alerts_changed"] is None else f", and {effect['alerts_changed']:,} alerts"
+        lines.append(
+            f"{effect['risks_changed']:,} risks change, by up to {effect['largest_change']}{alerts}."
+        )
+    done = (
+        "Nothing was recorded." if dry_run else f"{event['model']} reads exports by this mapping from now on."
+    )
+    emit(as_json, event, *lines, done)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Commands on registered models."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from wardflow.cli.common import Format, Json, ModelName, columns, directory, emi
 from wardflow.errors import ConfigError
 
 app = typer.Typer()
+CAUTIONS_SHOWN = 8
 
 
 @app.command()
@@ -23,10 +25,11 @@ def models(context: typer.Context, as_json: Json = False) -> None:
             v["status"],
             moment(v["created"]),
             figures(v["metrics"]) + (" (synthetic)" if v["synthetic"] else ""),
+            v["outcome"],
         ]
         for v in found
     )
-    text = columns(["Model", "Status", "Registered", "On test patients"], rows)
+    text = columns(["Model", "Status", "Registered", "On test patients", "Outcome"], rows)
     emit(as_json, {"models": found}, text if found else "No versions yet. `wardflow run` makes them.")
 
 
@@ -47,12 +50,24 @@ def score(
     loaded = load_model(directory(context), model)
     scores = loaded.score(path, format)
     write(scores)
-    reasons = scores["not_scored"].value_counts().to_dict()
+    reasons, cautions = (scores[name].value_counts().to_dict() for name in ("not_scored", "caution"))
     emit(
         as_json,
-        {"model": loaded.version.name, "rows": len(scores), "not_scored": reasons, "out": out},
+        {
+            "model": loaded.version.name,
+            "rows": len(scores),
+            "not_scored": reasons,
+            "cautions": cautions,
+            "out": out,
+        },
         f"{loaded.version.name} wrote {len(scores):,} rows to {out}.",
         *(f"  not scored, {reason}: {count:,}" for reason, count in reasons.items()),
+        *(f"  caution, {text}: {count:,}" for text, count in islice(cautions.items(), CAUTIONS_SHOWN)),
+        *(
+            [f"  {sum(cautions.values()):,} rows have a caution in all."]
+            if len(cautions) > CAUTIONS_SHOWN
+            else []
+        ),
     )
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from wardflow.config.icu_mapping import MAX_VARIABLES, VARIABLE_NAME, Group, TableMap, VariableMap
+from wardflow.config.icu_mapping import MAX_VARIABLES, VARIABLE_NAME, Group, TableMap, VariableMap, as_list
 from wardflow.config.icu_task import IcuTask
 from wardflow.config.section import Section
 from wardflow.errors import suggest
@@ -17,6 +17,9 @@ IcuFormat = Literal["sepsis-2019", "mortality-2012", "table", "sql", "mimic-iv",
 ICU_FORMATS: tuple[IcuFormat, ...] = get_args(IcuFormat)
 STAY_FILE_FORMATS = ("sepsis-2019", "mortality-2012")
 """Formats with a file per stay, fixed variables and a task of their own. The others are read by a mapping."""
+
+STRAY_HOURS = 72
+"""Where values give a stay its start or end, a lone one beyond such a silence is taken for a mistyped date."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Minutes = Annotated[int, Field(ge=0, le=7 * 24 * 60)]
@@ -71,6 +74,11 @@ class IcuSource(Section):
     absent_columns: tuple[str, ...] = Field(
         (), description="Columns that this export may lack. A file that lacks any other is not used."
     )
+    never_measured: dict[str, tuple[str, ...]] = Field(
+        {},
+        description="Variables that a site does not have, such as {north: [lactate]}, with * for every site. "
+        "Scoring neither refuses nor cautions for their absence.",
+    )
     ignore: tuple[str, ...] = Field((), description="Files and sheets not to read, with * as a wildcard.")
     tables: dict[str, TableMap] = Field(
         {}, description="What each table holds, and its columns by role. A named format brings its own."
@@ -86,6 +94,13 @@ class IcuSource(Section):
         if is_database(path) and has_password(path):
             raise ValueError("take the password out of the URL, and put it in WARDFLOW_SQL_PASSWORD")
         return path
+
+    @field_validator("never_measured", mode="before")
+    @classmethod
+    def _by_site(cls, content: Any) -> Any:
+        """A plain list holds for every site."""
+        sites = content if isinstance(content, dict) else {"*": content}
+        return {site: as_list(names) for site, names in sites.items() if names}
 
     @field_validator("as_of", "extract_start", mode="before")
     @classmethod

@@ -9,6 +9,8 @@ from wardflow.config.section import Section
 
 Outcome = Literal["table", "death", "rule", "septic-shock", "labels"]
 _MAX_HOURS = 10 * 365 * 24
+_PREDICTION_HOUR = 24
+_HOURLY_HORIZON_HOURS = 12
 
 
 class Condition(Entry):
@@ -74,3 +76,23 @@ class IcuTask(Section):
         if bool(self.rule) != (self.outcome == "rule"):
             raise ValueError("`outcome: rule` and the conditions under `rule` go together")
         return self
+
+    @property
+    def ends_at_discharge(self) -> bool:
+        """Of a settled task: whether a patient who leaves without the outcome can no longer have it."""
+        if self.discharge_is_negative is None:
+            return self.outcome != "death" or bool(self.hourly) or self.horizon_hours is None
+        return self.discharge_is_negative
+
+    def settled(self, format: str) -> Self:
+        """The task of a mapped format, with its outcome and its timing filled in."""
+        outcome = self.outcome or ("table" if format in ("table", "sql") else "death")
+        is_rule = outcome in ("rule", "septic-shock")
+        hourly = (is_rule and self.prediction_hour is None) if self.hourly is None else self.hourly
+        defaults = {
+            "outcome": outcome,
+            "hourly": hourly,
+            "prediction_hour": None if hourly else _PREDICTION_HOUR,
+            "horizon_hours": _HOURLY_HORIZON_HOURS if hourly else None,
+        }
+        return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})

@@ -107,12 +107,15 @@ class Notify(Section):
     )
 
 
-class Feed(Section):
+class Arrival(Section):
     marker: str | None = Field(None, description="A file that says the export is complete, such as _SUCCESS.")
     wait_minutes: float = Field(60, ge=0, description="How long a run waits for the marker.")
     max_age_hours: float | None = Field(
         None, gt=0, description="Refuse an export whose newest file is older."
     )
+
+
+class Feed(Arrival):
     max_drop: float = Field(
         0.5,
         ge=0,
@@ -122,15 +125,30 @@ class Feed(Section):
     )
 
 
+class ScoringFeed(Arrival):
+    max_stall_hours: float | None = Field(
+        6, gt=0, description="The score flow fails when no newer data have come for so long. null: never."
+    )
+    max_drop: float = Field(
+        1,
+        ge=0,
+        le=1,
+        description="Refuse when records fell by more than this share since the last export. 1 accepts any fall.",
+    )
+
+
 class Scoring(Section):
     path: Address | None = Field(
         None, description="New data for the score and monitor flows. null: neither runs."
     )
-    format: str | None = Field(None, description="Of that path. null: the source's.")
+    format: str | None = Field(None, description="Of that path. null: the champion's.")
     out: Address | None = Field(
         None, description="A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet."
     )
     table: str = Field("wardflow_scores", description="For a database. The branch's name is added to it.")
+    feed: ScoringFeed = Field(
+        ScoringFeed(), description="Whether that path is complete, fresh and advancing."
+    )
 
 
 class Monitoring(Section):

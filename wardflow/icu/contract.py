@@ -17,8 +17,6 @@ from wardflow.icu.variables import Mapped, mapped_variables, wildcards
 
 _NEED_PERMISSION = ("order", "treatment")
 _LAB_DELAY_MINUTES = 60
-_PREDICTION_HOUR = 24
-_HOURLY_HORIZON_HOURS = 12
 
 
 def grid_spec(config: IcuData) -> GridSpec:
@@ -95,7 +93,7 @@ def _mapped_spec(config: IcuData) -> GridSpec:
     return GridSpec(
         variables=tuple(column for column in columns if column.group != "static"),
         statics=tuple(column for column in columns if column.group == "static"),
-        task=_task(task, config.source.format),
+        task=_task(task.settled(config.source.format)),
     )
 
 
@@ -108,13 +106,16 @@ def _check_rule(task: IcuTask, variables: Sequence[Mapped]) -> None:
             raise ConfigError(f"icu.task.rule: {condition.variable} has no category {condition.category!r}.")
 
 
-def _task(task: IcuTask, format: str) -> TaskSpec:
-    name = task.outcome or ("table" if format in ("table", "sql") else "death")
-    if task.hourly or (task.hourly is None and conditions(task) and task.prediction_hour is None):
-        horizon = task.horizon_hours or _HOURLY_HORIZON_HOURS
-        return TaskSpec(name, True, task.gap_hours + horizon, None, task.gap_hours, horizon)
-    hour = _PREDICTION_HOUR if task.prediction_hour is None else task.prediction_hour
-    return TaskSpec(name, False, 0, hour, task.gap_hours, task.horizon_hours)
+def _task(task: IcuTask) -> TaskSpec:
+    lead_hours = task.gap_hours + (task.horizon_hours or 0) if task.hourly else 0
+    return TaskSpec(
+        str(task.outcome),
+        bool(task.hourly),
+        lead_hours,
+        task.prediction_hour,
+        task.gap_hours,
+        task.horizon_hours,
+    )
 
 
 def _column(entry: Entry, config: IcuData, lab_delay_minutes: int) -> Variable:

@@ -25,7 +25,7 @@ from wardflow.manifest import Source
 
 _SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
 _TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days"}
-_SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours"}
+_SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours", "never_measured"}
 _MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wardflow.config.icu_data import IcuData, IcuSource, is_database
+from wardflow.config.icu_data import STRAY_HOURS, IcuData, IcuSource, is_database
 from wardflow.errors import ConfigError, DataRefused, VerificationFailed
 from wardflow.files import digest, hash_tree, read_json, write_json
 from wardflow.forgotten import Forgotten
@@ -57,6 +57,7 @@ def ingest_files(
     quarantine: Path | None,
     *,
     labels: bool = True,
+    stray_hours: int = STRAY_HOURS,
 ) -> None:
     """Ingest an export by itself, whatever its format."""
     if not config.source.is_mapped:
@@ -67,7 +68,7 @@ def ingest_files(
     from wardflow.icu.exports.ingest import ingest_parts, stage_files
     from wardflow.icu.exports.layout import Layout
 
-    layout = Layout(config.source, labels=labels)
+    layout = Layout(config.source, labels=labels, stray_hours=stray_hours)
     ingest_parts(
         stage_files(files, layout, forgotten, store, quarantine), layout, config, forgotten, out, whole=labels
     )
@@ -91,8 +92,10 @@ def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
 
 
 def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store: Store, out: Path) -> None:
+    from wardflow.icu.absent import require_known_absences
     from wardflow.icu.ingest import read_patients
 
+    require_known_absences(config)
     forgotten, ledger = workspace.forgotten(), ledger_of(workspace)
     if not is_incremental(config.source):
         root = _snapshot(workspace) if is_database(_path(workspace)) else workspace.source_path("icu")

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_task import Condition, IcuTask
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.kinds import fits
@@ -27,7 +28,7 @@ from wardflow.icu.tables import (
     positions,
     with_columns,
 )
-from wardflow.icu.variables import Mapped, wildcards
+from wardflow.icu.variables import Mapped, mapped_variables, wildcards
 
 SEPTIC_SHOCK = (
     Condition(variable="vasopressor"),
@@ -58,8 +59,10 @@ def conditions(task: IcuTask) -> Sequence[Condition]:
     return SEPTIC_SHOCK if task.outcome == "septic-shock" else task.rule
 
 
-def with_task(tables: Tables, task: IcuTask, spec: TaskSpec, variables: Sequence[Mapped]) -> Tables:
+def with_task(tables: Tables, config: IcuData, spec: TaskSpec) -> Tables:
     """The tables with their final outcomes, and with `excluded` and `treatment_s` among the stays' columns."""
+    task = config.task.settled(config.source.format)
+    variables = mapped_variables(config.variables, config.source.format)
     by_name = {variable.name: variable for variable in variables}
     if spec.name == "labels":
         label, onset_s, prediction_s, unknown, excluded = _from_label_files(tables, spec)
@@ -118,9 +121,7 @@ def _course(tables: Tables, task: IcuTask, spec: TaskSpec, variables: Mapping[st
     stays, outcomes = tables.stays, tables.outcomes
     is_open, end_s = numbers(stays["is_open"]), numbers(stays["end_s"])
     forever, unknown = np.full(len(stays), np.inf), {OPEN: is_open == 1}
-    ends_risk = task.discharge_is_negative
-    if ends_risk is None:
-        ends_risk = spec.name != "death" or spec.hourly or spec.horizon_hours is None
+    ends_risk = task.ends_at_discharge
     if spec.name == "death":
         died, death_s = numbers(stays["died_in_hospital"]), numbers(stays["death_s"])
         followed_s = (

@@ -1,9 +1,10 @@
-"""Grids for an export that is to be scored: the training code, without its floors and labels."""
+"""Grids for an export that is to be scored, by the training code, and the form of its scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from wardflow.files import write_json
@@ -28,6 +29,16 @@ from wardflow.icu.tables import (
     write_tables,
 )
 
+SCORES = pa.schema(
+    {
+        "stay_id": pa.string(),
+        "hour": pa.int32(),
+        "risk": pa.float64(),
+        "alert": pa.bool_(),
+        "not_scored": pa.string(),
+    }
+)
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.bool_(): pd.BooleanDtype()}
 _PROBE_STAYS = 8
 _PROBE_HOURS = 30
 
@@ -53,6 +64,14 @@ def unreadable_stays(folder: Path, patients: set[str] | None) -> list[tuple[str,
         for entry in read_set_aside(folder)
         if patients is None or (entry.patient_id or entry.stay_id) in patients
     ]
+
+
+def not_scored(reasons: Sequence[tuple[str, str]]) -> pa.Table:
+    return pa.Table.from_pylist([{"stay_id": stay, "not_scored": why} for stay, why in reasons], SCORES)
+
+
+def as_frame(scores: Sequence[pa.Table]) -> pd.DataFrame:
+    return pa.concat_tables(scores).combine_chunks().to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
 
 
 def write_probe(folder: Path, spec: GridSpec) -> None:

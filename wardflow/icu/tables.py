@@ -31,6 +31,10 @@ LABEL_EVENT = "@label"  # a row of a label file: `number` is the label for a pre
 
 NOT_LISTED = "the outcome table has no row for it"
 NO_STAY = "belongs to no stay"
+NO_TIME = "has no time that can be read"
+CUT_OFF = "the export begins after its admission"
+MAYBE_CUT_OFF = "its admission is not given, and may lie before the export's beginning"
+BEFORE_THE_EXPORT = (CUT_OFF, MAYBE_CUT_OFF)
 PROBLEM_ROWS = "bad-rows.parquet"
 """Private: the file and row of each value of a mapped source that is bad or cannot be placed."""
 
@@ -79,6 +83,8 @@ COURSE = pa.schema(
         "died_in_hospital": pa.bool_(),  # null while in hospital, or if the source records no deaths
         "alive_until_s": pa.int64(),
         "contradiction": pa.string(),
+        "has_stray": pa.bool_(),  # its end is not given, and a value lies long after all that give it one
+        "start_offset_s": pa.int32(),  # of `start` from UTC; 0 if the source does not say
     }
 )
 OUTCOMES = pa.schema(

@@ -16,7 +16,7 @@ from wardflow.config.icu_data import IcuData
 from wardflow.errors import DataRefused
 from wardflow.files import read_json, write_json
 from wardflow.icu import tables
-from wardflow.icu.contract import grid_spec, variables_of, withheld
+from wardflow.icu.contract import grid_spec, withheld
 from wardflow.icu.grid import GridSpec, write_spec
 from wardflow.icu.ingest import read_set_aside
 from wardflow.icu.kinds import as_numbers
@@ -138,7 +138,7 @@ def _mask_shard(ingested: Path, shard: str, config: IcuData, spec: GridSpec, fol
     stays_with = {}
     if config.source.is_mapped:
         stays_with = _stays_with(raw, list(withheld(config)))
-        raw = as_numbers(with_task(raw, config.task, spec.task, variables_of(config)), spec)
+        raw = as_numbers(with_task(raw, config, spec.task), spec)
     masked = mask(raw, spec)
     stays = tables.with_columns(masked.stays, {"fingerprint": fingerprints(masked, spec)})
     tables.write_tables(folder, shard, replace(masked, stays=stays))

@@ -16,13 +16,29 @@ class BranchModel(Protocol):
     """`Model` in a branch's `model` module, made from a folder laid out as models/<branch>/."""
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> "pd.DataFrame":
-        """Scores for an ingest stage's output, or `ingest_for_scoring`'s, with the model's own preprocessing."""
+        """The model's bare answers for an ingested folder, whatever its inputs look like.
+
+        They never change for a stored version, and serve the probe, the gate, the monitor and replays.
+        """
+
+    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
+        """Describe the inputs of these training patients in the folder `out`. It holds aggregates only."""
+
+    def read_contract(self, folder: Path) -> Any:
+        """What `write_contract` wrote, in the form that the methods below take."""
+
+    def score_checked(self, folder: Path, contract: Any, config: Any) -> "pd.DataFrame":
+        """The scores that are given out: `score_ingested`'s, held against the contract.
+
+        A risk is the bare one, or is withheld with a reason in `not_scored`. `caution` says why one deserves
+        less trust. A broken export raises DataRefused. `config` is the section that the folder was read with.
+        """
 
     def write_probe(self, folder: Path) -> None:
         """A few made-up stays or records in ingested form, which exercise the model's inputs."""
 
-    def explain(self, folder: Path) -> "list[Chapter]":
-        """What drove the scores of an ingested folder's record, or of its first few."""
+    def explain(self, folder: Path, contract: Any, config: Any) -> "list[Chapter]":
+        """What drove the checked scores of an ingested folder's record, or of its first few."""
 
 
 class StoredData(Protocol):
@@ -31,8 +47,13 @@ class StoredData(Protocol):
     ID: str
     """The column of scores that names a stay or record."""
 
-    def ingest_for_scoring(self, path: str | Path, config: Any, out: Path, forgotten: Forgotten) -> None:
+    def ingest_for_scoring(
+        self, path: str | Path, config: Any, out: Path, forgotten: Forgotten, contract: Any = None
+    ) -> None:
         """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
+
+    def reach(self, folder: Path) -> "pd.Series":
+        """By id, a number that grows as the data of a stay or record go on in time."""
 
     def identities(self, folder: Path) -> "pd.DataFrame":
         """`id`, `patient_id` (null if unknown) and `files` (those of this id alone) for an ingested folder.

@@ -1,7 +1,7 @@
 """Adds scores to the file or table that a hospital reads them from, without ever duplicating one.
 
-A row is its stay or record, its position in it, and the version. A rescore replaces a row only if the score
-differs, as it may after a correction; the prediction log keeps both.
+A row is its stay or record, its position in it, and the version. A rescore replaces a row only if it differs,
+as it may after a correction, and removes the positions that a stay no longer has. The prediction log keeps all.
 """
 
 from pathlib import Path
@@ -12,12 +12,14 @@ import pandas as pd
 
 from wardflow.errors import ConfigError, SourceUnavailable
 from wardflow.evaluation.gate import KEYS
+from wardflow.icu.tables import BEFORE_THE_EXPORT
 from wardflow.operations.output import score_writer
 from wardflow.spreadsheet import as_text
 
 # Well under what any database allows in one statement.
 IDS_PER_QUERY = 500
 ROUNDING = 1e-6
+SENTENCES = ("caution", "outcome")
 
 
 def deliver(scores: pd.DataFrame, out: str | Path, table: str) -> int:
@@ -26,22 +28,35 @@ def deliver(scores: pd.DataFrame, out: str | Path, table: str) -> int:
 
 
 def _news(scores: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """The rows to add, and the prediction ids that they supersede."""
-    keys = [*(key for key in KEYS if key in scores), "model_version"]
-    risks = [column for column in scores if column.startswith("risk")]
-    before = before.reindex(columns=scores.columns).astype({key: scores[key].dtype for key in keys})
+    """The rows to add, and the prediction ids to remove."""
+    place = [key for key in KEYS if key in scores]
+    keys, risks = [*place, "model_version"], [column for column in scores if column.startswith("risk")]
+    before = before.reindex(columns=scores.columns)
     old = scores[keys].merge(before.drop_duplicates(keys), on=keys, how="left")
     now, then = (table[risks].to_numpy(dtype=float, na_value=np.nan) for table in (scores, old))
     same = np.isclose(now, then, rtol=0, atol=ROUNDING, equal_nan=True).all(axis=1)
     same &= old["prediction_id"].notna().to_numpy()
-    same &= (
-        scores["not_scored"].fillna("").to_numpy() == old["not_scored"].astype("str").fillna("").to_numpy()
+    for name in scores.select_dtypes(["str", "datetime"]).columns.drop(
+        [*keys, "prediction_id"], errors="ignore"
+    ):
+        same &= (scores[name].array == old[name].array) | (scores[name].array.isna() & old[name].array.isna())
+    # An export that begins after an admission says nothing against that stay's hours.
+    covered = scores.loc[~scores["not_scored"].isin(BEFORE_THE_EXPORT), place[0]]
+    is_alike = before["model_version"].isin(scores["model_version"].unique())
+    is_alike |= before["outcome"].isin(scores["outcome"].unique())
+    found = before[is_alike & before[place[0]].isin(covered.unique())].merge(
+        scores[place].drop_duplicates(), how="left", indicator=True
     )
-    # A stay that could not be read yesterday has one row without a position; its scores now take over.
-    unread = before[before[keys].isna().any(axis=1)].merge(
-        scores.dropna(subset=keys)[[keys[0], "model_version"]].drop_duplicates()
-    )
-    return scores[~same], pd.concat([old.loc[~same, "prediction_id"].dropna(), unread["prediction_id"]])
+    gone = found.loc[found["_merge"] == "left_only", "prediction_id"]
+    return scores[~same], pd.concat([old.loc[~same, "prediction_id"].dropna(), gone])
+
+
+def _like(scores: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
+    """Delivered rows with all the columns of the scores, in their types. Text and databases lose some."""
+    before = before.reindex(columns=scores.columns.union(before.columns, sort=False))
+    if "time" in scores:
+        before["time"] = pd.to_datetime(before["time"], format="ISO8601")
+    return before.astype(scores.dtypes.drop("alert", errors="ignore"))
 
 
 def _to_file(scores: pd.DataFrame, path: Path) -> int:
@@ -60,6 +75,7 @@ def _to_file(scores: pd.DataFrame, path: Path) -> int:
             raise ConfigError(
                 "scoring.out names a file that holds something other than scores. Choose another."
             )
+    before = _like(scores, before)
     added, superseded = _news(scores, before)
     if len(added) or len(superseded) or not path.exists():
         write(pd.concat([before[~before["prediction_id"].isin(superseded)], added], ignore_index=True))
@@ -78,7 +94,7 @@ def _to_table(scores: pd.DataFrame, url: str, name: str) -> int:
                 pd.read_sql(table.select().where(table.c[key].in_(ids)), connection)
                 for ids in _chunks(scores[key].unique().tolist())
             ]
-            added, superseded = _news(scores, pd.concat([scores.head(0), *filter(len, found)]))
+            added, superseded = _news(scores, pd.concat([_like(scores, rows) for rows in found]))
             for ids in _chunks(superseded.tolist()):
                 connection.execute(table.delete().where(table.c.prediction_id.in_(ids)))
             added.to_sql(name, connection, if_exists="append", index=False, chunksize=10_000)
@@ -94,11 +110,11 @@ def _to_table(scores: pd.DataFrame, url: str, name: str) -> int:
 def _table(connection: Any, name: str, scores: pd.DataFrame, key: str) -> Any:
     import sqlalchemy as sa
 
-    kinds = {"f": sa.Double, "i": sa.BigInteger, "b": sa.Boolean}
+    kinds = {"f": sa.Double, "i": sa.BigInteger, "b": sa.Boolean, "M": sa.DateTime}
     columns = [
         sa.Column(
             column,
-            kinds.get(kind.kind, sa.String(255)),
+            sa.Text if column in SENTENCES else kinds.get(kind.kind, sa.String(255)),
             primary_key=column == "prediction_id",
             index=column == key,
         )
@@ -106,10 +122,14 @@ def _table(connection: Any, name: str, scores: pd.DataFrame, key: str) -> Any:
     ]
     table = sa.Table(name, sa.MetaData(), *columns)
     table.create(connection, checkfirst=True)
-    if lacking := set(scores) - {column["name"] for column in sa.inspect(connection).get_columns(name)}:
-        raise ConfigError(
-            f"The table {name} lacks {', '.join(sorted(lacking))}. Add them, or change scoring.table."
-        )
+    present = {column["name"] for column in sa.inspect(connection).get_columns(name)}
+    if "prediction_id" not in present:
+        raise ConfigError(f"The table {name} holds something other than scores. Change scoring.table.")
+    quoted = connection.dialect.identifier_preparer.format_table(table)
+    for column in table.columns:
+        if column.name not in present:
+            definition = sa.schema.CreateColumn(column).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {quoted} ADD {definition}")
     return table
 
 

@@ -20,7 +20,6 @@ from wardflow.methods.corex.stability import cluster_stability
 from wardflow.methods.corex.table import NothingVaries
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.progress import progress
-from wardflow.splits import positions
 
 MAP_VARIABLES = 72
 LISTED_VARIABLES = 12
@@ -45,12 +44,6 @@ class Study:
     fitted_patients: int
     name_factor: Callable[[pd.Series], str]
     """From the correlations of a factor's variables with it, the strongest first."""
-
-
-def sample_patients(patients: Iterable[str], count: int) -> set[str]:
-    """At most `count` patients, by a hash, so that the sample changes little as the cohort grows."""
-    distinct = sorted(set(patients))
-    return {distinct[i] for i in np.argsort(positions(distinct, "factor sample"))[:count]}
 
 
 def run_study(

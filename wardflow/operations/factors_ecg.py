@@ -13,7 +13,8 @@ from wardflow.ecg.beat_frame import R_INDEX
 from wardflow.ecg.beats import representative_beat
 from wardflow.ecg.leads import LEADS, RATE_HZ
 from wardflow.ecg.signals import Signals
-from wardflow.operations.factors import Study, run_study, sample_patients
+from wardflow.operations.factors import Study, run_study
+from wardflow.splits import sample_patients
 
 # From before the P wave to the end of T at usual rates. Further out, many beats hold only padding.
 _SAMPLES = np.arange(-24, 44)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from wardflow.config.corex import Corex
 from wardflow.icu.grid import Grid, concatenate, offsets_of, read_grids
-from wardflow.operations.factors import Study, run_study, sample_patients
+from wardflow.operations.factors import Study, run_study
 from wardflow.operations.factors_scores import TABLES, Rows
+from wardflow.splits import sample_patients
 
 # Without a cap, the few longest stays would decide the correlations.
 HOURS_PER_STAY = 24

@@ -1,11 +1,11 @@
-"""Whether tonight's export can be trusted as a whole: complete, fresh, and about as large as before."""
+"""Whether an export can be trusted as a whole: complete, fresh, and about as large as before."""
 
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wardflow.config.operations import Feed
+from wardflow.config.operations import Arrival, Feed
 from wardflow.errors import DataRefused, SourceUnavailable
 from wardflow.progress import progress
 from wardflow.registry.registry import Registry
@@ -17,33 +17,41 @@ COMMON = 0.2
 
 def await_export(workspace: Workspace, branch: str, feed: Feed) -> None:
     path = workspace.locate(workspace.params().branch(branch).source.path)
-    if not isinstance(path, Path):
-        return
-    if feed.marker:
-        marker, deadline = (
-            (path if path.suffix == "" or path.is_dir() else path.parent) / feed.marker,
-            time.monotonic() + 60 * feed.wait_minutes,
-        )
-        if not marker.exists():
-            progress(f"Waiting up to {feed.wait_minutes:g} minutes for the export's marker")
-        while not marker.exists():
-            if time.monotonic() >= deadline:
-                raise DataRefused(
-                    f"The export is not complete: the marker of {branch}.feed.marker did not appear."
-                )
-            time.sleep(1)
-    if not path.exists() and Registry.open(workspace).latest(branch):
+    await_marker(path, feed, f"{branch}.feed")
+    if isinstance(path, Path) and not path.exists() and Registry.open(workspace).latest(branch):
         raise SourceUnavailable(
             f"The {branch} export is not there. Check its drive, and {branch}.source.path."
         )
-    if feed.max_age_hours and path.exists():
-        files = (file for file in (path, *path.rglob("*")) if file.is_file())
-        age_hours = (time.time() - max((file.stat().st_mtime for file in files), default=0)) / 3600
-        if age_hours > feed.max_age_hours:
-            raise DataRefused(
-                f"The export is stale: its newest file is {age_hours:,.0f} hours old, and {branch}.feed.max_age_hours "
-                f"is {feed.max_age_hours:g}. Check the job that writes it."
-            )
+    require_fresh(path, feed, f"{branch}.feed")
+
+
+def await_marker(path: str | Path, feed: Arrival, setting: str) -> None:
+    if not (feed.marker and isinstance(path, Path)):
+        return
+    marker = (path if path.suffix == "" or path.is_dir() else path.parent) / feed.marker
+    deadline = time.monotonic() + 60 * feed.wait_minutes
+    if not marker.exists():
+        progress(f"Waiting up to {feed.wait_minutes:g} minutes for the export's marker")
+    while not marker.exists():
+        if time.monotonic() >= deadline:
+            raise DataRefused(f"The export is not complete: the marker of {setting}.marker did not appear.")
+        time.sleep(1)
+
+
+def require_fresh(path: str | Path, feed: Arrival, setting: str) -> None:
+    if feed.max_age_hours and (age_hours := file_age_hours(path)) > feed.max_age_hours:
+        raise DataRefused(
+            f"The export is stale: its newest file is {age_hours:,.0f} hours old, and {setting}.max_age_hours "
+            f"is {feed.max_age_hours:g}. Check the job that writes it."
+        )
+
+
+def file_age_hours(path: str | Path) -> float:
+    """Of an export's newest file, and 0 for a database."""
+    if not isinstance(path, Path) or not path.exists():
+        return 0
+    files = (file for file in (path, *path.rglob("*")) if file.is_file())
+    return (time.time() - max((file.stat().st_mtime for file in files), default=0)) / 3600
 
 
 def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Puts the newest version before its criteria and the champions, and records the verdict."""
 
 from dataclasses import asdict
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from wardflow.config.governance import Criteria, Governed
@@ -8,7 +9,7 @@ from wardflow.errors import VerificationFailed
 from wardflow.files import digest
 from wardflow.progress import progress
 from wardflow.registry.history import Entry
-from wardflow.registry.promotion import obstacles, promote
+from wardflow.registry.promotion import obstacles, other_outcome, promote
 from wardflow.registry.registry import AWAITING, Registry, change
 from wardflow.registry.version import Version
 from wardflow.workspace import Workspace
@@ -50,8 +51,8 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
     rows = pd.read_parquet(registry.workspace.data / version.branch / "evaluate" / "predictions.parquet")
     findings = judge_alone(rows, criteria, version.headline)
     champion = registry.champion(version.branch)
-    for rival in _rivals(registry, version.branch):
-        findings += _compare(registry, rows, rival, criteria, latest_too=rival == champion)
+    for rival in _rivals(registry, version):
+        findings += _compare(registry, rows, version, rival, criteria, latest_too=rival == champion)
     split = digest(version.record()["params"]["split"])[:16]
     earlier = [
         e for e in registry.history if e["event"] == "gated" and e["model"].startswith(f"{version.branch}@")
@@ -71,11 +72,13 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
     }
 
 
-def _rivals(registry: Registry, branch: str) -> list[Version]:
-    """The champion and the best one before it, so that quality cannot slide by one margin a night."""
-    line = registry.champions(branch)
+def _rivals(registry: Registry, candidate: Version) -> list[Version]:
+    """The champion and the best like one before it, so that quality cannot slide by one margin a night."""
+    line = registry.champions(candidate.branch)
     earlier = [version for version in line if version != line[-1] and version.name not in registry.retired]
-    return [*line[-1:], *sorted(earlier, key=_merit)[-1:]]
+    # A damaged version cannot say what it predicts, and fails the comparison for that.
+    alike = (v for v in sorted(earlier, key=_merit)[::-1] if v.faults() or not other_outcome(candidate, v))
+    return [*line[-1:], *islice(alike, 1)]
 
 
 def _merit(version: Version) -> float:
@@ -83,7 +86,13 @@ def _merit(version: Version) -> float:
 
 
 def _compare(
-    registry: Registry, rows: "pd.DataFrame", rival: Version, criteria: Criteria, *, latest_too: bool
+    registry: Registry,
+    rows: "pd.DataFrame",
+    candidate: Version,
+    rival: Version,
+    criteria: Criteria,
+    *,
+    latest_too: bool,
 ) -> "list[Finding]":
     import pandas as pd
 
@@ -97,6 +106,8 @@ def _compare(
         members = pd.read_parquet(holdings.checked(holdings.files(rival)[MEMBERS]))
     except VerificationFailed as error:
         return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
+    if why := other_outcome(candidate, rival):
+        return [Finding(f"has the outcome, horizon and inclusion rules of {rival.name}", False, note=why)]
     unseen = rows[~rows["patient_id"].isin(members.loc[members["split"] != "test", "patient_id"])]
     ingested = registry.workspace.data / rival.branch / "ingest"
     scores = model.score_ingested(ingested, set(unseen["patient_id"]))

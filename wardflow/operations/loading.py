@@ -1,5 +1,7 @@
 """A registered model, ready to score."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ import pyarrow.parquet as pq
 
 from wardflow.cluster import working
 from wardflow.config.document import parse_params
-from wardflow.errors import ConfigError
+from wardflow.config.mapping import mapping_of, with_mapping, with_todays
+from wardflow.errors import ConfigError, DataRefused
 from wardflow.files import digest, hash_tree
 from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
+from wardflow.operations.refusals import clear_refusal, tell_refusal
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
@@ -34,18 +39,29 @@ class LoadedModel:
         self.model = load_branch_model(version.branch, version.folder / "model")
         check_probe(self.model, version)
 
+    @cached_property
+    def contract(self) -> Any:
+        """What the version's inputs looked like in training."""
+        return self.model.read_contract(contract_folder(self.workspace, self.version, self.model))
+
     def score(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
         """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
 
-        No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to that of
-        the workspace's own source.
+        No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to the version's.
+        A broken export raises DataRefused, and the operator is told.
         """
+        try:
+            return self.score_quietly(path, format)
+        except DataRefused as refusal:
+            tell_refusal(self.workspace, self.version, refusal)
+            raise
+
+    def score_quietly(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
+        """`score`, for a flow, which tells of its own failures."""
         config = self.config(path, format)
-        mapping = digest(config.source.model_dump(mode="json", exclude={"path"}))
-        with self.workspace.scratch() as scratch, working(self.workspace, self.workspace.params().workers):
+        with self.workspace.scratch() as scratch:
             draft = scratch / "batch"
-            self.ingest(path, config, draft / INPUTS)
-            scores = self.model.score_ingested(draft / INPUTS).reset_index(drop=True)
+            scores = self.checked_scores(path, config, draft / INPUTS)
             rows = pa.array(np.arange(len(scores)))
             table = pa.Table.from_pandas(scores, preserve_index=False, nthreads=1).append_column("row", rows)
             pq.write_table(table, draft / SCORES, compression="zstd", row_group_size=ROW_GROUP_ROWS)
@@ -56,30 +72,42 @@ class LoadedModel:
             facts = {
                 "model": self.version.name,
                 "model_sha256": self.version.sha256,
-                "mapping_sha256": mapping,
+                "mapping_sha256": digest(mapping_of(self.version.branch, config)),
                 "input_sha256": digest(inputs),
                 "rows": len(scores),
             }
-            batch = digest(facts)[:16]
+            batch = digest([facts, files[SCORES]])[:16]
             # How long the history was tells an auditor what had been approved by then.
             entries = len(Registry.open(self.workspace).history)
             PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries}, files)
-        scores["prediction_id"] = pd.array(
-            pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-"), "str"
-        )
-        scores["model_version"] = self.version.name
+        clear_refusal(self.workspace, self.version.branch)
+        ids = pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-")
+        # The columns up to these keep their places, for programs that read a CSV file by position.
+        place = list(scores).index("not_scored") + 1
+        scores.insert(place, "prediction_id", pd.array(ids, "str"))
+        scores.insert(place + 1, "model_version", self.version.name)
+        return scores
+
+    def checked_scores(self, path: str | Path, config: Any, inputs: Path) -> pd.DataFrame:
+        """Scores that are neither logged nor told. The parsed export is left in the folder `inputs`."""
+        with working(self.workspace, self.workspace.params().workers):
+            self.ingest(path, config, inputs)
+            scores = self.model.score_checked(inputs, self.contract, config).reset_index(drop=True)
+        scores["outcome"] = self.version.predicts
         return scores
 
     def explain(self, path: str | Path, format: str | None = None) -> str:
         """A self-contained page on what drove the scores of one stay or record. It shows the patient's data."""
         from wardflow.reports.blocks import note
-        from wardflow.reports.model import synthetic_note
+        from wardflow.reports.model import outcome_line, synthetic_note
         from wardflow.reports.page import render_page
 
+        config = self.config(path, format)
         with self.workspace.scratch() as scratch:
-            self.ingest(path, self.config(path, format), scratch / INPUTS)
-            chapters = self.model.explain(scratch / INPUTS)
-        lead = [note("This page holds patient data. It explains the model, not the patient's illness.")]
+            self.ingest(path, config, scratch / INPUTS)
+            chapters = self.model.explain(scratch / INPUTS, self.contract, config)
+        lead = [outcome_line(self.version.name, self.version.predicts)]
+        lead += [note("This page holds patient data. It explains the model, not the patient's illness.")]
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
         return render_page(f"What {self.version.name} saw", chapters, lead)
 
@@ -87,22 +115,32 @@ class LoadedModel:
         """Read an export as scoring does. Patients who were forgotten are left out."""
         out.mkdir(parents=True)
         source = path if "://" in str(path) else Path(path).expanduser()
-        stored_data(self.version.branch).ingest_for_scoring(source, config, out, self.workspace.forgotten())
+        stored, forgotten = stored_data(self.version.branch), self.workspace.forgotten()
+        stored.ingest_for_scoring(source, config, out, forgotten, self.contract)
+
+    def reading(self, mapping: Mapping[str, Any] | None = None) -> Any:
+        """The version's own section, with its mapping or this one, and today's description of the export."""
+        branch, mapping = self.version.branch, mapping or Registry.open(self.workspace).mapping(self.version)
+        section = with_mapping(branch, self.version.settings, mapping)
+        return with_todays(section, self.workspace.params().branch(branch))
 
     def config(self, path: str | Path, format: str | None = None) -> Any:
-        """The branch's current section, which says how to read. Features come from the version."""
-        branch = self.version.branch
-        section = self.workspace.params().branch(branch)
-        if format is None or format.lower() == section.source.format:
-            return section
-        if branch == "icu":
-            from wardflow.icu.draft import for_format
+        """How to read this export."""
+        return in_format(self.version.branch, self.reading(), path, format)
 
-            other = for_format(section, format.lower(), str(path))
-            return section.model_copy(update={"source": other.source, "variables": other.variables})
-        plain = section.model_dump(mode="json")
-        plain["source"]["format"] = format.lower()
-        return parse_params({branch: plain}).branch(branch)
+
+def in_format(branch: str, section: Any, path: str | Path, format: str | None) -> Any:
+    """The section, or for another format than its own, one that is drafted from the export."""
+    if format is None or format.lower() == section.source.format:
+        return section
+    if branch == "icu":
+        from wardflow.icu.draft import for_format
+
+        other = for_format(section, format.lower(), str(path))
+        return section.model_copy(update={"source": other.source, "variables": other.variables})
+    plain = section.model_dump(mode="json")
+    plain["source"]["format"] = format.lower()
+    return parse_params({branch: plain}).branch(branch)
 
 
 def load_model(workspace: str | Path, model: str) -> LoadedModel:

@@ -26,21 +26,30 @@ class Event:
 def announce(
     workspace: Workspace, config: Notify, flow: str, exit_code: int, events: list[Event]
 ) -> list[str]:
-    """Send the events, then the heartbeat. Returns what could not be delivered, which never fails a run."""
-    common = {
-        "workspace": workspace.root.name,
-        "flow": flow,
-        "exit_code": exit_code,
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-    }
+    """At the end of a flow: `tell`, then the heartbeat."""
+    faults = tell(workspace, config, flow, exit_code, events)
+    url = os.environ.get("WARDFLOW_HEARTBEAT", config.heartbeat)
+    return faults + _shown(_post("heartbeat", url, _common(workspace, flow, exit_code)))
+
+
+def tell(workspace: Workspace, config: Notify, flow: str, exit_code: int, events: list[Event]) -> list[str]:
+    """Send the events. Returns what could not be delivered, which never fails a run."""
     faults = []
-    for message in ({**asdict(event), **common} for event in events):
+    for message in ({**asdict(event), **_common(workspace, flow, exit_code)} for event in events):
         faults += _post("webhook", os.environ.get("WARDFLOW_WEBHOOK", config.webhook), message)
         faults += _pipe(workspace, config.command, message)
-    faults += _post("heartbeat", os.environ.get("WARDFLOW_HEARTBEAT", config.heartbeat), common)
+    return _shown(list(dict.fromkeys(faults)))
+
+
+def _common(workspace: Workspace, flow: str, exit_code: int) -> dict[str, Any]:
+    time = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"workspace": workspace.root.name, "flow": flow, "exit_code": exit_code, "time": time}
+
+
+def _shown(faults: list[str]) -> list[str]:
     for fault in faults:
         progress(fault)
-    return list(dict.fromkeys(faults))
+    return faults
 
 
 def _post(name: str, url: str | None, message: dict[str, Any]) -> list[str]:

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from wardflow.config.document import parse_params
 from wardflow.config.governance import Governed
 from wardflow.config.operations import Operated
+from wardflow.config.outcome import outcome_of
 from wardflow.files import hash_tree, read_json, sha256, write_json, write_text
 from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.probe import write_probe
 from wardflow.progress import progress
 from wardflow.registry import lineage
@@ -30,14 +33,16 @@ def register_version(
     outputs: Mapping[str, Path],
     stamps: Mapping[str, Path],
     params: Mapping[str, Any],
+    scoring: Mapping[str, Any],
     out: Path,
 ) -> Version:
-    """A new version from the stages' outputs, or the newest one if it came from equal outputs.
+    """A new version from the stages' outputs, or the newest one if it has equal outputs and scoring code.
 
+    `scoring` has the hashes of the `code` that makes scores, and the versions of its `libraries`.
     The cohort's members and the index of pinned files are left in `out`, as spare copies.
     """
     stages = lineage.describe_stages(workspace, outputs, stamps)
-    fingerprint = lineage.fingerprint(stages)
+    fingerprint = lineage.fingerprint(stages, scoring["code"])
     registry = Registry.open(workspace)
     holdings, latest = Holdings(registry), registry.latest(branch)
     files = _put_in_cache(holdings, branch, outputs, out)
@@ -54,6 +59,9 @@ def register_version(
         "fingerprint": fingerprint,
         "synthetic": workspace.is_synthetic(branch),
         "headline": results["evaluate"]["headline"],
+        "outcome": outcome_of(
+            parse_params(params).branch(branch), results["evaluate"].get("labels", ())
+        ).words,
     }
     own = {
         key: value
@@ -64,6 +72,7 @@ def register_version(
         **facts,
         "params": {"seed": params["seed"], "split": params["split"], branch: own},
         "stages": lineage.public(stages),
+        "scoring": scoring,
         "environment": lineage.environment(),
     }
     with workspace.scratch() as scratch:
@@ -71,9 +80,11 @@ def register_version(
         for folder in outputs.values():
             if folder.is_relative_to(workspace.root / "models"):
                 shutil.copytree(folder, draft / "model" / folder.name)
-        write_probe(load_branch_model(branch, draft / "model"), draft)
+        model = load_branch_model(branch, draft / "model")
+        write_probe(model, draft)
+        write_contract(model, outputs[f"{branch}_ingest"], out / MEMBERS, draft / CONTRACT)
         write_json(draft / "report.json", results)
-        write_text(draft / "report.html", render_report([Subject(record, results)]))
+        write_text(draft / "report.html", render_report([Subject(record, results, facts["outcome"])]))
         lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:

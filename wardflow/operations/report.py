@@ -13,7 +13,7 @@ def write_report(workspace: Workspace, folder: Path) -> None:
     registry = Registry.open(workspace)
     versions = [version for branch in workspace.params().branches if (version := registry.latest(branch))]
     subjects = [
-        Subject(version.record(), version.results(), registry.verdicts.get(version.name))
+        Subject(version.record(), version.results(), version.predicts, registry.verdicts.get(version.name))
         for version in versions
     ]
     write_text(folder / "report.html", render_report(subjects))
@@ -22,6 +22,7 @@ def write_report(workspace: Workspace, folder: Path) -> None:
         {
             version.branch: {
                 "model": version.name,
+                "outcome": version.predicts,
                 "synthetic": version.synthetic,
                 "headline": version.headline,
                 "results": subject.results,

@@ -6,9 +6,11 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from wardflow.config.mapping import differences, mapping_of
 from wardflow.config.operations import FLOWS, Serve
 from wardflow.files import read_json
 from wardflow.locks import is_held
+from wardflow.operations.refusals import open_refusal
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event, unmet
 from wardflow.workspace import Workspace
@@ -32,6 +34,14 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
     for branch in params.branches:
         latest, champion = registry.latest(branch), registry.champion(branch)
         branches[branch] = {"latest": latest and latest.name, "champion": champion and champion.name}
+        needs += open_refusal(workspace, branch)
+        if champion and not champion.faults():
+            today = mapping_of(branch, params.branch(branch))
+            if keys := differences(branch, registry.mapping(champion), today):
+                needs.append(
+                    f"{champion.name} reads exports by its own mapping, and params.yaml differs in {', '.join(keys)}. "
+                    f"To adopt that: wardflow remap {champion.name} --by NAME --reason TEXT"
+                )
         if latest and registry.statuses[latest.name] == AWAITING:
             needs.append(
                 f"{latest.name} awaits approval: wardflow promote {latest.name} --by NAME --reason TEXT"
@@ -68,6 +78,7 @@ def list_versions(workspace: Workspace) -> list[dict[str, Any]]:
         {
             "model": version.name,
             "status": registry.statuses[version.name],
+            "outcome": version.predicts,
             "unmet": unmet(verdict) if (verdict := registry.verdicts.get(version.name)) else [],
             "test_uses": verdict and verdict["test_uses"],
             "created": version.created,

@@ -29,11 +29,10 @@ def describe_stages(
     }
 
 
-def fingerprint(stages: Mapping[str, Any]) -> str:
+def fingerprint(stages: Mapping[str, Any], scoring_code: Mapping[str, str]) -> str:
     """The manifest is left out: a file that no reader takes changes nothing."""
-    return digest(
-        {name: stage["outputs"] for name, stage in stages.items() if not name.endswith("_manifest")}
-    )
+    outputs = {name: stage["outputs"] for name, stage in stages.items() if not name.endswith("_manifest")}
+    return digest([outputs, scoring_code])
 
 
 def environment() -> dict[str, Any]:

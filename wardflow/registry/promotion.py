@@ -16,6 +16,13 @@ def signed(by: str, reason: str) -> dict[str, str]:
     return {"by": by.strip(), "reason": reason.strip()}
 
 
+def other_outcome(version: Version, champion: Version) -> str | None:
+    """Why two versions answer different questions, if they do."""
+    if not (keys := version.outcome.differences(champion.outcome)):
+        return None
+    return f"{champion.name} predicts {champion.predicts}, and {version.name} differs in {', '.join(keys)}"
+
+
 def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) -> list[str]:
     """Why a version cannot be promoted without an override."""
     verdict = registry.verdicts.get(version.name)
@@ -27,6 +34,9 @@ def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) ->
         found.append("the champion has changed since its gate")
     if verdict["criteria"] != criteria:
         found.append("the criteria have changed since its gate")
+    # The gate of release 0.1.0 passed versions without asking this.
+    if champion and not found and not champion.faults() and (why := other_outcome(version, champion)):
+        found.append(why)
     return found
 
 

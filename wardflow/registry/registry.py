@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from wardflow.config.mapping import mapping_of, with_mapping
 from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError, suggest
 from wardflow.files import flush
@@ -35,6 +36,7 @@ class Registry:
             if entry["event"] == "registered":
                 branch, _, number = entry["model"].partition("@")
                 facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
+                facts["recorded_outcome"] = entry.get("outcome")
                 folder = workspace.registry / branch / number
                 self.versions[entry["model"]] = Version(branch, int(number), folder, entry["time"], **facts)
         for branch in BRANCHES:
@@ -72,6 +74,17 @@ class Registry:
 
     def champion(self, branch: str) -> Version | None:
         return next(reversed(self.champions(branch)), None)
+
+    def mapping(self, version: Version) -> dict[str, Any]:
+        """How a version reads exports: as it was trained, or as `remap` last had it."""
+        remaps = (
+            e for e in reversed(self.history) if e["event"] == "remapped" and e["model"] == version.name
+        )
+        entry = next(remaps, None)
+        section = (
+            with_mapping(version.branch, version.settings, entry["mapping"]) if entry else version.settings
+        )
+        return mapping_of(version.branch, section)
 
     def amendments(self, kind: str) -> dict[str, Any]:
         """What stands for each of the "versions" or prediction "batches" since patients were forgotten."""

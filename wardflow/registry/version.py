@@ -1,9 +1,12 @@
 """One immutable version of a model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from wardflow.config.document import parse_params
+from wardflow.config.outcome import Outcome, outcome_of
 from wardflow.errors import VerificationFailed
 from wardflow.files import hash_tree, read_json
 
@@ -21,13 +24,28 @@ class Version:
     sha256: str
     """Of version.json, which holds the hash of every other file in the folder."""
     fingerprint: str
-    """Of what the stages made. Equal runs have equal fingerprints."""
+    """Of what the stages made, and of the code that scores. Equal runs have equal fingerprints."""
     synthetic: bool
     headline: dict[str, float | None]
+    recorded_outcome: str | None = None
+    """In words. The history of release 0.1.0 does not hold it."""
 
     @property
     def name(self) -> str:
         return f"{self.branch}@{self.number}"
+
+    @property
+    def predicts(self) -> str:
+        return self.recorded_outcome or self.outcome.words
+
+    @cached_property
+    def settings(self) -> Any:
+        """The branch's section of params.yaml, as it was trained."""
+        return parse_params({self.branch: self.record()["params"][self.branch]}).branch(self.branch)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.settings, self.results()["evaluate"].get("labels", ()))
 
     def record(self) -> dict[str, Any]:
         return read_json(self.folder / RECORD)

@@ -31,6 +31,8 @@ def describe_event(entry: Mapping[str, Any]) -> str:
             what = f"asked to promote {model} and was refused, because {'; '.join(entry['obstacles'])}"
         case "rolled back":
             what = f"rolled {model} back to {entry['champion']}"
+        case "remapped":
+            what = f"gave {model} another mapping, which differs in {', '.join(entry['changed'])}"
         case "forgot":
             what = f"removed a patient from the data of {', '.join(entry['versions']) or 'no version'}"
         case event:

@@ -6,7 +6,7 @@ from typing import Any
 from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.decisions import gate_section, history_table
 from wardflow.reports.graph import lineage_figure
-from wardflow.reports.model import BRANCH_REPORTS, provenance_section, synthetic_note
+from wardflow.reports.model import BRANCH_REPORTS, outcome_line, provenance_section, synthetic_note
 from wardflow.reports.page import Chapter, render_page
 
 GAP = "GAP: not stated"
@@ -89,7 +89,8 @@ def render_card(
 
 
 def _lead(shown: Mapping[str, Any]) -> list[Any]:
-    return [synthetic_note([shown["model"]])] if shown["synthetic"] else []
+    made_up = [synthetic_note([shown["model"]])] if shown["synthetic"] else []
+    return [outcome_line(shown["model"], shown["outcome"]), *made_up]
 
 
 def _record(shown: Mapping[str, Any]) -> list[Section]:

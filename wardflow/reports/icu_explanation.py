@@ -42,6 +42,8 @@ class StayExplanation:
     """What each variable's values add to the log odds."""
     by_timing: pd.DataFrame
     """What it adds by when it was and was not measured."""
+    doubts: pd.DataFrame
+    """`not_scored` and `caution`, as the scores have them."""
 
 
 def chapters(stays: Sequence[StayExplanation], total: int) -> list[Chapter]:
@@ -66,10 +68,21 @@ def _timeline(stay: StayExplanation, lead: Sequence[Markup]) -> Section:
         "Threshold": f"{stay.threshold:.1%}",
         "First alert": first_alert,
     }
-    blocks = [*lead, tiles(figures)]
+    blocks = [*lead, *_doubts(stay), tiles(figures)]
     if len(stay.risk) > 1:
         blocks.append(_risk_and_effects(stay))
     return Section("Timeline", [*blocks, *_measurements(stay)])
+
+
+def _doubts(stay: StayExplanation) -> list[Markup]:
+    notes = []
+    for column, title in (("not_scored", "No risk"), ("caution", "Caution")):
+        texts = stay.doubts[column].dropna().str.split("; ").explode()
+        for text, hours in texts.index.groupby(texts.to_numpy()).items():
+            runs = np.split(hours.to_numpy(int), np.flatnonzero(np.diff(hours.to_numpy(int)) > 1) + 1)
+            spans = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
+            notes.append(note(f"{title} at hour{'s' * (len(hours) > 1)} {spans}: {text}."))
+    return notes
 
 
 def _effects(stay: StayExplanation) -> pd.DataFrame:
@@ -81,7 +94,9 @@ def _risk_and_effects(stay: StayExplanation) -> Markup:
     leading = effects.loc[:, effects.abs().max().nlargest(_DRIVERS).index]
     drawing = canvas(9, 5)
     top, bottom = drawing.subplots(2, 1, sharex=True, height_ratios=(4, 5))
-    top.step(hours, stay.risk, where="mid", label="Risk")
+    span = pd.RangeIndex(hours[0], hours[-1] + 1)
+    is_withheld = span.isin(stay.doubts.index[stay.doubts["not_scored"].notna()])
+    top.step(span, stay.risk.reindex(span, method="ffill").mask(is_withheld), where="mid", label="Risk")
     top.axhline(stay.threshold, color=GREY, linestyle=":", label="Threshold")
     sent = list(stay.notified_hours)
     top.plot(sent, stay.risk.loc[sent], "v", color=COLOURS[1], label="Alert, after silencing")
@@ -89,7 +104,8 @@ def _risk_and_effects(stay: StayExplanation) -> Markup:
     top.yaxis.set_major_formatter(PercentFormatter(1))
     top.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     limit = max(leading.abs().to_numpy().max(initial=0), _SMALLEST_EFFECT)
-    every_hour = leading.reindex(range(hours[0], hours[-1] + 1), method="ffill")
+    every_hour = leading.reindex(span, method="ffill")
+    every_hour[is_withheld] = np.nan
     extent = (hours[0] - 0.5, hours[-1] + 0.5, leading.shape[1] - 0.5, -0.5)
     image = bottom.imshow(
         every_hour.T,

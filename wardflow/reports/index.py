@@ -21,7 +21,14 @@ def render_index(registry: Registry) -> str:
             names = list(dict.fromkeys(name for version in versions for name in version.headline))
             rows = (_row(registry, version, names) for version in reversed(versions))
             listing = table(
-                ["Version", "Status", "Registered", *map(figure_name, names), "Uses of the test patients"],
+                [
+                    "Version",
+                    "Status",
+                    "Outcome",
+                    "Registered",
+                    *map(figure_name, names),
+                    "Uses of the test patients",
+                ],
                 rows,
             )
             chapters.append(
@@ -38,7 +45,7 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
     uses = registry.verdicts.get(version.name, {}).get("test_uses")
     figures = (headline_figure(version.headline.get(name)) for name in names)
-    return [link, status, version.created[:10], *figures, uses]
+    return [link, status, version.predicts, version.created[:10], *figures, uses]
 
 
 def _trend(registry: Registry, versions: Sequence[Version], names: Sequence[str]) -> Markup:

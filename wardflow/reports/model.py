@@ -25,6 +25,7 @@ class Subject:
     record: Mapping[str, Any]
     """The content of version.json."""
     results: Mapping[str, Any]
+    outcome: str
     verdict: Mapping[str, Any] | None = None
 
 
@@ -33,6 +34,7 @@ def render_report(subjects: Sequence[Subject]) -> str:
     for subject in subjects:
         name = subject.record["model"]
         title, sections = BRANCH_REPORTS[name.partition("@")[0]]
+        lead.append(outcome_line(name, subject.outcome))
         gate = [gate_section(subject.verdict)] if subject.verdict else []
         chapters.append(
             Chapter(
@@ -42,6 +44,10 @@ def render_report(subjects: Sequence[Subject]) -> str:
     if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
         lead.append(synthetic_note(made_up))
     return render_page("wardflow report", chapters, lead)
+
+
+def outcome_line(model: str, outcome: str) -> Markup:
+    return paragraph(f"The outcome of {model} is {outcome}.")
 
 
 def synthetic_note(models: Sequence[str]) -> Markup:

@@ -1,8 +1,11 @@
 import pytest
 
 from wardflow.config.document import parse_params, render_params
+from wardflow.icu.input_survey import survey
 from wardflow.icu.synthetic import write_hospital
-from wardflow.operations.icu.stored import ingest_for_scoring
+from wardflow.operations.icu.model import Model
+from wardflow.operations.icu.stored import ingest_for_scoring, members
+from wardflow.reports.page import render_page
 from wardflow.store import Store
 from wardflow.tasks import icu_data, icu_models
 from wardflow.tasks.stage import Run
@@ -43,6 +46,18 @@ def study(tmp_path_factory, hospital):
     """A folder with the outputs of every ICU stage, and its configuration. The blend ships."""
     root = tmp_path_factory.mktemp("study")
     return root, run_icu(root, hospital, ship="blend")
+
+
+@pytest.fixture(scope="session")
+def explain(ingested):
+    """`explain(root, config, path)` is the page on an export, from the model that `train` left in `root`."""
+
+    def page(root, config, path):
+        model, cohort = Model(root / "models/icu"), members(root / "data/icu")
+        contract = survey(root / "data/icu/ingest", model.spec, set(cohort["patient_id"]))
+        return render_page("Stays", model.explain(ingested(path, config), contract, config))
+
+    return page
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ from wardflow.icu.grid import read_grids
 from wardflow.operations.icu.explanation import effects
 from wardflow.operations.icu.model import Model
 from wardflow.operations.icu.selection import load_usual
-from wardflow.reports.page import render_page
 
 
 def test_effects_tell_values_from_absences(study):
@@ -30,19 +29,21 @@ def test_effects_tell_values_from_absences(study):
     np.testing.assert_allclose(by_value["heart_rate"] + by_timing["map"], actual - ordinary, atol=1e-3)
 
 
-def test_the_page_shows_the_first_stays_with_their_scores(study, hospital, ingested, open_page, tmp_path):
+def test_the_page_shows_the_first_stays_with_their_scores(
+    study, hospital, ingested, explain, open_page, tmp_path
+):
     (export := tmp_path / "export").mkdir()
     for file in sorted(hospital.rglob("*.psv"))[:5]:
         shutil.copy(file, export)
     model, folder = Model(study[0] / "models/icu"), ingested(export, study[1])
-    (tmp_path / "page.html").write_text(render_page("Stays", model.explain(folder)), encoding="utf-8")
+    (tmp_path / "page.html").write_text(explain(*study, export), encoding="utf-8")
     text = open_page(tmp_path / "page.html").inner_text("body")
     assert "holds 5 stays" in text and "the first 3" in text
     for stay, risk in model.score_ingested(folder).groupby("stay_id")["risk"].max().dropna().head(3).items():
         assert f"Stay {stay}" in text and f"The risk is {risk:.1%}" in text
 
 
-def test_nothing_readable_is_refused_with_the_reason(study, ingested, tmp_path):
+def test_nothing_readable_is_refused_with_the_reason(study, explain, tmp_path):
     (tmp_path / "broken.psv").write_text("no table here\n")
     with pytest.raises(DataRefused, match="none to explain"):
-        Model(study[0] / "models/icu").explain(ingested(tmp_path, study[1]))
+        explain(*study, tmp_path)

@@ -105,7 +105,7 @@ def test_the_report_shows_results_first_and_no_identifier(study, hospital, open_
 
 
 def test_mortality_with_factor_scores_and_a_variable_that_is_never_observed(
-    real_data, train, ingested, tmp_path
+    real_data, train, ingested, explain, tmp_path
 ):
     source, export = real_data("mortality-2012"), tmp_path / "export"
     export.mkdir()
@@ -124,7 +124,7 @@ def test_mortality_with_factor_scores_and_a_variable_that_is_never_observed(
     assert "values_factor_3.score" in read_json(tmp_path / "models/icu/trees/features.json")["names"]
 
     model = Model(tmp_path / "models" / "icu")
-    assert "Hour 48" in render_page("Stay", model.explain(ingested(export / files[0].name, config)))
+    assert "Hour 48" in explain(tmp_path, config, export / files[0].name)
     scores = model.score_ingested(ingested(export, config))
     assert sorted(scores["stay_id"]) == [file.stem for file in files]
     assert scores["risk"].between(0, 1).all() and (scores["hour"] == 48).all()

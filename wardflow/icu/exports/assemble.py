@@ -19,6 +19,7 @@ from wardflow.icu.exports.cut_off import cut_off
 from wardflow.icu.exports.events import PROBLEMS, RAGGED, ROWS, Converter
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.stays import Stays
+from wardflow.icu.exports.times import DAY_S
 from wardflow.icu.exports.values import COMPARATORS
 from wardflow.icu.exports.versions import Events
 from wardflow.icu.exports.workbench import workbench
@@ -54,7 +55,8 @@ def assemble(
     with TemporaryDirectory(dir=out, prefix=".") as work, workbench(Path(work)) as duck:
         facts = _convert(reader, converter, Path(work) / "typed.parquet", out / PROBLEM_ROWS)
         events = Events(duck, Path(work) / "typed.parquet")
-        everyone = course.bounded(stays, events.by_day())
+        stray_s = reader.layout.stray_hours * tables.HOUR_S
+        everyone = course.bounded(stays, events.by_half_day(min(stray_s, DAY_S)), stray_s)
         too_large = everyone["rows"] > MAX_STAY_EVENTS
         everyone.loc[too_large, "fault"] = f"it has more than the limit of {MAX_STAY_EVENTS:,} values"
         if reader.layout.is_for_scoring:

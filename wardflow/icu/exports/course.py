@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wardflow.config.icu_data import STRAY_HOURS
 from wardflow.icu.exports.reader import NO, YES, Reader
 from wardflow.icu.exports.stays import Stays, age_years
 from wardflow.icu.exports.times import DAY_S
@@ -29,17 +30,20 @@ MAX_SILENCE_S = 30 * DAY_S
 """Where events give a stay its start or end, those beyond such a silence are taken for mistyped dates."""
 _ALWAYS_KNOWN = ("age", "male")
 _OVERLAP_S = HOUR_S
+_LASTING_S = 2 * HOUR_S
+_SPARSE_SPELLS = 3
 
 
-def bounded(stays: Stays, days: pd.DataFrame) -> pd.DataFrame:
+def bounded(stays: Stays, days: pd.DataFrame, stray_s: int) -> pd.DataFrame:
     """The stays with a start and an end each, their number of events, and any further faults."""
     frame = stays.frame.copy()
     start_s = frame["start"].to_numpy()[days["stay"]]
     inside = days[~(days["last_s"] < start_s)]
-    spell = ((inside["first_s"].diff() > MAX_SILENCE_S) | (inside["stay"].diff() != 0)).cumsum()
-    spells = inside.groupby(spell).agg({"stay": "first", "rows": "sum", "first_s": "min", "known_s": "max"})
-    main = spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay")
-    main = main.set_index("stay").reindex(frame.index).astype(float)
+    spell = _spells(inside, MAX_SILENCE_S)
+    inside = inside[spell.isin(_largest(inside.groupby(spell).agg({"stay": "first", "rows": "sum"})))]
+    main = _without_strays(inside, STRAY_HOURS * HOUR_S, frame).groupby("stay")[["first_s"]].min()
+    main["known_s"] = _without_strays(inside, stray_s, frame).groupby("stay")["known_s"].max()
+    main = main.reindex(frame.index).astype(float)
     frame["end_given"] = frame["end"].notna()
     if frame["start"].isna().all():
         frame["start"] = frame["date_s"] = main["first_s"]
@@ -47,6 +51,8 @@ def bounded(stays: Stays, days: pd.DataFrame) -> pd.DataFrame:
     ended_in_death = frame["death"] <= last_s + DAY_S
     frame["is_open"] = ~frame["end_given"] & ~ended_in_death if stays.have_ends else None
     frame["end"] = frame["end"].fillna(last_s)
+    newest_s = days.groupby("stay")["last_s"].max().reindex(frame.index)
+    frame["has_stray"] = ~frame["end_given"] & (newest_s > frame["end"])
     frame["rows"] = days.groupby("stay")["rows"].sum().reindex(frame.index, fill_value=0)
     faults = {
         "it has no start, and no mapped value with a time": frame["start"].isna(),
@@ -57,6 +63,30 @@ def bounded(stays: Stays, days: pd.DataFrame) -> pd.DataFrame:
     for reason, where in faults.items():
         frame["fault"] = frame["fault"].mask(where & frame["fault"].isna(), reason)
     return frame
+
+
+def _spells(days: pd.DataFrame, silence_s: int) -> pd.Series:
+    """A number for each run of a stay's rows that no longer silence divides."""
+    return ((days["first_s"] - days["last_s"].shift() > silence_s) | (days["stay"].diff() != 0)).cumsum()
+
+
+def _without_strays(days: pd.DataFrame, silence_s: int, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the spells that last.
+
+    A stay with none that lasts is sparse if it has several, and keeps them all. Otherwise it is young, and keeps
+    the largest that is not long after its admission.
+    """
+    spell = _spells(days, silence_s)
+    spells = days.groupby(spell).agg({"stay": "first", "rows": "sum", "first_s": "min", "last_s": "max"})
+    lasting = spells[spells["last_s"] - spells["first_s"] >= _LASTING_S]
+    short = spells[~spells["stay"].isin(lasting["stay"])]
+    sparse = short[short.groupby("stay")["rows"].transform("size") >= _SPARSE_SPELLS]
+    timely = short[~(short["first_s"] - frame["start"].to_numpy()[short["stay"]] > silence_s)]
+    return days[spell.isin(lasting.index.append([sparse.index, _largest(timely)]))]
+
+
+def _largest(spells: pd.DataFrame) -> pd.Index:
+    return spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay").index
 
 
 def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Mapped]) -> pa.Table:
@@ -113,6 +143,8 @@ def _course(frame: pd.DataFrame) -> dict[str, Any]:
         "died_in_hospital": pa.array(died.to_numpy(), mask=~is_settled.to_numpy(bool)),
         "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
         "contradiction": contradiction,
+        "has_stray": frame["has_stray"],
+        "start_offset_s": offset_s,
     }
 
 

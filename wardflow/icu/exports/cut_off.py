@@ -6,10 +6,8 @@ import pyarrow as pa
 
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.times import DAY_S
-from wardflow.icu.tables import HOUR_S
+from wardflow.icu.tables import CUT_OFF, HOUR_S, MAYBE_CUT_OFF
 
-CUT_OFF = "the export begins after its admission"
-MAYBE_CUT_OFF = "its admission is not given, and may lie before the export's beginning"
 _LATE_S = 6 * HOUR_S
 _STRAY_SHARE = 0.25
 

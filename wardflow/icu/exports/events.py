@@ -17,11 +17,10 @@ from wardflow.icu.exports.reader import Batch, Reader, Words
 from wardflow.icu.exports.stays import Stays
 from wardflow.icu.exports.values import COMPARATORS
 from wardflow.icu.masking import REASONS, USABLE
-from wardflow.icu.tables import IMPLAUSIBLE, NO_STAY, RECORDED_ABSENT, UNKNOWN_UNIT, UNPARSEABLE
+from wardflow.icu.tables import IMPLAUSIBLE, NO_STAY, NO_TIME, RECORDED_ABSENT, UNKNOWN_UNIT, UNPARSEABLE
 from wardflow.icu.variables import OR, CodeBook, Mapped, Match
 
 MAX_CODES = 200_000
-NO_TIME = "has no time that can be read"
 NO_ID = "names no stay or patient"
 RAGGED = "cannot be split into the table's columns"
 

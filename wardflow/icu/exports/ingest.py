@@ -28,7 +28,8 @@ def stage_files(
     source: Source, layout: Layout, forgotten: Forgotten, store: Store, quarantine: Path | None
 ) -> list[Part]:
     """A file that has not changed is taken from the store. A copy of another is read once."""
-    first_names = {source.hashes[name]: name for name in reversed(data_files(source, layout))}
+    # Two tables with no rows may have the same bytes.
+    first_names = {(source.hashes[n], layout.tables_for(n)): n for n in reversed(data_files(source, layout))}
     reading = [layout.key, digest(sorted(forgotten.marks))]
     jobs = (
         (
@@ -70,6 +71,7 @@ def ingest_parts(
     variables = mapped_variables(config.variables, config.source.format)
     counts, private = assemble(reader, variables, forgotten, out)
     ignored = [index["file"] for index in reader.indexes if not index["pieces"]]
+    private["absent_tables"] = sorted(set(layout.tables) - reader.tables)
     write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
     read = {"files": len(parts), "copies": 0, "ignored": len(ignored), "as_of": config.source.as_of}
     write_json(out / "summary.json", {"format": config.source.format, **read, **counts})

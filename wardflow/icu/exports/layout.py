@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.config.icu_data import IcuSource
+from wardflow.config.icu_data import STRAY_HOURS, IcuSource
 from wardflow.config.icu_mapping import TableMap
 from wardflow.delimited import UnreadableTable, name_key
 from wardflow.errors import ConfigError, suggest
@@ -51,7 +51,8 @@ def is_named(name: str, patterns: Sequence[str]) -> bool:
 class Layout:
     """The format's tables, with those of params.yaml laid over them."""
 
-    def __init__(self, source: IcuSource, *, labels: bool = True) -> None:
+    def __init__(self, source: IcuSource, *, labels: bool = True, stray_hours: int = STRAY_HOURS) -> None:
+        self.stray_hours = stray_hours
         self.source, self.preset, self._labels = source, PRESETS[source.format], labels
         self.tables = dict(self.preset.tables)
         for name, own in source.tables.items():
@@ -101,7 +102,11 @@ class Layout:
             return False
         if not self.preset.tables or self.source.format == "fhir" or re.search(r"(?i)\.(xls.?|ods)$", file):
             return True
-        return any(self._fits_name(name, file) for name in self.tables)
+        return bool(self.tables_for(file))
+
+    def tables_for(self, file: str) -> tuple[str, ...]:
+        """The tables that a file's name fits."""
+        return tuple(name for name in self.tables if self._fits_name(name, file))
 
     def pieces(self, chunk: Chunk) -> Iterator[Piece]:
         """A chunk's rows for each table that it belongs to. One that should belong and does not is refused."""

@@ -93,13 +93,16 @@ class Events:
                 "unrelated results. If keys start afresh in each file, take `key` out of icu.source.tables."
             )
 
-    def by_day(self) -> pd.DataFrame:
-        """For each `stay` and day with events: their number (`rows`), `first_s`, `last_s` and `known_s`."""
-        return self._duck.sql(
-            """SELECT stay, count(*) AS rows, min(at_s) AS first_s, max(at_s) AS last_s,
-                max(least(greatest(at_s, available_s, end_s), at_s + 86400)) AS known_s
-            FROM events GROUP BY stay, at_s // 86400 ORDER BY stay, first_s"""
-        ).df()
+    def by_half_day(self, reach_s: int) -> pd.DataFrame:
+        """For each `stay` and 12 hours with events: their number (`rows`), `first_s`, `last_s` and `known_s`.
+
+        `known_s` also counts when a value was reported or ended, if that is within `reach_s` of its time.
+        """
+        query = """SELECT stay, count(*) AS rows, min(at_s) AS first_s, max(at_s) AS last_s,
+                max(greatest(at_s, if(available_s - at_s <= $1, available_s, at_s),
+                    if(end_s - at_s <= $1, end_s, at_s))) AS known_s
+            FROM events GROUP BY stay, at_s // 43200 ORDER BY stay, first_s"""
+        return self._duck.execute(query, [reach_s]).df()
 
     def charted_by_day(self, intervals: Sequence[int]) -> pd.DataFrame:
         """`stay`, `first_s` and `last_s` as above, of the values that show which time an extract covers.

@@ -34,11 +34,14 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
     return {
         "model": version.name,
         "status": registry.statuses[version.name],
+        "outcome": version.predicts,
         "registered": version.created,
         "synthetic": version.synthetic,
         "sha256": version.sha256,
         "source": {"format": record["params"][version.branch]["source"]["format"], **results["manifest"]},
         "stages": stages,
+        "scoring_code_sha256": digest(record["scoring"]["code"]) if "scoring" in record else None,
+        "mapping_sha256": digest(registry.mapping(version)),
         "metrics": version.headline,
         "threshold": results["evaluate"].get("threshold"),
         "gate": registry.verdicts.get(version.name),
@@ -90,4 +93,5 @@ def flatten(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def _merged(record: Mapping[str, Any], key: str) -> dict[str, str]:
-    return dict(sorted(item for stage in record["stages"].values() for item in stage[key].items()))
+    parts = [*record["stages"].values(), *filter(None, [record.get("scoring")])]
+    return dict(sorted(item for part in parts for item in part[key].items()))

@@ -14,10 +14,11 @@ from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 
 _POSITIONS = ("hour", "start_s")
+_PRIVATE = ("patient_id", "time")
 
 
 def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = True) -> dict[str, Any]:
-    """The version, threshold, approval and input behind a logged score, and whether it comes out again."""
+    """The version, threshold, approval and input behind a logged score, and whether its risk comes out again."""
     log = PredictionLog(registry.workspace)
     name, row = log.find(prediction_id)
     entry = log.entry(name)
@@ -32,7 +33,7 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
         Registry(registry.workspace, registry.history[: entry["history_entries"]]),
     )
     approvals = [e for e in then.history if e["event"] == "promoted" and e["model"] == version.name]
-    shown = logged.drop(columns=stored_data(version.branch).ID).astype(object)
+    shown = logged.drop(columns=[stored_data(version.branch).ID, *_PRIVATE], errors="ignore").astype(object)
     trace = {
         "prediction_id": prediction_id,
         **{key: entry[key] for key in ("time", "account", "model", "input_sha256", "mapping_sha256")},
@@ -41,7 +42,7 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
         "threshold": version.results()["evaluate"].get("threshold"),
         "logged": shown.where(shown.notna(), None).iloc[0].to_dict(),
     }
-    if replay:
+    if replay and logged["not_scored"].isna().all():
         gap = _replay(LoadedModel(registry.workspace, version), log.folder / name / INPUTS, logged)
         trace["replay"] = {"matches": gap <= TOLERANCE, "gap": min(gap, 1.0), "tolerance": TOLERANCE}
     return trace

@@ -11,6 +11,7 @@ from wardflow.config.icu_data import IcuData
 from wardflow.errors import DataRefused
 from wardflow.files import digest, read_json
 from wardflow.icu import intake, tables
+from wardflow.icu.absent import require_known_absences
 from wardflow.icu.contract import grid_spec, withheld
 from wardflow.icu.exports.ingest import ingest_parts, take_in
 from wardflow.icu.exports.layout import Layout
@@ -33,6 +34,7 @@ _MOST_SITES_SHOWN = 8
 def check(workspace: Workspace) -> CheckReport:
     config, quarantine = workspace.params().icu_branch, workspace.quarantine / "icu"
     grid_spec(config)  # a wrong setting should not wait for the data
+    require_known_absences(config)
     with workspace.scratch() as work:
         ingested, validated = work / "ingest", work / "validate"
         ingested.mkdir()

@@ -4,6 +4,7 @@ That needs nothing from the model but scores, so trees, GIL and their blend are 
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,27 +23,36 @@ STAYS_EXPLAINED = 3
 
 
 def explain_first_stays(
-    grids: Iterable[Grid], unreadable: list[str], log_odds: Predictor, selection: Selection, usual: Usual
+    grids: Iterable[Grid], scores: pd.DataFrame, log_odds: Predictor, selection: Selection, usual: Usual
 ) -> tuple[list[StayExplanation], int]:
-    """The first few stays that can be scored, and how many stays the input has. `unreadable` holds reasons."""
-    chosen: list[Grid] = []
-    total = len(unreadable)
-    for grid in grids:
-        total += len(grid.stays)
-        scored = np.unique(grid.stay_of_row[grid.predict])
-        chosen += [grid.take(np.array([stay])) for stay in scored[: STAYS_EXPLAINED - len(chosen)]]
-    if not chosen:
-        why = min(unreadable, default="none reaches the task's prediction time")
+    """The first few stays that have a risk among the checked `scores`, and how many stays the input has."""
+    given = scores.dropna(subset="risk")
+    if given.empty:
+        why = scores["not_scored"].min()
         raise DataRefused(f"No stay can be scored, so there is none to explain: {why}")
+    wanted, chosen = given["stay_id"].unique()[:STAYS_EXPLAINED], list[Grid]()
+    for grid in grids:
+        for position in np.flatnonzero(grid.stays["stay_id"].isin(wanted)):
+            one = grid.take(np.array([position]))
+            hours = given.loc[given["stay_id"] == wanted[len(chosen)], "hour"]
+            chosen.append(replace(one, predict=np.isin(one.hour, hours)))
+        if len(chosen) == len(wanted):
+            break
     grid = concatenate(chosen)
     actual, by_value, by_timing = effects(grid, log_odds, usual)
     stay = grid.stay_of_row[grid.predict]
     return [
         _explanation(
-            one, expit(actual[stay == i]), by_value[stay == i], by_timing[stay == i], selection, usual
+            one,
+            expit(actual[stay == i]),
+            by_value[stay == i],
+            by_timing[stay == i],
+            selection,
+            usual,
+            scores[scores["stay_id"] == wanted[i]],
         )
         for i, one in enumerate(chosen)
-    ], total
+    ], scores["stay_id"].nunique()
 
 
 def effects(
@@ -72,6 +82,7 @@ def _explanation(
     by_timing: pd.DataFrame,
     selection: Selection,
     usual: Usual,
+    scores: pd.DataFrame,
 ) -> StayExplanation:
     spec, hours, shipped = stay.spec, stay.hour[stay.predict], selection.candidates[selection.shipped]
     sent = notifications(np.zeros_like(hours), hours, shipped.alert(risk), selection.rule.silence_hours)
@@ -88,4 +99,5 @@ def _explanation(
         usual=usual,
         by_value=by_value,
         by_timing=by_timing,
+        doubts=scores.set_index("hour")[["not_scored", "caution"]],
     )

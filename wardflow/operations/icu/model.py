@@ -1,6 +1,5 @@
 """The shipped ICU model, as `wardflow score`, `wardflow explain` and `wardflow.load` use it."""
 
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +9,21 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
+from wardflow.config.icu_data import IcuData
 from wardflow.icu.grid import Grid
-from wardflow.icu.scoring import grids_from_ingested, grids_of_shard, unreadable_stays, write_probe
+from wardflow.icu.input_contract import InputContract
+from wardflow.icu.input_survey import survey
+from wardflow.icu.scoring import (
+    SCORES,
+    as_frame,
+    grids_from_ingested,
+    grids_of_shard,
+    not_scored,
+    unreadable_stays,
+    write_probe,
+)
 from wardflow.icu.tables import build_table, read_shard_names
+from wardflow.operations.icu.checked import checked_scores
 from wardflow.operations.icu.predictors import load_predictors
 from wardflow.operations.icu.selection import Selection, load_usual
 from wardflow.parallel import spread
@@ -20,16 +31,6 @@ from wardflow.parallel import spread
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
 
-_SCORES = pa.schema(
-    {
-        "stay_id": pa.string(),
-        "hour": pa.int32(),
-        "risk": pa.float64(),
-        "alert": pa.bool_(),
-        "not_scored": pa.string(),
-    }
-)
-_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.bool_(): pd.BooleanDtype()}
 NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
 
 
@@ -55,17 +56,24 @@ class Model:
             return [self._score(grid) for grid in grids_of_shard(folder, shard, self.spec, patients)]
 
         scored = chain.from_iterable(spread(score, read_shard_names(folder)))
-        table = pa.concat_tables([*scored, _not_scored(unreadable_stays(folder, patients))]).combine_chunks()
-        return table.to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
+        return as_frame([*scored, not_scored(unreadable_stays(folder, patients))])
 
-    def explain(self, folder: Path) -> "list[Chapter]":
+    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
+        survey(ingested, self.spec, patients).save(out)
+
+    def read_contract(self, folder: Path) -> InputContract:
+        return InputContract.load(folder)
+
+    def score_checked(self, folder: Path, contract: InputContract, config: IcuData) -> pd.DataFrame:
+        return checked_scores(folder, self.spec, self._score, contract, config)
+
+    def explain(self, folder: Path, contract: InputContract, config: IcuData) -> "list[Chapter]":
         """A chapter for each of the first few stays of an ingested folder."""
         from wardflow.operations.icu.explanation import explain_first_stays
         from wardflow.reports.icu_explanation import chapters
 
-        grids = grids_from_ingested(folder, self.spec)
-        reasons = [why for _, why in unreadable_stays(folder, None)]
-        return chapters(*explain_first_stays(grids, reasons, self._log_odds, self._selection, self._usual))
+        grids, scores = grids_from_ingested(folder, self.spec), self.score_checked(folder, contract, config)
+        return chapters(*explain_first_stays(grids, scores, self._log_odds, self._selection, self._usual))
 
     def write_probe(self, folder: Path) -> None:
         write_probe(folder, self.spec)
@@ -73,16 +81,10 @@ class Model:
     def _score(self, grid: Grid) -> pa.Table:
         rows = np.flatnonzero(grid.predict)
         ids, stay = grid.stays["stay_id"].to_numpy(), grid.stay_of_row[rows]
-        too_short = _not_scored([(stay_id, NO_PREDICTION_TIME) for stay_id in np.delete(ids, stay)])
+        too_short = not_scored([(stay_id, NO_PREDICTION_TIME) for stay_id in np.delete(ids, stay)])
         if not len(rows):
             return too_short
         risk = expit(self._log_odds(grid, rows))
         alert, stay_id = self._shipped.alert(risk), pa.array(ids, pa.string()).take(stay)
-        scored = build_table(
-            _SCORES, len(rows), stay_id=stay_id, hour=grid.hour[rows], risk=risk, alert=alert
-        )
+        scored = build_table(SCORES, len(rows), stay_id=stay_id, hour=grid.hour[rows], risk=risk, alert=alert)
         return pa.concat_tables([scored, too_short])
-
-
-def _not_scored(reasons: Sequence[tuple[str, str]]) -> pa.Table:
-    return pa.Table.from_pylist([{"stay_id": stay, "not_scored": why} for stay, why in reasons], _SCORES)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from wardflow.config.icu_data import IcuData
+from wardflow.config.icu_data import STRAY_HOURS, IcuData
 from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
@@ -15,22 +16,52 @@ from wardflow.icu.cohort import COHORT
 from wardflow.icu.exports.staging import Part, drop_people, people, without
 from wardflow.icu.formats.base import stay_id
 from wardflow.icu.ingest import FILES, read_set_aside
+from wardflow.icu.input_contract import InputContract
 from wardflow.icu.intake import ingest_files, scan
 from wardflow.icu.ledger import Ledger
 from wardflow.sharding import shard_name
 from wardflow.store import Store
 
 ID = "stay_id"
+_LEAST_STRAY_HOURS = 12
+"""A patient who is back from a long operation should be scored at once."""
 _NO_STAY_YET = "patient "
 """Starts the id under which rows are listed that name a patient and no stay."""
 
 
-def ingest_for_scoring(path: str | Path, config: IcuData, out: Path, forgotten: Forgotten) -> None:
+def ingest_for_scoring(
+    path: str | Path, config: IcuData, out: Path, forgotten: Forgotten, contract: InputContract | None = None
+) -> None:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
+    stray_hours = max(contract.silence_hours, _LEAST_STRAY_HOURS) if contract else STRAY_HOURS
     with TemporaryDirectory(dir=out) as work:
         files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
-        ingest_files(files, config, Store(Path(work) / "store"), out, forgotten, None, labels=False)
+        ingest_files(
+            files,
+            config,
+            Store(Path(work) / "store"),
+            out,
+            forgotten,
+            None,
+            labels=False,
+            stray_hours=stray_hours,
+        )
+
+
+def reach(folder: Path) -> pd.Series:
+    """The time of each stay's newest value. A stay with none is left out: admissions may come by another feed."""
+    found = [pd.Series([], dtype=float)]
+    for shard in tables.read_shard_names(folder):
+        stays, events = (tables.read_table(folder, name, shard) for name in ("stays", "events"))
+        stay, time_s = (
+            tables.positions(events["stay_id"], stays["stay_id"]),
+            tables.numbers(events["measured_s"]),
+        )
+        inside, newest_s = time_s <= tables.numbers(stays["end_s"])[stay], np.full(len(stays), np.nan)
+        np.fmax.at(newest_s, stay[inside], time_s[inside])
+        found.append(pd.Series(newest_s, stays["stay_id"].to_pylist()))
+    return pd.concat(found).dropna()
 
 
 def identities(folder: Path) -> pd.DataFrame:

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.config.icu_data import IcuData
+from wardflow.config.outcome import outcome_of
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.evaluation.drift_observations import Signals
-from wardflow.icu.contract import variables_of
 from wardflow.icu.formats.catalog import format_of
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.gridding import build_grids
@@ -58,6 +58,8 @@ class IcuObserver(Observer):
         new, own = config.source, self.trained_config.source
         # Another named format's labels answer another question.
         is_alike = new.format == own.format or (new.is_mapped and own.is_mapped)
+        # So does another column, which `remap` may have brought along.
+        is_alike &= not outcome_of(self.model.reading()).differences(outcome_of(self.trained_config))
         return icu_labels(labelled, self.trained_config, self._spec) if is_alike else pd.DataFrame()
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
@@ -80,7 +82,7 @@ def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
     found = []
     for _, tables in read_tables(labelled):
         if config.source.is_mapped:
-            tables = with_task(tables, config.task, spec.task, variables_of(config))
+            tables = with_task(tables, config, spec.task)
         course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
         for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
             rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.config.document import parse_params
 from wardflow.evaluation.drift_observations import Entries, Kind, Observations, Signal, Signals
 from wardflow.operations.branches import stored_data
-from wardflow.operations.factors import sample_patients
 from wardflow.operations.loading import LoadedModel
+from wardflow.splits import sample_patients
 
 FACTS = {"site": "str", "last_hour": "float64", "is_open": "bool"}
 
@@ -25,9 +24,8 @@ class Observer:
 
     def __init__(self, model: LoadedModel) -> None:
         self.model = model
-        branch = model.version.branch
-        self.trained_config = parse_params({branch: model.version.record()["params"][branch]}).branch(branch)
-        self._stored = stored_data(branch)
+        self.trained_config = model.version.settings
+        self._stored = stored_data(model.version.branch)
 
     def with_labels(self, path: str | Path, config: Any, ingested: Path, scratch: Path) -> Path:
         """The export ingested with whatever labels it has."""

@@ -1,0 +1,115 @@
+"""What a branch's settings predict: in words, and as the settings that two comparable models must share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from wardflow.config.ecg_data import EcgData
+from wardflow.config.icu_data import IcuData, IcuSource
+from wardflow.config.icu_task import Condition, IcuTask
+from wardflow.config.rhythm import RhythmSettings
+
+_MOST_LABELS_NAMED = 8
+_LABEL_TABLES = {"table": "outcomes", "labels": "labels"}
+_LABEL_ROLES = ("label", "onset")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    words: str
+    definition: dict[str, Any]
+    """The outcome, its horizon and who is included, by the name of the setting."""
+
+    def differences(self, other: "Outcome") -> list[str]:
+        ours, theirs = self.definition, other.definition
+        return sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key))
+
+
+def outcome_of(section: IcuData | EcgData | RhythmSettings, labels: Collection[str] = ()) -> Outcome:
+    """`labels` are those that an ECG model learnt."""
+    if isinstance(section, IcuData):
+        return _mapped(section) if section.source.is_mapped else _challenge(section)
+    if isinstance(section, EcgData):
+        return _ecg(section, labels)
+    rate = section.labels.rapid_bpm
+    words = f"a shockable rhythm: ventricular fibrillation, flutter, or tachycardia over {rate:g} a minute"
+    return Outcome(words, {"labels.rapid_bpm": rate})
+
+
+def _challenge(section: IcuData) -> Outcome:
+    definition: dict[str, Any] = {"source.format": section.source.format}
+    if section.source.format == "sepsis-2019":
+        return Outcome("sepsis within 6 hours, or already begun, predicted every hour", definition)
+    hour = 48 if section.task.prediction_hour is None else section.task.prediction_hour
+    return Outcome(
+        f"death in hospital, predicted at hour {hour}", definition | {"task.prediction_hour": hour}
+    )
+
+
+def _mapped(section: IcuData) -> Outcome:
+    task = section.task.settled(section.source.format)
+    plain = task.model_dump(mode="json", exclude={"permit", "not_features"})
+    definition = {f"task.{key}": value for key, value in plain.items()}
+    definition["task.rule"] = sorted(map(_condition, task.rule))
+    definition["the rows of the table of stays"] = sorted(
+        str([table.query, sorted((name.casefold(), sorted(words)) for name, words in table.where.items())])
+        for table in _holding(section.source, "stays")
+        if table.query or table.where
+    )
+    tables = _holding(section.source, _LABEL_TABLES.get(str(task.outcome)))
+    definition["the table of outcomes"] = sorted(
+        str(
+            [table.name, table.query, sorted(table.where.items()), *map(table.columns_of, _LABEL_ROLES)]
+        ).casefold()
+        for table in tables
+    )
+    columns = [name for table in tables for name in table.columns_of("label") or table.columns_of("onset")]
+    return Outcome(f"{_event(task, columns)}{_window(task)}", definition)
+
+
+def _holding(source: IcuSource, holds: str | None) -> list[Any]:
+    """An entry that changes a named format's table has its name, and need not repeat what it holds."""
+    return [table for name, table in source.tables.items() if holds in (table.holds, name)]
+
+
+def _event(task: IcuTask, columns: list[str]) -> str:
+    if task.outcome == "death":
+        return "death in hospital" if task.ends_at_discharge else "death"
+    if task.outcome == "rule":
+        return " and ".join(map(_condition, task.rule))
+    if task.outcome == "septic-shock":
+        return "septic shock"
+    origin = "the outcome table" if task.outcome == "table" else "the label files"
+    return f"'{' or '.join(columns)}' in {origin}" if columns else f"the outcome in {origin}"
+
+
+def _window(task: IcuTask) -> str:
+    when = ", predicted every hour" if task.hourly else f", predicted at hour {task.prediction_hour}"
+    if task.outcome == "labels":
+        return when  # Their own definition has set the window.
+    if task.gap_hours:
+        end = f"to {task.gap_hours + task.horizon_hours}" if task.horizon_hours else "or more"
+        return f", {task.gap_hours} {end} hours later{when}"
+    return f" within {task.horizon_hours} hours{when}" if task.horizon_hours else when
+
+
+def _condition(condition: Condition) -> str:
+    bounds = condition.model_dump(include={"above", "at_least", "below", "at_most"})
+    words = [
+        condition.variable,
+        *(f"{name.replace('_', ' ')} {value:.10g}" for name, value in bounds.items()),
+    ]
+    words += [f"is {condition.category}"] if condition.category else []
+    words += [f"in the last {condition.for_hours:g} hours"] if condition.for_hours else []
+    return " ".join(words)
+
+
+def _ecg(section: EcgData, labels: Collection[str]) -> Outcome:
+    config = section.labels
+    definition = {f"labels.{key}": sorted(getattr(config, key)) for key in ("columns", "only", "future")}
+    definition |= {f"labels.{key}": getattr(config, key) for key in ("set", "gap_days", "horizon_days")}
+    named = ", ".join(labels) if 0 < len(labels) <= _MOST_LABELS_NAMED else f"{len(labels)} findings"
+    if not config.future:
+        return Outcome(f"{named} on this ECG", definition)
+    end = f"to {config.horizon_days:g}" if config.horizon_days else "or more"
+    return Outcome(f"{named} {config.gap_days:g} {end} days after this ECG", definition)

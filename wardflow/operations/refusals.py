@@ -1,0 +1,31 @@
+"""An export that `score` refused, outside any flow. It is told, and kept for `status` until a good one comes."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from wardflow.errors import DataRefused
+from wardflow.files import read_json, write_json
+from wardflow.operations.notify import Event, tell
+from wardflow.registry.version import Version
+from wardflow.workspace import Workspace
+
+
+def tell_refusal(workspace: Workspace, version: Version, refusal: DataRefused) -> None:
+    event = Event("data refused", f"score {version.name}: {refusal}")
+    undelivered = tell(workspace, workspace.params().notify, "score", refusal.exit_code, [event])
+    write_json(_file(workspace, version.branch), {"needs": [event.text, *undelivered]})
+
+
+def clear_refusal(workspace: Workspace, branch: str) -> None:
+    _file(workspace, branch).unlink(missing_ok=True)
+
+
+def open_refusal(workspace: Workspace, branch: str) -> list[str]:
+    """What needs a person."""
+    with suppress(FileNotFoundError):
+        return read_json(_file(workspace, branch))["needs"]
+    return []
+
+
+def _file(workspace: Workspace, branch: str) -> Path:
+    return workspace.last_run(f"refusal-{branch}")

@@ -1,0 +1,100 @@
+"""Gives a version today's mapping. Its files stay as they are: the history holds the mapping."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardflow.config.mapping import differences, mapping_of
+from wardflow.errors import ConfigError, DataRefused
+from wardflow.evaluation.gate import KEYS
+from wardflow.files import digest
+from wardflow.operations.loading import LoadedModel, in_format, load_model
+from wardflow.operations.probe import TOLERANCE
+from wardflow.registry.history import Entry
+from wardflow.registry.promotion import signed
+from wardflow.registry.registry import Registry, change
+from wardflow.workspace import Workspace
+
+
+def remap(
+    workspace: Workspace, model: str, by: str, reason: str, export: str | None = None, *, record: bool = True
+) -> Entry:
+    """The history's entry, whose `effect` says what changes in the scores of an export.
+
+    That is `export`, or else `scoring.path`, or else the source. These scores are neither logged nor delivered.
+    """
+    who, loaded = signed(by, reason), load_model(workspace.root, model)
+    version, section = loaded.version, workspace.params().branch(loaded.version.branch)
+    old, new = Registry.open(workspace).mapping(version), mapping_of(version.branch, section)
+    if not (changed := differences(version.branch, old, new)):
+        raise ConfigError(f"{version.name} already reads exports as params.yaml says.")
+    if version.branch == "icu":
+        from wardflow.icu.remapping import require_same_inputs
+
+        require_same_inputs(version.settings, section, loaded.contract)
+    path, format = workspace.locate(section.source.path), None
+    if export:
+        path = export if "://" in export else Path(export).expanduser()
+    elif section.scoring.path:
+        path, format = workspace.locate(section.scoring.path), section.scoring.format
+    if export and isinstance(path, Path) and not path.exists():
+        raise ConfigError("The path of --on does not exist.")
+    event = {
+        "event": "remapped",
+        "model": version.name,
+        "changed": changed,
+        "mapping": new,
+        "mapping_sha256": digest(new),
+        "previous_mapping_sha256": digest(old),
+        "effect": _effect(*(_scores(loaded, mapping, path, format) for mapping in (old, new))),
+        **who,
+    }
+    if record:
+        with change(workspace) as pending:
+            if pending.registry.mapping(version) != old:
+                raise ConfigError(f"{version.name} was remapped meanwhile. Run the command again.")
+            pending.events.append(event)
+    return event
+
+
+def _scores(
+    model: LoadedModel, mapping: Mapping[str, Any], path: str | Path, format: str | None
+) -> pd.DataFrame | str:
+    """Or why there are none. A mapping may be adopted ahead of the export that it is meant for."""
+    with model.workspace.scratch() as scratch:
+        try:
+            config = in_format(model.version.branch, model.reading(mapping), path, format)
+            return model.checked_scores(path, config, scratch / "inputs")
+        except (ConfigError, DataRefused) as error:
+            return str(error)
+
+
+def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> dict[str, Any]:
+    effect: dict[str, Any] = {"before": _counts(before), "after": _counts(after)}
+    if isinstance(before, str) or isinstance(after, str):
+        return effect
+    keys = [key for key in KEYS if key in before]
+    old, new = (
+        table.set_index(keys).filter(regex="^risk|^alert$").astype(float) for table in (before, after)
+    )
+    old, new = old.align(new)
+    gaps = (new - old).abs()
+    moved = (gaps > TOLERANCE) | (old.isna() != new.isna())
+    return effect | {
+        "risks_changed": int(moved.filter(regex="^risk").any(axis=1).sum()),
+        "alerts_changed": int((old.eq(1) != new.eq(1))["alert"].sum()) if "alert" in old else None,
+        "largest_change": round(float(np.nanmax(gaps.filter(regex="^risk").to_numpy(), initial=0)), 3),
+    }
+
+
+def _counts(scores: pd.DataFrame | str) -> dict[str, Any]:
+    if isinstance(scores, str):
+        return {"refused": scores}
+    counts = {
+        "rows": len(scores),
+        **{name: int(scores[name].notna().sum()) for name in ("not_scored", "caution")},
+    }
+    return counts | ({"alerts": int(scores["alert"].sum())} if "alert" in scores else {})
