@@ -9,7 +9,7 @@ from wardflow.config.document import parse_params
 from wardflow.errors import WardflowError
 from wardflow.files import hash_tree, read_json
 from wardflow.flows.engine import embedded
-from wardflow.operations.audit.lineage import changes
+from wardflow.operations.audit.diff import changes
 from wardflow.progress import progress
 from wardflow.registry.holdings import Holdings
 from wardflow.registry.registry import Registry

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import pwd
 import threading
 import time
 
@@ -26,3 +27,11 @@ def collect_less_often() -> None:
     """Importing torch or Great Expectations spends a third of its time looking for garbage among new objects."""
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
+
+
+def account() -> str:
+    """Who runs this process, by the operating system. Anybody can set LOGNAME."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # as in a container that runs under a bare number
+        return f"uid {os.getuid()}"

@@ -140,9 +140,9 @@ def head(
 @app.command()
 def diff(context: typer.Context, first: ModelName, second: ModelName, as_json: Json = False) -> None:
     """What changed between two versions."""
-    from wardflow.operations.audit import lineage
+    from wardflow.operations.audit import diff as comparison
 
-    found = lineage.diff(_registry(context), first, second)
+    found = comparison.diff(_registry(context), first, second)
     parts = [
         columns(
             [topic.capitalize(), *found["models"]],

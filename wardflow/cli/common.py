@@ -16,6 +16,15 @@ ModelName = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="icu, ecg or rhythm, with @3, @latest or @champion (the default)."),
 ]
+Numbered = Annotated[str, typer.Argument(metavar="MODEL", help="A numbered version, such as icu@3.")]
+By = Annotated[str, typer.Option(metavar="NAME", help="Who decides. The system account is recorded too.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. Auditors read it, so name no patient.")]
+
+
+def refresh_index(place: "Workspace") -> None:
+    from wardflow.operations.report import write_index
+
+    write_index(place)
 
 
 def workspace(context: typer.Context) -> "Workspace":

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli import audit, check, governance, models, monitor, operate, pipeline
+from wardflow.cli import approvals, audit, check, governance, models, monitor, operate, pipeline
 from wardflow.errors import WardflowError, safe_message
 from wardflow.processes import collect_less_often
 from wardflow.progress import show_progress
@@ -22,6 +22,7 @@ app.add_typer(check.app)
 app.add_typer(models.app)
 app.add_typer(monitor.app)
 app.add_typer(operate.app)
+app.add_typer(approvals.app)
 app.add_typer(governance.app)
 app.add_typer(audit.app, name="audit")
 

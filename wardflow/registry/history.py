@@ -1,6 +1,5 @@
 """The append-only record of what happened to models, in which each entry holds the hash of the one before."""
 
-import getpass
 import json
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -9,6 +8,7 @@ from typing import Any
 
 from wardflow.errors import VerificationFailed
 from wardflow.files import FORMAT_VERSION, digest, require_format, write_text
+from wardflow.processes import account
 
 HISTORY = "history.jsonl"
 HEAD = "head.json"
@@ -49,7 +49,7 @@ def _verified(text: bytes) -> list[Entry]:
 
 def write_history(folder: Path, entries: list[Entry], events: list[Entry]) -> None:
     """Write the history that has `events` after `entries`, with when and under which account."""
-    stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": getpass.getuser()}
+    stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": account()}
     extended = list(entries)
     for event in events:
         extended.append(_sealed({"format_version": FORMAT_VERSION, **stamp, **event}, extended))

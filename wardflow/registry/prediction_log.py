@@ -7,7 +7,6 @@ A call of `score` adds one folder, named for its place in the chain and for its 
 A prediction's id is the folder's content name and its row, so finding it reads one row group.
 """
 
-import getpass
 import json
 import os
 import re
@@ -28,6 +27,7 @@ from wardflow.files import (
     write_text,
 )
 from wardflow.locks import hold
+from wardflow.processes import account
 from wardflow.registry.version import differences
 from wardflow.workspace import Workspace
 
@@ -61,7 +61,7 @@ class PredictionLog:
                 "number": len(names) + 1,
                 "batch": batch,
                 "time": datetime.now(UTC).isoformat(timespec="seconds"),
-                "account": getpass.getuser(),
+                "account": account(),
                 **facts,
                 "files": files,
                 "previous": self.entry(names[-1])["hash"] if names else None,

@@ -1,0 +1,82 @@
+"""Commands that change the champion or a version's mapping."""
+
+from typing import Annotated
+
+import typer
+
+from wardflow.cli.common import By, Json, ModelName, Numbered, Reason, emit, refresh_index, workspace
+
+app = typer.Typer()
+
+
+@app.command()
+def promote(
+    context: typer.Context,
+    model: Numbered,
+    by: By,
+    reason: Reason,
+    override: Annotated[
+        bool, typer.Option("--override", help="Promote against the gate, on the record.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a version that passed its gate the champion."""
+    from wardflow.registry import promotion
+
+    place = workspace(context)
+    event = promotion.promote(place, model, by, reason, override=override)
+    refresh_index(place)
+    emit(as_json, event, f"{event['model']} is the champion{', by override' if event['override'] else ''}.")
+
+
+@app.command()
+def rollback(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model, without a version: icu.")],
+    by: By,
+    reason: Reason,
+    as_json: Json = False,
+) -> None:
+    """Return to the previous champion."""
+    from wardflow.registry import promotion
+
+    place = workspace(context)
+    event = promotion.rollback(place, name, by, reason)
+    refresh_index(place)
+    emit(as_json, event, f"{event['champion']} is the champion again, in place of {event['model']}.")
+
+
+@app.command()
+def remap(
+    context: typer.Context,
+    model: ModelName,
+    by: By,
+    reason: Reason,
+    on: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The export to compare on. Default: scoring.path, or the source."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Give a version the mapping in params.yaml, and show what changes in its scores."""
+    from wardflow.operations import remap as remapping
+
+    place = workspace(context)
+    event = remapping.remap(place, model, by, reason, on, record=not dry_run)
+    if not dry_run:
+        refresh_index(place)
+    effect = event["effect"]
+    lines = [f"The mapping differs in {', '.join(event['changed'])}."]
+    for when in ("before", "after"):
+        counts = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in effect[when].items())
+        lines.append(f"{when.capitalize()}: {counts}")
+    if "risks_changed" in effect:
+        alerts = "" if effect["alerts_changed"] is None else f", and {effect['alerts_changed']:,} alerts"
+        lines.append(
+            f"{effect['risks_changed']:,} risks change, by up to {effect['largest_change']}{alerts}."
+        )
+    done = (
+        "Nothing was recorded." if dry_run else f"{event['model']} reads exports by this mapping from now on."
+    )
+    emit(as_json, event, *lines, done)

@@ -1,0 +1,53 @@
+"""How two versions differ."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from wardflow.errors import ConfigError
+from wardflow.files import digest
+from wardflow.operations.audit.lineage import merged
+from wardflow.registry.registry import Registry
+from wardflow.registry.version import Version
+
+_COHORT_STEPS = ("ingest", "validate", "grid", "signals", "measures")
+
+
+def diff(registry: Registry, first: str, second: str) -> dict[str, Any]:
+    """What changed, by topic. Each change is [before, after], with None for absent."""
+    versions = [registry.resolve(first), registry.resolve(second)]
+    if versions[0].branch != versions[1].branch:
+        raise ConfigError("Compare two versions of the same model, such as icu@1 and icu@2.")
+    for version in versions:
+        version.verify()
+    before, after = map(_topics, versions)
+    return {
+        "models": [version.name for version in versions],
+        "changes": {topic: changes(before[topic], after[topic]) for topic in before},
+    }
+
+
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys([*before, *after])
+    return {key: [before.get(key), after.get(key)] for key in keys if before.get(key) != after.get(key)}
+
+
+def _topics(version: Version) -> dict[str, dict[str, Any]]:
+    record, results = version.record(), version.results()
+    outputs = {f"output of {name}": digest(stage["outputs"]) for name, stage in record["stages"].items()}
+    counts = {step: results[step] for step in _COHORT_STEPS if step in results}
+    return {
+        "data": {f"source {key}": value for key, value in results["manifest"].items()} | outputs,
+        "cohort": {key: value for key, value in flatten(counts) if type(value) is int},
+        "configuration": dict(flatten(record["params"])),
+        "code": merged(record, "code"),
+        "libraries": {"python": record["environment"]["python"], **record["environment"]["packages"]},
+        "results": {**version.headline, "threshold": results["evaluate"].get("threshold")},
+    }
+
+
+def flatten(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in content.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
