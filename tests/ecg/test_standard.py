@@ -1,7 +1,10 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy.signal import resample
 
+from tests.ecg.faults import from_electrodes
 from wardflow.config.ecg_data import EcgContract
 from wardflow.ecg.leads import LEADS, Reason, lead_position
 from wardflow.ecg.recording import Channels, Recording
@@ -14,8 +17,9 @@ def channels(values, names=LEADS, rate_hz=100, unit="mV"):
     return Channels(tuple(names), (unit,) * n, (1.0,) * n, (0.0,) * n, float(rate_hz), values.T.astype("f4"))
 
 
-def standard(*args, **kwargs):
-    return standardise(Recording((channels(*args, **kwargs),)), EcgContract())
+def standard(*args, derive=False, **kwargs):
+    """By default a masked limb lead stays so, that its mask can be seen."""
+    return standardise(Recording((channels(*args, **kwargs),)), EcgContract(derive_limb_leads=derive))
 
 
 def waves(rate_hz):
@@ -74,13 +78,33 @@ def test_derived_limb_leads_match_real_ones(real_data, for_scoring):
         np.testing.assert_allclose(decode(derived.codes), signal, atol=0.005)
 
 
-def test_a_derived_lead_inherits_masks_and_needs_both_i_and_ii(ecg):
+@pytest.mark.parametrize("good", list(combinations(range(6), 2)), ids=str)
+def test_any_two_good_limb_leads_give_the_others_however_those_were_lost(ecg, good):
+    true = ecg()
+    zeroed, invalid, gapped, absent = (lead for lead in range(6) if lead not in good)
+    values = true.copy()
+    values[zeroed], values[invalid], values[gapped, 200:600] = 0, np.nan, np.nan
+    values[gapped] += 0.3
+    true[gapped] += 0.3
+    stored = [lead for lead in range(12) if lead != absent]
+    result = standard(values[stored], [LEADS[lead] for lead in stored], derive=True)
+    np.testing.assert_allclose(decode(result.codes), true, atol=0.002)
+    assert result.quality.derived_leads == 4
+
+
+def test_a_dead_lead_from_which_the_machine_computed_the_others_stays_masked(ecg):
+    values = ecg()
+    values[:6] = from_electrodes(0 * values[0], 0 * values[0], values[1])
+    assert (reasons_of(standard(values, derive=True).codes)[0] == Reason.FLAT).all()
+
+
+def test_a_derived_lead_inherits_masks_and_one_lead_is_not_enough(ecg):
     values = ecg()
     values[0, 100:200] = np.nan
-    why = reasons_of(standard(values[:2], LEADS[:2]).codes)
+    why = reasons_of(standard(values[:2], LEADS[:2], derive=True).codes)
     assert (why[2:6] == why[0]).all()
     assert (why[6:] == Reason.LEAD_ABSENT).all()
-    assert (reasons_of(standard(values[1:2], ["II"]).codes)[2:6] == Reason.LEAD_ABSENT).all()
+    assert (reasons_of(standard(values[1:2], ["II"], derive=True).codes)[2:6] == Reason.LEAD_ABSENT).all()
 
 
 @pytest.mark.parametrize("rate_hz", [62.5, 100, 250, 500])

@@ -81,6 +81,9 @@ class EcgContract(Section):
     max_amplitude_mv: float = Field(4.0, gt=0, description="Likewise if it is over this.")
     flat_s: float = Field(1.5, ge=0.1, description="A lead is masked where it is constant for this long.")
     bridge_s: float = Field(0.05, ge=0, le=1, description="A shorter gap is interpolated, and counted.")
+    derive_limb_leads: bool = Field(
+        True, description="Compute a limb lead, wherever it is absent or masked, from two that are not."
+    )
     min_duration_s: float = Field(2.0, gt=0, description="A lead is usable with this much unmasked signal.")
     min_leads: int = Field(1, ge=1, le=12, description="An ECG is refused with fewer usable leads.")
     max_set_aside: float = Field(

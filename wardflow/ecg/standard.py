@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from wardflow.config.ecg_data import EcgContract
 from wardflow.ecg.bridge import shape_bridges
 from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position, units_per_mv
+from wardflow.ecg.limbs import derive_masked, derive_unstored
 from wardflow.ecg.masks import fill_masked, find_masks, to_millivolts
 from wardflow.ecg.recording import Channels, Recording
 from wardflow.ecg.resample import resample
 from wardflow.ecg.signals import encode
 
-# Einthoven's and Goldberger's equations: III, aVR, aVL and aVF as weights of I and II.
-_DERIVED = {2: (-1.0, 1.0), 3: (-0.5, -0.5), 4: (1.0, -0.5), 5: (-0.5, 1.0)}
+TOO_HIGH = "the amplitude is implausibly high; microvolts may be declared as millivolts"
+TOO_LOW = "the amplitude is implausibly low; the unit may be wrong, or the leads off"
+
 _IN_ORDER = list(range(len(LEADS)))
 
 
@@ -57,7 +59,7 @@ class Standard:
 
 
 def standardise(recording: Recording, contract: EcgContract) -> Standard:
-    """Match leads, convert units, mask, resample and derive the limb leads that were not stored."""
+    """Match leads, convert units, mask, resample and derive the limb leads that can be."""
     present = [position for group in recording.groups for position in _positions(group.names)]
     if len(set(present)) < len(present):
         return Standard(Quality(), "two channels are named as the same lead")
@@ -66,7 +68,9 @@ def standardise(recording: Recording, contract: EcgContract) -> Standard:
 
     groups = [_convert(group, contract) for group in recording.groups]
     millivolts, reasons = _assemble(groups)
-    derived = _derive(millivolts, reasons, present) if len(present) < len(LEADS) else 0
+    derived = derive_unstored(millivolts, reasons, present)
+    if contract.derive_limb_leads and reasons.any():
+        derived |= derive_masked(millivolts, reasons)
     masked = _count(reasons) if reasons.any() else None
     samples = millivolts.shape[1]
     observed = [samples] * len(LEADS) if masked is None else masked[:, Reason.OBSERVED].tolist()
@@ -75,7 +79,7 @@ def standardise(recording: Recording, contract: EcgContract) -> Standard:
         duration_s=samples / RATE_HZ,
         amplitude_mv=median(spreads) if spreads else None,
         usable_leads=sum(count >= contract.min_duration_s * RATE_HZ for count in observed),
-        derived_leads=derived,
+        derived_leads=len(derived),
         bridged_gaps=sum(group.bridged_gaps for group in groups),
     )
     if problem := _problem(quality, contract):
@@ -126,14 +130,6 @@ def _assemble(groups: list[_Leads]) -> tuple[NDArray[np.float32], NDArray[np.uin
     return millivolts, reasons
 
 
-def _derive(millivolts: NDArray[np.float32], reasons: NDArray[np.uint8], present: list[int]) -> int:
-    absent = [lead for lead in _DERIVED if lead not in present] if {0, 1} <= set(present) else []
-    for lead in absent:
-        millivolts[lead] = _DERIVED[lead][0] * millivolts[0] + _DERIVED[lead][1] * millivolts[1]
-        reasons[lead] = np.maximum(reasons[0], reasons[1])
-    return len(absent)
-
-
 def _count(reasons: NDArray[np.uint8]) -> NDArray[np.int64]:
     return np.array([np.bincount(lead, minlength=len(Reason)) for lead in reasons])
 
@@ -144,9 +140,9 @@ def _problem(quality: Quality, contract: EcgContract) -> str | None:
     if quality.amplitude_mv is None:
         return "every lead is flat or empty"
     if quality.amplitude_mv > contract.max_amplitude_mv:
-        return "the amplitude is implausibly high; microvolts may be declared as millivolts"
+        return TOO_HIGH
     if quality.amplitude_mv < contract.min_amplitude_mv:
-        return "the amplitude is implausibly low; the unit may be wrong, or the leads off"
+        return TOO_LOW
     if not quality.usable_leads:
         return f"no lead has {contract.min_duration_s:g} s of usable signal"
     if quality.usable_leads < contract.min_leads:

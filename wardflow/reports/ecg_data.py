@@ -52,7 +52,7 @@ def _count(value: int | None) -> int | str:
 
 def _missingness(validate: Mapping[str, Any], signals: Mapping[str, Any]) -> Section:
     repairs = paragraph(
-        f"{validate['derived_leads']:,} limb leads were derived from I and II, and "
+        f"{validate['derived_leads']:,} limb leads were derived from two others, and "
         f"{validate['bridged_gaps']:,} short gaps in a lead were bridged. Models see every other mask."
     )
     return Section("Missingness by lead", [_by_lead(signals["leads"]), repairs])

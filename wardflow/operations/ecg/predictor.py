@@ -59,7 +59,9 @@ class Predictor:
         calibrators = {
             label["name"]: Calibrator(label["slope"], label["intercept"]) for label in stored["labels"]
         }
-        return cls(ECGNet.load(folder / "network", device), calibrators, stored["contract"])
+        # A version from before this setting must go on reading its inputs as it did.
+        contract = {"derive_limb_leads": False} | stored["contract"]
+        return cls(ECGNet.load(folder / "network", device), calibrators, contract)
 
 
 def computing(compute: Compute) -> AbstractContextManager[None]:
