@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from wardflow.delimited import UnreadableTable, name_key, parse_numbers, read_table
 from wardflow.ecg.readers import names_patient
-from wardflow.ecg.recording import MAX_AGE_YEARS, Unusable, read_file
+from wardflow.ecg.recording import MAX_AGE_YEARS, OVER_89_CODE, OVER_89_YEARS, Unusable, read_file
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
 
 MAX_TABLE_BYTES = 2**29
-OVER_89 = 300  # how PhysioNet's ECG sets write such an age
 
 SCHEMA = pa.schema(
     {
@@ -96,7 +95,8 @@ def numbers(cells: pd.Series) -> pd.Series:
     return pd.Series(parse_numbers(pa.array(cells, pa.string())).values, index=cells.index)
 
 
-def ages(years: pd.Series) -> pd.Series:
+def ages(cells: pd.Series) -> pd.Series:
+    years = numbers(cells).replace(OVER_89_CODE, OVER_89_YEARS)
     return years.where(years.between(0, MAX_AGE_YEARS))
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from wardflow.config.ecg_data import EcgLabels
-from wardflow.ecg.catalog import OVER_89, SCHEMA, Catalog, ages, numbers
+from wardflow.ecg.catalog import SCHEMA, Catalog
 from wardflow.ecg.readers import find_records, record_ids
-from wardflow.ecg.recording import MAX_HEADER_BYTES, Unusable, read_file, sex_of
+from wardflow.ecg.recording import MAX_HEADER_BYTES, Patient, Unusable, read_file, sex_of
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
 
-_COMMENT = re.compile(r"^[ \t]*#[ \t]*(age|sex|dx)[ \t]*:(.*)$", re.IGNORECASE | re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#[ \t]*(sex|dx)[ \t]*:(.*)$", re.IGNORECASE | re.MULTILINE)
 _CODE = re.compile(r"\b\d{6,18}\b")
 _SITES = {
     "A": "CPSC 2018",
@@ -40,13 +40,12 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
         raise DataRefused(
             "No header has a #Dx line of SNOMED CT codes. For labels in a table, set ecg.source.format to files."
         )
-    years = numbers(records["age"].astype("str")).replace(OVER_89, 90)
-    return Catalog(records.assign(patient_id=record_ids(parts), age=ages(years)), parts)
+    return Catalog(records.assign(patient_id=record_ids(parts)), parts)
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
+def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
     """The headers name no patient, so each record stands for one."""
-    return dict(zip(files, record_ids(files), strict=True))
+    return dict(zip(files, map(Patient, record_ids(files)), strict=True))
 
 
 def _row(source: Source, file: str) -> dict[str, Any]:
@@ -57,7 +56,6 @@ def _row(source: Source, file: str) -> dict[str, Any]:
     said = {key.lower(): value.strip() for key, value in _COMMENT.findall(header.replace("\r", "\n"))}
     return {
         "file": file,
-        "age": said.get("age"),
         "sex": sex_of(said.get("sex", "")),
         "site": _SITES.get(re.split(r"\d", basename(file))[0]),
         "labels": tuple(sorted(set(_CODE.findall(said.get("dx", ""))))) or None,

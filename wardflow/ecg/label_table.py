@@ -17,7 +17,6 @@ from wardflow.ecg.catalog import (
     ages,
     have_offsets,
     identifiers,
-    numbers,
     one_row_per_record,
     sites,
     times,
@@ -36,7 +35,7 @@ from wardflow.ecg.label_sheet import (
     row_labels,
 )
 from wardflow.ecg.readers import NO_RECORD, find_records, names_patient, without_suffix
-from wardflow.ecg.recording import sex_of
+from wardflow.ecg.recording import Patient, sex_of
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
 
@@ -57,7 +56,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return _by_record(table, label_columns(table, config), parts, config)
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
+def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
     """For scoring, where a folder's tables need not be named as the archive's are."""
     absent = [key for key in ("table", "records_table") if getattr(config, key) not in source.names]
     config = config.model_copy(update=dict.fromkeys(absent))
@@ -65,7 +64,8 @@ def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> di
     rows = _patient_rows(source.root, name, source.hashes[name], config.model_dump_json())
     if len(files) == 1:
         rows = rows[rows["folded"].str.contains(loose_stem(without_suffix(files[0])), regex=False)]
-    return dict(zip(match_records(rows["record"], files), rows["patient"], strict=True))
+    patients = map(Patient, rows["patient"], rows["age"])
+    return dict(zip(match_records(rows["record"], files), patients, strict=True))
 
 
 @lru_cache(maxsize=1)
@@ -73,11 +73,10 @@ def _patient_rows(root: Path, name: str, sha256: str, settings: str) -> pd.DataF
     """Cached for a loaded model that scores one record at a time."""
     config = EcgLabels.model_validate_json(settings)
     table = read_sheet(Source(root, {name: sha256}), name, config)
-    column = columns_by_role(table, config.model_copy(update={"time_column": None}))
-    if not (column["record"] and column["patient"]):
-        return pd.DataFrame(columns=["record", "patient", "folded"], dtype="str")
-    rows = pd.DataFrame({role: identifiers(table[column[role]]) for role in ("record", "patient")})
-    return rows.assign(folded=rows["record"].map(str.casefold, na_action="ignore").astype("str"))
+    cells = cells_by_role(table, config.model_copy(update={"time_column": None}))
+    rows = pd.DataFrame({role: identifiers(cells[role]) for role in ("record", "patient")})
+    folded = rows["record"].map(str.casefold, na_action="ignore").astype("str")
+    return rows.assign(age=ages(cells["age"]), folded=folded).dropna(subset="record")
 
 
 def draft_labels(source: Source) -> dict[str, Any]:
@@ -105,7 +104,7 @@ def _by_record(
             "file": files,
             "patient_id": patients,
             "time": times(cells["time"], config.day_first, config.time_zone),
-            "age": ages(numbers(cells["age"])),
+            "age": ages(cells["age"]),
             "sex": cells["sex"].map(sex_of, na_action="ignore"),
             "site": sites(cells["site"]),
             "labels": row_labels(table[list(labels)], files.tolist()) if labels else None,

@@ -10,7 +10,6 @@ import pandas as pd
 from wardflow.config.ecg_data import EcgLabels
 from wardflow.ecg import readers
 from wardflow.ecg.catalog import (
-    OVER_89,
     Catalog,
     ages,
     identifiers,
@@ -21,6 +20,7 @@ from wardflow.ecg.catalog import (
     text_table,
     times,
 )
+from wardflow.ecg.recording import Patient
 from wardflow.errors import DataRefused
 from wardflow.manifest import Source
 
@@ -48,7 +48,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
             "file": _files(source, database[: -len(DATABASE)], table),
             "patient_id": identifiers(table["patient_id"]),
             "time": times(table["recording_date"], config.day_first, config.time_zone),
-            "age": ages(numbers(table["age"]).replace(OVER_89, 90)),
+            "age": ages(table["age"]),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
             "site": sites(table["site"]),
             "labels": [_labels(codes, label_of) for codes in said],
@@ -62,7 +62,7 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()})
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, str]:
+def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
     """The patient of each of these files that the table names, at either rate."""
     database = _find(source, DATABASE)
     patients = _patients(source.root, database, source.hashes[database])
@@ -70,13 +70,16 @@ def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> di
 
 
 @lru_cache(maxsize=1)
-def _patients(root: Path, database: str, sha256: str) -> dict[str, str]:
+def _patients(root: Path, database: str, sha256: str) -> dict[str, Patient]:
     """Cached for a loaded model that scores one record at a time."""
     source, columns = Source(root, {database: sha256}), ("filename_lr", "filename_hr")
-    table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", ["patient_id"], columns)
-    rows = table.melt("patient_id", [name for name in columns if name in table]).dropna()
+    data = table_bytes(source, database, "PTB-XL table")
+    table = text_table(data, "PTB-XL table", ["patient_id"], ["age", *columns])
+    table = table.reindex(columns=["patient_id", "age", *columns]).astype("str")
+    rows = table.melt(["patient_id", "age"]).dropna(subset=["patient_id", "value"])
     headers = database[: -len(DATABASE)] + rows["value"].astype("str").str.replace("\\", "/") + ".hea"
-    return dict(zip(headers.tolist(), identifiers(rows["patient_id"]).tolist(), strict=True))
+    patients = map(Patient, identifiers(rows["patient_id"]).tolist(), ages(rows["age"]).tolist())
+    return dict(zip(headers.tolist(), patients, strict=True))
 
 
 def _find(source: Source, table: str) -> str:

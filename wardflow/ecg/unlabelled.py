@@ -3,13 +3,14 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pyarrow as pa
+import pandas as pd
 
 from wardflow.config.ecg_data import EcgData
 from wardflow.ecg import ptb_xl
 from wardflow.ecg.ingest import FACTS, FORMATS, as_table, store_records, write_records
 from wardflow.ecg.on_demand import OnDemand
 from wardflow.ecg.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
+from wardflow.ecg.recording import Patient
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
@@ -27,10 +28,8 @@ def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgott
         patients = FORMATS[config.source.format].read_patients(source, list(found), config.labels)
     except (ConfigError, DataRefused):
         patients = {}  # scoring needs no table
-    known = {"file": list(found), "patient_id": [patients.get(name) for name in found]}
-    listed = as_table(
-        pa.table({name: pa.array(known[name], pa.string(), from_pandas=True) for name in known}), FACTS
-    )
+    known = [{"file": name, **vars(patients.get(name, Patient()))} for name in found]
+    listed = as_table(pd.DataFrame(known), FACTS)
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out) as work:
         store = None if file else Store(Path(work))

@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from wardflow.ecg.recording import (
+    MAX_AGE_YEARS,
     MAX_CHANNELS,
     MAX_HEADER_BYTES,
     MAX_SEGMENTS,
+    OVER_89_CODE,
+    OVER_89_YEARS,
     Channels,
+    Patient,
     Recording,
     Select,
     Unusable,
@@ -38,6 +42,8 @@ _BITS = {
     "24": 24,
     "32": 32,
 }
+# A comment such as "#Age: 61" or "# <age>: 61 <sex>: F". A number with another unit is no age in years.
+_AGE = re.compile(rb"(?i)#[ \t]*+<?age>?[ \t]*+:[ \t]*+(\d{1,3}(?:\.\d++)?)[ \t]*+(?:[<y\r\n]|\Z)")
 _FILE_NAME = re.compile(r"[-\w][-\w.]*")
 
 
@@ -54,11 +60,13 @@ def parts(source: Source, name: str) -> list[str]:
 
 def read(source: Source, name: str, select: Select) -> Recording:
     """The selected channels of the record whose header is `name`."""
-    plain = parse_plain(_header_bytes(source, name))
-    if plain is None:
-        return read_with_wfdb(source, name, select)
-    columns = plain.selected(select)
-    return plain.decode(read_file(source, _beside(name, plain.signal_file), "signal file"), columns)
+    header = _header_bytes(source, name)
+    if plain := parse_plain(header):
+        columns = plain.selected(select)
+        recording = plain.decode(read_file(source, _beside(name, plain.signal_file), "signal file"), columns)
+    else:
+        recording = read_with_wfdb(source, name, select)
+    return Recording(recording.groups, recording.time, Patient(age=_age(header)))
 
 
 def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
@@ -80,6 +88,13 @@ def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
     return Recording(
         _by_rate(record), datetime.combine(header.base_date, header.base_time) if dated else None
     )
+
+
+def _age(header: bytes) -> float | None:
+    if not (said := _AGE.search(header)):
+        return None
+    years = OVER_89_YEARS if float(said[1]) == OVER_89_CODE else float(said[1])
+    return years if years <= MAX_AGE_YEARS else None
 
 
 def _decode(source: Source, name: str, segments: dict[str, Any], columns: list[int]) -> Any:
