@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ from wardflow.reports.ecg_morphs import STOPS, amplitude_changes
 from wardflow.reports.ecg_paper import Tracing, layout, paper
 
 _RISKS_SHOWN = 10
+_LEFT_OUT_SHOWN = 20
 
 _SLIDER = Markup(
     '<div class="morph"><label style="display:flex;gap:.8rem;align-items:center">Low risk'
@@ -47,7 +49,9 @@ class Slider:
     stops: tuple[str, str]
 
 
-def recording_section(signal_mv: NDArray[np.float32], risks: Mapping[str, float]) -> Section:
+def recording_section(
+    signal_mv: NDArray[np.float32], risks: Mapping[str, float], caution: str | None
+) -> Section:
     rows = [[name, _percent(risks[name])] for name in sorted(risks, key=lambda name: -risks[name])]
     observed = np.isfinite(signal_mv)
     # From where the first lead is observed, and centred, since an offset would push a lead off its row.
@@ -55,6 +59,7 @@ def recording_section(signal_mv: NDArray[np.float32], risks: Mapping[str, float]
     centres = [np.nanmedian(lead) if np.isfinite(lead).any() else 0 for lead in shown]
     tracing = Tracing("As recorded", "#222", *layout(shown - np.array(centres)[:, None]))
     blocks = [
+        *([note(f"Trust these risks less: {caution}.")] if caution else []),
         table(["Label", "Risk"], rows[:_RISKS_SHOWN]),
         *(
             [details("The other labels", table(["Label", "Risk"], rows[_RISKS_SHOWN:]))]
@@ -64,6 +69,16 @@ def recording_section(signal_mv: NDArray[np.float32], risks: Mapping[str, float]
         paper([tracing], "The start of the recording. Masked samples are left blank."),
     ]
     return Section("Risks", blocks)
+
+
+def left_out_section(shown: int, scored: int, reasons: pd.Series) -> Section:
+    """`reasons` are by the id of each ECG that has no risks."""
+    texts = [f"{name} was not scored: {reason}." for name, reason in reasons[:_LEFT_OUT_SHOWN].items()]
+    if len(reasons) > _LEFT_OUT_SHOWN:
+        texts.append(f"{len(reasons) - _LEFT_OUT_SHOWN:,} more were not scored. `wardflow score` says why.")
+    if scored > shown:
+        texts.append(f"Only the first {shown} ECGs are shown. Name one file to see another.")
+    return Section("ECGs left out", [note(text) for text in texts])
 
 
 def slider_section(slider: Slider, recording_risk: float) -> Section:

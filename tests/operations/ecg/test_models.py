@@ -14,6 +14,7 @@ from tests.ecg.exports import write_signals
 from wardflow.config.ecg_data import EcgContract, EcgData
 from wardflow.config.ecg_models import EcgModels
 from wardflow.ecg import dipole
+from wardflow.ecg.checks.contract import InputContract
 from wardflow.ecg.leads import LEADS
 from wardflow.ecg.signals import Signals, encode, write_index
 from wardflow.errors import DataRefused
@@ -38,6 +39,7 @@ CONFIG = EcgModels(
 QUICK = EcgModels(
     predictor={"epochs": 1, "width": 4}, drvae={"latents": 3, "betas": [10], "epochs": 1, "morphs": 0}
 )
+UNCHECKED = InputContract(list(LEADS), None, None, None)
 FILES = EcgData(source={"format": "files", "path": "."})
 
 
@@ -126,7 +128,7 @@ def write_files(folder, signals):
 def explained(model, path):
     with TemporaryDirectory() as folder:
         ingest_for_scoring(path, FILES, Path(folder), Forgotten())
-        return render_page("ECG", model.explain(Path(folder)))
+        return render_page("ECG", model.explain(Path(folder), UNCHECKED, FILES))
 
 
 def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, open_page):
@@ -139,6 +141,7 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
     shown = open_page(tmp_path / "page.html")
     risk = score(model, tmp_path / "narrow.hea")["risk_WIDE_QRS"].item()
     assert f"{risk:.1%}" in shown.inner_text("section") or risk < 0.001
+    assert "lead V3 is not usable" in shown.inner_text("section .note")
     assert "flat was not scored" in shown.inner_text("body")
     assert f"What moves {RARE}" in shown.inner_text("body")
     morph = shown.locator(".morph", has=shown.get_by_label("Risk of WIDE_QRS"))
@@ -160,9 +163,13 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
         explained(model, tmp_path / "flat.hea")
 
 
-def test_an_ecg_without_beats_gets_risks_and_no_slider(study, tmp_path):
-    write_files(tmp_path, {f"noise{n}": np.random.default_rng(n).normal(0, 0.3, (12, 600)) for n in range(4)})
+def test_noise_is_not_explained_and_an_ecg_without_a_usual_beat_gets_no_slider(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("wardflow.operations.ecg.explain.representative_beat", lambda signal: None)
+    rng = np.random.default_rng(0)
+    ecgs = {f"ecg{n}": dipole.record(dipole.heart([], rng), 6, 100, rng) for n in range(4)}
+    write_files(tmp_path, {"a_noise": rng.normal(0, 0.3, (12, 600)), **ecgs})
     html = explained(Model(study[0] / "models"), tmp_path)
+    assert "ECG a_noise" not in html and "a_noise was not scored" in html
     assert html.count("no usual beat to morph") == 3
     assert "Only the first 3 ECGs" in html
 

@@ -6,22 +6,13 @@ from scipy.signal import resample
 from sklearn.metrics import roc_auc_score
 
 from tests.ecg import exports
-from wardflow.config import ecg_models
 from wardflow.config.ecg_data import EcgData
-from wardflow.config.split import Split
-from wardflow.ecg.cohort import build_signals
-from wardflow.ecg.ingest import ingest
 from wardflow.ecg.leads import LEADS
 from wardflow.ecg.recording import INVALID_INT16
 from wardflow.ecg.signals import Signals
-from wardflow.ecg.validate import validate
 from wardflow.forgotten import Forgotten
-from wardflow.manifest import Source
 from wardflow.operations.ecg.model import Model
-from wardflow.operations.ecg.predictor import SCORING, computing
 from wardflow.operations.ecg.stored import ingest_for_scoring
-from wardflow.operations.ecg.train import train_predictor
-from wardflow.store import Store
 
 CONFIG = EcgData(source={"format": "files", "path": "unused"})
 
@@ -74,19 +65,9 @@ def risks(model, signals, indices, write, folder):
 
 
 @pytest.fixture(scope="module")
-def scored(real_data, tmp_path_factory):
-    work = tmp_path_factory.mktemp("same-score")
-    ingested, validated, stored = (work / step for step in ("ingest", "validate", "signals"))
-    validated.mkdir()
-    stored.mkdir()
-    store = Store(work / "store")
-    ingest(Source.scan(real_data("ptb-xl-sample")), "ptb-xl", CONFIG.labels, ingested, store)
-    validate(ingested, validated, work, store, contract=CONFIG.contract, split=Split(), min_cases=5)
-    build_signals(validated, CONFIG.contract, stored)
-    signals, small = Signals(stored), ecg_models.Predictor(epochs=6, width=12)
-    with computing(SCORING):
-        train_predictor(signals, small, work / "predictor", store, seed=0, device="cpu")
-    model, test = Model(work), signals.indices("test")
+def scored(sample_study):
+    signals = Signals(sample_study / "signals")
+    model, test = Model(sample_study), signals.indices("test")
     assert roc_auc_score(signals.labels[test], model.predictor.risks([signals[i] for i in test])) > 0.75
     indices = [index for index in test if not signals.reasons(index).any()][:40]
     return lambda write, folder: risks(model, signals, indices, write, folder)

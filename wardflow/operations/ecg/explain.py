@@ -24,11 +24,12 @@ _MAX_FRAMES = 20
 
 
 def explain_signal(
-    signal_mv: NDArray[np.float32], predictor: Predictor, explainer: Explainer | None
+    signal_mv: NDArray[np.float32], predictor: Predictor, explainer: Explainer | None, caution: str | None
 ) -> list[Section]:
-    """The ECG with its risks, and a slider for each of the likeliest labels."""
+    """The ECG with its cautions and risks, and a slider for each of the likeliest labels."""
     risks = predictor.risks([signal_mv])[0]
-    sections = [recording_section(signal_mv, dict(zip(predictor.labels, risks.tolist(), strict=True)))]
+    by_label = dict(zip(predictor.labels, risks.tolist(), strict=True))
+    sections = [recording_section(signal_mv, by_label, caution)]
     if explainer is None:
         return [
             *sections,

@@ -1,12 +1,17 @@
 """A registered ECG model, ready to score and to explain."""
 
-from itertools import chain
+from collections.abc import Callable
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
+from wardflow.ecg.checks.contract import InputContract
+from wardflow.ecg.checks.verdicts import Verdict, judge, refuse_wrong_gain
+from wardflow.ecg.ingest import RECORDS
 from wardflow.ecg.scoring import ScoringRecord, Shard, batches, records_from_ingested, shards_of, write_probe
 from wardflow.errors import DataRefused
 from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
@@ -16,6 +21,8 @@ if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
 
 MAX_EXPLAINED = 3
+
+_VERDICT_TYPES = {"not_scored": "str", "caution": "str", "log_gain": "float64"}
 
 
 class Model:
@@ -33,13 +40,69 @@ class Model:
 
         An ECG that cannot be read, or that the model's contract refuses, has no risks and the reason instead.
         """
+        return self._by_batch(self._score, folder, patients)
 
-        def score(shard: Shard) -> list[pd.DataFrame]:
+    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
+        # Sums that are split over threads round differently from one machine to the next.
+        with threadpool_limits(1):
+            InputContract.fit(ingested, patients, self.predictor.contract).save(out)
+
+    def read_contract(self, folder: Path) -> InputContract:
+        return InputContract.load(folder)
+
+    def score_checked(self, folder: Path, contract: InputContract, config: object) -> pd.DataFrame:
+        """`score_ingested` with `caution`. What is no ECG has no risks, and a wrong gain throughout is refused."""
+        facts = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "age"])
+        facts = facts.set_index("record_id")
+        ages = facts["age"].to_dict()
+
+        def score(batch: list[ScoringRecord]) -> pd.DataFrame:
+            verdicts = judge(batch, [ages[record.record_id] for record in batch], contract)
+            table = pd.DataFrame(verdicts, columns=list(Verdict._fields)).astype(_VERDICT_TYPES)
+            # Withheld ECGs pass through the network too: in other batches the rest would round differently.
+            return self._score(batch).assign(**table)
+
+        scores = self._by_batch(score, folder, None)
+        patients = scores["record_id"].map(facts["patient_id"]).astype("str").fillna(scores["record_id"])
+        refuse_wrong_gain(scores.pop("log_gain"), patients)
+        scores.loc[scores["not_scored"].notna(), risk_columns(self.predictor.labels)] = np.nan
+        return scores
+
+    def explain(self, folder: Path, contract: InputContract, config: object) -> "list[Chapter]":
+        """A chapter for each of the first few ECGs that have risks, and one that says what was left out."""
+        # Scoring should not wait for the plotting and beat libraries.
+        from wardflow.operations.ecg.explain import explain_signal
+        from wardflow.operations.ecg.explainer import Explainer
+        from wardflow.reports.ecg_explain import left_out_section
+        from wardflow.reports.page import Chapter
+
+        scores = self.score_checked(folder, contract, config).set_index("record_id")
+        reasons, scored = scores["not_scored"].dropna(), scores.index[scores["not_scored"].isna()]
+        if scored.empty:
+            raise DataRefused(
+                f"No ECG there can be explained: {'; '.join(sorted(set(reasons))) or 'none was found'}."
+            )
+        records = chain.from_iterable(records_from_ingested(folder, self.predictor.contract))
+        signals = ((r.record_id, r.signal) for r in records if r.signal is not None and r.record_id in scored)
+        cautions, chapters = scores["caution"].dropna(), []
+        with computing(SCORING):
+            explainer = Explainer.load(self._folder / "drvae", self.predictor)
+            for name, signal in islice(signals, MAX_EXPLAINED):
+                sections = explain_signal(signal, self.predictor, explainer, cautions.get(name))
+                chapters.append(Chapter(f"ECG {name}", sections))
+        if len(chapters) < len(scores):
+            chapters.append(Chapter("Not shown", [left_out_section(len(chapters), len(scored), reasons)]))
+        return chapters
+
+    def _by_batch(
+        self, score: Callable[[list[ScoringRecord]], pd.DataFrame], folder: Path, patients: set[str] | None
+    ) -> pd.DataFrame:
+        def score_shard(shard: Shard) -> list[pd.DataFrame]:
             with computing(SCORING):
-                return [self._score(batch) for batch in batches(shard, self.predictor.contract)]
+                return [score(batch) for batch in batches(shard, self.predictor.contract)]
 
-        tables = list(chain.from_iterable(spread(score, shards_of(folder, patients))))
-        return pd.concat(tables or [self._score([])], ignore_index=True)
+        tables = list(chain.from_iterable(spread(score_shard, shards_of(folder, patients))))
+        return pd.concat(tables or [score([])], ignore_index=True)
 
     def _score(self, batch: list[ScoringRecord]) -> pd.DataFrame:
         risks = np.full((len(batch), len(self.predictor.labels)), np.nan)
@@ -52,37 +115,6 @@ class Model:
                 "not_scored": pd.array([record.not_scored for record in batch], dtype="str"),
             }
         )
-
-    def explain(self, folder: Path) -> "list[Chapter]":
-        """A chapter for each of the first few ECGs that can be scored, and one that says what was left out."""
-        # Scoring should not wait for the plotting and beat libraries.
-        from wardflow.operations.ecg.explain import explain_signal
-        from wardflow.operations.ecg.explainer import Explainer
-        from wardflow.reports.blocks import Section, note
-        from wardflow.reports.page import Chapter
-
-        refused: list[ScoringRecord] = []
-        chapters: list[Chapter] = []
-        cautions = []
-        with computing(SCORING):
-            explainer = Explainer.load(self._folder / "drvae", self.predictor)
-            for record in chain.from_iterable(records_from_ingested(folder, self.predictor.contract)):
-                if record.signal is None or record.not_scored:
-                    refused.append(record._replace(signal=None))
-                elif len(chapters) == MAX_EXPLAINED:
-                    cautions.append(
-                        f"Only the first {MAX_EXPLAINED} ECGs are shown. Name one file to see another."
-                    )
-                    break
-                else:
-                    sections = explain_signal(record.signal, self.predictor, explainer)
-                    chapters.append(Chapter(f"ECG {record.record_id}", sections))
-        if not chapters:
-            reasons = "; ".join(sorted({str(record.not_scored) for record in refused})) or "none was found"
-            raise DataRefused(f"No ECG there can be explained: {reasons}.")
-        cautions += [f"{r.record_id} was not scored: {r.not_scored}." for r in refused]
-        left_out = Chapter("Not shown", [Section("ECGs left out", [note(text) for text in cautions])])
-        return [*chapters, left_out] if cautions else chapters
 
 
 def risk_columns(labels: list[str]) -> list[str]:

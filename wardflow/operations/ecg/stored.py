@@ -16,9 +16,16 @@ from wardflow.sharding import shard_name
 ID = "record_id"
 
 
-def ingest_for_scoring(path: str | Path, config: EcgData, out: Path, forgotten: Forgotten) -> None:
+def ingest_for_scoring(
+    path: str | Path, config: EcgData, out: Path, forgotten: Forgotten, contract: object = None
+) -> None:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     ingest_unlabelled(Path(path), config, out, forgotten)
+
+
+def reach(folder: Path) -> pd.Series:
+    """0 for each record: an ECG is whole when it arrives."""
+    return pd.Series(0.0, identities(folder)["id"])
 
 
 def identities(folder: Path) -> pd.DataFrame:

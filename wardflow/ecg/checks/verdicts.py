@@ -1,0 +1,138 @@
+"""Which ECGs get no risk, which get a caution, and when a whole export is refused."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.ecg.checks.contract import InputContract
+from wardflow.ecg.checks.heartbeat import PACED_FROM, noisy_leads, origins, pacing
+from wardflow.ecg.checks.kernels import Values
+from wardflow.ecg.checks.likeness import traits
+from wardflow.ecg.checks.pieces import Pieces, cut
+from wardflow.ecg.checks.wiring import FAULTS
+from wardflow.ecg.leads import LEADS
+from wardflow.ecg.scoring import ScoringRecord
+from wardflow.ecg.standard import TOO_HIGH, TOO_LOW
+from wardflow.errors import DataRefused
+
+NOISE = "no heartbeats can be made out: this is noise and no ECG, or else fibrillation or asystole"
+GENERATED = "this is no ECG, but an artificial wave such as a sine or a square wave"
+PARTLY_NOISE = "part of the recording shows no heartbeats"
+PACED = "the heart looks paced"
+UNLIKE = "the signal is unlike the training data"
+LARGE, SMALL = (
+    f"{UNLIKE}: its voltage is so {level} that the gain may be wrong" for level in ("high", "low")
+)
+YOUNG, OLD = (f"the age is outside the training data's, {side} their range" for side in ("below", "above"))
+
+MIN_EXPORT_ECGS = 30
+
+_MIN_EXPORT_PATIENTS = 10
+_WRONG_LOG_GAIN = np.log(2) / 2  # nearer to doubled or halved than to right
+_WRONG_SHARE = 2 / 3
+_MOSTLY_MASKED, _PARTLY_MASKED = 0.5, 0.02
+_WHOLE = (*FAULTS, PACED, LARGE, SMALL, UNLIKE)
+
+
+class Verdict(NamedTuple):
+    not_scored: str | None
+    caution: str | None = None
+    log_gain: float = np.nan
+    """Against the training data; infinite where the amplitude is implausible, NaN where it cannot be told."""
+
+
+class _Seen(NamedTuple):
+    """In one piece."""
+
+    has_beats: bool
+    is_generated: bool
+    log_gain: float
+    flags: NDArray[np.bool_]
+    """Whether each lead is noise, then each of _WHOLE."""
+
+
+def judge(records: Sequence[ScoringRecord], ages: Sequence[float], contract: InputContract) -> list[Verdict]:
+    """A verdict on each record, which does not depend on the others. An unknown age is NaN."""
+    sound = {place: record.signal for place, record in enumerate(records) if record.signal is not None}
+    places, seen = list(sound), defaultdict(list)
+    for pieces in cut(list(sound.values())):
+        for owner, found in zip(pieces.owners, _look(pieces, contract), strict=True):
+            seen[places[owner]].append(found)
+    beyond = {TOO_HIGH: np.inf, TOO_LOW: -np.inf}
+    return [
+        _verdict(sound[place], seen[place], age, contract)
+        if place in sound
+        else Verdict(record.not_scored, None, beyond.get(str(record.not_scored), np.nan))
+        for place, (record, age) in enumerate(zip(records, ages, strict=True))
+    ]
+
+
+def refuse_wrong_gain(log_gains: pd.Series, patients: pd.Series) -> None:
+    """Raise DataRefused for an export whose gain is wrong throughout.
+
+    Each patient has one vote, since one large heart may be recorded thirty times.
+    """
+    if len(log_gains) < MIN_EXPORT_ECGS:
+        return
+    judged = log_gains.clip(-9, 9).groupby(patients).median().dropna()
+    if len(judged) < _MIN_EXPORT_PATIENTS:
+        return
+    for sign, level in ((1, "high"), (-1, "low")):
+        if (sign * judged > _WRONG_LOG_GAIN).mean() >= _WRONG_SHARE:
+            factor = np.exp(judged.median())
+            size = f"about {factor:.2g} times" if 0.05 < factor < 20 else "nowhere near"
+            raise DataRefused(
+                f"The ECGs' gain is too {level} throughout this export: their voltage is {size} that of the "
+                "training data. Check the gain and the unit that the files declare. If these patients' voltages "
+                "truly differ so, train a model on ECGs like theirs."
+            )
+
+
+def _look(pieces: Pieces, contract: InputContract) -> list[_Seen]:
+    flags = np.zeros((len(pieces.owners), len(_WHOLE)), dtype=bool)
+    log_gain = np.full(len(flags), np.nan)
+    if contract.wiring:
+        flags[:, : len(FAULTS)] = contract.wiring.faults(pieces.beat_mv)
+    flags[:, len(FAULTS)] = pacing(pieces) > PACED_FROM
+    if likeness := contract.likeness:
+        log_gain, sure, distance = likeness.compare(traits(pieces))
+        # The gain of a strange shape cannot be told, and misplaced electrodes explain a strange shape.
+        usual, wired = distance <= likeness.max_distance, flags[:, : len(FAULTS)].sum(axis=1) == 0
+        log_gain[~usual] = np.nan
+        odd = usual & (np.abs(sure) > likeness.max_log_gain)
+        flags[:, -3:] = np.column_stack([odd & (sure > 0), odd & (sure < 0), ~usual]) & wired[:, None]
+    return list(map(_Seen, *origins(pieces), log_gain, np.hstack([noisy_leads(pieces), flags])))
+
+
+def _verdict(signal_mv: Values, pieces: list[_Seen], age: float, contract: InputContract) -> Verdict:
+    """A long recording is judged by the majority of its pieces."""
+    ecgs = [piece for piece in pieces if piece.has_beats and not piece.is_generated]
+    if not ecgs or 2 * len(ecgs) < len(pieces):
+        return Verdict(GENERATED if any(piece.is_generated for piece in pieces) else NOISE)
+    flags = 2 * sum(piece.flags for piece in ecgs) >= len(ecgs)
+    noisy, whole = np.split(flags, [len(LEADS)])
+    masked = np.isnan(signal_mv).sum(axis=1, dtype=np.int32) / signal_mv.shape[1]
+    unusable = noisy | (masked > _MOSTLY_MASKED)
+    cautions = [
+        *compress(_WHOLE, whole),
+        *_name(unusable, "not usable", contract),
+        *_name(~unusable & (masked > _PARTLY_MASKED), "not usable in part", contract),
+        *([PARTLY_NOISE] if len(ecgs) < len(pieces) else []),
+    ]
+    if contract.ages:
+        lowest, highest = contract.ages
+        cautions += compress((YOUNG, OLD), (age < lowest, age >= highest + 1))
+    return Verdict(None, "; ".join(cautions) or None, np.sort([p.log_gain for p in ecgs])[len(ecgs) // 2])
+
+
+def _name(chosen: NDArray[np.bool_], state: str, contract: InputContract) -> list[str]:
+    """A lead that the training data lacked too is not missed."""
+    names = [lead for lead in compress(LEADS, chosen) if lead in contract.leads]
+    if len(names) > 1:
+        return [f"leads {', '.join(names)} are {state}"]
+    return [f"lead {name} is {state}" for name in names]
