@@ -44,6 +44,7 @@ def sections(
         Section(
             "Decisions",
             [
+                *_warnings(windows),
                 note(CAUTION),
                 tiles({name: cell(int(count)) for name, count in counts.items()}),
                 paragraph(describe_rule(model)),
@@ -60,9 +61,23 @@ def sections(
     ]
 
 
+def _warnings(windows: pd.DataFrame) -> list[Markup]:
+    return [
+        note(
+            f"{caution.capitalize()} in {len(starts_s):,} of {len(windows):,} windows, first at "
+            f"{_clock(starts_s.min())}. Such a window cannot alert: look at the strip."
+        )
+        for caution, starts_s in windows.dropna(subset="caution").groupby("caution")["start_s"]
+    ]
+
+
+def _clock(seconds: int) -> str:
+    return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
 def _chosen(windows: pd.DataFrame) -> pd.DataFrame:
     places = np.arange(len(windows))
-    changes = np.flatnonzero(np.diff(windows["alert"], prepend=False))
+    changes = np.flatnonzero(np.diff(windows["alert"] | windows["caution"].notna(), prepend=False))
     marks = np.concatenate([[-np.inf], changes if len(changes) else [0], [np.inf]])
     after = marks.searchsorted(places)
     distance = np.minimum(marks[after] - places, places - marks[after - 1])
@@ -78,6 +93,8 @@ def _overview(windows: pd.DataFrame, model: Mapping[str, Any]) -> Markup:
         windows["not_scored"].notna(), edges_min, fill=True, color=GREY, alpha=0.4, label="Not scored"
     )
     course.stairs(windows["alert"], edges_min, fill=True, color=COLOURS[1], alpha=0.25, label="Alert")
+    if (cautioned := windows["caution"].notna()).any():
+        course.stairs(cautioned, edges_min, color=COLOURS[1], hatch="//", label="Not scored, with a caution")
     course.stairs(windows["risk"], edges_min, baseline=None, color=COLOURS[6], label="Risk")
     course.axhline(model["threshold"], color=GREY, linestyle=":")
     course.set(xlabel="Minutes", ylabel="Risk", xlim=(0, edges_min[-1]), ylim=(-0.02, 1.02))
@@ -94,7 +111,10 @@ def _overview(windows: pd.DataFrame, model: Mapping[str, Any]) -> Markup:
 
 def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame) -> Markup:
     start_s = int(window["start_s"])
-    if pd.notna(window["not_scored"]):
+    is_cautioned = pd.notna(window["caution"])
+    if is_cautioned:
+        colour, verdict = COLOURS[1], f"{window['caution']} ({window['not_scored']})"
+    elif pd.notna(window["not_scored"]):
         colour, verdict = "#5c6570", f"not scored, {window['not_scored']}"
     else:
         colour, verdict = (COLOURS[1], "alert") if window["alert"] else (COLOURS[0], "no alert")
@@ -102,18 +122,19 @@ def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame) -> Markup:
     samples = strip.millivolts[int(start_s * strip.rate_hz) :][: int(WINDOW_S * strip.rate_hz)]
     valid = samples[np.isfinite(samples)]
     reasons = [f"{np.ptp(valid):.2f} mV peak to peak."] if len(valid) else []
-    if pd.isna(window["gated"]):
-        pulls = terms.loc[window.name].sort_values(ascending=not window["alert"])[:4]
+    if is_cautioned or pd.isna(window["gated"]):
+        is_for = window["alert"] or is_cautioned
+        pulls = terms.loc[window.name].sort_values(ascending=not is_for)[:4]
         reasons.append(", ".join(f"{title} {window[name]:.2f}" for name, title in NAMES.items()) + ".")
         reasons.append(
-            "Strongest terms for it: "
+            f"Strongest terms {'for' if is_for else 'against'} a shockable rhythm: "
             + ", ".join(f"{measure_name(n)} {v:+.2f}" for n, v in pulls.items())
             + "."
         )
     return _WINDOW.format(
         colour=colour,
         verdict=verdict,
-        time=f"{start_s // 3600}:{start_s // 60 % 60:02}:{start_s % 60:02}",
+        time=_clock(start_s),
         width=_WIDTH,
         height=_HEIGHT,
         grid="".join(f"M{x} 0V{_HEIGHT}" for x in range(0, _WIDTH + 1, _WIDTH // WINDOW_S)),

@@ -18,6 +18,7 @@ from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
 from wardflow.operations.checking import check_sources
 from wardflow.operations.rhythm import stored
+from wardflow.operations.rhythm.cautions import AFTER_ALERT, LOOKS_SHOCKABLE
 from wardflow.operations.rhythm.detector import DOUBTFUL, FAR, Detector
 from wardflow.operations.rhythm.evaluation import cross_validate, evaluate
 from wardflow.operations.rhythm.model import Model
@@ -139,7 +140,42 @@ def test_scoring_needs_no_annotations_and_says_why_a_record_has_no_score(made_up
     assert "shorter than one window" in scores.loc["short", "not_scored"] and not scores.loc["short", "alert"]
     scored(made_up, tmp_path / "new" / "short", tmp_path / "short")
     with pytest.raises(DataRefused, match="shorter"):
-        Model(made_up).explain(tmp_path / "short")
+        Model(made_up).explain(tmp_path / "short", None, CONFIG)
+
+
+def test_unscored_windows_that_look_shockable_say_so_in_the_scores_and_atop_the_page(
+    real, tmp_path, open_page
+):
+    rng = np.random.default_rng(1)
+    sinus, fibrillation = (make_rhythm(code, 8, 250, rng) for code in ("N", "VF"))
+    gaps = np.where(np.arange(2000) % 500 < 40, np.nan, 1)
+    windows = [
+        (sinus * gaps, None),
+        (sinus * 0.05, None),
+        (fibrillation * gaps, LOOKS_SHOCKABLE),
+        (fibrillation * 0.05, LOOKS_SHOCKABLE),
+        (fibrillation.clip(*np.quantile(fibrillation, [0.2, 0.8])), LOOKS_SHOCKABLE),
+        (np.sin(2 * np.pi * 4.5 * np.arange(2000) / 250), LOOKS_SHOCKABLE),  # far from all training data
+        (fibrillation, None),
+        (sinus * np.nan, AFTER_ALERT),
+        (sinus * 0, None),
+    ]
+    write_record(tmp_path / "new" / "strip", np.concatenate([wave for wave, _ in windows]), 250, [])
+    bare = scored(real, tmp_path / "new", tmp_path / "out")
+    checked = Model(real).score_checked(tmp_path / "out", None, CONFIG)
+    pd.testing.assert_frame_equal(checked.drop(columns="caution"), bare, check_exact=True)
+    pd.testing.assert_series_equal(
+        checked["caution"], pd.Series([caution for _, caution in windows], dtype="str", name="caution")
+    )
+    assert stored.reach(tmp_path / "out").to_dict() == {"strip": 8 * len(windows)}
+    chapters = Model(real).explain(tmp_path / "out", None, CONFIG)
+    (tmp_path / "page.html").write_text(render_page("Strip", chapters))
+    page = open_page(tmp_path / "page.html")
+    assert (
+        "looks shockable in 4 of 9 windows, first at 0:00:16"
+        in page.locator("section .note").first.inner_text()
+    )
+    assert "terms for a shockable rhythm" in page.locator(".window").nth(2).inner_text()
 
 
 def test_dropping_a_record_equals_never_having_read_it(made_up, tmp_path):
@@ -168,6 +204,7 @@ def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up,
     text = open_page(tmp_path / "report.html").inner_text("body")
     assert "no defibrillator" in text and "over 0.99" in text and "Without labels" in text
     scores = scored(made_up, made_up / "archive" / "ward" / "strip0000", tmp_path / "one")
-    (tmp_path / "one.html").write_text(render_page("Strip", Model(made_up).explain(tmp_path / "one")))
+    chapters = Model(made_up).explain(tmp_path / "one", None, CONFIG)
+    (tmp_path / "one.html").write_text(render_page("Strip", chapters))
     captions = open_page(tmp_path / "one.html").locator(".window b").all_inner_texts()
     assert [": alert" in caption for caption in captions] == scores["alert"].tolist()

@@ -53,5 +53,11 @@ def read_strip(folder: Path, record: dict[str, Any]) -> Strip:
     return Strip(table["millivolts"].to_numpy(), record["rate_hz"])
 
 
+def duration_s(folder: Path, record: dict[str, Any]) -> float:
+    if record["problem"]:
+        return 0
+    return pq.read_metadata(strip_folder(folder, record) / SIGNAL).num_rows / record["rate_hz"]
+
+
 def read_stored_events(folder: Path, record: dict[str, Any]) -> pd.DataFrame:
     return pd.read_parquet(strip_folder(folder, record) / EVENTS)

@@ -27,15 +27,19 @@ _RAPID_S = (0.14, 0.336)
 
 
 def measure_strip(
-    strip: Strip, gates: WindowGates, alter: Callable[[Waves], Waves] = np.asarray
+    strip: Strip, gates: WindowGates, alter: Callable[[Waves], Waves] = np.asarray, *, gated_too: bool = False
 ) -> pd.DataFrame:
-    """A row for each window: `start_s`, `gated` and, unless it was gated, the measures."""
+    """A row for each window: `start_s`, `gated` and, unless it was gated and not `gated_too`, the measures."""
     parts = []
     for block in blocks(strip, gates):
         part = pd.DataFrame({"start_s": block.start_s, "gated": pd.array(block.gated, dtype="str")})
-        if (passed := part["gated"].isna().to_numpy()).any():
-            part = part.join(measure(alter(block.millivolts[passed])).set_axis(part.index[passed]))
-        parts.append(part)
+        passed = part["gated"].isna().to_numpy()
+        # Apart, so that measuring the gated windows cannot change how the others round.
+        groups = [chosen for chosen in (passed, ~passed & gated_too) if chosen.any()]
+        measured = [
+            measure(alter(block.millivolts[chosen])).set_axis(part.index[chosen]) for chosen in groups
+        ]
+        parts.append(part.join(pd.concat(measured)) if measured else part)
     return pd.concat(parts, ignore_index=True)
 
 

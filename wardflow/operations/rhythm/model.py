@@ -1,6 +1,6 @@
 """A registered rhythm model, ready to score."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from wardflow.ecg.rhythm.synthetic import make_rhythm
 from wardflow.ecg.rhythm.windows import WINDOW_S, Strip
 from wardflow.errors import DataRefused
 from wardflow.files import read_json
+from wardflow.operations.rhythm.cautions import cautions
 from wardflow.operations.rhythm.detector import Detector
 from wardflow.operations.rhythm.training import GATES
 from wardflow.parallel import spread
@@ -37,20 +38,26 @@ class Model:
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each whole window. A record that could not be read has one row, with the reason."""
         records = [r for r in read_records(folder) if patients is None or r["patient_id"] in patients]
-        parts = [
-            table.assign(record_id=record["record_id"]).reindex(columns=list(_TYPES)).astype(_TYPES)
-            for record, table in zip(records, spread(partial(self._score, folder), records), strict=True)
-        ]
-        return (
-            pd.concat(parts, ignore_index=True)
-            if parts
-            else pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)
-        )
+        return _table(folder, records, self.windows, _TYPES)
 
-    def windows(self, strip: Strip) -> pd.DataFrame:
+    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
+        """There is nothing to add: the detector holds its gates, and how far its training windows reach."""
+
+    def read_contract(self, folder: Path) -> None:
+        return None
+
+    def score_checked(self, folder: Path, contract: None, config: object) -> pd.DataFrame:
+        """`score_ingested` with `caution`."""
+        return _table(folder, read_records(folder), self.checked_windows, _TYPES | {"caution": "str"})
+
+    def windows(self, strip: Strip, *, gated_too: bool = False) -> pd.DataFrame:
         """Each window's measures, `risk`, `alert` and `not_scored`."""
-        measured = measure_strip(strip, self.gates)
+        measured = measure_strip(strip, self.gates, gated_too=gated_too)
         return measured.join(self.detector.decide(measured, measured["gated"]))
+
+    def checked_windows(self, strip: Strip) -> pd.DataFrame:
+        windows = self.windows(strip, gated_too=True)
+        return windows.assign(caution=cautions(windows, self.detector))
 
     def write_probe(self, folder: Path) -> None:
         rng, records = np.random.default_rng(0), []
@@ -66,7 +73,7 @@ class Model:
             )
         write_records(folder, records)
 
-    def explain(self, folder: Path) -> "list[Chapter]":
+    def explain(self, folder: Path, contract: None, config: object) -> "list[Chapter]":
         from wardflow.reports.page import Chapter
         from wardflow.reports.rhythm_strip import sections
 
@@ -79,16 +86,25 @@ class Model:
         summary, chapters = read_json(self._folder / "summary.json"), []
         for record in readable[:MAX_EXPLAINED_RECORDS]:
             strip = read_strip(folder, record)
-            windows = self.windows(strip)
-            measured = windows[windows["gated"].isna()].reindex(columns=self.detector.learned.table.index)
-            windows["learned"] = self.detector.learned.extend(measured)["learned"]
-            terms = self.detector.learned.contributions(measured)
+            windows = self.checked_windows(strip)
+            windows["learned"] = self.detector.learned.extend(windows[windows["gated"].isna()])["learned"]
+            terms = self.detector.learned.contributions(windows)
             chapters.append(
                 Chapter(f"Record {record['record_id']}", sections(strip, windows, terms, summary))
             )
         return chapters
 
-    def _score(self, folder: Path, record: dict[str, Any]) -> pd.DataFrame:
-        if record["problem"]:
-            return pd.DataFrame({"start_s": [0], "alert": False, "not_scored": record["problem"]})
-        return self.windows(read_strip(folder, record))
+
+def _table(
+    folder: Path,
+    records: list[dict[str, Any]],
+    windows: Callable[[Strip], pd.DataFrame],
+    types: dict[str, str],
+) -> pd.DataFrame:
+    def score(record: dict[str, Any]) -> pd.DataFrame:
+        unread = {"start_s": [0], "alert": False, "not_scored": record["problem"]}
+        table = pd.DataFrame(unread) if record["problem"] else windows(read_strip(folder, record))
+        return table.assign(record_id=record["record_id"]).reindex(columns=list(types)).astype(types)
+
+    parts = list(spread(score, records)) or [pd.DataFrame(columns=list(types)).astype(types)]
+    return pd.concat(parts, ignore_index=True)

@@ -7,15 +7,22 @@ import pandas as pd
 
 from wardflow.config.rhythm import RhythmSettings
 from wardflow.ecg.rhythm.ingest import ingest_unlabelled
-from wardflow.ecg.rhythm.ingested import RECORDS, read_records, strip_folder, write_records
+from wardflow.ecg.rhythm.ingested import RECORDS, duration_s, read_records, strip_folder, write_records
 from wardflow.forgotten import Forgotten
 
 ID = "record_id"
 
 
-def ingest_for_scoring(path: str | Path, config: RhythmSettings, out: Path, forgotten: Forgotten) -> None:
+def ingest_for_scoring(
+    path: str | Path, config: RhythmSettings, out: Path, forgotten: Forgotten, contract: object = None
+) -> None:
     """Like the ingest stage, but needing no annotations and leaving no trace outside `out`."""
     ingest_unlabelled(Path(path), config.source, out, forgotten)
+
+
+def reach(folder: Path) -> pd.Series:
+    """Each strip's length in seconds, or 0 if it could not be read."""
+    return pd.Series({record[ID]: duration_s(folder, record) for record in read_records(folder)}, dtype=float)
 
 
 def identities(folder: Path) -> pd.DataFrame:
