@@ -65,6 +65,10 @@ backup:
   # A DVC remote's address: a folder, or s3://bucket/path.
   remote: null
 
+# Names with their Ed25519 public keys, such as {Dr Osei: MCowBQYDK2Vw...}. If there are any, `promote` and
+# `remap` need --key.
+approvers: {}
+
 # A made-up hospital, written to data/synthetic.
 synthetic:
   # ICU stays to make up.
@@ -87,6 +91,9 @@ icu:
     password_variable: WARDFLOW_SQL_PASSWORD
     # full: each export holds everything. incremental: exports add up.
     mode: full
+    # incremental: files that have left the source stay as they were read when `tables` changes. Otherwise the
+    # run asks for them again.
+    keep_earlier_nights: false
     # The run stops if a full export lacks a larger share of the last one's stays.
     max_lost_stays: 0.2
     # Use only what was known by the end of this day.

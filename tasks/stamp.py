@@ -25,7 +25,7 @@ def stamp_file(name: str) -> str:
 
 
 def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten: Forgotten) -> None:
-    plain = params.model_dump(mode="json", exclude={"backup", "notify", "serve", "workers"})
+    plain = params.model_dump(mode="json", exclude={"approvers", "backup", "notify", "serve", "workers"})
     for branch in params.branches:
         # Only the export's content counts. Its path may name a patient, and stamps go into the registry.
         plain[branch]["source"]["path"] = "."

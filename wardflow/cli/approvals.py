@@ -1,12 +1,20 @@
 """Commands that change the champion or a version's mapping."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardflow.cli.common import By, Json, ModelName, Numbered, Reason, emit, refresh_index, workspace
 
+if TYPE_CHECKING:
+    from wardflow.workspace import Workspace
+
 app = typer.Typer()
+Key = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="An Ed25519 private key to sign with. Needed if there are approvers."),
+]
 
 
 @app.command()
@@ -18,13 +26,14 @@ def promote(
     override: Annotated[
         bool, typer.Option("--override", help="Promote against the gate, on the record.")
     ] = False,
+    key: Key = None,
     as_json: Json = False,
 ) -> None:
     """Make a version that passed its gate the champion."""
     from wardflow.registry import promotion
 
     place = workspace(context)
-    event = promotion.promote(place, model, by, reason, override=override)
+    event = promotion.promote(place, model, *_cleaned(place, by, reason), override=override, key_file=key)
     refresh_index(place)
     emit(as_json, event, f"{event['model']} is the champion{', by override' if event['override'] else ''}.")
 
@@ -37,11 +46,11 @@ def rollback(
     reason: Reason,
     as_json: Json = False,
 ) -> None:
-    """Return to the previous champion."""
+    """Return to the previous champion. It never needs a key."""
     from wardflow.registry import promotion
 
     place = workspace(context)
-    event = promotion.rollback(place, name, by, reason)
+    event = promotion.rollback(place, name, *_cleaned(place, by, reason))
     refresh_index(place)
     emit(as_json, event, f"{event['champion']} is the champion again, in place of {event['model']}.")
 
@@ -57,13 +66,14 @@ def remap(
         typer.Option(metavar="PATH", help="The export to compare on. Default: scoring.path, or the source."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    key: Key = None,
     as_json: Json = False,
 ) -> None:
     """Give a version the mapping in params.yaml, and show what changes in its scores."""
     from wardflow.operations import remap as remapping
 
     place = workspace(context)
-    event = remapping.remap(place, model, by, reason, on, record=not dry_run)
+    event = remapping.remap(place, model, *_cleaned(place, by, reason), on, record=not dry_run, key_file=key)
     if not dry_run:
         refresh_index(place)
     effect = event["effect"]
@@ -80,3 +90,10 @@ def remap(
         "Nothing was recorded." if dry_run else f"{event['model']} reads exports by this mapping from now on."
     )
     emit(as_json, event, *lines, done)
+
+
+def _cleaned(place: "Workspace", by: str, reason: str) -> tuple[str, str]:
+    """Without patients' ids, which could never be taken out of a chained and signed entry."""
+    from wardflow.operations.free_text import without_ids
+
+    return without_ids(place, by), without_ids(place, reason)

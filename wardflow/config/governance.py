@@ -1,8 +1,9 @@
-"""What a candidate must meet, and what its owner says of it."""
+"""What a candidate must meet, who may approve it, and what its owner says of it."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from wardflow.config.section import Section
 
@@ -59,6 +60,34 @@ class Governed(Section):
     card: Card = Field(
         Card(), description="Your statements, for the model card. An empty one shows as a gap."
     )
+
+
+def _public_key(text: str) -> str:
+    """The line of base64 in an Ed25519 public key's PEM file, given alone or with the file's other lines."""
+    line = re.sub(r"-----(BEGIN|END) PUBLIC KEY-----|\s", "", text)
+    # A fixed header and 32 bytes. The last digit has two spare bits, which would give one key four spellings.
+    if not re.fullmatch(r"MCowBQYDK2VwAyEA[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=", line):
+        raise ValueError(
+            "not an Ed25519 public key. Paste what `openssl pkey -in KEY.pem -pubout` prints, not a file's name"
+        )
+    return line
+
+
+def _distinct(approvers: dict[str, str]) -> dict[str, str]:
+    if len(set(approvers.values())) < len(approvers):
+        raise ValueError("two names have one key, so a signature would not say who approved")
+    return approvers
+
+
+# The keys themselves, since a backup would not carry files that params.yaml only names.
+Approvers = Annotated[
+    dict[
+        Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)],
+        Annotated[str, AfterValidator(_public_key)],
+    ],
+    BeforeValidator(lambda given: {} if given is None else given),
+    AfterValidator(_distinct),
+]
 
 
 class Backup(Section):

@@ -1,13 +1,13 @@
 """The whole of params.yaml."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wardflow.config.corex import Corex
 from wardflow.config.ecg_data import EcgData
 from wardflow.config.ecg_models import EcgModels
-from wardflow.config.governance import Backup, Governed
+from wardflow.config.governance import Approvers, Backup, Governed
 from wardflow.config.icu_data import IcuData
 from wardflow.config.icu_models import IcuModels
 from wardflow.config.operations import Notify, Operated, Runs, Serve, Workers
@@ -47,10 +47,25 @@ class Params(Section):
     serve: Serve = Field(Serve(), description="`wardflow serve`: schedules, and the Prefect server.")
     notify: Notify = Field(Notify(), description="Who is told when a person is needed.")
     backup: Backup = Field(Backup(), description="Where `wardflow backup` sends the workspace.")
+    approvers: Approvers = Field(
+        {},
+        description="Names with their Ed25519 public keys, such as {Dr Osei: MCowBQYDK2Vw...}. If there are any, "
+        "`promote` and `remap` need --key.",
+    )
     synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
     icu: Icu | None = Field(None, description="The ICU branch.")
     ecg: Ecg | None = Field(None, description="The ECG branch.")
     rhythm: Rhythm | None = Field(None, description="The rhythm branch.")
+
+    @model_validator(mode="after")
+    def _approvers_approve(self) -> Self:
+        for name in self.branches:
+            if self.approvers and self.branch(name).promotion == "automatic":
+                raise ValueError(
+                    f"{name}.promotion is automatic, but with approvers every promotion needs a signature. "
+                    "Set it to manual."
+                )
+        return self
 
     @property
     def branches(self) -> list[str]:

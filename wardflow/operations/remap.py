@@ -13,6 +13,7 @@ from wardflow.evaluation.gate import KEYS
 from wardflow.files import digest
 from wardflow.operations.loading import LoadedModel, in_format, load_model
 from wardflow.operations.probe import TOLERANCE
+from wardflow.registry.approvers import admit, approve
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
@@ -20,7 +21,14 @@ from wardflow.workspace import Workspace
 
 
 def remap(
-    workspace: Workspace, model: str, by: str, reason: str, export: str | None = None, *, record: bool = True
+    workspace: Workspace,
+    model: str,
+    by: str,
+    reason: str,
+    export: str | None = None,
+    *,
+    record: bool = True,
+    key_file: Path | None = None,
 ) -> Entry:
     """The history's entry, whose `effect` says what changes in the scores of an export.
 
@@ -42,22 +50,22 @@ def remap(
         path, format = workspace.locate(section.scoring.path), section.scoring.format
     if export and isinstance(path, Path) and not path.exists():
         raise ConfigError("The path of --on does not exist.")
+    approval = {"event": "remapped", "model": version.name, **who}
+    key = admit(workspace, approval, key_file) if record else None
     event = {
-        "event": "remapped",
-        "model": version.name,
+        **approval,
         "changed": changed,
         "mapping": new,
         "mapping_sha256": digest(new),
         "previous_mapping_sha256": digest(old),
         "effect": _effect(*(_scores(loaded, mapping, path, format) for mapping in (old, new))),
-        **who,
     }
-    if record:
-        with change(workspace) as pending:
-            if pending.registry.mapping(version) != old:
-                raise ConfigError(f"{version.name} was remapped meanwhile. Run the command again.")
-            pending.events.append(event)
-    return event
+    if not record:
+        return event
+    with change(workspace) as pending:
+        if pending.registry.mapping(version) != old:
+            raise ConfigError(f"{version.name} was remapped meanwhile. Run the command again.")
+        return approve(pending, event, key)
 
 
 def _scores(

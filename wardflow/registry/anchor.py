@@ -1,19 +1,15 @@
 """The heads of the history and the prediction log, to be kept somewhere else.
 
 A hash chain shows tampering only to somebody who holds its latest hash: whoever can edit the workspace can
-also compute a new chain. Signatures are Ed25519, through the cryptography library.
+also compute a new chain.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
-
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import read_json
+from wardflow.registry.keys import SigningKey, is_signed, read_public_key
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import Registry
 
@@ -24,26 +20,20 @@ def make_anchor(registry: Registry, key_file: Path | None = None) -> dict[str, A
         "history": {"entries": len(history), "hash": history[-1]["hash"] if history else None},
         "predictions": PredictionLog(registry.workspace).head(),
     }
-    if key_file is None:
-        return {"heads": heads, "signature": None}
-    key = _key(key_file, lambda text: load_pem_private_key(text, None), Ed25519PrivateKey)
-    return {"heads": heads, "signature": key.sign(_message(heads)).hex()}
+    return {"heads": heads, "signature": SigningKey(key_file).sign(heads) if key_file else None}
 
 
 def read_anchor(path: Path, public_key_file: Path | None) -> dict[str, Any]:
     """The heads in a file, after checking its signature if a key is given."""
     try:
         anchor = read_json(path)
-        heads, signature = anchor["heads"], bytes.fromhex(anchor["signature"] or "")
+        heads, signature = anchor["heads"], anchor["signature"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise ConfigError(f"{path} is not a file that `wardflow audit head` wrote.") from None
     if public_key_file is None and signature:
         raise ConfigError(f"{path} is signed. Give --public-key, so that the signature is checked.")
-    if public_key_file is not None:
-        try:
-            _key(public_key_file, load_pem_public_key, Ed25519PublicKey).verify(signature, _message(heads))
-        except InvalidSignature:
-            raise VerificationFailed(f"{path} was changed, or was not signed with that key.") from None
+    if public_key_file and not is_signed(heads, signature, read_public_key(public_key_file)):
+        raise VerificationFailed(f"{path} was changed, or was not signed with that key.")
     return heads
 
 
@@ -62,18 +52,3 @@ def anchor_faults(registry: Registry, heads: dict[str, Any]) -> list[str]:
     if batches and hashes != [heads["predictions"]["hash"]]:
         faults.append(f"data/predictions was rewritten or shortened: batch {batches} is not the one kept")
     return faults
-
-
-def _message(heads: dict[str, Any]) -> bytes:
-    return json.dumps(heads, sort_keys=True, separators=(",", ":")).encode()
-
-
-def _key(path: Path, load: Any, kind: type) -> Any:
-    try:
-        key = load(path.read_bytes())
-    except (OSError, ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, kind):
-        half = "private" if kind is Ed25519PrivateKey else "public"
-        raise ConfigError(f"{path} is not an Ed25519 {half} key in PEM form, without a passphrase.")
-    return key

@@ -48,13 +48,18 @@ def _verified(text: bytes) -> list[Entry]:
 
 
 def write_history(folder: Path, entries: list[Entry], events: list[Entry]) -> None:
-    """Write the history that has `events` after `entries`, with when and under which account."""
-    stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": account()}
+    """Write the history that has `events` after `entries`."""
     extended = list(entries)
     for event in events:
-        extended.append(_sealed({"format_version": FORMAT_VERSION, **stamp, **event}, extended))
+        extended.append(next_entry(extended, event))
     for name, text in history_texts(extended).items():
         write_text(folder / name, text)
+
+
+def next_entry(entries: list[Entry], event: Entry) -> Entry:
+    """An event as it would follow `entries`, with when and under which account unless it says so itself."""
+    stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": account()}
+    return _sealed({"format_version": FORMAT_VERSION, **stamp, **event}, entries)
 
 
 def history_texts(entries: list[Entry]) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """The only ways in which a champion changes."""
 
+from pathlib import Path
 from typing import Any
 
 from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.registry.approvers import admit, approve
 from wardflow.registry.history import Entry
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import Version
@@ -40,40 +42,39 @@ def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) ->
     return found
 
 
-def promote(workspace: Workspace, model: str, by: str, reason: str, *, override: bool = False) -> Entry:
-    """Make a numbered version the champion. A refusal is recorded too."""
+def promote(
+    workspace: Workspace,
+    model: str,
+    by: str,
+    reason: str,
+    *,
+    override: bool = False,
+    key_file: Path | None = None,
+) -> Entry:
+    """Make a numbered version the champion, signed with the private key if there is one. A refusal is recorded too."""
     who = signed(by, reason)
     if not model.partition("@")[2].isdigit():
         raise ConfigError("Name the version that you reviewed by its number, such as icu@3.")
+    version = Registry.open(workspace).resolve(model)
+    approval = {"event": "promoted", "model": version.name, **who}
+    key = admit(workspace, approval, key_file)
     with change(workspace) as pending:
-        version = pending.registry.resolve(model)
         if version == pending.registry.champion(version.branch):
             raise ConfigError(f"{version.name} is the champion already.")
         _require_usable(pending.registry, version)
         criteria = workspace.params().branch(version.branch).gate.model_dump(mode="json")
         against = obstacles(pending.registry, version, criteria)
-        event: Entry
-        if against and not override:
-            event = {"event": "promotion refused", "model": version.name, "obstacles": against, **who}
-        else:
-            event = {
-                "event": "promoted",
-                "model": version.name,
-                "override": bool(against),
-                "obstacles": against,
-                **who,
-            }
-        pending.events.append(event)
-    if event["event"] != "promoted":
-        raise VerificationFailed(
-            f"{version.name} was not promoted: {'; '.join(against)}. `wardflow run` judges the newest version "
-            "afresh. --override promotes it anyway, and is recorded as an override."
-        )
-    return event
+        if override or not against:
+            return approve(pending, {**approval, "override": bool(against), "obstacles": against}, key)
+        pending.events.append({**approval, "event": "promotion refused", "obstacles": against})
+    raise VerificationFailed(
+        f"{version.name} was not promoted: {'; '.join(against)}. `wardflow run` judges the newest version "
+        "afresh. --override promotes it anyway, and is recorded as an override."
+    )
 
 
 def rollback(workspace: Workspace, branch: str, by: str, reason: str) -> Entry:
-    """Return to the champion before this one."""
+    """Return to the champion before this one. It needs no key, since a harmful model cannot wait for one."""
     who = signed(by, reason)
     if "@" in branch:
         raise ConfigError("rollback takes a name without a version, such as icu. It goes back one champion.")
