@@ -48,8 +48,9 @@ def score(
 
     write = score_writer(out)
     loaded = load_model(directory(context), model)
-    scores = loaded.score(path, format)
-    write(scores)
+    with loaded.workspace.using_data():  # so that `forget` finds the file, if it is in data/scores/
+        scores = loaded.score(path, format)
+        write(scores)
     reasons, cautions = (scores[name].value_counts().to_dict() for name in ("not_scored", "caution"))
     emit(
         as_json,
@@ -83,9 +84,12 @@ def explain(
     """Show what drove a model's scores for one stay or recording."""
     from wardflow.files import write_text
     from wardflow.operations.loading import load_model
+    from wardflow.registry.looks import is_read_only
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ConfigError("--out must name a file that ends in .html.")
     loaded = load_model(directory(context), model)
-    write_text(out, loaded.explain(path, format))
-    emit(as_json, {"model": loaded.version.name, "out": out}, f"Wrote {out}")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_text(out, loaded.explain(path, format, spare=out.parent))
+    done = {"model": loaded.version.name, "out": out, "look_recorded": not is_read_only(loaded.workspace)}
+    emit(as_json, done, f"Wrote {out}")

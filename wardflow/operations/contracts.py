@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from wardflow.errors import ConfigError
 from wardflow.locks import hold
 from wardflow.operations.branches import BranchModel
 from wardflow.progress import progress
 from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.registry.looks import is_read_only
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 from wardflow.store import Store
@@ -35,5 +37,14 @@ def contract_folder(workspace: Workspace, version: Version, model: BranchModel) 
             Holdings(Registry.open(workspace)).check_out(version, ["ingest", MEMBERS], scratch)
             write_contract(model, scratch / "ingest", scratch / MEMBERS, out)
 
-    with hold(workspace, "contracts", WAIT_S):
-        return Store(workspace.data / "store" / "contracts").cached(version.sha256, build)
+    try:
+        with hold(workspace, "contracts", WAIT_S):
+            return Store(workspace.data / "store" / "contracts").cached(version.sha256, build)
+    except OSError:
+        if not is_read_only(workspace):
+            raise
+        # Making it elsewhere would copy the whole cohort out of the workspace.
+        raise ConfigError(
+            f"{version.name} is from release 0.1.0, and its input contract cannot be made in a read-only copy. "
+            "Score or explain with it once in the workspace itself, then copy that."
+        ) from None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from wardflow.operations.branches import load_branch_model, stored_data
 from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
 from wardflow.operations.refusals import clear_refusal, tell_refusal
+from wardflow.registry.looks import is_read_only, record_look
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
@@ -96,16 +98,22 @@ class LoadedModel:
         scores["outcome"] = self.version.predicts
         return scores
 
-    def explain(self, path: str | Path, format: str | None = None) -> str:
-        """A self-contained page on what drove the scores of one stay or record. It shows the patient's data."""
+    def explain(self, path: str | Path, format: str | None = None, *, spare: Path | None = None) -> str:
+        """A self-contained page on what drove the scores of one stay or record. It shows the patient's data.
+
+        The look is recorded. A read-only workspace takes no record, and the work is then done in a private
+        folder under `spare`, or else under TMPDIR.
+        """
         from wardflow.reports.blocks import note
         from wardflow.reports.model import outcome_line, synthetic_note
         from wardflow.reports.page import render_page
 
         config = self.config(path, format)
-        with self.workspace.scratch() as scratch:
-            self.ingest(path, config, scratch / INPUTS)
-            chapters = self.model.explain(scratch / INPUTS, self.contract, config)
+        room = TemporaryDirectory(dir=spare) if is_read_only(self.workspace) else self.workspace.scratch()
+        with room as scratch:
+            self.ingest(path, config, inputs := Path(scratch, INPUTS))
+            chapters = self.model.explain(inputs, self.contract, config)
+        record_look(self.workspace, "explain", self.version.name)
         lead = [outcome_line(self.version.name, self.version.predicts)]
         lead += [note("This page holds patient data. It explains the model, not the patient's illness.")]
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []

@@ -6,6 +6,7 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from wardflow.config.params import BRANCHES
+from wardflow.registry.looks import LOOKED
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 from wardflow.reports.blocks import Section, canvas, details, figure, figure_name, headline_figure, table
@@ -34,7 +35,8 @@ def render_index(registry: Registry) -> str:
             chapters.append(
                 Chapter(branch, [Section("Versions", [_trend(registry, versions, names), listing])])
             )
-    log = details(f"All {len(registry.history):,} entries", history_table(reversed(registry.history)))
+    entries = [entry for entry in reversed(registry.history) if entry["event"] != LOOKED]
+    log = details(f"All {len(entries):,} entries other than looks at patients' data", history_table(entries))
     return render_page("Model versions", [*chapters, Chapter("History", [Section("Who did what", [log])])])
 
 
