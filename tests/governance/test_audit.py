@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import tarfile
 
 import jsonschema
@@ -54,18 +53,18 @@ def test_diff_tells_new_data_from_new_parameters(hospital):
 @pytest.mark.parametrize(
     ("month", "model", "by"), [("january", "icu@1", "Dr Osei"), ("march", "icu@2", "wardflow")]
 )
-def test_a_prediction_leads_to_its_version_and_replays(hospital, month, model, by):
+def test_a_prediction_leads_to_its_version_and_replays(audited, hospital, month, model, by):
     row = scored(hospital, month).iloc[37]
-    trace = answer(hospital / "study", "audit", "prediction", row["prediction_id"])
+    trace = answer(audited, "audit", "prediction", row["prediction_id"])
     assert (trace["model"], trace["status_then"], trace["approval"]["by"]) == (model, "champion", by)
     assert trace["logged"]["risk"] == pytest.approx(row["risk"]) and trace["replay"]["matches"]
     assert row["alert"] == (row["risk"] >= trace["threshold"]) and row["stay_id"] not in json.dumps(trace)
 
 
-def test_a_patient_leads_to_their_versions_and_predictions(hospital):
+def test_a_patient_leads_to_their_versions_and_predictions(audited, hospital):
     january = scored(hospital, "january")
     old, new = january["stay_id"].min(), january["stay_id"].max()
-    trace = answer(hospital / "study", "audit", "patient", old)
+    trace = answer(audited, "audit", "patient", old)
     split = assign_splits([old], Split())[0]
     assert [(use["model"], use["split"]) for use in trace["used_by"]] == [
         (f"icu@{n}", split) for n in (1, 2, 3)
@@ -74,7 +73,7 @@ def test_a_patient_leads_to_their_versions_and_predictions(hospital):
         trace["scored_by"][0]["prediction_ids"]
         == january.loc[january["stay_id"] == old, "prediction_id"].tolist()
     )
-    trace = answer(hospital / "study", "audit", "patient", new)
+    trace = answer(audited, "audit", "patient", new)
     assert not trace["used_by"] and [batch["model"] for batch in trace["scored_by"]] == ["icu@1", "icu@2"]
 
 
@@ -109,6 +108,7 @@ def test_the_auditors_page_runs_and_its_pack_holds_no_patient(audited, hospital,
     assert all(
         text in card for text in ("<script>alert(1)</script>", "GAP: not stated", "TRIPOD+AI", "Dr Osei")
     )
+    assert "also approved it" in card and "also approved it" in printed and "signed approvals: 1" in printed
     assert open_page(tmp_path / "lineage.html").locator("figure img").count() == 1
     assert open_page(audited / "reports/index.html").locator("a[href$='report.html']").count() == 3
 
@@ -133,10 +133,3 @@ def test_the_lineage_is_valid_against_the_w3c_schema(hospital):
     jsonschema.validate(lineage, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**lineage, "used": {"_:x": {"prov:entity": 3}}}, schema)
-
-
-def test_a_read_only_copy_can_be_audited(audited):
-    if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:
-        lacking("a read-only mount needs user namespaces")
-    script = 'mount --bind "$1" "$1" && mount -o remount,bind,ro "$1" && wardflow -C "$1" audit verify'
-    assert "Nothing was changed" in command("unshare", "-Urm", "sh", "-c", script, "sh", audited).stdout

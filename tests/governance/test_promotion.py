@@ -1,4 +1,3 @@
-import getpass
 import json
 import shutil
 
@@ -10,6 +9,7 @@ from tests.hospital import APPROVAL
 from tests.support import ANY_MODEL, REPOSITORY, answer, command, set_params
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.operations.gate import pass_through_gate
+from wardflow.processes import account
 from wardflow.registry.promotion import promote, rollback
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
@@ -44,7 +44,7 @@ def test_the_history_says_who_decided_and_under_which_account(hospital):
         ("promoted", "icu@2", "wardflow"),
         ("rolled back", "icu@2", "Dr Osei"),
     ]
-    assert {entry["account"] for entry in registry(hospital / "study").history} == {getpass.getuser()}
+    assert {entry["account"] for entry in registry(hospital / "study").history} == {account()}
 
 
 def test_a_failed_version_needs_an_override_and_both_are_recorded(audited):

@@ -74,6 +74,7 @@ def show(
         columns(["Criterion", "Met", "Value"], findings),
         "",
         *(f"{entry['time']}  {entry['account']}  {describe_event(entry)}" for entry in shown["history"]),
+        *(f"WARNING: {warning}." for warning in shown["warnings"]),
     )
 
 
@@ -92,15 +93,14 @@ def verify(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Whether anything was changed, removed or added. Exit code 4 if so."""
+    """Whether anything was changed, removed or added, or an approval is forged. Exit code 4 if so."""
     from wardflow.operations.audit import verify as checks
-    from wardflow.operations.audit.pack import pack_faults
     from wardflow.registry.anchor import read_anchor
 
     if (public_key and not head) or (pack and head):
         raise ConfigError("--public-key goes with --head, and --head with a workspace rather than a pack.")
     if pack:
-        found = checks.Verification(pack_faults(pack))
+        found = checks.verify_pack(pack)
     else:
         found = checks.verify(workspace(context), read_anchor(head, public_key) if head else None)
     counts = ", ".join(f"{name}: {count:,}" for name, count in found.checked.items())
@@ -110,7 +110,9 @@ def verify(
         *([f"Checked {counts}."] if counts else []),
         *(f"FAULT: {fault}." for fault in found.faults),
         *(f"Authorised removal, {removal}" for removal in found.authorised_removals),
+        *found.approver_changes,
         "It does not verify." if found.faults else "Nothing was changed, removed or added.",
+        *(f"WARNING: {warning}." for warning in found.warnings),
     )
     raise typer.Exit(VerificationFailed.exit_code if found.faults else 0)
 
@@ -187,9 +189,11 @@ def prediction(
 ) -> None:
     """The version, threshold, approval and input behind a score. Exit code 4 if it does not replay."""
     from wardflow.operations.audit.tracing import trace_prediction
+    from wardflow.registry.looks import record_look
     from wardflow.registry.wording import describe_event
 
     found = trace_prediction(_registry(context), prediction_id, replay=replay)
+    found["look_recorded"] = record_look(workspace(context), "audit prediction", found["model"])
     approval, matches = found["approval"], found.get("replay", {}).get("matches", True)
     emit(
         as_json,
@@ -214,8 +218,10 @@ def patient(
 ) -> None:
     """Which versions used or scored a patient."""
     from wardflow.operations.audit.tracing import trace_patient
+    from wardflow.registry.looks import record_look
 
     found = trace_patient(_registry(context), patient_id)
+    found["look_recorded"] = record_look(workspace(context), "audit patient")
     used = ([use["model"], use["split"], use["records"]] for use in found["used_by"])
     scored = (
         [s["model"], s["time"], len(s["prediction_ids"]), s["prediction_ids"][-1]] for s in found["scored_by"]
@@ -248,12 +254,23 @@ def export(
 ) -> None:
     """Write a pack that verifies by itself. Model card, lineage and bill of materials; no patient data."""
     from wardflow.operations.audit.pack import export_pack
+    from wardflow.registry.looks import record_look
 
-    registry = _registry(context)
-    done = export_pack(
-        registry, model, out or Path(f"audit-{registry.resolve(model).name.replace('@', '-')}")
-    )
-    emit(as_json, done, f"Wrote {done['pack']}. Start with {done['card']}")
+    name = _registry(context).resolve(model).name
+    recorded = record_look(workspace(context), "audit export", name)
+    done = export_pack(_registry(context), name, out or Path(f"audit-{name.replace('@', '-')}"))
+    emit(as_json, {**done, "look_recorded": recorded}, f"Wrote {done['pack']}. Start with {done['card']}")
+
+
+@app.command()
+def looks(context: typer.Context, as_json: Json = False) -> None:
+    """Who ran explain, audit patient, audit prediction or audit export, and when."""
+    from wardflow.registry.looks import LOOKED
+
+    found = [entry for entry in _registry(context).history if entry["event"] == LOOKED]
+    rows = ([e["number"], e["time"], e["account"], e["command"], e["model"] or ""] for e in found)
+    text = columns(["Entry", "When", "Account", "Command", "Model"], rows)
+    emit(as_json, {"looks": found}, text if found else "No look is recorded.")
 
 
 def _registry(context: typer.Context) -> "Registry":

@@ -6,7 +6,14 @@ from typing import Any
 from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.decisions import gate_section, history_table
 from wardflow.reports.graph import lineage_figure
-from wardflow.reports.model import BRANCH_REPORTS, outcome_line, provenance_section, synthetic_note
+from wardflow.reports.model import (
+    BRANCH_REPORTS,
+    outcome_line,
+    provenance_section,
+    repeat_note,
+    rounding_line,
+    synthetic_note,
+)
 from wardflow.reports.page import Chapter, render_page
 
 GAP = "GAP: not stated"
@@ -84,7 +91,7 @@ def render_card(
             Chapter("Measured by wardflow", [*sections(results), provenance_section(record)]),
             Chapter("Checklist", [Section("TRIPOD+AI", items)]),
         ],
-        _lead(shown),
+        [*_lead(shown), *repeat_note(record), rounding_line()],
     )
 
 
@@ -99,10 +106,10 @@ def _record(shown: Mapping[str, Any]) -> list[Section]:
     if shown["threshold"] is not None:
         facts["Alerts from a risk of"] = cell(shown["threshold"], 4)
     approved = any(entry["event"] == "promoted" for entry in shown["history"])
+    notes = [] if approved else ["Nobody has approved this version."]
+    notes += [f"Warning: {warning}." for warning in shown["warnings"]]
     return [
-        Section(
-            "Summary", [tiles(facts), *([] if approved else [note("Nobody has approved this version.")])]
-        ),
+        Section("Summary", [tiles(facts), *map(note, notes)]),
         gate_section(shown["gate"]),
         Section("Decisions", [history_table(shown["history"])]),
         Section("Lineage", [lineage_figure(shown)]),

@@ -35,5 +35,10 @@ def gate_section(verdict: Mapping[str, Any] | None) -> Section:
 def history_table(entries: Iterable[Mapping[str, Any]]) -> Markup:
     return table(
         ["Entry", "When (UTC)", "Account", "What"],
-        ([e["number"], e["time"][:19].replace("T", " "), e["account"], describe_event(e)] for e in entries),
+        ([e["number"], _when(e["time"]), e["account"], describe_event(e)] for e in entries),
     )
+
+
+def _when(time: str) -> Markup:
+    """Beside a long text, a browser would break the date at its hyphens."""
+    return Markup('<span style="white-space: nowrap">{}</span> {}').format(time[:10], time[11:19])

@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from wardflow.files import digest
+from wardflow.operations.audit.review import review
+from wardflow.registry.approvers import CHANGED
+from wardflow.registry.looks import LOOKED
+from wardflow.registry.published.results import public_entry
 from wardflow.registry.registry import Registry
 
 
@@ -23,10 +27,17 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         for name, stage in record["stages"].items()
     }
     events = [
-        entry
+        public_entry(entry)
         for entry in registry.history
-        if version.name in (entry.get("model"), *entry.get("versions", ()))
+        if entry["event"] == CHANGED
+        or (entry["event"] != LOOKED and version.name in (entry.get("model"), *entry.get("versions", ())))
     ]
+    trainer = next(entry["account"] for entry in events if entry["event"] == "registered")
+    by_trainer = any(entry["event"] == "promoted" and entry["account"] == trainer for entry in events)
+    numbers = {entry["number"] for entry in events}
+    warnings = [remark.text for remark in review(registry.history) if numbers.intersection(remark.entries)]
+    if by_trainer:
+        warnings.append(f"the account that trained {version.name}, {trainer}, also approved it")
     return {
         "model": version.name,
         "status": registry.statuses[version.name],
@@ -38,10 +49,12 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         "stages": stages,
         "scoring_code_sha256": digest(record["scoring"]["code"]) if "scoring" in record else None,
         "mapping_sha256": digest(registry.mapping(version)),
-        "metrics": version.headline,
+        "metrics": results["evaluate"]["headline"],
         "threshold": results["evaluate"].get("threshold"),
-        "gate": registry.verdicts.get(version.name),
+        "gate": next((entry for entry in reversed(events) if entry["event"] == "gated"), None),
         "history": events,
+        "approved_by_its_trainer": by_trainer,
+        "warnings": warnings,
         "python": record["environment"]["python"],
         "libraries": merged(record, "libraries"),
     }

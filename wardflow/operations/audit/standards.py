@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from wardflow.registry.approvers import CHANGED
+
 
 def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
     """From the answer of `audit show`. Stages are activities; their outputs and the model are entities."""
@@ -40,7 +42,7 @@ def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
                 {"prov:activity": activity, "prov:entity": f"wardflow:{name}-output"}
                 for name in shown["stages"]
             ]
-        else:
+        elif entry["event"] != CHANGED:
             used.append({"prov:activity": activity, "prov:entity": model})
     relations = {"used": used, "wasGeneratedBy": generated, "wasAssociatedWith": associated}
     return {

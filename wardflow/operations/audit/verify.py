@@ -1,19 +1,25 @@
 """Has anything been changed, removed or added?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from wardflow.errors import VerificationFailed
+from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import sha256
 from wardflow.locks import hold
+from wardflow.operations.audit.pack import pack_faults
+from wardflow.operations.audit.review import review
 from wardflow.registry.anchor import anchor_faults
-from wardflow.registry.history import HEAD, HISTORY
+from wardflow.registry.approvers import APPROVALS, CHANGED
+from wardflow.registry.history import HEAD, HISTORY, Entry, read_history
 from wardflow.registry.holdings import Holdings
+from wardflow.registry.looks import LOOKED
 from wardflow.registry.pins import Blob
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import WAIT_S, Registry
 from wardflow.registry.version import RECORD, differences
+from wardflow.registry.wording import describe_event
 from wardflow.workspace import Workspace
 
 
@@ -22,6 +28,9 @@ class Verification:
     faults: list[str] = field(default_factory=list)
     authorised_removals: list[str] = field(default_factory=list)
     checked: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    """What an auditor should ask about, though nothing was tampered with."""
+    approver_changes: list[str] = field(default_factory=list)
 
 
 def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verification:
@@ -33,9 +42,12 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
             strays = list(_strays(registry))
     except VerificationFailed as error:
         return Verification([str(error).removesuffix(".")])
-    found = Verification(
-        strays, [_removal(e) for e in registry.history if e["event"] in ("retired", "forgot")]
-    )
+    try:
+        listed = workspace.params().approvers
+    except ConfigError:  # A slip in params.yaml must not keep an auditor from the records.
+        listed = None
+    found = _verify_entries(registry.history, listed)
+    found.faults += strays
     holdings, pinned = Holdings(registry), dict[Blob, list[str]]()
     for version in registry.versions.values():
         faults = version.faults()
@@ -58,8 +70,7 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
     found.faults += _log_faults(log, registry)
     if heads and not found.faults:
         found.faults += anchor_faults(registry, heads)
-    found.checked = {
-        "history entries": len(registry.history),
+    found.checked |= {
         "versions": len(registry.versions),
         "pinned files": len(pinned),
         "prediction batches": len(log.names()),
@@ -67,9 +78,35 @@ def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verific
     return found
 
 
+def verify_pack(folder: Path) -> Verification:
+    """The files of an exported pack, and then what its history says."""
+    faults = pack_faults(folder)
+    return Verification(faults) if faults else _verify_entries(read_history(folder))
+
+
 def require_intact(workspace: Workspace, heads: dict[str, Any] | None = None) -> None:
     if faults := verify(workspace, heads).faults:
         raise VerificationFailed(f"The workspace does not verify: {'; '.join(faults)}.")
+
+
+def _verify_entries(history: list[Entry], listed: Mapping[str, str] | None = None) -> Verification:
+    remarks, approvals = review(history, listed), [e for e in history if e["event"] in APPROVALS]
+    return Verification(
+        faults=[remark.text for remark in remarks if remark.is_fault],
+        warnings=[remark.text for remark in remarks if not remark.is_fault],
+        authorised_removals=[_removal(e) for e in history if e["event"] in ("retired", "forgot")],
+        approver_changes=[
+            f"{e['time']}, account {e['account']} (history entry {e['number']}): {describe_event(e)}"
+            for e in history
+            if e["event"] == CHANGED
+        ],
+        checked={
+            "history entries": len(history),
+            "signed approvals": sum("signature" in entry for entry in approvals),
+            "unsigned approvals": sum("signature" not in entry for entry in approvals),
+            "looks": sum(entry["event"] == LOOKED for entry in history),
+        },
+    )
 
 
 def _strays(registry: Registry) -> Iterator[str]:
@@ -83,7 +120,7 @@ def _strays(registry: Registry) -> Iterator[str]:
 
 def _list_faults(registry: Registry) -> list[str]:
     """Without the list, forgotten patients would come back with the next export."""
-    lists = [entry["list"] for entry in registry.history if entry["event"] == "forgot"]
+    lists = [entry["list"] for entry in registry.history if entry["event"] in ("forgot", "barred")]
     path = registry.workspace.forgotten_file
     expected, found = (
         {path.name: lists[-1]} if lists else {},
