@@ -65,27 +65,38 @@ def _new_data(place: Workspace, branch: str) -> tuple[Any, str | Path]:
 
 
 def _score(place: Workspace, branch: str, result: FlowResult) -> None:
-    from wardflow.operations.advance import stalled_hours
+    from wardflow.operations.advance import note_advance
     from wardflow.operations.delivery import deliver
     from wardflow.operations.loading import load_model
 
     model = load_model(place.root, branch)
     config, path = _new_data(place, branch)
-    scores = model.score_quietly(path, config.format)
-    if scores.empty:
-        raise DataRefused("The export holds nothing to score. Check the feed.")
-    stalled = stalled_hours(place, branch, config.feed, path, scores["prediction_id"].iloc[0])
     out = place.locate(config.out) if config.out else place.scores / f"{branch}.parquet"
+    # Until they are delivered, or the scores of a patient who was forgotten meanwhile would be.
+    with place.using_data():
+        scores = model.score_quietly(path, config.format)
+        if scores.empty:
+            raise DataRefused("The export holds nothing to score. Check the feed.")
+        advance = note_advance(place, branch, config.feed, path, scores["prediction_id"].iloc[0])
+        delivered = deliver(scores, out, f"{config.table}_{branch}")
     result.figures |= {
         f"{model.version.name} rows": len(scores),
         f"{model.version.name} rows not scored": int(scores["not_scored"].notna().sum()),
         f"{model.version.name} rows with a caution": int(scores["caution"].notna().sum()),
-        f"{model.version.name} rows new or changed": deliver(scores, out, f"{config.table}_{branch}"),
+        f"{model.version.name} rows new or changed": delivered,
     }
-    if config.feed.max_stall_hours and stalled > config.feed.max_stall_hours:
+    if advance.went_back:
+        text = (
+            f"score {branch}: the export has gone back in time for {advance.went_back:,} records, so their later "
+            "hours have left scoring.out. Check whether it comes from an old copy."
+        )
+        result.events.append(Event("data went back", text))
+    if config.feed.max_stall_hours and advance.stalled_hours > config.feed.max_stall_hours:
+        where = " for the open stays of one site" if advance.is_of_one_site else ""
         raise DataRefused(
-            f"The data have stopped advancing: nothing newer has come for {stalled:,.0f} hours, so the newest scores "
-            f"are old. Check the job that writes the export. The limit is {branch}.scoring.feed.max_stall_hours."
+            f"The data have stopped advancing{where}: nothing newer has come for {advance.stalled_hours:,.0f} "
+            "hours, so the newest scores are old. Check the job that writes the export. The limit is "
+            f"{branch}.scoring.feed.max_stall_hours."
         )
 
 

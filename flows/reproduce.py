@@ -10,6 +10,7 @@ from wardflow.errors import WardflowError
 from wardflow.files import hash_tree, read_json
 from wardflow.flows.engine import embedded
 from wardflow.operations.audit.diff import changes
+from wardflow.privacy import rounded_figure
 from wardflow.progress import progress
 from wardflow.registry.holdings import Holdings
 from wardflow.registry.registry import Registry
@@ -43,9 +44,10 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
             _run_stages(scratch, [STAMP, *names])
         stamps = {name: read_json(scratch.root / stamp_file(name)) for name in names}
         made = {name: sorted(hash_tree(scratch.root / table[name].out).values()) for name in names}
-        headline = read_json(scratch.data / version.branch / "evaluate" / "summary.json")["headline"]
+        exact = read_json(scratch.data / version.branch / "evaluate" / "summary.json")["headline"]
+    headline = {name: rounded_figure(name, value) for name, value in exact.items()}
     differing = [name for name in names if made[name] != record["stages"][name]["outputs"]]
-    figures = {
+    figures: dict[str, list[Any]] = {
         name: [value, headline.get(name)] for name, value in version.headline.items() if value is not None
     }
     close = all(now is not None and abs(now - then) <= TOLERANCE for then, now in figures.values())

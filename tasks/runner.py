@@ -19,10 +19,12 @@ from wardflow.cluster import working
 from wardflow.config.document import parse_params
 from wardflow.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
 from wardflow.files import read_json, sha256, write_json, write_text
+from wardflow.journal import recover
 from wardflow.locks import hold
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.processes import collect_less_often, end_with_parent
 from wardflow.progress import LOGGER, Console
+from wardflow.registry.approvers import record_approvers
 from wardflow.store import Store
 from wardflow.tasks.stage import Run, Stage
 from wardflow.tasks.stamp import only, read_snapshot, stamp_file, write_stamps
@@ -49,6 +51,7 @@ def main(name: str) -> int:
     outcome: dict[str, Any] = {"exit_code": 0, "message": "", "passing": False}
     try:
         with hold(workspace, "stage", wait_s=30):
+            recover(workspace)
             os.environ["TMPDIR"] = tempfile.tempdir = str(_emptied(workspace.state / "scratch"))
             _stamp(workspace) if name == STAMP else _run(workspace, name)
     except KeyboardInterrupt:
@@ -77,6 +80,8 @@ def _stamp(workspace: Workspace) -> None:
     if refresh_dvc_yaml(workspace, table):
         raise ConfigError("The stages have changed, so dvc.yaml was written anew. Run the command again.")
     write_stamps(workspace.root, params, table.values(), workspace.forgotten())
+    # A list that was first recorded by an approval could be emptied before that approval without a trace.
+    record_approvers(workspace)
 
 
 def refresh_dvc_yaml(workspace: Workspace, table: dict[str, Stage]) -> bool:

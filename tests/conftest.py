@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from tests.hospital import six_months
 from tests.postgres import postgres  # noqa: F401
+from tests.scoring import ward
 from tests.support import (
     ANY_MODEL,
     REPOSITORY,
@@ -137,6 +138,12 @@ def supplied(audited, hospital, tmp_path):
     set_params(audited, {"icu.source.path": str(tmp_path / "export"), "runs.retry_seconds": []})
     set_params(audited, {"icu.promotion": "manual", "icu.gate": ANY_MODEL})
     return audited
+
+
+@pytest.fixture(scope="session")
+def dated(once):
+    """The folder of `tests.scoring.ward.train`."""
+    return once("dated", ward.train)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Driving wardflow as its users do."""
 
+import gzip
 import json
 import os
 import re
@@ -121,14 +122,19 @@ def examples(page, **paths):
 
 
 def files_holding(marks, *folders):
-    """The files that hold any of the marks, also inside compressed Parquet columns."""
+    """The files that hold any of the marks, also inside gzip and compressed Parquet columns."""
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     def content(path):
         data = path.read_bytes()
-        if data[:4] != b"PAR1":
+        if data[:2] == b"\x1f\x8b":
+            return gzip.decompress(data)
+        if data[:4] != b"PAR1" or data[-4:] != b"PAR1":
             return data
-        columns = (chunk for column in pq.read_table(path).columns for chunk in column.chunks)
+        columns = (
+            chunk for column in pq.read_table(pa.BufferReader(data)).columns for chunk in column.chunks
+        )
         texts = (getattr(chunk, "dictionary", chunk) for chunk in columns)
         return data + repr([text.to_pylist() for text in texts if "string" in str(text.type)]).encode()
 

@@ -49,7 +49,12 @@ def write_text(path: Path, text: str) -> None:
 
 def flush(folder: Path) -> None:
     """Force a folder to disk, so that a power cut cannot leave a committed name with no bytes behind it."""
-    for path in (*folder.rglob("*"), folder):
+    sync(*folder.rglob("*"), folder)
+
+
+def sync(*paths: Path) -> None:
+    """Force files to disk, and of folders their lists of names."""
+    for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)

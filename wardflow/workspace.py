@@ -1,7 +1,8 @@
 """A private folder with the configuration, data, models and reports of one study."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,8 +12,10 @@ from wardflow.config.document import read_params
 from wardflow.config.params import Params
 from wardflow.errors import ConfigError
 from wardflow.forgotten import Forgotten
+from wardflow.locks import hold
 
 SYNTHETIC = "data/synthetic"
+DATA_WAIT_S = 1800
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Workspace:
         return self.data / "forgotten.json"
 
     @property
+    def linked_file(self) -> Path:
+        """The stays and ids that runs have since found to be those of forgotten patients."""
+        return self.kept / "forgotten.json"
+
+    @property
     def registry(self) -> Path:
         return self.root / "registry"
 
@@ -90,14 +98,26 @@ class Workspace:
         return read_params(self.params_file)
 
     def forgotten(self) -> Forgotten:
-        return Forgotten.load(self.forgotten_file)
+        listed, linked = Forgotten.load(self.forgotten_file), Forgotten.load(self.linked_file)
+        return Forgotten(listed.key, listed.marks | linked.marks, linked.has_new_merge)
+
+    def using_data(self, *, alone: bool = False) -> AbstractContextManager[None]:
+        """Whoever reads or writes patient data outside a run holds this, and a removal holds it `alone`."""
+        return hold(self, "data", DATA_WAIT_S, shared=not alone)
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A private folder for work in progress, on the workspace's own disk."""
+    def scratch(self, *, alone: bool = False) -> Iterator[Path]:
+        """A private folder for work in progress on patient data, on the workspace's own disk."""
         (self.data / "scratch").mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=self.data / "scratch") as folder:
+        with self.using_data(alone=alone), TemporaryDirectory(dir=self.data / "scratch") as folder:
             yield Path(folder)
+
+    def hand_over(self, *paths: Path) -> None:
+        """Give the workspace's owner what root made, as by `sudo wardflow audit`. It would lock the owner out."""
+        if os.geteuid() == 0 and (owner := self.root.stat()).st_uid != 0:
+            with suppress(PermissionError):  # Some mounts and containers fix the owner themselves.
+                for path in paths:
+                    os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     def source_path(self, branch: str) -> Path:
         """Where a branch's export lies. A relative path starts at the workspace."""

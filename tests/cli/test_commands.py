@@ -51,15 +51,10 @@ def test_score_writes_the_documented_columns_and_python_agrees(study, tmp_path):
     (stays / "=1+1.psv").write_text("not a stay")
     wardflow("-C", study, "score", "icu@latest", stays, "--out", tmp_path / "f.csv")
     written, scores = pd.read_csv(tmp_path / "f.csv"), package.load(study, "icu@1").score(stays)
-    assert set(written) == {
-        "stay_id",
-        "hour",
-        "risk",
-        "alert",
-        "prediction_id",
-        "model_version",
-        "not_scored",
-    }
+    assert list(written) == [
+        *("stay_id", "hour", "risk", "alert", "not_scored", "prediction_id", "model_version"),
+        *("caution", "patient_id", "time", "outcome"),
+    ]
     assert written["risk"].tolist() == pytest.approx(scores["risk"].tolist(), nan_ok=True)
     assert (
         written["prediction_id"].is_unique

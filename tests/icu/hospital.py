@@ -69,6 +69,19 @@ def merged(base, changes):
     }
 
 
+def run_stages(workspace, until):
+    """The data stages' functions as the runner calls them, without DVC."""
+    for stage in icu_data.STAGES:
+        inputs = {name: workspace.data / name.replace("_", "/") for name in stage.after}
+        store = Store(workspace.data / "store" / stage.name)
+        run = Run(workspace, stage, only(workspace.params(), stage.params), inputs, store)
+        shutil.rmtree(run.out, ignore_errors=True)
+        run.out.mkdir(parents=True)
+        stage.function(run)
+        if stage.step == until:
+            break
+
+
 class Hospital:
     """A workspace with the drafted mapping, and these sections laid over it."""
 
@@ -88,16 +101,7 @@ class Hospital:
         return self.workspace.params().icu_branch
 
     def run(self, until="grid"):
-        """The stage functions as the runner calls them, without DVC."""
-        for stage in icu_data.STAGES:
-            inputs = {name: self.out(name.removeprefix("icu_")) for name in stage.after}
-            store = Store(self.workspace.data / "store" / stage.name)
-            run = Run(self.workspace, stage, only(self.workspace.params(), stage.params), inputs, store)
-            shutil.rmtree(run.out, ignore_errors=True)
-            run.out.mkdir(parents=True)
-            stage.function(run)
-            if stage.step == until:
-                break
+        run_stages(self.workspace, until)
         return self
 
     def out(self, step):

@@ -3,17 +3,16 @@
 import shutil
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 from tests.icu.exports import assert_same_inputs
 from tests.icu.hospital import Hospital, at, event, observed, save, stay, ward
+from tests.support import files_holding
 from wardflow import sharding
 from wardflow.errors import DataRefused
 from wardflow.files import hash_tree
 from wardflow.forgotten import Forgotten
 from wardflow.icu import cohort, validate
-from wardflow.operations.icu import stored
 from wardflow.parallel import Pool, using
 
 INCREMENTAL = {"mode": "incremental"}
@@ -103,20 +102,52 @@ def test_new_stays_leave_old_shards_and_their_work_alone(tmp_path, monkeypatch):
     )
 
 
-def test_an_erased_patient_leaves_no_trace_and_does_not_come_back(tmp_path):
-    rows = [event(1, "HR", 70), event(1, "HR", "high", stay="secret"), event(2, "HR", 71, stay="secret")]
-    export = save(tmp_path / "export", stays=[stay("secret", age=50), stay(start=1)], events=rows)
-    study = Hospital(tmp_path / "study", export, source=INCREMENTAL).run("ingest")
+def test_a_forgotten_patients_later_stays_and_merged_ids_are_never_kept(tmp_path):
+    rows = [
+        event(1, "HR", 70),
+        event(1, "HR", "high", stay="secret-early"),
+        event(1, "HR", 72, stay="psecret"),
+    ]
+    namesake = stay("psecret", patient_id="somebody")
+    export = save(tmp_path / "export", stays=[stay(), namesake], events=rows)
+    merges = {"holds": "merges", "name": "merges", "columns": {"patient": "old", "into": "new"}}
+    study = Hospital(tmp_path / "study", export, source=INCREMENTAL | {"tables": {"merges": merges}})
+    Forgotten().adding("patient", ["psecret"]).save(study.workspace.forgotten_file)
+    study.run("ingest")
+    nights = [
+        {
+            "stays": [
+                stay("secret-early", patient_id="psecret"),
+                stay("secret-late", patient_id="secret-alias"),
+            ]
+        },
+        {"merges": [{"old": "psecret", "new": "secret-alias"}]},
+        {"events": [event(2, "HR", 71, stay=name) for name in ("s1", "secret-early", "secret-late")]},
+    ]
+    for night in nights:
+        deliver(study, **night).run("ingest")
+    assert files_holding(["secret-"], study.workspace.data) == []
+    assert study.events().groupby("stay_id").size().to_dict() == {"psecret": 1, "s1": 2}
 
-    def holds_secret(folder):
-        texts = [str(pq.read_table(path).to_pydict()) for path in folder.rglob("*.parquet")]
-        return "secret" in "".join(texts + [path.read_text() for path in folder.rglob("*.json")])
 
-    for folder in (study.workspace.kept / "icu", study.out("ingest")):
-        theirs = stored.identities(folder).query("patient_id == 'psecret'")
-        assert holds_secret(folder) and theirs[["id", "files"]].to_numpy().tolist() == [["secret", []]]
-        stored.drop(folder, set(theirs["id"]))
-        assert not holds_secret(folder) and stored.identities(folder)["id"].tolist() == ["s1"]
-    Forgotten().adding("patient", ["psecret"]).adding("icu", ["secret"]).save(study.workspace.forgotten_file)
-    deliver(study, stays=[stay("secret2", patient_id="psecret")], events=rows[::-1]).run("ingest")
-    assert not holds_secret(study.workspace.data)
+def test_a_corrected_mapping_asks_for_the_nights_that_it_would_change(tmp_path):
+    stays, events = ward(4)
+    export = save(tmp_path / "export", stays=stays, events=events)
+    names = {"stays": {"name": "stays*"}, "events": {"name": "events*"}, "outcomes": {"name": "stays*"}}
+    study = Hospital(tmp_path / "study", export, source=INCREMENTAL | {"tables": names}).run("ingest")
+    deliver(study, events2=[event(1, "HR", 70, stay="0000")]).run("ingest")
+    study.set(source={"tables": {name: {"where": {"site": ["A"]}} for name in ("stays", "outcomes")}})
+    with pytest.raises(DataRefused, match=r"1 files .* Deliver them again"):
+        study.run("ingest")
+    assert (study.workspace.quarantine / "icu/deliver-again.txt").read_text() == "'stays.csv'\n"
+    assert set(deliver(study, stays=stays).run("ingest").stays("ingest")["site"]) == {"A"}
+
+    deliver(study, events3=[event(2, "HR", 70, stay="0000")]).run("ingest")
+    before = study.events()
+    study.set(source={"tables": {"events": {"columns": {"value": ["result", "value"]}}}})
+    with pytest.raises(DataRefused, match="2 files"):
+        study.run("ingest")
+    for keep in (True, False):
+        pd.testing.assert_frame_equal(
+            study.set(source={"keep_earlier_nights": keep}).run("ingest").events(), before
+        )

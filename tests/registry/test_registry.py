@@ -65,7 +65,7 @@ sys.addaudithook(kill)
 with change(Workspace(root)) as pending:
     facts = dict(sha256="", fingerprint="", synthetic=True, headline={})
     pending.events.append({"event": "registered", "model": "icu@1", **facts})
-    pending.folders["icu/1"] = root / "made"
+    pending.replace[root / "registry/icu/1"] = root / "made"
 """
 
 

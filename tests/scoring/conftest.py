@@ -39,11 +39,6 @@ class Unit:
         return workspace_status(self.place)["needs_a_person"]
 
 
-@pytest.fixture(scope="session")
-def dated(once):
-    return once("dated", ward.train)
-
-
 @pytest.fixture
 def unit(dated, tmp_path):
     return Unit(copy_workspace(dated / "study", tmp_path / "study"), tmp_path / "today")

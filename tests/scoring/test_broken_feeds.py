@@ -54,7 +54,7 @@ FAULTS = {
         lambda tables: edit(
             edit(tables, "labs", "code == 'LAC'", code="L2"), "vitals", "code == 'HR'", code="P"
         ),
-        "lactate: no value .* heart_rate: no value .* rows have a code that the version's mapping lacks",
+        "lactate: no usable value .* heart_rate: no usable value .* rows have a code that the version's mapping lacks",
     ),
     "a code renamed last night": (
         lambda tables: edit(tables, "vitals", f"code == 'HR' and time > '{hours_ago(9)}'", code="P"),
@@ -62,15 +62,18 @@ FAULTS = {
     ),
     "every value ERR": (
         lambda tables: tables | {name: tables[name].assign(value="ERR") for name in ("vitals", "labs")},
-        "anything: implausible or unreadable",
+        "all measurements: implausible or unreadable",
     ),
     "headers only": (lambda tables: without(tables, "code != ''"), "none of its .* stays has a usable"),
-    "labs with only a header": (lambda tables: without(tables, "code != ''", ["labs"]), "any lab: no value"),
+    "labs with only a header": (
+        lambda tables: without(tables, "code != ''", ["labs"]),
+        "labs: no usable value",
+    ),
     "no lab file": (
         lambda tables: {name: rows for name, rows in tables.items() if name != "labs"},
         "no file for icu.source.tables.labs, from which the model takes creatinine, lactate",
     ),
-    "no ages": (lambda tables: tables | {"stays": tables["stays"].assign(age=None)}, "age: no value"),
+    "no ages": (lambda tables: tables | {"stays": tables["stays"].assign(age=None)}, "age: no usable value"),
     "unreadable times": (
         lambda tables: tables | {"vitals": tables["vitals"].assign(time="#####")},
         "cannot be used: each has no time",
@@ -115,7 +118,7 @@ def test_the_command_and_python_refuse_tell_and_remember_too(unit, today, tmp_pa
 
 def test_a_fault_is_found_at_one_site_and_among_the_current_stays_of_a_long_export(unit, today, dated):
     south = today["stays"].query("site == 'south'")["stay"].tolist()
-    with pytest.raises(DataRefused, match="any lab: no value in 20 of 20 stays of site south"):
+    with pytest.raises(DataRefused, match="labs: no usable value in 20 of 20 stays of site south"):
         unit.score(without(today, f"stay in {south}", ["labs"]))
     broken = fahrenheit(beds(today, 8))
     history = {name: pd.concat([pd.read_csv(dated / f"export/{name}.csv"), broken[name]]) for name in broken}
@@ -136,17 +139,19 @@ def test_a_few_odd_stays_are_flagged_from_the_hour_that_shows_it_and_alone_too(u
     odd = without(odd, "stay == 'bed001'", ["labs"])
     odd = without(odd, f"stay == 'bed002' and code == 'HR' and time > '{hours_ago(10)}'")
     odd["stays"].loc[3, "age"] = 9
+    odd = edit(odd, "vitals", f"stay == 'bed004' and code == 'HR' and time > '{hours_ago(8)}'", value=80)
     scores = unit.score(odd)
     expected = {
         "bed000": "the latest value is implausible or unreadable: temperature",
-        "bed001": "no value so far, unlike in training: any lab",
+        "bed001": "no value so far, unlike in training: labs",
         "bed002": "no value for longer than in training: heart_rate",
         "bed003": "outside the range of the training data: age",
+        "bed004": "the same value more often than in training: heart_rate",
     }
-    assert newest(scores)["caution"].head(4).to_dict() == expected
+    assert newest(scores)["caution"].head(5).to_dict() == expected
     flagged = scores.dropna(subset="caution").groupby("stay_id")["time"].min()
     assert hours_ago(6) < flagged["bed000"] <= hours_ago(4) and flagged["bed002"] == hours_ago(6)
-    others = [table[table["stay_id"] > "bed003"].drop(columns="prediction_id") for table in (clean, scores)]
+    others = [table[table["stay_id"] > "bed004"].drop(columns="prediction_id") for table in (clean, scores)]
     pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in others))
     for stay, caution in expected.items():
         alone = unit.score({name: rows[rows["stay"] == stay] for name, rows in odd.items()})
@@ -181,10 +186,10 @@ def test_a_site_can_say_that_it_never_had_a_variable(unit, today):
     with pytest.raises(ConfigError, match="Did you mean 'lactate'"):
         remap(unit.place, "icu@1", *APPROVAL[1::2])
     set_params(unit.study, {"icu.source.never_measured": {"South": ["lactate"]}})
-    with pytest.raises(DataRefused, match=r"lactate: no value .*never_measured"):
+    with pytest.raises(DataRefused, match=r"lactate: no usable value .*never_measured"):
         unit.score(lacking)
     remap(unit.place, "icu@1", *APPROVAL[1::2])
     scores = newest(unit.score(lacking))
     assert scores["risk"].notna().all() and not scores["caution"].str.contains("no value").any()
-    with pytest.raises(DataRefused, match="lactate: no value in 20 of 20"):
+    with pytest.raises(DataRefused, match="lactate: no usable value in 20 of 20"):
         unit.score(without(today, "code == 'LAC'"))

@@ -107,12 +107,14 @@ def test_another_outcome_is_never_compared_or_promoted_without_an_override(unit,
     assert set(unit.score(today)["outcome"]) == {second["outcome"]}
 
 
-def outcome(task, **tables):
+def outcome(task, variables=None, **tables):
     source = {
         "format": "table",
         "tables": TABLES | {name: TABLES[name] | edit for name, edit in tables.items()},
     }
-    return outcome_of(parse_params({"icu": {"source": source, "task": task}}).icu)
+    return outcome_of(
+        parse_params({"icu": {"source": source, "task": task, "variables": variables or {}}}).icu
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,11 +131,21 @@ def outcome(task, **tables):
         (outcome({"min_age": 18, "first_stay_only": True}), ["task.first_stay_only", "task.min_age"]),
         (outcome({}, stays={"where": {"site": "north"}}), ["the rows of the table of stays"]),
         (outcome({}, outcomes={"name": "kidney"}), ["the table of outcomes"]),
-        (outcome({"outcome": "death"}), ["task.outcome", "the table of outcomes"]),
+        (outcome({"outcome": "death"}), ["task.outcome", "the columns of death", "the table of outcomes"]),
     ],
 )
 def test_what_makes_two_outcomes_differ(other, differences):
     assert outcome({}).differences(other) == differences
+
+
+def test_the_codes_of_a_rule_and_the_column_of_death_are_part_of_the_outcome():
+    rule = {"outcome": "rule", "rule": [{"variable": "lactate", "above": 2}]}
+    first, second = (outcome(rule, {"lactate": [code], "ph": [code]}) for code in "AB")
+    assert first.differences(second) == ["variables.lactate"]
+    first, second = (
+        outcome({"outcome": "death"}, stays={"columns": {"stay": "id", "death": c}}) for c in "AB"
+    )
+    assert first.differences(second) == ["the columns of death"]
 
 
 @pytest.mark.parametrize(

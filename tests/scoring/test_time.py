@@ -10,7 +10,7 @@ from tests.hospital import APPROVAL
 from tests.scoring.ward import NOW
 from tests.support import set_params
 from wardflow.operations.audit.tracing import trace_prediction
-from wardflow.operations.icu.checked import LOST_TIME
+from wardflow.operations.icu.checked import AHEAD, BEHIND, LOST_TIME
 from wardflow.operations.remap import remap
 from wardflow.registry.registry import Registry
 
@@ -74,6 +74,40 @@ def test_a_feed_that_stops_advancing_is_told_until_it_goes_on(unit, today, monke
     assert unit.flow(dead).exit_code == 3
     assert "nothing newer has come for 12 hours" in unit.needs()[0] == unit.told()[-1]["text"]
     assert unit.flow(with_rows(today, 0.5)).exit_code == 0 and unit.needs() == []
+
+
+def test_a_site_whose_feed_stops_is_flagged_and_told(unit, today, monkeypatch):
+    north = today["stays"].query("site == 'north'")["stay"].tolist()
+
+    def export(hours_ago):
+        """The north's values end 14 hours before now, and the south's so many."""
+        ends = {
+            name: rows["stay"].isin(north).map({True: 14, False: hours_ago}) for name, rows in today.items()
+        }
+        kept = {
+            n: today[n][today[n]["time"] < NOW - pd.to_timedelta(ends[n], unit="h")]
+            for n in ("vitals", "labs")
+        }
+        return today | kept
+
+    assert unit.flow(export(14)).exit_code == 0
+    later = time.time() + 14 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert unit.flow(export(0)).exit_code == 3 and "for the open stays of one site" in unit.needs()[0]
+    newest = unit.delivered().groupby("stay_id").tail(1)
+    assert newest.loc[newest["caution"].str.contains(BEHIND), "stay_id"].tolist() == north
+    assert unit.flow(today).exit_code == 0
+    unit.flow(export(14))
+    assert "gone back in time for 40" in unit.needs()[0] and "data went back" in str(unit.told())
+
+
+def test_a_value_some_hours_ahead_is_flagged_and_an_end_weeks_ahead_makes_no_hours(unit, today):
+    clean, scores = unit.score(today), unit.score(with_rows(today, 8))
+    given = scores.dropna(subset="risk")
+    assert given["caution"].str.contains(AHEAD).equals(given["time"] > NOW) and given["time"].max() > NOW
+    for end in (NOW + pd.Timedelta(days=20), "2199-12-31"):
+        ended = unit.score(today | {"stays": today["stays"].assign(out=end)})
+        pd.testing.assert_frame_equal(ended[SCORED], clean[SCORED])
 
 
 def test_the_score_flow_has_a_feed_of_its_own(unit, today):

@@ -32,24 +32,36 @@ def forget(
     patient: Annotated[
         str, typer.Argument(metavar="PATIENT", help="The patient's id, as the export spells it.")
     ],
-    by: By = "",
-    reason: Reason = NO_REASON,
+    by: By,
+    reason: Reason,
     as_json: Json = False,
 ) -> None:
     """Remove a patient from all stored data, and from later runs."""
     from wardflow.operations import removal
 
     place = workspace(context)
-    done = removal.forget(place, patient, by or account(), reason)
+    done = removal.forget(place, patient, by, reason)
     refresh_index(place)
-    lines = [
-        f"Removed from the data of {', '.join(done['versions']) or 'no version'}, and from "
-        f"{done['prediction_batches']} batches of predictions. Later runs leave the patient out.",
+    if not done["found"]:
+        why = (
+            "That id was forgotten before"
+            if done["was_forgotten"]
+            else "No stored data hold that id; check its spelling"
+        )
+        emit(as_json, done, f"{why}. Nothing was deleted, and later runs leave it out.")
+        return
+    merged = f", also under {done['merged_ids']} merged ids" if done["merged_ids"] else ""
+    others = f"{done['other_files']} files in data/scores/ name the patient, and are no tables of scores. Delete them."
+    emit(
+        as_json,
+        done,
+        f"Removed from the data of {', '.join(done['versions']) or 'no version'}, from "
+        f"{done['prediction_batches']} batches of predictions and from working files{merged}.",
+        *([others] if done["other_files"] else []),
+        "Later runs leave the patient out. Scores outside data/scores/ are yours to mend.",
         "Trained weights stay as they are: run again for a model that never saw the patient.",
         "Run `wardflow backup` to remove the patient from the remote too.",
-    ]
-    unknown = "No stored data hold that id; check its spelling. Later runs will leave it out."
-    emit(as_json, done, *(lines if done["found"] else [unknown]))
+    )
 
 
 @app.command()
@@ -68,7 +80,13 @@ def backup(
     from wardflow.operations import backup as backups
 
     done = backups.backup(workspace(context), remote and backups.absolute(remote, Path.cwd()), wait)
-    emit(as_json, done, f"The remote holds all {done['files']:,} files; {done['sent']:,} were new to it.")
+    foreign = f"{done['foreign']:,} other files there belong to no backup, so `forget` does not reach them."
+    emit(
+        as_json,
+        done,
+        f"The remote holds all {done['files']:,} files; {done['sent']:,} were new to it.",
+        *([foreign] if done["foreign"] else []),
+    )
 
 
 @app.command()

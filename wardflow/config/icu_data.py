@@ -47,6 +47,11 @@ class IcuSource(Section):
     mode: Literal["full", "incremental"] = Field(
         "full", description="full: each export holds everything. incremental: exports add up."
     )
+    keep_earlier_nights: bool = Field(
+        False,
+        description="incremental: files that have left the source stay as they were read when `tables` changes. "
+        "Otherwise the run asks for them again.",
+    )
     max_lost_stays: Share = Field(
         0.2, description="The run stops if a full export lacks a larger share of the last one's stays."
     )

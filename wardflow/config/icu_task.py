@@ -25,6 +25,15 @@ class Condition(Entry):
     for_hours: float = Field(0, ge=0, description="How long it counts as met after its time, or its end.")
 
 
+SEPTIC_SHOCK = (
+    Condition(variable="vasopressor"),
+    Condition(variable="lactate", above=2, for_hours=6),
+    Condition(variable="culture", for_hours=72),
+    Condition(variable="antibiotic", for_hours=24),
+)
+"""After Sepsis-3 (Singer et al. and Seymour et al., JAMA, 2016), without its condition on fluids."""
+
+
 class IcuTask(Section):
     outcome: Outcome | None = Field(
         None, description="table, death, rule, septic-shock or labels. null: the format's own."
@@ -78,6 +87,10 @@ class IcuTask(Section):
         return self
 
     @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return SEPTIC_SHOCK if self.outcome == "septic-shock" else self.rule
+
+    @property
     def ends_at_discharge(self) -> bool:
         """Of a settled task: whether a patient who leaves without the outcome can no longer have it."""
         if self.discharge_is_negative is None:
@@ -87,7 +100,7 @@ class IcuTask(Section):
     def settled(self, format: str) -> Self:
         """The task of a mapped format, with its outcome and its timing filled in."""
         outcome = self.outcome or ("table" if format in ("table", "sql") else "death")
-        is_rule = outcome in ("rule", "septic-shock")
+        is_rule = bool(self.conditions)
         hourly = (is_rule and self.prediction_hour is None) if self.hourly is None else self.hourly
         defaults = {
             "outcome": outcome,

@@ -7,7 +7,7 @@ from wardflow.config.document import parse_params
 
 TODAYS = {"path", "password_variable", "extract_start", "extract_hours"}
 """The keys of `source` that describe one export, and so never belong to a version."""
-_OF_TRAINING = {"mode", "max_lost_stays", "as_of"}
+_OF_TRAINING = {"mode", "keep_earlier_nights", "max_lost_stays", "as_of"}
 _ECG_PATIENTS = {
     "table", "by_time", "records_table", "record_column", "patient_column", "time_column",
     "one_ecg_per_patient", "time_zone", "day_first",
@@ -36,6 +36,17 @@ def with_todays(section: Any, today: Any) -> Any:
     """The section, with today's description of the export."""
     source = section.source.model_copy(update=today.source.model_dump(include=TODAYS))
     return section.model_copy(update={"source": source})
+
+
+def for_scores(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the tables of outcomes, which no score depends on."""
+    tables = mapping["source"].get("tables", {})
+    kept = {
+        name: table
+        for name, table in tables.items()
+        if table.get("holds", name) not in ("outcomes", "labels")
+    }
+    return {**mapping, "source": {**mapping["source"], "tables": kept}}
 
 
 def differences(branch: str, first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:

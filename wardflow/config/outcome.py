@@ -6,6 +6,7 @@ from typing import Any
 
 from wardflow.config.ecg_data import EcgData
 from wardflow.config.icu_data import IcuData, IcuSource
+from wardflow.config.icu_mapping import VariableMap
 from wardflow.config.icu_task import Condition, IcuTask
 from wardflow.config.rhythm import RhythmSettings
 
@@ -56,6 +57,11 @@ def _mapped(section: IcuData) -> Outcome:
         for table in _holding(section.source, "stays")
         if table.query or table.where
     )
+    for name in (condition.variable for condition in task.conditions):
+        definition[f"variables.{name}"] = section.variables.get(name, VariableMap()).model_dump(mode="json")
+    if task.outcome == "death":
+        named = (name for table in section.source.tables.values() for name in table.columns_of("death"))
+        definition["the columns of death"] = sorted(map(str.casefold, named))
     tables = _holding(section.source, _LABEL_TABLES.get(str(task.outcome)))
     definition["the table of outcomes"] = sorted(
         str(

@@ -12,7 +12,7 @@ from wardflow.icu.kinds import source_name
 
 ANYTHING = -1
 """The position of the input that stands for any measurement."""
-_GROUPS = {"vital": "any vital sign", "lab": "any lab"}
+_GROUPS = {"vital": "vital signs", "lab": "labs"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,11 @@ class Inputs:
 
     @cached_property
     def names(self) -> list[str]:
-        return [*map(source_name, (*self.spec.variables, *self.spec.statics)), *_GROUPS.values(), "anything"]
+        return [
+            *map(source_name, (*self.spec.variables, *self.spec.statics)),
+            *_GROUPS.values(),
+            "all measurements",
+        ]
 
     @cached_property
     def members(self) -> NDArray[np.bool_]:
@@ -68,6 +72,8 @@ class Charting:
     """That value, or NaN. Groups have none."""
     is_unusable: NDArray[np.bool_]
     """Whether something was charted after it that is implausible or cannot be read; in a group, for each member."""
+    repeats: NDArray[np.int32]
+    """In how many hours since it last changed the same value was charted again; in a group, nothing but those."""
 
     @classmethod
     def of(cls, grid: Grid) -> "Charting":
@@ -87,11 +93,16 @@ class Charting:
         has_value, is_unusable = usable >= first, (bad > usable[:, :width]) & (bad >= first)
         all_unusable = in_groups(is_unusable) & ~in_groups(has_value[:, :width] & ~is_unusable)
         values = np.hstack([grid.values, statics, np.full((len(stay), len(members)), np.nan, np.float32)])
+        latest = np.where(has_value, np.take_along_axis(values, usable, axis=0), np.float32(np.nan))
+        is_new = is_observed & ((grid.values != np.roll(latest[:, :width], 1, axis=0)) | (rows == first))
+        changed = latest_row(np.hstack([is_new, ~np.isnan(statics), in_groups(is_new)]))
+        count = np.cumsum(usable == rows, axis=0, dtype=np.int32)
         return cls(
             (rows - first)[:, 0],
             np.where(has_value, (rows - usable).astype(np.float32), np.float32(np.inf)),
-            np.where(has_value, np.take_along_axis(values, usable, axis=0), np.float32(np.nan)),
+            latest,
             np.hstack([is_unusable, np.zeros(statics.shape, dtype=bool), all_unusable]),
+            (count - np.take_along_axis(count, changed, axis=0)) * has_value,
         )
 
     def take(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Charting":

@@ -12,7 +12,6 @@ from wardflow.icu.dictionary import DICTIONARY, Entry
 from wardflow.icu.formats.catalog import FORMATS
 from wardflow.icu.grid import GridSpec, TaskSpec, Variable
 from wardflow.icu.kinds import SEPARATOR
-from wardflow.icu.labels import conditions
 from wardflow.icu.variables import Mapped, mapped_variables, wildcards
 
 _NEED_PERMISSION = ("order", "treatment")
@@ -44,7 +43,7 @@ def withheld(config: IcuData) -> dict[str, str]:
     """The variables that are read but are not features, and why."""
     if not config.source.is_mapped:
         return dict.fromkeys(config.task.not_features, "named in icu.task.not_features")
-    defining, task, found = {condition.variable for condition in conditions(config.task)}, config.task, {}
+    defining, task, found = {condition.variable for condition in config.task.conditions}, config.task, {}
     for entry in (variable.entry for variable in variables_of(config)):
         if entry.name in task.not_features:
             found[entry.name] = "named in icu.task.not_features"
@@ -99,7 +98,7 @@ def _mapped_spec(config: IcuData) -> GridSpec:
 
 def _check_rule(task: IcuTask, variables: Sequence[Mapped]) -> None:
     timed = {variable.name: variable for variable in variables if variable.entry.group != "static"}
-    for condition in conditions(task):
+    for condition in task.conditions:
         _require_known(f"icu.task ({task.outcome})", [condition.variable], timed)
         categories = timed[condition.variable].settings.categories
         if condition.category is not None and condition.category not in categories:

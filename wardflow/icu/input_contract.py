@@ -34,6 +34,8 @@ class Habits:
     """The share of stays with no usable value by the checkpoint."""
     pause_hours: _Floats
     """99 stays in 100 had no longer silence after a value."""
+    repeats: _Floats
+    """Nor did they repeat a value more often."""
     window_hours: _Floats
     """Twice a long silence, so that a whole ward's rounds cannot all fall outside it."""
     quiet: _Floats

@@ -30,6 +30,7 @@ _MOST_SERIES = 1_000_000
 _MIN_STAYS = 30
 _MIN_SITE_STAYS = 50
 _LEAST_PAUSE_HOURS = 3
+_LEAST_REPEATS = 4
 _EXTREME_TAIL = 0.001
 _MARGIN = 0.1
 
@@ -60,7 +61,8 @@ class _Sample:
 
     site: NDArray[np.str_]
     longest_silence_hours: _Floats
-    """Stays x inputs; NaN without a value."""
+    most_repeats: _Floats
+    """Both stays x inputs, and NaN without a value."""
     hours: NDArray[np.int64]
     """Stays x 2 x inputs: hours with anything charted so far, and those in which the latest was unusable."""
     extremes: _Floats
@@ -79,6 +81,7 @@ class _Sample:
         return cls(
             site,
             np.fmax.reduceat(np.where(has_value, charting.silence_hours, np.nan), starts),
+            np.fmax.reduceat(np.where(has_value, charting.repeats.astype(np.float32), np.nan), starts),
             np.stack([np.add.reduceat(hours, starts, dtype=np.int64) for hours in counted], axis=1),
             np.stack([extreme.reduceat(charting.latest, starts) for extreme in (np.fmin, np.fmax)]),
             charting.take(rows),
@@ -90,11 +93,11 @@ class _Sample:
 def _describe(
     samples: Iterable[_Sample], needed: Mapping[str, Sequence[str]], statics: slice
 ) -> InputContract:
-    """`statics` says which inputs are static facts. Their range gets no margin: a child is no young adult."""
+    """`statics` says which inputs are static facts. Their range gets less of a margin: a child is no young adult."""
     parts = list(samples)
-    site, silences, hours, checkpoint_site = (
+    site, silences, repeats, hours, checkpoint_site = (
         np.concatenate([getattr(part, name) for part in parts])
-        for name in ("site", "longest_silence_hours", "hours", "checkpoint_site")
+        for name in ("site", "longest_silence_hours", "most_repeats", "hours", "checkpoint_site")
     )
     checkpoints = Charting.joined([part.checkpoints for part in parts])
     names, sizes = np.unique(site, return_counts=True)
@@ -104,7 +107,10 @@ def _describe(
     groups += [rest] if not own or np.isin(site, rest).sum() >= _MIN_SITE_STAYS else []
     each = [
         _habits(
-            checkpoints.take(np.isin(checkpoint_site, group)), silences[chosen], hours[chosen].sum(axis=0)
+            checkpoints.take(np.isin(checkpoint_site, group)),
+            silences[chosen],
+            repeats[chosen],
+            hours[chosen].sum(axis=0),
         )
         for group in groups
         for chosen in [np.isin(site, group)]
@@ -116,13 +122,16 @@ def _describe(
         habits[field.name] = np.array([*stacked[: len(own)], lenient])
     lowest, highest = np.concatenate([part.extremes for part in parts], axis=1)
     least, most = _quantile(lowest, _EXTREME_TAIL, -np.inf), _quantile(highest, 1 - _EXTREME_TAIL, np.inf)
-    margin = _MARGIN * (most - least)
-    margin[statics] = 0
+    share = _doubt(lowest) + _MARGIN
+    share[statics] -= _MARGIN
+    margin = share * (most - least)
     longest_hours = max(part.longest_hours for part in parts)
     return InputContract(needed, own, Habits(**habits), least - margin, most + margin, longest_hours)
 
 
-def _habits(checkpoints: Charting, longest_silence_hours: _Floats, hours: NDArray[np.int64]) -> Habits:
+def _habits(
+    checkpoints: Charting, longest_silence_hours: _Floats, most_repeats: _Floats, hours: NDArray[np.int64]
+) -> Habits:
     """Of one site. A checkpoint that few stays reached repeats the one before it."""
     window_hours = np.maximum(2 * _quantile(longest_silence_hours, 0.75, np.inf), LEAST_SILENCE_HOURS)
     rows: list[list[_Floats]] = []
@@ -140,8 +149,16 @@ def _habits(checkpoints: Charting, longest_silence_hours: _Floats, hours: NDArra
         )
         rows.append([never, np.where(hour > window_hours, quiet, 1), low, high])
     never, quiet, low, high = np.array(rows).swapaxes(0, 1)
-    pause_hours = np.maximum(_quantile(longest_silence_hours, 0.99, np.inf), _LEAST_PAUSE_HOURS)
-    return Habits(never, pause_hours, window_hours, quiet, _share(hours[1], hours[0]), low, high)
+    pause_hours, repeats = (
+        np.maximum(_quantile(longest, 0.99, np.inf) * (1 + 2 * _doubt(longest)), least)
+        for longest, least in ((longest_silence_hours, _LEAST_PAUSE_HOURS), (most_repeats, _LEAST_REPEATS))
+    )
+    return Habits(never, pause_hours, repeats, window_hours, quiet, _share(hours[1], hours[0]), low, high)
+
+
+def _doubt(values: _Floats) -> _Floats:
+    """A margin for each column, since the extremes of a few stays say little of the next."""
+    return (1 / np.sqrt((~np.isnan(values)).sum(axis=0) + 1)).astype(np.float32)
 
 
 def _share(count: NDArray[np.integer], total: NDArray[np.integer] | int) -> _Floats:

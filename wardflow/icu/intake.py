@@ -8,6 +8,7 @@ where they are needed, so that a run with nothing to do stays quick.
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from wardflow.config.icu_data import STRAY_HOURS, IcuData, IcuSource, is_database
@@ -15,6 +16,7 @@ from wardflow.errors import ConfigError, DataRefused, VerificationFailed
 from wardflow.files import digest, hash_tree, read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu.ledger import Ledger
+from wardflow.journal import commit
 from wardflow.manifest import Source
 from wardflow.store import Store
 from wardflow.workspace import Workspace
@@ -30,22 +32,36 @@ def scan(
     snapshot_folder: Path,
     *,
     labels: bool = True,
-) -> Source:
-    """The export's files. Those of a database are first written to `snapshot_folder`."""
+    ledger: Ledger | None = None,
+) -> tuple[Source, Forgotten]:
+    """The export's files, and the forgotten with the stays and ids that it and the increments link to them.
+
+    The files of a database are first written to `snapshot_folder`.
+    """
     if not is_database(path):
         if source.format == "sql":
             raise ConfigError(
                 "The format sql needs a URL, such as sqlite:////data/icu.db or postgresql://host/name."
             )
-        return Source.scan(root / Path(path).expanduser()).without(forgotten)
+        files = Source.scan(root / Path(path).expanduser()).without(forgotten)
+        if forgotten and source.is_mapped:
+            from wardflow.icu.exports.layout import Layout
+            from wardflow.icu.exports.links import linked
+            from wardflow.icu.exports.staging import chunks_of, data_files
+
+            layout = Layout(source, labels=labels)
+            readers = {name: partial(chunks_of, files, name, layout) for name in data_files(files, layout)}
+            forgotten = linked(readers, layout, ledger.increments if ledger else [], forgotten)
+        return files.without(forgotten), forgotten
     if not source.is_mapped or source.format == "fhir":
         raise ConfigError(f"The format {source.format} is read from files, not from a database.")
     from wardflow.icu.exports.database import snapshot
     from wardflow.icu.exports.layout import Layout
 
     shutil.rmtree(snapshot_folder, ignore_errors=True)
-    snapshot(path, Layout(source, labels=labels), forgotten, root, snapshot_folder)
-    return Source.scan(snapshot_folder)
+    kept = ledger.increments if ledger else []
+    forgotten = snapshot(path, Layout(source, labels=labels), kept, forgotten, root, snapshot_folder)
+    return Source.scan(snapshot_folder), forgotten
 
 
 def ingest_files(
@@ -75,8 +91,11 @@ def ingest_files(
 
 
 def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
-    path, forgotten, ledger = _path(workspace), workspace.forgotten(), ledger_of(workspace)
-    files = scan(path, source, forgotten, workspace.root, _snapshot(workspace))
+    path, known, ledger = _path(workspace), workspace.forgotten(), ledger_of(workspace)
+    files, forgotten = scan(path, source, known, workspace.root, _snapshot(workspace), ledger=ledger)
+    if forgotten != known:
+        _remember(workspace, forgotten)
+        ledger = ledger_of(workspace)
     if is_incremental(source):
         from wardflow.icu.exports.ingest import take_in
         from wardflow.icu.exports.layout import Layout
@@ -89,6 +108,18 @@ def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
         files.save(out)
     ledger.begin(origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
     ledger.save()
+
+
+def _remember(workspace: Workspace, forgotten: Forgotten) -> None:
+    """Later nights may name only the stay, and earlier ones may have."""
+    from wardflow.icu import kept
+
+    with workspace.scratch() as scratch:
+        forgotten.save(listed := scratch / "forgotten.json")
+        commit(
+            workspace,
+            {workspace.linked_file: listed, **kept.without(ledger_of(workspace), forgotten, scratch)},
+        )
 
 
 def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store: Store, out: Path) -> None:

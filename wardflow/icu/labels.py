@@ -30,13 +30,6 @@ from wardflow.icu.tables import (
 )
 from wardflow.icu.variables import Mapped, mapped_variables, wildcards
 
-SEPTIC_SHOCK = (
-    Condition(variable="vasopressor"),
-    Condition(variable="lactate", above=2, for_hours=6),
-    Condition(variable="culture", for_hours=72),
-    Condition(variable="antibiotic", for_hours=24),
-)
-"""After Sepsis-3 (Singer et al. and Seymour et al., JAMA, 2016), without its condition on fluids."""
 OPEN = "the stay is still open"
 LOST = "lost to follow-up before the window ends"
 TOO_EARLY = "the outcome came before the first window opens"
@@ -53,10 +46,6 @@ class _Course:
     onset_s: _Floats
     followed_s: _Floats  # infinite if no later outcome can have been missed
     unknown: _Reasons
-
-
-def conditions(task: IcuTask) -> Sequence[Condition]:
-    return SEPTIC_SHOCK if task.outcome == "septic-shock" else task.rule
 
 
 def with_task(tables: Tables, config: IcuData, spec: TaskSpec) -> Tables:
@@ -145,7 +134,7 @@ def _course(tables: Tables, task: IcuTask, spec: TaskSpec, variables: Mapping[st
         return _Course(
             label, numbers(outcomes["onset_s"]), np.where(reaches_discharge, np.inf, followed_s), unknown
         )
-    onset_s = _onset(tables, conditions(task), variables)
+    onset_s = _onset(tables, task.conditions, variables)
     return _Course(
         1.0 - np.isnan(onset_s), onset_s, np.where((is_open == 0) & ends_risk, np.inf, end_s), unknown
     )

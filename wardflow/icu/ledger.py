@@ -5,7 +5,7 @@ The manifest stage uses it on every run, so it loads no table library.
 
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,8 @@ class Ledger:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.exists = (folder / _STATE).exists()
+        self.folder, self.file = folder, folder / _STATE
+        self.exists = self.file.exists()
         self._state: dict[str, Any] = {
             "increments": [],
             "current": None,
@@ -35,14 +35,17 @@ class Ledger:
             "stays": {},
         }
         if self.exists:
-            self._state = read_json(folder / _STATE)
+            self._state = read_json(self.file)
 
     def save(self) -> None:
-        write_json(self.folder / _STATE, self._state)
-        listed = {entry["folder"] for entry in self._state["increments"]}
-        for path in (self.folder / _INCREMENTS).glob("*"):
-            if path.name not in listed:  # of a killed run, or read again under a new mapping
-                shutil.rmtree(path)
+        write_json(self.file, self._state)
+        for path in self.leftovers:
+            shutil.rmtree(path)
+
+    @property
+    def leftovers(self) -> set[Path]:
+        """Of a killed run, or read again under a new mapping."""
+        return set((self.folder / _INCREMENTS).glob("*")) - set(self.increments)
 
     def increment(self, name: str) -> Path:
         return self.folder / _INCREMENTS / name
@@ -75,7 +78,7 @@ class Ledger:
             if (entry := by_hash.get(files[name])) is None:
                 entry = {"sha256": files[name], "delivery": delivery, "state": "pending", "folder": ""}
                 entries.append(by_hash.setdefault(files[name], entry))
-            if entry["folder"] != (folder := digest([entry["sha256"], reading])[:24]):
+            if entry["folder"] != (folder := _folder(entry, reading)):
                 staged[folder] = path = trial / folder if trial else self.increment(folder)
                 shutil.rmtree(path, ignore_errors=True)
                 path.mkdir(parents=True)
@@ -94,6 +97,22 @@ class Ledger:
                 entry |= {"state": "pending", "delivery": delivery}
         counted = [entry["folder"] for entry in entries if entry["state"] != "withdrawn"]
         return [staged.get(name, self.increment(name)) for name in counted]
+
+    def outdated(
+        self, reading: str, key_of: Callable[[Path], str], paths: Iterable[Path], *, keep: bool
+    ) -> list[Path]:
+        """Those of `take_in`'s increments that today's mapping would read differently, and that have left the source.
+
+        `key_of` an increment covers the part of the mapping that bears on its file. `keep` accepts them as they are.
+        """
+        entries, found = {entry["folder"]: entry for entry in self._state["increments"]}, []
+        for path in paths:
+            entry, key = entries[path.name], key_of(path)
+            if keep or path.name == _folder(entry, reading):
+                entry["key"] = key
+            elif entry.get("key") != key:
+                found.append(path)
+        return found
 
     def begin(self, origin: str | None, content: str, max_lost: float) -> None:
         """Note the export of this run. `origin` is None if its stays are not to be compared with the last's."""
@@ -122,14 +141,16 @@ class Ledger:
             entry["state"] = "refused" if entry["delivery"] == latest else entry["state"]
         self.save()
 
-    def drop(self, ids: set[str]) -> None:
-        if ids & self.stays.keys():
-            self._state["stays"] = {stay: patient for stay, patient in self.stays.items() if stay not in ids}
-            self.save()
+    def write_with(self, stays: Mapping[str, str], path: Path) -> None:
+        write_json(path, self._state | {"stays": stays})
 
     def _expected(self) -> dict[str, str]:
         current = self._state["current"]
         return self.stays if current and current["origin"] == self._state["origin"] else {}
+
+
+def _folder(entry: Mapping[str, Any], reading: str) -> str:
+    return digest([entry["sha256"], reading])[:24]
 
 
 def _naturally(name: str) -> list[str | int]:

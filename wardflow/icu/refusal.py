@@ -18,6 +18,7 @@ from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.input_contract import InputContract
 from wardflow.icu.masking import is_outside
 from wardflow.icu.ward_check import ABSENT, HIGH, LOW, STOPPED, UNUSABLE, Sign, Ward
+from wardflow.progress import progress
 
 _FEWEST_STAYS = 3
 """One or two stays may be unreadable or empty in a sound feed. They get their reason in the scores."""
@@ -26,7 +27,7 @@ _CAUSES_TOLD = 6
 _FITTING_SHARE = 0.7
 _WORDS = {
     UNUSABLE: "implausible or unreadable",
-    ABSENT: "no value",
+    ABSENT: "no usable value",
     STOPPED: "no recent value",
     LOW: "unusually low",
     HIGH: "unusually high",
@@ -52,6 +53,10 @@ def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs
     if sum(lost.values()) > max(_FEWEST_ROWS, config.contract.max_masked * total):
         why = max(lost, key=lost.__getitem__)
         raise DataRefused(f"Of {total:,} rows, {lost[why]:,} cannot be used: each {why}. Check the feed.")
+    if orphans := summary.get("dropped", {}).get(tables.NO_STAY):
+        progress(
+            f"Warning: {orphans:,} values belong to no stay of the export, so their patients get no score"
+        )
     reasons = pd.Series([entry.reason for entry in read_set_aside(folder)], dtype="str")
     broken = reasons[~reasons.isin(tables.BEFORE_THE_EXPORT)]
     readable = sum(
@@ -78,7 +83,7 @@ def require_sound(
             unit = f", and it looks like {units[id(sign)]}" if units[id(sign)] else ""
             causes.append(
                 f"{inputs.names[sign.input]}: {_WORDS[sign.kind]} in {len(sign.affected):,} of "
-                f"{sign.judged:,} {sign.group}, where training would have {sign.usual:,.0f}{unit}"
+                f"{sign.judged:,} {sign.group}, against {sign.usual / sign.judged:.0%} in training{unit}"
             )
             told |= np.array(inputs.names) == inputs.names[sign.input]
     is_empty = np.isinf(ward.charting.silence_hours[:, ANYTHING])

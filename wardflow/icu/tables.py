@@ -74,6 +74,7 @@ EVENTS = pa.schema(
         "source_row": pa.int32(),  # 1 is the first row of data
     }
 )
+MERGED_IDS = "merged_ids"
 # A mapped source's stays also say what tasks need to know of their course.
 COURSE = pa.schema(
     {
@@ -83,6 +84,7 @@ COURSE = pa.schema(
         "died_in_hospital": pa.bool_(),  # null while in hospital, or if the source records no deaths
         "alive_until_s": pa.int64(),
         "contradiction": pa.string(),
+        MERGED_IDS: pa.list_(pa.string()),  # the patient's former ids, or null
         "has_stray": pa.bool_(),  # its end is not given, and a value lies long after all that give it one
         "start_offset_s": pa.int32(),  # of `start` from UTC; 0 if the source does not say
     }

@@ -5,10 +5,9 @@ compared with the one before it, which the prediction log holds.
 """
 
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from wardflow.config.operations import ScoringFeed
 from wardflow.errors import DataRefused
@@ -18,32 +17,48 @@ from wardflow.operations.feed import file_age_hours
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 from wardflow.workspace import Workspace
 
+_FEWEST = 4
+"""So many open stays, or stays that went back, are no longer chance."""
+_EVERYWHERE = ""
 
-def stalled_hours(
+
+@dataclass(frozen=True)
+class Advance:
+    stalled_hours: float
+    """For how long no newer data have come: none at all, or none for the open stays of some site."""
+    is_of_one_site: bool
+    went_back: int
+    """The number of records whose newest data are older than before, if that is most of them."""
+
+
+def note_advance(
     workspace: Workspace, branch: str, feed: ScoringFeed, path: str | Path, prediction_id: str
-) -> float:
-    """Take note of the export behind a prediction, and say for how long no newer data have come.
-
-    Refuses an export that has shrunk by more than the feed allows.
-    """
+) -> Advance:
+    """Take note of the export behind a prediction. Refuses one that has shrunk by more than the feed allows."""
     log, stored, state = (
         PredictionLog(workspace),
         stored_data(branch),
         workspace.last_run(f"advance-{branch}"),
     )
-    batch, _ = log.find(prediction_id)
-    now: dict[str, Any] = {"batch": batch, "advanced_s": time.time()}
-    then = read_json(state) if state.exists() else now
-    hours = 0.0
-    if then is not now and (log.folder / then["batch"]).exists():
-        before, after = (stored.reach(log.folder / seen["batch"] / INPUTS) for seen in (then, now))
-        if len(after) < (1 - feed.max_drop) * len(before):
-            raise DataRefused(
-                f"The export has shrunk from {len(before):,} records with data to {len(after):,}. Check the job that "
-                f"writes it. If the fall is meant, set {branch}.scoring.feed.max_drop to 1 for one run."
-            )
-        if not (after > before.reindex(after.index, fill_value=-np.inf)).any():
-            now["advanced_s"] = then["advanced_s"]
-            hours = max((time.time() - then["advanced_s"]) / 3600, file_age_hours(path))
-    write_json(state, now)
-    return hours
+    (batch, _), now_s = log.find(prediction_id), time.time()
+    then: dict[str, Any] = read_json(state) if state.exists() else {"batch": "none", "advanced_s": {}}
+    after, earlier = stored.reach(log.folder / batch / INPUTS), log.folder / then["batch"] / INPUTS
+    before = stored.reach(earlier) if earlier.exists() else after.head(0)
+    if len(after) < (1 - feed.max_drop) * len(before):
+        raise DataRefused(
+            f"The export has shrunk from {len(before):,} records with data to {len(after):,}. Check the job that "
+            f"writes it. If the fall is meant, set {branch}.scoring.feed.max_drop to 1 for one run."
+        )
+    sites = after.index.to_frame().reindex(columns=["site"])["site"].to_numpy()
+    after, before = (reach.set_axis(reach.index.get_level_values(0)) for reach in (after, before))
+    before = before[~before.index.duplicated()].reindex(after.index)
+    is_newer, went_back = ~(after <= before), int((after < before).sum())
+    by_site = is_newer.groupby(sites).agg(["any", "size"])
+    moves = {_EVERYWHERE: is_newer.any(), **by_site.loc[by_site["size"] >= _FEWEST, "any"]}
+    advanced_s = {
+        site: now_s if moved else then["advanced_s"].get(site, now_s) for site, moved in moves.items()
+    }
+    write_json(state, {"batch": batch, "advanced_s": advanced_s})
+    hours = max((now_s - min(advanced_s.values())) / 3600, 0 if is_newer.any() else file_age_hours(path))
+    is_most = went_back >= max(_FEWEST, before.count() / 2)
+    return Advance(hours, bool(is_newer.any()), went_back if is_most else 0)

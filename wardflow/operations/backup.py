@@ -1,12 +1,13 @@
 """A workspace's lasting state, sent to a DVC remote and brought back from its address alone.
 
 Files go to the remote's object store by MD5, as `dvc push` sends them. An index at the remote's root says
-where each belongs, and is written last: an interrupted backup leaves the previous one whole.
+where each belongs, and is written last: an interrupted backup leaves the previous one whole. Beside it,
+a list that is written first says what a backup may leave behind, so that the next can delete it.
 """
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,47 +20,59 @@ from wardflow.locks import hold
 from wardflow.operations.audit.verify import require_intact
 from wardflow.registry.anchor import anchor_faults, make_anchor
 from wardflow.registry.holdings import Holdings
-from wardflow.registry.pins import Blob
+from wardflow.registry.pins import Blob, md5
+from wardflow.registry.prediction_log import HEAD, WAIT_S, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
 
 INDEX = "wardflow-backup.json"
+UNFINISHED = "wardflow-unfinished.json"
 CACHE = ".dvc/cache"
 
 
 def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> dict[str, Any]:
-    """Send what the remote lacks, then drop from it what only the previous backup held."""
+    """Send what the remote lacks, then drop from it what only earlier backups held."""
     address = address or workspace.params().backup.remote
     if not address:
         raise ConfigError("Name a remote: set backup.remote in params.yaml, or give its address.")
     with hold(workspace, "run", wait_s), workspace.scratch() as scratch:
         # A damaged workspace must never replace a good backup.
         require_intact(workspace)
-        with hold(workspace, "predictions", 600):
-            registry = Registry.open(workspace)
-            files = _lasting_files(registry, scratch)
-            heads = make_anchor(registry)["heads"]
+        with hold(workspace, "predictions", WAIT_S), hold(workspace, "registry", WAIT_S):
+            registry = Registry.read(workspace)
+            files, heads = _lasting_files(registry, scratch), make_anchor(registry)["heads"]
         blobs = {name: Blob.of(path) for name, path in files.items()}
         with _remote(workspace, address) as store:
-            previous = _read_index(store, scratch)
-            if previous and anchor_faults(registry, previous["heads"]):
+            previous = _read(store, INDEX, scratch) or {"heads": heads, "files": {}}
+            if anchor_faults(registry, previous["heads"]):
                 raise VerificationFailed(
                     "The remote holds a backup whose history this workspace does not continue. "
                     "Choose an empty remote, or restore from this one."
                 )
-            wanted = {_checksum(name, blob): files[name] for name, blob in blobs.items()}
-            missing = sorted(wanted.keys() - set(store.oids_exist(list(wanted))))
-            _send(store, {checksum: wanted[checksum] for checksum in missing})
-            write_json(scratch / INDEX, {"heads": heads, "files": blobs})
-            store.fs.put_file(str(scratch / INDEX), _index_path(store))
-            before = (
-                {_checksum(name, Blob(*pair)) for name, pair in previous["files"].items()}
-                if previous
-                else set()
-            )
-            for checksum in store.oids_exist(list(before - wanted.keys())):
-                store.delete(checksum)
-    return {"files": len(files), "sent": len(missing), "heads": heads}
+            wanted = {_checksum(name, blob): name for name, blob in blobs.items()}
+            held = {_checksum(name, Blob(*pair)) for name, pair in previous["files"].items()}
+            ours = {*wanted, *held, *(_read(store, UNFINISHED, scratch) or {}).get("checksums", ())}
+            _write(store, UNFINISHED, {"checksums": sorted(ours)}, scratch)
+            sizes = _sizes(store)
+            # What no index vouches for may have been sent in part.
+            missing = {
+                checksum: name
+                for checksum, name in wanted.items()
+                if checksum not in held
+                or sizes.get(store.oid_to_path(checksum)) != files[name].stat().st_size
+            }
+            _delete(store, sizes.keys() & set(map(store.oid_to_path, missing)))
+            _send(store, {checksum: files[name] for checksum, name in missing.items()})
+            if any(md5(files[name]) != blobs[name].md5 for name in missing.values()):
+                raise WardflowError(
+                    "A file changed while it was sent. The previous backup stands; run this again."
+                )
+            _write(store, INDEX, {"heads": heads, "files": blobs}, scratch)
+            drafts = {path for path in (*sizes, *store.fs.ls(_root(store))) if path.endswith(".tmp")}
+            _delete(store, drafts | sizes.keys() & set(map(store.oid_to_path, ours - wanted.keys())))
+            _delete(store, {store.fs.join(_root(store), UNFINISHED)})
+            foreign = sizes.keys() - drafts - set(map(store.oid_to_path, ours))
+    return {"files": len(files), "sent": len(missing), "foreign": len(foreign), "heads": heads}
 
 
 def restore(address: str, folder: Path) -> Workspace:
@@ -73,7 +86,7 @@ def restore(address: str, folder: Path) -> Workspace:
     try:
         ensure_repo(draft)
         with _remote(draft, absolute(address, Path.cwd())) as store, draft.scratch() as scratch:
-            index = _read_index(store, scratch)
+            index = _read(store, INDEX, scratch)
             if index is None:
                 raise ConfigError(f"There is no {INDEX} at that address, so it holds no backup.")
             _receive(store, {name: Blob(*pair) for name, pair in index["files"].items()}, draft.root)
@@ -86,28 +99,33 @@ def restore(address: str, folder: Path) -> Workspace:
 
 
 def _lasting_files(registry: Registry, scratch: Path) -> dict[str, Path]:
-    workspace, holdings = registry.workspace, Holdings(registry)
-    folders = [workspace.registry, workspace.data / "predictions", workspace.kept, workspace.reports]
-    paths = [
-        workspace.params_file,
-        workspace.root / "dvc.yaml",
-        workspace.forgotten_file,
-        holdings.cache.pin_file,
-    ]
-    paths += [path for folder in folders for path in sorted(folder.rglob("*"))]
-    files = {path.relative_to(workspace.root).as_posix(): path for path in paths if path.is_file()}
+    """By name. Those that a promotion, a score or a person may change while the rest is sent are copies."""
+    workspace, holdings, log = registry.workspace, Holdings(registry), PredictionLog(registry.workspace)
     blobs = holdings.all_blobs()
-    for path in (*(holdings.cache.path(blob.md5) for blob in blobs), *holdings.cache.pin_texts(blobs)):
-        if path.is_relative_to(holdings.cache.folder) and path.exists():
-            files[f"{CACHE}/{path.relative_to(holdings.cache.folder).as_posix()}"] = path
-    # These are replaced by promotions and scores, which may go on while the rest is sent.
-    with hold(workspace, "registry", 120):
-        for number, name in enumerate(
-            ("registry/history.jsonl", "registry/head.json", "data/predictions/head.json")
-        ):
-            if name in files:
-                files[name] = Path(shutil.copyfile(files[name], scratch / str(number)))
-    return files
+
+    def below(*places: Path) -> list[Path]:
+        found = (path for place in places for path in (place, *sorted(place.rglob("*"))))
+        return [path for path in found if path.is_file() and path.suffix != ".tmp"]
+
+    folders = [
+        *(version.folder for version in registry.versions.values()),
+        *log.folder.glob("*/"),
+        workspace.kept,
+    ]
+    files = {path: path for path in below(*folders, *(holdings.cache.path(blob.md5) for blob in blobs))}
+    loose = [workspace.params_file, workspace.root / "dvc.yaml", workspace.forgotten_file, log.folder / HEAD]
+    for number, path in enumerate(below(*loose, workspace.registry, workspace.reports)):
+        if path not in files:
+            files[path] = Path(shutil.copyfile(path, scratch / str(number)))
+    files |= holdings.cache.draft_pin(blobs, scratch)
+
+    def name(path: Path) -> str:
+        is_cached = path.is_relative_to(holdings.cache.folder)
+        return (
+            CACHE / path.relative_to(holdings.cache.folder) if is_cached else path.relative_to(workspace.root)
+        ).as_posix()
+
+    return dict(sorted((name(path), source) for path, source in files.items()))
 
 
 def _checksum(name: str, blob: Blob) -> str:
@@ -138,18 +156,34 @@ def absolute(address: str, base: Path) -> str:
     return address if "://" in address else str((base / Path(address).expanduser()).resolve())
 
 
-def _index_path(store: Any) -> str:
-    return store.fs.join(store.fs.parent(store.fs.parent(store.path)), INDEX)
+def _root(store: Any) -> str:
+    return store.fs.parent(store.fs.parent(store.path))
 
 
-def _read_index(store: Any, scratch: Path) -> dict[str, Any] | None:
-    if not store.fs.exists(_index_path(store)):
+def _read(store: Any, name: str, scratch: Path) -> dict[str, Any] | None:
+    if not store.fs.exists(path := store.fs.join(_root(store), name)):
         return None
-    store.fs.get_file(_index_path(store), str(scratch / "previous.json"))
+    store.fs.get_file(path, str(scratch / name))
     try:
-        return read_json(scratch / "previous.json")
+        return read_json(scratch / name)
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError):
-        raise VerificationFailed(f"The remote's {INDEX} is damaged.") from None
+        raise VerificationFailed(f"The remote's {name} is damaged.") from None
+
+
+def _write(store: Any, name: str, content: dict[str, Any], scratch: Path) -> None:
+    write_json(scratch / name, content)
+    store.fs.put_file(str(scratch / name), store.fs.join(_root(store), name))
+
+
+def _sizes(store: Any) -> dict[str, int]:
+    """Of every file in the remote's object store, by path."""
+    paths = list(store.fs.find(store.path))
+    return dict(zip(paths, (info["size"] for info in store.fs.info(paths)), strict=True)) if paths else {}
+
+
+def _delete(store: Any, paths: Iterable[str]) -> None:
+    for path in sorted(paths):
+        store.fs.rm_file(path)
 
 
 def _send(store: Any, files: dict[str, Path]) -> None:

@@ -53,7 +53,7 @@ class StoredData(Protocol):
         """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
 
     def reach(self, folder: Path) -> "pd.Series":
-        """By id, a number that grows as the data of a stay or record go on in time."""
+        """By id, and perhaps by `site`, a number that grows as the data of a stay or record go on in time."""
 
     def identities(self, folder: Path) -> "pd.DataFrame":
         """`id`, `patient_id` (null if unknown) and `files` (those of this id alone) for an ingested folder.

@@ -7,6 +7,7 @@ from typing import Any
 
 from wardflow.config.operations import Arrival, Feed
 from wardflow.errors import DataRefused, SourceUnavailable
+from wardflow.privacy import COUNT_STEP, share_tolerance
 from wardflow.progress import progress
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
@@ -61,11 +62,13 @@ def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary:
         return
     before, floor = latest.results()["validate"], 1 - feed.max_drop
     falls = []
-    if summary["kept"] < floor * before["kept"]:
-        falls.append(f"{summary['kept']:,} {summary['unit']} against {before['kept']:,}")
+    # A version's figures are rounded, so a fall must hold against the least that they can stand for.
+    kept = before["kept"] or 0
+    if summary["kept"] < floor * (kept - COUNT_STEP):
+        falls.append(f"{summary['kept']:,} {summary['unit']} against about {kept:,}")
     for name, share in before.get("coverage", {}).items():
         now = summary.get("coverage", {}).get(name, 0)
-        if share >= COMMON and now < floor * share:
+        if share and share >= COMMON and now < floor * (share - share_tolerance(kept - COUNT_STEP)):
             falls.append(f"{name} in {now:.0%} of {summary['unit']} against {share:.0%}")
     if falls:
         raise DataRefused(

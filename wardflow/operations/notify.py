@@ -13,7 +13,7 @@ from wardflow.workspace import Workspace
 
 TIMEOUT_S = 30
 
-Kind = Literal["failure", "data refused", "gate failed", "drift", "awaits approval"]
+Kind = Literal["failure", "data refused", "data went back", "gate failed", "drift", "awaits approval"]
 
 
 @dataclass(frozen=True)

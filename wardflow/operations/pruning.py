@@ -20,15 +20,18 @@ from wardflow.workspace import Workspace
 
 # Enough that a parameter changed and changed back is restored, not trained again.
 RECENT_RUNS = 3
+_RECENT = "recent-runs.json"
 
 
-def prune_cache(workspace: Workspace, keep_runs: int = RECENT_RUNS) -> None:
-    """Keep what versions pin, and the outputs of the last `keep_runs` runs. The caller holds the run lock."""
+def prune_cache(workspace: Workspace) -> None:
+    """Keep what versions pin, and the outputs of the last few runs. The caller holds the run lock."""
     holdings = Holdings(Registry.open(workspace))
     holdings.cache.pin(holdings.all_blobs())
     if not holdings.cache.folder.resolve().is_relative_to(workspace.root):
         return  # A cache elsewhere may hold other projects' files.
-    outs = {out["md5"]: out for run in _recent_runs(workspace, keep_runs) for out in run}
+    runs = _recent_runs(workspace)
+    write_json(workspace.state / _RECENT, {"runs": runs})
+    outs = {out["md5"]: out for run in runs for out in run}
     recent = workspace.data / "recent.dvc"
     kept = [
         {**out, "path": f"recent/{name}"} for name, out in outs.items() if holdings.cache.path(name).exists()
@@ -40,8 +43,23 @@ def prune_cache(workspace: Workspace, keep_runs: int = RECENT_RUNS) -> None:
             repo.gc(workspace=True, force=True)
     finally:
         recent.unlink(missing_ok=True)
-    if keep_runs == 1:
-        shutil.rmtree(holdings.cache.folder / "runs", ignore_errors=True)
+
+
+def unneeded_cache_files(holdings: Holdings, blobs: set[Blob], lock: dict[str, Any]) -> list[Path]:
+    """What can go once only these files are pinned, and `lock` stands for dvc.lock."""
+    cache, workspace = holdings.cache, holdings.registry.workspace
+    needed = {*(cache.path(blob.md5) for blob in blobs), *cache.pin_texts(blobs)}
+    needed = needed.union(*(cache.with_contents(out["md5"]) for out in _outs(lock)))
+    if cache.folder.resolve().is_relative_to(workspace.root):
+        ours = {
+            *cache.folder.glob("files/md5/*/*"),
+            *cache.folder.glob("files/md5/*.tmp"),
+            cache.folder / "runs",
+        }
+    else:  # A cache elsewhere may hold other projects' files.
+        outs = (cache.with_contents(out["md5"]) for run in _recent_runs(workspace) for out in run)
+        ours = {cache.path(blob.md5) for blob in holdings.all_blobs() | cache.pinned()}.union(*outs)
+    return sorted(ours - needed)
 
 
 def prune_leftovers(workspace: Workspace) -> None:
@@ -85,12 +103,11 @@ def read_lock(path: Path) -> dict[str, Any]:
     return yaml.safe_load(path.read_bytes()) if path.exists() else {"schema": "2.0", "stages": {}}
 
 
-def _recent_runs(workspace: Workspace, count: int) -> list[list[dict[str, Any]]]:
-    path = workspace.state / "recent-runs.json"
-    now = [
-        out for stage in read_lock(workspace.root / "dvc.lock")["stages"].values() for out in stage["outs"]
-    ]
+def _outs(lock: dict[str, Any]) -> list[dict[str, Any]]:
+    return [out for stage in lock["stages"].values() for out in stage["outs"]]
+
+
+def _recent_runs(workspace: Workspace) -> list[list[dict[str, Any]]]:
+    path, now = workspace.state / _RECENT, _outs(read_lock(workspace.root / "dvc.lock"))
     runs = [run for run in (read_json(path)["runs"] if path.exists() else []) if run != now]
-    runs = [*runs, now][-count:]
-    write_json(path, {"runs": runs})
-    return runs
+    return [*runs, now][-RECENT_RUNS:]

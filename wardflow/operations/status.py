@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from wardflow.config.mapping import differences, mapping_of
+from wardflow.config.mapping import differences, for_scores, mapping_of
 from wardflow.config.operations import FLOWS, Serve
 from wardflow.files import read_json
+from wardflow.forgotten import Forgotten
 from wardflow.locks import is_held
 from wardflow.operations.refusals import open_refusal
 from wardflow.registry.registry import AWAITING, Registry
@@ -27,17 +28,22 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
         needs += [
             event["text"]
             for event in last["events"]
-            if event["event"] in ("failure", "data refused", "drift")
+            if event["event"] in ("failure", "data refused", "data went back", "drift")
         ]
         needs += last["undelivered"]
+    if Forgotten.load(workspace.linked_file).has_new_merge:
+        needs.append(
+            "An export has merged a forgotten patient with another id, which runs now leave out too. To remove it "
+            "from stored versions and scores, run `wardflow forget` for that patient again."
+        )
     branches = {}
     for branch in params.branches:
         latest, champion = registry.latest(branch), registry.champion(branch)
         branches[branch] = {"latest": latest and latest.name, "champion": champion and champion.name}
         needs += open_refusal(workspace, branch)
         if champion and not champion.faults():
-            today = mapping_of(branch, params.branch(branch))
-            if keys := differences(branch, registry.mapping(champion), today):
+            mappings = registry.mapping(champion), mapping_of(branch, params.branch(branch))
+            if keys := differences(branch, *map(for_scores, mappings)):
                 needs.append(
                     f"{champion.name} reads exports by its own mapping, and params.yaml differs in {', '.join(keys)}. "
                     f"To adopt that: wardflow remap {champion.name} --by NAME --reason TEXT"

@@ -1,7 +1,7 @@
 """Which data each version holds today, after the removals that the history authorises."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -52,12 +52,12 @@ class Holdings:
             else [self.index(version), *self.files(version).values()]
         )
 
-    def all_blobs(self) -> set[Blob]:
+    def all_blobs(self, but_for: Collection[Version] = ()) -> set[Blob]:
         """What must stay pinned. Where a damaged record cannot say, that is all that is pinned now."""
         blobs: set[Blob] = set()
         for version in self.registry.versions.values():
             try:
-                blobs.update(self.blobs(version))
+                blobs.update(() if version in but_for else self.blobs(version))
             except (VerificationFailed, OSError, ValueError, KeyError):
                 blobs |= self.cache.pinned()
         return blobs

@@ -68,9 +68,7 @@ class Cache:
 
     def discard_damaged(self, listing: str | None = None) -> bool:
         """Delete the files of one cached folder, or of all, that do not match their MD5. True if any did not."""
-        paths = list(self.folder.glob("files/md5/*/*")) if listing is None else [self.path(listing)]
-        if listing and _matches(paths[0]):
-            paths += [self.path(entry["md5"]) for entry in json.loads(paths[0].read_bytes())]
+        paths = self.folder.glob("files/md5/*/*") if listing is None else self.with_contents(listing)
         damaged = [path for path in paths if not _matches(path)]
         for path in damaged:
             path.unlink(missing_ok=True)
@@ -87,6 +85,19 @@ class Cache:
     def pin(self, blobs: Iterable[Blob]) -> None:
         for path, text in self.pin_texts(blobs).items():
             write_text(path, text)
+
+    def draft_pin(self, blobs: Iterable[Blob], scratch: Path) -> dict[Path, Path]:
+        """The files that `pin` would write, as drafts in `scratch`."""
+        drafts: dict[Path, Path] = {}
+        for path, text in self.pin_texts(blobs).items():
+            write_text(drafts.setdefault(path, scratch / path.name), text)
+        return drafts
+
+    def with_contents(self, checksum: str) -> set[Path]:
+        """A cached file or, if it lists a folder, that and the folder's files."""
+        path = self.path(checksum)
+        listed = json.loads(path.read_bytes()) if checksum.endswith(".dir") and _matches(path) else []
+        return {path, *(self.path(entry["md5"]) for entry in listed)}
 
     def pinned(self) -> set[Blob]:
         """What the pin protects now. Nothing, if it or its listing is damaged."""

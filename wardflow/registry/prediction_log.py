@@ -15,11 +15,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from wardflow import journal
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import (
     FORMAT_VERSION,
     digest,
-    flush,
     hash_tree,
     read_json,
     require_format,
@@ -48,6 +48,7 @@ class PredictionLog:
         self.folder = workspace.data / "predictions"
 
     def names(self) -> list[str]:
+        journal.recover(self.workspace)
         return sorted(filter(_BATCH.fullmatch, os.listdir(self.folder))) if self.folder.exists() else []
 
     def append(self, draft: Path, batch: str, facts: dict[str, Any], files: dict[str, str]) -> None:
@@ -68,10 +69,8 @@ class PredictionLog:
             }
             entry["hash"] = digest(entry)
             write_text(draft / ENTRY, _text(entry))
-            flush(draft)
-            self.folder.mkdir(exist_ok=True)
-            draft.rename(self.folder / _name(entry))
-            write_text(self.folder / HEAD, _text(head_of(entry)))
+            write_text(head := draft.with_name(HEAD), _text(head_of(entry)))
+            journal.commit(self.workspace, {self.folder / _name(entry): draft, self.folder / HEAD: head})
 
     def entry(self, name: str) -> dict[str, Any]:
         """A batch's record. Raises VerificationFailed unless it is as it was sealed."""
@@ -117,7 +116,7 @@ class PredictionLog:
                 yield f"the batch before data/predictions/{name} was removed"
             elif hashes.get(entry["number"] - 1, entry["previous"]) != entry["previous"]:
                 yield f"the batch before data/predictions/{name} was replaced"
-        # A crash can leave the head one batch behind; it is never ahead.
+        # A crash of release 0.1.0 could leave the head one batch behind; it is never ahead.
         heads = [_text(head_of(entries.get(name))) for name in ["", *names][-2:]]
         path = self.folder / HEAD
         if (

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from wardflow import journal
 from wardflow.config.mapping import mapping_of, with_mapping
 from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError, suggest
-from wardflow.files import flush
 from wardflow.locks import hold
-from wardflow.registry.history import Entry, read_history, write_history
+from wardflow.registry.history import HEAD, HISTORY, Entry, read_history, write_history
 from wardflow.registry.version import Version
 from wardflow.workspace import Workspace
 
@@ -51,7 +51,7 @@ class Registry:
     @classmethod
     def read(cls, workspace: Workspace) -> "Registry":
         """`open`, for a caller that holds the registry's lock."""
-        _finish_change(workspace)
+        _recover(workspace)
         return cls(workspace, read_history(workspace.registry))
 
     def of(self, branch: str) -> list[Version]:
@@ -128,44 +128,36 @@ def _status(entry: Entry) -> str | None:
 
 @dataclass
 class Change:
-    """Events and new version folders that enter the registry together or not at all."""
+    """Events, and changes to files, that happen together or not at all."""
 
     registry: Registry
     events: list[Entry] = field(default_factory=list)
-    folders: dict[str, Path] = field(default_factory=dict)
-    """Finished folders to move in, by their place in the registry."""
+    replace: dict[Path, Path] = field(default_factory=dict)
+    """Finished files and folders, by the place that each is to take."""
+    remove: list[Path] = field(default_factory=list)
 
 
 @contextmanager
 def change(workspace: Workspace) -> Iterator[Change]:
-    """Draft a change beside the registry, commit it with one rename, then move it in.
-
-    After a crash, whoever opens the registry next moves in what was committed.
-    """
+    """The registry as it is, which nobody else can change until the block ends. Then the change is committed."""
     draft = workspace.data / "registry-draft"
     with hold(workspace, "registry", WAIT_S):
         pending = Change(Registry.read(workspace))
         yield pending
         if pending.events:
-            shutil.rmtree(draft, ignore_errors=True)
             write_history(draft, pending.registry.history, pending.events)
-            for place, folder in pending.folders.items():
-                (draft / place).parent.mkdir(exist_ok=True)
-                folder.rename(draft / place)
-            flush(draft)
-            draft.rename(_committed(workspace))
-            _finish_change(workspace)
+            pending.replace |= {workspace.registry / name: draft / name for name in (HISTORY, HEAD)}
+            pending.remove.append(draft)
+        if pending.replace or pending.remove:
+            journal.commit(workspace, pending.replace, pending.remove)
 
 
-def _committed(workspace: Workspace) -> Path:
-    return workspace.data / "registry-commit"
-
-
-def _finish_change(workspace: Workspace) -> None:
-    committed = _committed(workspace)
-    if committed.exists():
-        for path in [*committed.glob("*/*"), *committed.glob("*.*")]:
-            target = workspace.registry / path.relative_to(committed)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            path.replace(target)
-        shutil.rmtree(committed)
+def _recover(workspace: Workspace) -> None:
+    journal.recover(workspace)
+    # Where release 0.1.0 was killed, it left a committed change here, laid out as the registry.
+    if (left := workspace.data / "registry-commit").exists():
+        for path in [*left.glob("*/*"), *left.glob("*.*")]:
+            place = workspace.registry / path.relative_to(left)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(place)
+        shutil.rmtree(left)

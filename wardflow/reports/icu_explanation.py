@@ -29,7 +29,6 @@ class StayExplanation:
     """Every series and table is indexed by the hour."""
 
     stay_id: str
-    outcome: str
     threshold: float
     risk: pd.Series
     notified_hours: Sequence[int]
@@ -64,7 +63,7 @@ def chapters(stays: Sequence[StayExplanation], total: int) -> list[Chapter]:
 def _timeline(stay: StayExplanation, lead: Sequence[Markup]) -> Section:
     first_alert = f"hour {stay.notified_hours[0]}" if stay.notified_hours else "none"
     figures = {
-        f"Highest risk of {stay.outcome}": f"{stay.risk.max():.1%}",
+        "Highest risk": f"{stay.risk.max():.1%}",
         "Threshold": f"{stay.threshold:.1%}",
         "First alert": first_alert,
     }

@@ -56,7 +56,8 @@ def assemble(
         facts = _convert(reader, converter, Path(work) / "typed.parquet", out / PROBLEM_ROWS)
         events = Events(duck, Path(work) / "typed.parquet")
         stray_s = reader.layout.stray_hours * tables.HOUR_S
-        everyone = course.bounded(stays, events.by_half_day(min(stray_s, DAY_S)), stray_s)
+        charted = events.by_half_day(min(stray_s, DAY_S))
+        everyone = course.bounded(stays, charted, stray_s, doubt_ends=reader.layout.is_for_scoring)
         too_large = everyone["rows"] > MAX_STAY_EVENTS
         everyone.loc[too_large, "fault"] = f"it has more than the limit of {MAX_STAY_EVENTS:,} values"
         if reader.layout.is_for_scoring:

@@ -16,6 +16,7 @@ from wardflow.icu.tables import (
     COURSE,
     HOUR_S,
     MAX_STAY_HOURS,
+    MERGED_IDS,
     NOT_LISTED,
     OUTCOMES,
     STAYS,
@@ -32,10 +33,14 @@ _ALWAYS_KNOWN = ("age", "male")
 _OVERLAP_S = HOUR_S
 _LASTING_S = 2 * HOUR_S
 _SPARSE_SPELLS = 3
+_STRAY_END_S = 14 * DAY_S
 
 
-def bounded(stays: Stays, days: pd.DataFrame, stray_s: int) -> pd.DataFrame:
-    """The stays with a start and an end each, their number of events, and any further faults."""
+def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool) -> pd.DataFrame:
+    """The stays with a start and an end each, their number of events, and any further faults.
+
+    With `doubt_ends`, an end that lies weeks after the last value is taken for a placeholder or a mistake.
+    """
     frame = stays.frame.copy()
     start_s = frame["start"].to_numpy()[days["stay"]]
     inside = days[~(days["last_s"] < start_s)]
@@ -44,10 +49,12 @@ def bounded(stays: Stays, days: pd.DataFrame, stray_s: int) -> pd.DataFrame:
     main = _without_strays(inside, STRAY_HOURS * HOUR_S, frame).groupby("stay")[["first_s"]].min()
     main["known_s"] = _without_strays(inside, stray_s, frame).groupby("stay")["known_s"].max()
     main = main.reindex(frame.index).astype(float)
-    frame["end_given"] = frame["end"].notna()
     if frame["start"].isna().all():
         frame["start"] = frame["date_s"] = main["first_s"]
     last_s = main["known_s"].where(main["first_s"] - frame["start"] <= MAX_SILENCE_S).fillna(frame["start"])
+    if doubt_ends:
+        frame["end"] = frame["end"].mask(frame["end"] - last_s > _STRAY_END_S)
+    frame["end_given"] = frame["end"].notna()
     ended_in_death = frame["death"] <= last_s + DAY_S
     frame["is_open"] = ~frame["end_given"] & ~ended_in_death if stays.have_ends else None
     frame["end"] = frame["end"].fillna(last_s)
@@ -143,6 +150,7 @@ def _course(frame: pd.DataFrame) -> dict[str, Any]:
         "died_in_hospital": pa.array(died.to_numpy(), mask=~is_settled.to_numpy(bool)),
         "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
         "contradiction": contradiction,
+        MERGED_IDS: pa.array(frame[MERGED_IDS], pa.list_(pa.string()), from_pandas=True),
         "has_stray": frame["has_stray"],
         "start_offset_s": offset_s,
     }

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.files import Chunk, table_of
 from wardflow.icu.exports.layout import Layout, is_named
+from wardflow.icu.exports.links import linked
 from wardflow.icu.exports.staging import without_forgotten
 from wardflow.icu.exports.workbench import workbench
 
@@ -116,10 +117,17 @@ def readers(connection: sa.Connection, layout: Layout) -> dict[str, Callable[[],
     }
 
 
-def snapshot(address: str, layout: Layout, forgotten: Forgotten, root: Path, folder: Path) -> None:
-    """A file in `folder` for each table or query. Equal rows give equal bytes, in whatever order they came."""
+def snapshot(
+    address: str, layout: Layout, kept: Sequence[Path], forgotten: Forgotten, root: Path, folder: Path
+) -> Forgotten:
+    """A file in `folder` for each table or query. Equal rows give equal bytes, in whatever order they came.
+
+    Returns the forgotten, with the stays and ids that the database and the `kept` increments link to them.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with connect(address, layout.source.password_variable, root) as connection:
+        if forgotten:
+            forgotten = linked(readers(connection, layout), layout, kept, forgotten)
         for name, statement in _statements(connection, layout).items():
             unsorted, writer = folder / ".unsorted", None
             for rows in fetch(connection, statement):
@@ -134,6 +142,7 @@ def snapshot(address: str, layout: Layout, forgotten: Forgotten, root: Path, fol
                     for batch in ordered:
                         writer.write_batch(batch)
             unsorted.unlink()
+    return forgotten
 
 
 def _statements(connection: sa.Connection, layout: Layout) -> dict[str, sa.Executable]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from wardflow.config.icu_data import IcuData
 from wardflow.errors import DataRefused
-from wardflow.files import digest, write_json
+from wardflow.files import digest, write_json, write_text
 from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.assemble import assemble
-from wardflow.icu.exports.layout import Layout
+from wardflow.icu.exports.layout import Layout, is_named
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.staging import Part, data_files, stage_file
 from wardflow.icu.ingest import FILES
@@ -19,6 +19,7 @@ from wardflow.manifest import Source
 from wardflow.parallel import run_alone
 from wardflow.store import Store
 
+OUTDATED = "deliver-again.txt"
 _ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
 # Starting other processes takes longer than reading this much.
 _WORTH_SPREADING_BYTES = 2**18
@@ -57,9 +58,23 @@ def take_in(
         stage_file(source, name, layout, forgotten, quarantine, folder)
 
     files = {name: source.hashes[name] for name in data_files(source, layout)}
-    return [
-        Part(folder, night) for night, folder in enumerate(ledger.take_in(files, layout.key, stage, trial))
-    ]
+
+    def name_of(folder: Path) -> str:
+        return Part(folder).index["file"]
+
+    def key_of(folder: Path) -> str:
+        return layout.key_for(name_of(folder))
+
+    folders = ledger.take_in(files, layout.key, stage, trial)
+    folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
+    if outdated := ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights):
+        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
+        raise DataRefused(
+            f"icu.source.tables has changed, and {len(outdated):,} files that it would read differently have left the "
+            f"source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the old mapping "
+            "was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights for one run."
+        )
+    return [Part(folder, night) for night, folder in enumerate(folders)]
 
 
 def ingest_parts(

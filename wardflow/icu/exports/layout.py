@@ -96,13 +96,24 @@ class Layout:
             [self.source.format, tables, self.source.ignore, self.source.absent_columns, self._labels]
         )
 
+    def key_for(self, file: str) -> str:
+        """Changes whenever a file of this name would be read differently."""
+        whole = self._holds_any(file)
+        tables = [
+            self.tables[name].model_dump(mode="json")
+            for name in (self.tables if whole else self.tables_for(file))
+        ]
+        return digest([self.source.format, tables, self.source.ignore if whole else ()])
+
+    def _holds_any(self, file: str) -> bool:
+        """Whether its sheets or resources are named, and not the file."""
+        return self.source.format == "fhir" or re.search(r"(?i)\.(xls.?|ods)$", file) is not None
+
     def wants(self, file: str) -> bool:
         """Whether a file may hold one of the tables, going by its name."""
         if is_named(file, self.source.ignore) or file.rpartition("/")[2].startswith("~$"):
             return False
-        if not self.preset.tables or self.source.format == "fhir" or re.search(r"(?i)\.(xls.?|ods)$", file):
-            return True
-        return bool(self.tables_for(file))
+        return not self.preset.tables or self._holds_any(file) or bool(self.tables_for(file))
 
     def tables_for(self, file: str) -> tuple[str, ...]:
         """The tables that a file's name fits."""

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from wardflow.delimited import UnreadableTable
 from wardflow.errors import DataRefused
-from wardflow.files import read_json, replacing, write_json, write_text
-from wardflow.forgotten import Forgotten
+from wardflow.files import read_json, write_json, write_text
+from wardflow.forgotten import HIDDEN, Forgotten
 from wardflow.icu.exports.fhir import FHIR_SUFFIX, read_resources
 from wardflow.icu.exports.files import TABLE_SUFFIX, Chunk, read_chunks
 from wardflow.icu.exports.layout import Layout
@@ -22,7 +22,7 @@ from wardflow.manifest import UNREADABLE, Source
 UNREADABLE_FILE = "unreadable-file.txt"
 VARIED = ("row", "key", "time", "available", "updated")
 """Columns with too many different values for a dictionary."""
-_INDEX = "part.json"
+INDEX = "part.json"
 _NOT_DATA = ("readme", "license", "licence", "sha256sums", "md5sums", "changelog", "notes")
 
 
@@ -36,7 +36,7 @@ class Part:
     @property
     def index(self) -> dict[str, Any]:
         """`file`, its `ragged` rows, and `pieces`: the `name`, `table`, `holds` and `rows` of each."""
-        return read_json(self.folder / _INDEX)
+        return read_json(self.folder / INDEX)
 
 
 def data_files(source: Source, layout: Layout) -> list[str]:
@@ -63,7 +63,13 @@ def stage_file(
 ) -> None:
     """Fill `folder`. A file that cannot be read is refused, since nobody can tell whose rows it held."""
     try:
-        _stage(chunks_of(source, name, layout), name, layout, forgotten, folder)
+        _stage(
+            chunks_of(source, name, layout),
+            HIDDEN if forgotten.is_named_in(name) else name,
+            layout,
+            forgotten,
+            folder,
+        )
     except UnreadableTable as error:
         if source.hashes[name] != UNREADABLE:
             source.verify(name)
@@ -89,18 +95,18 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
                         "holds": piece.holds,
                         "rows": 0,
                     }
-                    writer = _writer(folder / str(entry["name"]), piece.rows.schema)
+                    writer = piece_writer(folder / str(entry["name"]), piece.rows.schema)
                     writers[key] = stack.enter_context(writer), entry
                 rows = without_forgotten(piece.rows, forgotten)
                 writers[key][0].write_table(rows)
                 writers[key][1]["rows"] += len(rows)
             ragged += chunk.ragged if writers else []
     write_json(
-        folder / _INDEX, {"file": file, "ragged": ragged, "pieces": [entry for _, entry in writers.values()]}
+        folder / INDEX, {"file": file, "ragged": ragged, "pieces": [entry for _, entry in writers.values()]}
     )
 
 
-def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def piece_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive = [name for name in schema.names if name not in VARIED]
     return pq.ParquetWriter(
         path,
@@ -115,13 +121,11 @@ def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 def without_forgotten(
     rows: pa.Table, forgotten: Forgotten, patient: str = "patient", stay: str = "stay"
 ) -> pa.Table:
+    """`forgotten` must know their stays, as `links.linked` finds them: a stay's id may be another's as a patient."""
     if not forgotten:
         return rows
     rows = without(rows, patient, lambda name: forgotten.covers("icu", name))
-    stands_for_patient = patient not in rows.column_names
-    return without(
-        rows, stay, lambda name: forgotten.covers("icu", name if stands_for_patient else None, name)
-    )
+    return without(rows, stay, lambda name: forgotten.covers("icu", None, name))
 
 
 def without(rows: pa.Table, column: str, is_gone: Callable[[str], bool]) -> pa.Table:
@@ -129,34 +133,3 @@ def without(rows: pa.Table, column: str, is_gone: Callable[[str], bool]) -> pa.T
         return rows
     gone = list(filter(is_gone, pc.unique(rows[column]).drop_null().to_pylist()))
     return rows.filter(pc.invert(pc.is_in(rows[column], pa.array(gone, pa.string())))) if gone else rows
-
-
-def people(part: Part) -> set[tuple[str | None, str | None]]:
-    """Each pair of stay and patient in a part. Either may be None."""
-    found: set[tuple[str | None, str | None]] = set()
-    for piece in part.index["pieces"]:
-        with pq.ParquetFile(part.folder / piece["name"]) as file:
-            columns = [name for name in ("stay", "patient") if name in file.schema_arrow.names]
-            for batch in file.iter_batches(columns=columns) if columns else ():
-                pairs = pa.table(batch).group_by(columns).aggregate([]).to_pylist()
-                found |= {(pair.get("stay"), pair.get("patient")) for pair in pairs}
-    return found - {(None, None)}
-
-
-def drop_people(part: Part, stays: set[str], patients: set[str]) -> None:
-    """Rewrite the pieces that hold rows of these stays or patients."""
-    for piece in part.index["pieces"]:
-        path = part.folder / piece["name"]
-        with pq.ParquetFile(path) as file:
-
-            def remaining(file: pq.ParquetFile = file) -> Iterator[pa.Table]:
-                for batch in file.iter_batches():
-                    rows = without(pa.table(batch), "stay", stays.__contains__)
-                    yield without(
-                        without(rows, "patient", patients.__contains__), "into", patients.__contains__
-                    )
-
-            if sum(map(len, remaining())) < file.metadata.num_rows:
-                with replacing(path) as draft, _writer(draft, file.schema_arrow) as writer:
-                    for rows in remaining():
-                        writer.write_table(rows)

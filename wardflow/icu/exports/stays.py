@@ -1,5 +1,7 @@
 """The stays of an export, from its tables of stays, admissions, patients and merges."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,7 +11,7 @@ from wardflow.errors import DataRefused
 from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.reader import Reader
 from wardflow.icu.exports.times import DAY_S, Floats
-from wardflow.icu.tables import HOUR_S
+from wardflow.icu.tables import HOUR_S, MERGED_IDS
 
 LOOK_BACK_S = 72 * HOUR_S
 """A patient's rows from this long before a stay are kept with it, for rules. They are never features."""
@@ -46,6 +48,10 @@ class Stays:
         number, patients = pd.factorize(self.frame["patient"])
         self.frame["patient_number"] = number
         aliases = {old: new for old, new in self._survivor.items() if old not in patients}
+        former = defaultdict(list)
+        for old in sorted(aliases):
+            former[aliases[old]].append(old)
+        self.frame[MERGED_IDS] = pd.Series([former.get(id) for id in self.frame["patient"]], dtype=object)
         self.patients = pd.Index([*patients, *aliases], dtype="str")
         self._number = np.concatenate(
             [np.arange(len(patients)), patients.get_indexer(list(aliases.values())), [-1]]

@@ -59,7 +59,9 @@ def _ingest(workspace: Workspace, config: IcuData, work: Path, out: Path) -> Ite
     """Yields a refusal that does not keep the rest from being checked."""
     source, forgotten, ledger = config.source, workspace.forgotten(), intake.ledger_of(workspace)
     quarantine = workspace.quarantine / "icu"
-    files = intake.scan(source.path, source, forgotten, workspace.root, work / "snapshot")
+    files, forgotten = intake.scan(
+        source.path, source, forgotten, workspace.root, work / "snapshot", ledger=ledger
+    )
     if intake.is_incremental(source):
         parts = take_in(ledger, files, Layout(source), forgotten, quarantine, trial=work)
         ingest_parts(parts, Layout(source), config, forgotten, out, whole=False)

@@ -23,10 +23,13 @@ from wardflow.icu.ward_check import Ward, signs
 from wardflow.parallel import spread
 
 LOST_TIME = "a value was left out, as its time is unreadable or far from the others"
+BEHIND = "this open stay ends long before the export's other open stays, so its newest risk is old"
+AHEAD = "this hour lies after those of the export's other open stays"
+_IN_STEP_HOURS = 2
 _STAYS = pa.schema(
     [
         *(tables.STAYS.field(name) for name in ("stay_id", "patient_id", "start")),
-        *(tables.COURSE.field(name) for name in ("has_stray", "start_offset_s")),
+        *(tables.COURSE.field(name) for name in ("has_stray", "start_offset_s", "is_open")),
     ]
 )
 _Floats = NDArray[np.float64]
@@ -69,7 +72,11 @@ def checked_scores(
     stays = _stays(folder)
     stay = stays.index.get_indexer(scores["stay_id"])
     hour = scores["hour"].to_numpy(float, na_value=np.nan)
-    from_hours = {LOST_TIME: _last_hours(stay, hour, stays["has_lost_time"].to_numpy())}
+    last_hour = np.full(len(stays), np.nan)
+    np.fmax.at(last_hour, stay, hour)
+    from_hours = {LOST_TIME: np.where(stays["has_lost_time"], last_hour, np.nan)}
+    if spec.task.hourly:
+        from_hours |= _out_of_step(stays, last_hour, contract.silence_hours)
     if parts:
         ward = Ward.joined([part[1] for part in parts])
         found = list(signs(ward, contract))
@@ -103,11 +110,21 @@ def _stays(folder: Path) -> pd.DataFrame:
     return stays.append_column("has_lost_time", is_lost).to_pandas(use_threads=False).set_index("stay_id")
 
 
-def _last_hours(stay: NDArray[np.intp], hour: _Floats, chosen: NDArray[np.bool_]) -> _Floats:
-    """Of the chosen stays, and NaN for the others."""
-    last = np.full(len(chosen), np.nan)
-    np.fmax.at(last, stay[chosen[stay]], hour[chosen[stay]])
-    return last
+def _out_of_step(stays: pd.DataFrame, last_hour: _Floats, silence_hours: int) -> dict[str, _Floats]:
+    """The hour from which each stay is behind or ahead.
+
+    Dates may be shifted for each patient, so the export has a present only if a third of its open stays end
+    together, and a sure one if two thirds do.
+    """
+    start_hour = (stays["start"].to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "h")
+    start_hour = np.where(stays["is_open"].eq(True), start_hour, np.nan)
+    ends = np.sort((start_hour + last_hour)[~np.isnan(start_hour + last_hour)])
+    together = np.arange(1, len(ends) + 1) - np.searchsorted(ends, ends - _IN_STEP_HOURS)
+    if not len(presents := np.flatnonzero(together >= max(3, len(ends) / 3))):
+        return {}
+    now_hour = ends[presents[-1]] - start_hour
+    found = {BEHIND: np.where(now_hour - last_hour > silence_hours, last_hour, np.nan)}
+    return found | ({AHEAD: now_hour + 1 / 60} if together[presents[-1]] >= len(ends) * 2 / 3 else {})
 
 
 def _times(stays: pd.DataFrame, stay: NDArray[np.intp], hour: _Floats, zone: str | None) -> pd.DatetimeIndex:

@@ -88,7 +88,6 @@ def _explanation(
     sent = notifications(np.zeros_like(hours), hours, shipped.alert(risk), selection.rule.silence_hours)
     return StayExplanation(
         stay_id=stay.stays["stay_id"].iloc[0],
-        outcome=spec.task.name,
         threshold=shipped.threshold,
         risk=pd.Series(risk, index=hours),
         notified_hours=hours[sent].tolist(),

@@ -13,20 +13,17 @@ from wardflow.files import read_json, write_json
 from wardflow.forgotten import Forgotten
 from wardflow.icu import tables
 from wardflow.icu.cohort import COHORT
-from wardflow.icu.exports.staging import Part, drop_people, people, without
+from wardflow.icu.exports.staging import without
 from wardflow.icu.formats.base import stay_id
 from wardflow.icu.ingest import FILES, read_set_aside
 from wardflow.icu.input_contract import InputContract
 from wardflow.icu.intake import ingest_files, scan
-from wardflow.icu.ledger import Ledger
 from wardflow.sharding import shard_name
 from wardflow.store import Store
 
 ID = "stay_id"
 _LEAST_STRAY_HOURS = 12
 """A patient who is back from a long operation should be scored at once."""
-_NO_STAY_YET = "patient "
-"""Starts the id under which rows are listed that name a patient and no stay."""
 
 
 def ingest_for_scoring(
@@ -36,7 +33,9 @@ def ingest_for_scoring(
     out.mkdir(parents=True, exist_ok=True)
     stray_hours = max(contract.silence_hours, _LEAST_STRAY_HOURS) if contract else STRAY_HOURS
     with TemporaryDirectory(dir=out) as work:
-        files = scan(str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False)
+        files, forgotten = scan(
+            str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False
+        )
         ingest_files(
             files,
             config,
@@ -50,30 +49,38 @@ def ingest_for_scoring(
 
 
 def reach(folder: Path) -> pd.Series:
-    """The time of each stay's newest value. A stay with none is left out: admissions may come by another feed."""
-    found = [pd.Series([], dtype=float)]
+    """The time of each stay's newest value. A stay with none is left out: admissions may come by another feed.
+
+    The index also has the `site` of each open stay, whose feed should go on.
+    """
+    found = [pd.DataFrame({"id": [], "site": [], "newest_s": []})]
     for shard in tables.read_shard_names(folder):
         stays, events = (tables.read_table(folder, name, shard) for name in ("stays", "events"))
-        stay, time_s = (
-            tables.positions(events["stay_id"], stays["stay_id"]),
-            tables.numbers(events["measured_s"]),
-        )
-        inside, newest_s = time_s <= tables.numbers(stays["end_s"])[stay], np.full(len(stays), np.nan)
+        stay = tables.positions(events["stay_id"], stays["stay_id"])
+        time_s, newest_s = tables.numbers(events["measured_s"]), np.full(len(stays), np.nan)
+        inside = time_s <= tables.numbers(stays["end_s"])[stay]
         np.fmax.at(newest_s, stay[inside], time_s[inside])
-        found.append(pd.Series(newest_s, stays["stay_id"].to_pylist()))
-    return pd.concat(found).dropna()
+        known = stays.to_pandas().reindex(columns=["stay_id", "site", "is_open"])
+        site = known["site"].where(known["is_open"].eq(True))
+        found.append(pd.DataFrame({"id": known["stay_id"], "site": site, "newest_s": newest_s}))
+    return pd.concat(found).set_index(["id", "site"])["newest_s"].dropna()
 
 
 def identities(folder: Path) -> pd.DataFrame:
-    """`id`, `patient_id` and `files` (those of this stay alone), also of stays that were set aside."""
-    if not (folder / FILES).exists():
-        kept = sorted(_kept_identities(Ledger(folder)), key=str)
-        return pd.DataFrame([(*pair, []) for pair in kept], columns=["id", "patient_id", "files"])
+    """`id`, `patient_id` and `files` (those of this stay alone), also of stays that were set aside.
+
+    A stay has a further row for each id that was merged into its patient's.
+    """
     listed = read_json(folder / FILES)
     found = [(e.stay_id, e.patient_id or e.stay_id, e.file) for e in read_set_aside(folder)]
     for shard in tables.read_shard_names(folder):
-        stays = tables.read_table(folder, "stays", shard).select(["stay_id", "patient_id", "source"])
-        found += zip(*stays.to_pydict().values(), strict=True)
+        stays = tables.read_table(folder, "stays", shard)
+        found += zip(*stays.select(["stay_id", "patient_id", "source"]).to_pydict().values(), strict=True)
+        if tables.MERGED_IDS in stays.column_names:
+            merged = stays.filter(stays[tables.MERGED_IDS].is_valid()).select(["stay_id", tables.MERGED_IDS])
+            found += [
+                (stay, id, "") for stay, ids in zip(*merged.to_pydict().values(), strict=True) for id in ids
+            ]
     copies = defaultdict(list)
     for name in listed["copies"]:
         copies[stay_id(name)].append(name)
@@ -86,9 +93,6 @@ def identities(folder: Path) -> pd.DataFrame:
 
 def drop(folder: Path, ids: set[str]) -> None:
     """Remove every trace of these stays. Untouched files keep their bytes."""
-    if not (folder / FILES).exists():
-        _drop_kept(Ledger(folder), ids)
-        return
     if (path := folder / tables.PROBLEM_ROWS).exists():
         rows = pq.read_table(path)
         if len(others := without(rows, "stay_id", ids.__contains__)) < len(rows):
@@ -114,23 +118,6 @@ def members(data: Path) -> pd.DataFrame:
     cohort = pd.read_parquet(data / "grid" / COHORT)
     included = cohort[cohort["left_out"].isna()].rename(columns={"stay_id": "id"})
     return included[["patient_id", "id", "split"]].reset_index(drop=True)
-
-
-def _kept_identities(ledger: Ledger) -> set[tuple[str, str | None]]:
-    pairs = set().union(*(people(Part(folder)) for folder in ledger.increments), ledger.stays.items())
-    owned = {stay for stay, patient in pairs if patient}
-    return {
-        (stay or f"{_NO_STAY_YET}{patient}", patient or stay)
-        for stay, patient in pairs
-        if patient or stay not in owned
-    }
-
-
-def _drop_kept(ledger: Ledger, ids: set[str]) -> None:
-    patients = {patient for name, patient in _kept_identities(ledger) if name in ids and patient}
-    for folder in ledger.increments:
-        drop_people(Part(folder), ids, patients)
-    ledger.drop(ids)
 
 
 def _drop_from_shard(folder: Path, shard: str, ids: set[str]) -> str | None:

@@ -1,0 +1,189 @@
+"""What must change for a patient to be gone from a workspace. Nothing is changed here: the drafts lie in scratch."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import yaml
+
+from wardflow.config.params import BRANCHES
+from wardflow.files import read_json, replacing, sha256, write_json, write_text
+from wardflow.icu import kept
+from wardflow.icu.intake import ledger_of
+from wardflow.operations.branches import stored_data
+from wardflow.operations.pruning import read_lock, unneeded_cache_files
+from wardflow.operations.traces import mentions, scores_without
+from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.registry.pins import Blob
+from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
+from wardflow.registry.version import Version
+
+_DATA = ("manifest", "ingest", MEMBERS)
+
+
+class _Ingested(NamedTuple):
+    branch: str
+    folder: Path
+    version: Version | None = None
+
+
+class Erasure:
+    def __init__(self, holdings: Holdings, patient_id: str, scratch: Path) -> None:
+        self._holdings, self._workspace, self._scratch = holdings, holdings.registry.workspace, scratch
+        self.forgotten = self._workspace.forgotten().adding("patient", [patient_id])
+        self.patient_ids, self._record_ids = {patient_id}, set[str]()
+        """With those that the id was merged with."""
+        self.versions: dict[str, Blob] = {}
+        """The new index of each version that held the patient."""
+        self.batches: dict[str, str] = {}
+        """The SHA-256 of the new list of files of each batch that scored them."""
+        self.other_files = 0
+        """Under data/scores/, those that mention the patient and are no table of scores."""
+        self.replace: dict[Path, Path] = {}
+        self.remove: list[Path] = []
+
+        holders = self._find()
+        branches = {holder.branch for holder, _ in holders}
+        blobs = holdings.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
+        for holder, ids in holders:
+            if holder.version:
+                blobs |= self._rewrite_pinned(holder.version, ids)
+            elif holder.folder.name == INPUTS:
+                self._rewrite_batch(holder.branch, holder.folder.parent, ids)
+        self.replace |= kept.without(ledger_of(self._workspace), self.forgotten, scratch)
+        self._rewrite_scores()
+        branches |= {name for name in BRANCHES if self._is_in([self._workspace.data / name])}
+        spare = unneeded_cache_files(
+            holdings, holdings.all_blobs(), read_lock(self._workspace.root / "dvc.lock")
+        )
+        self.found = bool(branches or self.replace or self._is_in([*self._disposable(), *spare]))
+        if self.found:
+            self._clear_working_data(branches, blobs)
+
+    def _find(self) -> list[tuple[_Ingested, set[str]]]:
+        """The ingested folders that hold the patient, each with their stays or records."""
+        log = PredictionLog(self._workspace)
+        working = (_Ingested(name, self._workspace.data / name / "ingest") for name in BRANCHES)
+        places = [place for place in working if any(place.folder.glob("*.*"))]
+        places += self._pinned(self._holdings.registry.versions.values())
+        # Scored files need not say whose they are, so they come after the cohorts.
+        places += (
+            _Ingested(log.entry(n)["model"].partition("@")[0], log.folder / n / INPUTS) for n in log.names()
+        )
+        links, known = kept.links(ledger_of(self._workspace)), None
+        while known != self.patient_ids:
+            known, self.forgotten = set(self.patient_ids), links.follow(self.forgotten)
+            self.patient_ids |= {
+                id for pair in links.merges for id in pair if id and self.forgotten.covers("", id)
+            }
+            found = [(place, self._ids(place.branch, place.folder)) for place in places]
+        return [(place, ids) for place, ids in found if ids]
+
+    def _pinned(self, versions: Iterable[Version]) -> Iterator[_Ingested]:
+        """Each version's ingested folder, as links into the cache."""
+        checked = cache(self._holdings.checked)
+        for version in versions:
+            if version.name not in self._holdings.registry.retired:
+                view = self._scratch / "views" / version.name
+                for name, blob in self._holdings.files(version).items():
+                    if name.startswith("ingest/") and not re.match("ingest/(events|shards)/", name):
+                        (view / name).parent.mkdir(parents=True, exist_ok=True)
+                        (view / name).symlink_to(checked(blob))
+                yield _Ingested(version.branch, view / "ingest", version)
+
+    def _ids(self, branch: str, folder: Path) -> set[str]:
+        """The patient's stays or records in an ingested folder. They, their files and merged ids join the list."""
+        known = stored_data(branch).identities(folder)
+        patients = known["patient_id"].astype("str").fillna(known["id"].astype("str"))
+        by_patient = pd.Series([self.forgotten.covers(branch, id) for id in patients], known.index, bool)
+        by_record = pd.Series(
+            [self.forgotten.covers(branch, None, id) for id in known["id"]], known.index, bool
+        )
+        self.patient_ids.update(patients[known["id"].isin(known.loc[by_patient, "id"])])
+        theirs = known[by_patient | by_record]
+        self._record_ids.update(theirs["id"])
+        files = [name for names in theirs["files"] for name in names]
+        marked = self.forgotten.adding("patient", self.patient_ids).adding(branch, theirs["id"])
+        self.forgotten = marked.adding("file", files)
+        return set(theirs["id"])
+
+    def _rewrite_pinned(self, version: Version, ids: set[str]) -> set[Blob]:
+        """Returns what the version pins afterwards."""
+        holdings, folder = self._holdings, self._scratch / "pinned"
+        shutil.rmtree(folder, ignore_errors=True)
+        holdings.check_out(version, _DATA, folder)
+        stored_data(version.branch).drop(folder / "ingest", ids)
+        _drop_rows(folder / MEMBERS, "id", ids)
+        for part in (folder / "manifest").glob("part-*.json"):
+            listed = read_json(part)["files"].items()
+            others = {
+                n: h
+                for n, h in listed
+                if not (self.forgotten.covers_file(n) or self.forgotten.is_named_in(n))
+            }
+            write_json(part, {"files": others})
+        files = {name: blob for name, blob in holdings.files(version).items() if not name.startswith(_DATA)}
+        files |= holdings.put_tree(folder / "manifest") | holdings.put_tree(folder / "ingest")
+        files[MEMBERS] = holdings.cache.put(folder / MEMBERS)
+        self.versions[version.name] = holdings.keep(files, self._scratch)
+        return {self.versions[version.name], *files.values()}
+
+    def _rewrite_batch(self, branch: str, batch: Path, ids: set[str]) -> None:
+        draft, stored = Path(shutil.copytree(batch, self._scratch / batch.name)), stored_data(branch)
+        stored.drop(draft / INPUTS, ids)
+        _drop_rows(draft / SCORES, stored.ID, ids)
+        write_json(draft / AMENDED, {"files": batch_files(draft)})
+        self.batches[batch.name], self.replace[batch] = sha256(draft / AMENDED), draft
+
+    def _rewrite_scores(self) -> None:
+        for number, path in enumerate(_files([self._workspace.scores])):
+            draft = self._scratch / f"scores-{number}"
+            if path.suffix == ".tmp" or not path.exists():
+                continue
+            if scores_without(path, self.forgotten, draft):
+                self.replace[path.resolve()] = draft
+            else:
+                self.other_files += self._is_in([path])
+
+    def _disposable(self) -> list[Path]:
+        """All of these may hold patient data, and none is needed: a run makes them again."""
+        workspace = self._workspace
+        return [
+            *(workspace.data / name for name in ("store", "pinned")),
+            *(workspace.quarantine, workspace.state / "scratch", *workspace.logs.rglob("*.log")),
+            *(folder for folder in self._scratch.parent.iterdir() if folder != self._scratch),
+            *(draft for folder in (workspace.scores, workspace.kept) for draft in folder.rglob(".*.tmp")),
+            *ledger_of(workspace).leftovers,
+        ]
+
+    def _is_in(self, paths: Iterable[Path]) -> bool:
+        return any(mentions(path, sorted(self.patient_ids | self._record_ids)) for path in _files(paths))
+
+    def _clear_working_data(self, branches: set[str], blobs: set[Blob]) -> None:
+        workspace, lock = self._workspace, read_lock(self._workspace.root / "dvc.lock")
+        gone = {"synthetic", *branches}
+        lock["stages"] = {
+            name: stage for name, stage in lock["stages"].items() if name.partition("_")[0] not in gone
+        }
+        write_text(draft := self._scratch / "dvc.lock", yaml.safe_dump(lock, sort_keys=False))
+        self.replace |= {
+            workspace.root / "dvc.lock": draft,
+            **self._holdings.cache.draft_pin(blobs, self._scratch),
+        }
+        self.remove += [*self._disposable(), *(workspace.data / name for name in branches)]
+        self.remove += unneeded_cache_files(self._holdings, blobs, lock)
+
+
+def _files(paths: Iterable[Path]) -> list[Path]:
+    return [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+
+
+def _drop_rows(path: Path, column: str, ids: set[str]) -> None:
+    table = pd.read_parquet(path)
+    if (theirs := table[column].isin(ids)).any():
+        with replacing(path) as draft:
+            table[~theirs].to_parquet(draft, index=False, compression="zstd")

@@ -1,0 +1,91 @@
+"""Finding a patient in files whose layout is not known: caches, logs, and scores that were written out."""
+
+import re
+import sqlite3
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wardflow.config.params import BRANCHES
+from wardflow.forgotten import SHORTEST_ID, Forgotten, word_pattern
+
+ID_COLUMNS = {"id", "patient_id", "stay_id", "record_id", "patient", "stay", "into"}
+_PARQUET, _SQLITE = b"PAR1", b"SQLite format 3\0"
+_MOST_TEXT_BYTES = 2**28
+
+
+def mentions(path: Path, ids: Collection[str]) -> bool:
+    """Whether a Parquet file has one of the ids in a column of ids, or a text has a long one as a whole word."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start.startswith(_PARQUET):
+        try:
+            columns = id_columns(path)
+        except pa.ArrowException:  # half written
+            return False
+        return any(pc.any(pc.is_in(column, pa.array(ids, pa.string()))).as_py() for column in columns)
+    long = [id for id in ids if len(id) >= SHORTEST_ID]
+    if not long or b"\0" in start or path.stat().st_size > _MOST_TEXT_BYTES:
+        return False
+    return re.search(word_pattern(long), path.read_text(errors="replace")) is not None
+
+
+def id_columns(path: Path) -> list[pa.ChunkedArray]:
+    with pq.ParquetFile(path) as file:
+        table = file.read(sorted(ID_COLUMNS.intersection(file.schema_arrow.names)), use_threads=False)
+    return [column.cast(pa.string()) for column in table.columns]
+
+
+def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool:
+    """Write a Parquet, CSV or SQLite file of scores to `draft` without the forgotten, if it holds any."""
+    with path.open("rb") as file:
+        start = file.read(len(_SQLITE))
+    if start == _SQLITE:
+        return _database_without(path, forgotten, draft)
+    is_csv = path.suffix.lower() == ".csv"
+    if not (is_csv or start.startswith(_PARQUET)):
+        return False
+    try:
+        rows = pd.read_csv(path, dtype="str", keep_default_na=False) if is_csv else pd.read_parquet(path)
+    except ValueError:  # no table that wardflow wrote
+        return False
+    if (theirs := _theirs(rows, forgotten)).any():
+        (rows[~theirs].to_csv if is_csv else rows[~theirs].to_parquet)(draft, index=False)
+    return bool(theirs.any())
+
+
+def _database_without(path: Path, forgotten: Forgotten, draft: Path) -> bool:
+    with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(draft)) as copy:
+        original.backup(copy)
+        for (name,) in copy.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
+            table = '"{}"'.format(name.replace('"', '""'))
+            rows = pd.read_sql(f"SELECT * FROM {table}", copy)
+            if "prediction_id" in rows:
+                gone = rows.loc[_theirs(rows, forgotten), ["prediction_id"]].to_numpy().tolist()
+                copy.executemany(f"DELETE FROM {table} WHERE prediction_id = ?", gone)
+        copy.commit()
+        copy.execute("VACUUM")  # Deleted rows stay in free pages until then.
+        return copy.total_changes > 0
+
+
+def _theirs(rows: pd.DataFrame, forgotten: Forgotten) -> pd.Series:
+    names = ["model_version", "patient_id", "stay_id", "record_id"]
+    keys = rows.reindex(columns=names).astype("str").fillna("")
+
+    def is_theirs(model: str, patient: str, stay: str, record: str) -> bool:
+        branches = [model.partition("@")[0]] if model else BRANCHES
+        # In CSV, an id that looks like a formula has gained an apostrophe.
+        spellings = [
+            (patient, stay or record),
+            (patient.removeprefix("'"), (stay or record).removeprefix("'")),
+        ]
+        return any(forgotten.covers(branch, *ids) for branch in branches for ids in spellings)
+
+    distinct = keys.drop_duplicates()
+    gone = distinct[[is_theirs(*key) for key in distinct.to_numpy()]] if len(distinct) else distinct
+    return pd.Series(pd.MultiIndex.from_frame(keys).isin(pd.MultiIndex.from_frame(gone)), rows.index)
