@@ -45,7 +45,7 @@ def cautions(grid: Grid, charting: Charting, contract: InputContract, expected: 
         "the latest value is implausible or unreadable": is_unusable & expected,
         "no value so far, unlike in training": ~has_value & is_due & expected & ~is_unusable,
         "no value for longer than in training": has_paused & expected & ~is_unusable,
-        "the same value more often than in training": is_routine[site]
+        "the same value more often than in training": (is_routine & inputs.is_varying)[site]
         & (charting.repeats > habits.repeats[site]),
         "outside the range of the training data": is_strange,
     }

@@ -46,6 +46,11 @@ class Inputs:
     def is_group(self) -> NDArray[np.bool_]:
         return np.arange(len(self.names)) >= len(self.names) - len(self.members)
 
+    @cached_property
+    def is_varying(self) -> NDArray[np.bool_]:
+        """Vital signs and groups. A lab or a fact is often the same for days."""
+        return np.append(self.members[0], self.is_group[len(self.spec.variables) :])
+
     def expected(self, absent: Collection[str]) -> NDArray[np.bool_]:
         """False for the variables and groups that a site lacks. What is left of a group is watched singly."""
         entries = (*self.spec.variables, *self.spec.statics)

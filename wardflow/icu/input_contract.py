@@ -33,7 +33,7 @@ class Habits:
     never: _Floats
     """The share of stays with no usable value by the checkpoint."""
     pause_hours: _Floats
-    """99 stays in 100 had no longer silence after a value."""
+    """Hardly any stay had a longer silence after a value."""
     repeats: _Floats
     """Nor did they repeat a value more often."""
     window_hours: _Floats

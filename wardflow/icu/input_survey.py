@@ -51,8 +51,7 @@ def survey(ingested: Path, spec: GridSpec, patients: set[str]) -> InputContract:
     samples, pairs = zip(*spread(sample, tables.read_shard_names(ingested)), strict=True)
     used = pd.concat(pairs).drop_duplicates().sort_values("variable")
     needed = used[used["variable"].isin(inputs.names)].groupby("source")["variable"].agg(list).to_dict()
-    statics = slice(len(spec.variables), len(spec.variables) + len(spec.statics))
-    return _describe(chain.from_iterable(samples), needed, statics)
+    return _describe(chain.from_iterable(samples), needed, inputs)
 
 
 @dataclass(frozen=True)
@@ -91,9 +90,8 @@ class _Sample:
 
 
 def _describe(
-    samples: Iterable[_Sample], needed: Mapping[str, Sequence[str]], statics: slice
+    samples: Iterable[_Sample], needed: Mapping[str, Sequence[str]], inputs: Inputs
 ) -> InputContract:
-    """`statics` says which inputs are static facts. Their range gets less of a margin: a child is no young adult."""
     parts = list(samples)
     site, silences, repeats, hours, checkpoint_site = (
         np.concatenate([getattr(part, name) for part in parts])
@@ -111,6 +109,7 @@ def _describe(
             silences[chosen],
             repeats[chosen],
             hours[chosen].sum(axis=0),
+            inputs.is_group,
         )
         for group in groups
         for chosen in [np.isin(site, group)]
@@ -123,14 +122,18 @@ def _describe(
     lowest, highest = np.concatenate([part.extremes for part in parts], axis=1)
     least, most = _quantile(lowest, _EXTREME_TAIL, -np.inf), _quantile(highest, 1 - _EXTREME_TAIL, np.inf)
     share = _doubt(lowest) + _MARGIN
-    share[statics] -= _MARGIN
+    share[len(inputs.spec.variables) :] -= _MARGIN  # of static facts: a child is no young adult
     margin = share * (most - least)
     longest_hours = max(part.longest_hours for part in parts)
     return InputContract(needed, own, Habits(**habits), least - margin, most + margin, longest_hours)
 
 
 def _habits(
-    checkpoints: Charting, longest_silence_hours: _Floats, most_repeats: _Floats, hours: NDArray[np.int64]
+    checkpoints: Charting,
+    longest_silence_hours: _Floats,
+    most_repeats: _Floats,
+    hours: NDArray[np.int64],
+    is_group: NDArray[np.bool_],
 ) -> Habits:
     """Of one site. A checkpoint that few stays reached repeats the one before it."""
     window_hours = np.maximum(2 * _quantile(longest_silence_hours, 0.75, np.inf), LEAST_SILENCE_HOURS)
@@ -150,10 +153,16 @@ def _habits(
         rows.append([never, np.where(hour > window_hours, quiet, 1), low, high])
     never, quiet, low, high = np.array(rows).swapaxes(0, 1)
     pause_hours, repeats = (
-        np.maximum(_quantile(longest, 0.99, np.inf) * (1 + 2 * _doubt(longest)), least)
+        np.maximum(_limit(longest, is_group), least)
         for longest, least in ((longest_silence_hours, _LEAST_PAUSE_HOURS), (most_repeats, _LEAST_REPEATS))
     )
     return Habits(never, pause_hours, repeats, window_hours, quiet, _share(hours[1], hours[0]), low, high)
+
+
+def _limit(longest: _Floats, is_group: NDArray[np.bool_]) -> _Floats:
+    """Variables are many, so each gets a smaller tail than a group, or their cautions would add up."""
+    limits = np.where(is_group, _quantile(longest, 0.99, np.inf), _quantile(longest, 0.997, np.inf))
+    return limits * (1 + 2 * _doubt(longest))
 
 
 def _doubt(values: _Floats) -> _Floats:
