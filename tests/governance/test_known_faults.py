@@ -12,6 +12,7 @@ from wardflow.errors import DataRefused
 from wardflow.files import hash_tree, read_json
 from wardflow.manifest import Source
 from wardflow.registry.holdings import Holdings
+from wardflow.registry.published.results import read_summaries
 from wardflow.registry.registry import Registry
 from wardflow.splits import require_disjoint
 from wardflow.workspace import Workspace
@@ -35,14 +36,14 @@ def test_a_summary_follows_from_its_stored_predictions_and_later_data_leave_it_a
     registry = Registry.open(Workspace.open(hospital / "study"))
     rows = pd.read_parquet(hospital / "study/data/icu/evaluate/predictions.parquet")
     assert registry.latest("icu").headline["auroc"] == pytest.approx(
-        roc_auc_score(rows["label"], rows["risk"])
+        roc_auc_score(rows["label"], rows["risk"]), abs=5e-4
     )
     january = registry.resolve("icu@1")
     assert january.faults() == [] and january.results()["validate"]["found"] == 700
 
 
 def test_the_counts_of_each_step_account_for_every_stay(hospital):
-    results = Registry.open(Workspace.open(hospital / "study")).resolve("icu@3").results()
+    results = read_summaries((hospital / "study/data/icu").iterdir())
     found, kept, set_aside = (results["validate"][key] for key in ("found", "kept", "set_aside"))
     assert (
         found == len(list((hospital / "export-as-it-was").rglob("*.psv"))) == kept + sum(set_aside.values())

@@ -1,5 +1,7 @@
 """What users stored with a release opens, whole, in this one. The archives are synthetic, and never remade."""
 
+import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -7,13 +9,17 @@ import pandas as pd
 import pytest
 
 import wardflow
+from tests.privacy.published import unclassed
 from wardflow.errors import DataRefused
+from wardflow.files import read_json
+from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.pack import export_pack, pack_faults
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.audit.verify import verify
 from wardflow.operations.backup import restore
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.report import write_report
+from wardflow.registry.published.results import publish
 from wardflow.registry.registry import Registry
 
 
@@ -45,3 +51,9 @@ def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_pat
     assert (
         "rhythm@1" in (tmp_path / "report/report.html").read_text() and pack_faults(tmp_path / "pack") == []
     )
+    latest, pack = read_json(tmp_path / "report/report.json"), read_json(tmp_path / "pack/report.json")
+    for version in registry.versions.values():
+        exact = read_json(version.folder / "report.json")
+        assert unclassed(exact) == [] and latest[version.branch]["results"] == publish(exact) != exact
+    assert pack == latest["icu"]["results"]
+    assert not re.search(r"\.\d{4}", json.dumps({**show(registry, "icu@1"), "threshold": None}))

@@ -5,8 +5,8 @@ labels), and where they apply `alert`, `age`, `sex`, `site` and `time`. With sev
 mean over those that have enough cases.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import patient_weights
 from wardflow.evaluation.calibration import Calibrator
 from wardflow.evaluation.subgroups import age_bands
+from wardflow.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_figure, share_tolerance
 
 KEYS = ("stay_id", "hour", "record_id", "start_s")
 RESAMPLES = 500
@@ -28,6 +29,7 @@ class Finding:
     criterion: str
     passed: bool
     value: float | None = None
+    """Rounded, since the history is public. The verdict is on the exact one."""
     note: str = ""
 
 
@@ -48,13 +50,18 @@ def judge_alone(
             )
     if "alert" in rows:
         share = rows.loc[rows["label"] == 0, "alert"].fillna(False).mean()
-        findings.append(_bound("share of false alerts", share, criteria.max_false_alert_share, False))
+        finding = _bound("share of false alerts", share, criteria.max_false_alert_share, False)
+        findings.append(_coarse(finding, share_tolerance(_class_sizes(rows, "label")[0])))
+    findings = _unless_few(findings, rows)
     for floor in criteria.subgroups:
         groups = age_bands(rows["age"]) if floor.by == "age" else rows[floor.by]
         members = rows[(groups.astype("str").str.casefold() == floor.group.casefold()).to_numpy()]
-        aurocs = [_figures(members, label)["auroc"] for label in _judgeable(members, criteria.min_cases)]
+        judged = _judgeable(members, criteria.min_cases)
+        aurocs = [_figures(members, label)["auroc"] for label in judged]
         name = f"auroc for {floor.by} {floor.group}"
-        findings.append(_bound(name, float(np.mean(aurocs)) if aurocs else None, floor.min_auroc, True))
+        finding = _bound(name, float(np.mean(aurocs)) if aurocs else None, floor.min_auroc, True)
+        cases = min((min(_class_sizes(members, label)) for label in judged), default=0)
+        findings += _unless_few([_coarse(finding, narrow_tolerance(cases))], members)
     return findings
 
 
@@ -69,14 +76,14 @@ def judge_against(
     keys = [key for key in KEYS if key in rival]
     theirs = rival.dropna(subset=shared)[[*keys, *shared]].rename(columns={r: f"rival_{r}" for r in shared})
     paired = rows.merge(theirs, on=keys)
-    findings += _non_inferior(paired, f"against {name}", criteria, seed)
+    findings += _unless_few(_non_inferior(paired, f"against {name}", criteria, seed), paired)
     if latest_too and "time" in paired and paired["time"].notna().any():
         latest = _latest_period(paired, criteria)
         # On a fraction of the patients, the same evidence has a wider bound.
         widening = (paired["patient_id"].nunique() / latest["patient_id"].nunique()) ** 0.5
         wider = {key: round(getattr(criteria, key) * widening, 3) for key in ("margin", "max_auroc_drop")}
         title = f"against {name} in the latest period"
-        findings += _non_inferior(latest, title, criteria.model_copy(update=wider), seed)
+        findings += _unless_few(_non_inferior(latest, title, criteria.model_copy(update=wider), seed), latest)
     return findings
 
 
@@ -123,11 +130,23 @@ def _judgeable(rows: pd.DataFrame, min_cases: int) -> list[str]:
     labels = [
         name for name in rows if (name == "label" or name.startswith("label_")) and _risk_of(name) in rows
     ]
-    return [
-        label
-        for label in labels
-        if min(count_patients(rows[label].isin([k]), rows["patient_id"])[1] for k in (0, 1)) >= min_cases
-    ]
+    return [label for label in labels if min(_class_sizes(rows, label)) >= min_cases]
+
+
+def _class_sizes(rows: pd.DataFrame, label: str) -> list[int]:
+    return [count_patients(rows[label].isin([k]), rows["patient_id"])[1] for k in (0, 1)]
+
+
+def _coarse(finding: Finding, tolerance: float) -> Finding:
+    """For a figure of one class or group, whose third decimal would count its patients."""
+    return replace(finding, value=finding.value and near(finding.value, tolerance))
+
+
+def _unless_few(findings: Iterable[Finding], rows: pd.DataFrame) -> list[Finding]:
+    """A gate may be set to judge on fewer patients than may be described. Then only its verdicts are told."""
+    if _judgeable(rows, MIN_PATIENTS):
+        return list(findings)
+    return [f if f.value is None else replace(f, value=None, note="too few to show") for f in findings]
 
 
 def _figures(rows: pd.DataFrame, label: str) -> dict[str, float]:
@@ -153,7 +172,9 @@ def _bound(name: str, value: float | None, limit: float, at_least: bool, why_not
     criterion = f"{name} at {'least' if at_least else 'most'} {limit:g}"
     if value is None or not np.isfinite(value):
         return Finding(criterion, False, note=why_not)
-    return Finding(criterion, bool(value >= limit if at_least else value <= limit), round(float(value), 6))
+    return Finding(
+        criterion, bool(value >= limit if at_least else value <= limit), rounded_figure(name, float(value))
+    )
 
 
 def _risk_of(label: str) -> str:

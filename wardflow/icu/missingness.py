@@ -15,6 +15,7 @@ HOUR_BANDS = {"up to 6": 6, "7–12": 12, "13–24": 24, "25–48": 48, "49–96
 class _Group:
     def __init__(self) -> None:
         self.hours = 0
+        self.stays = 0
         self.observed: NDArray[np.int64] | int = 0
         self.patients: set[str] = set()
 
@@ -34,36 +35,41 @@ class MissingnessMap:
         for kind, position, names in (("by_site", site[stay], sites), ("by_hours", band, HOUR_BANDS)):
             for number, name in enumerate(names):
                 rows = np.flatnonzero(position == number)
-                group = self._groups[kind, name]
+                group, stays = self._groups[kind, name], np.unique(stay[rows])
                 group.hours += len(rows)
+                group.stays += len(stays)
                 group.observed += observed[rows].sum(axis=0)
                 if len(group.patients) < MIN_PATIENTS:
-                    group.patients.update(patients[np.unique(stay[rows])])
+                    group.patients.update(patients[stays])
 
     def state(self) -> list[Any]:
         """What `merge` takes. It names some patients, so it is private."""
         return [
-            [*key, g.hours, g.observed, sorted(g.patients)[:MIN_PATIENTS]] for key, g in self._groups.items()
+            [*key, g.hours, g.stays, g.observed, sorted(g.patients)[:MIN_PATIENTS]]
+            for key, g in self._groups.items()
         ]
 
     def merge(self, state: list[Any]) -> None:
-        for kind, name, hours, observed, patients in state:
+        for kind, name, hours, stays, observed, patients in state:
             group = self._groups[kind, name]
             group.hours += hours
+            group.stays += stays
             group.observed += np.array(observed)
             group.patients.update(patients)
 
     def summary(self) -> dict[str, Any]:
-        """`by_site` and `by_hours` each give, for a group, a share per variable."""
+        """`by_site` and `by_hours` each give, for a group, a share per variable. `stays` has the groups' sizes."""
         summary: dict[str, Any] = {
             "variables": self._spec.variable_names,
             "by_site": {},
             "by_hours": {},
+            "stays": {"by_site": {}, "by_hours": {}},
             "hidden": 0,
         }
         for (kind, name), group in self._groups.items():
             if len(group.patients) >= MIN_PATIENTS:
                 summary[kind][name] = np.round(group.observed / np.float64(group.hours), 4).tolist()
+                summary["stays"][kind][name] = group.stays
             elif group.hours:
                 summary["hidden"] += 1
         summary["by_site"] = dict(sorted(summary["by_site"].items()))

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from wardflow.config.governance import Criteria, Governed
 from wardflow.errors import VerificationFailed
-from wardflow.files import digest
+from wardflow.files import digest, read_json
 from wardflow.progress import progress
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import obstacles, other_outcome, promote
+from wardflow.registry.published.succession import public_findings
 from wardflow.registry.registry import AWAITING, Registry, change
 from wardflow.registry.version import Version
 from wardflow.workspace import Workspace
@@ -48,8 +49,9 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
 
     from wardflow.evaluation.gate import judge_alone
 
-    rows = pd.read_parquet(registry.workspace.data / version.branch / "evaluate" / "predictions.parquet")
-    findings = judge_alone(rows, criteria, version.headline)
+    tested = registry.workspace.data / version.branch / "evaluate"
+    rows, exact = pd.read_parquet(tested / "predictions.parquet"), read_json(tested / "summary.json")
+    findings = judge_alone(rows, criteria, exact["headline"])
     champion = registry.champion(version.branch)
     for rival in _rivals(registry, version):
         findings += _compare(registry, rows, version, rival, criteria, latest_too=rival == champion)
@@ -63,7 +65,7 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
         "event": "gated",
         "model": version.name,
         "passed": all(finding.passed for finding in findings),
-        "findings": [asdict(finding) for finding in findings],
+        "findings": public_findings(registry, version, [asdict(finding) for finding in findings]),
         "criteria": plain,
         "criteria_fixed_before_run": first is None or first["criteria"] == plain,
         "champion": champion and champion.name,
@@ -107,7 +109,7 @@ def _compare(
     except VerificationFailed as error:
         return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
     if why := other_outcome(candidate, rival):
-        return [Finding(f"has the outcome, horizon and inclusion rules of {rival.name}", False, note=why)]
+        return [Finding(f"the same outcome, horizon and inclusion rules as {rival.name} are required", False, note=why)]
     unseen = rows[~rows["patient_id"].isin(members.loc[members["split"] != "test", "patient_id"])]
     ingested = registry.workspace.data / rival.branch / "ingest"
     scores = model.score_ingested(ingested, set(unseen["patient_id"]))

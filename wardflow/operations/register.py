@@ -9,7 +9,7 @@ from wardflow.config.document import parse_params
 from wardflow.config.governance import Governed
 from wardflow.config.operations import Operated
 from wardflow.config.outcome import outcome_of
-from wardflow.files import hash_tree, read_json, sha256, write_json, write_text
+from wardflow.files import hash_tree, sha256, write_json, write_text
 from wardflow.operations.branches import load_branch_model, stored_data
 from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.probe import write_probe
@@ -17,8 +17,10 @@ from wardflow.progress import progress
 from wardflow.registry import lineage
 from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.pins import Blob
+from wardflow.registry.published.results import read_summaries
+from wardflow.registry.published.succession import public_results
 from wardflow.registry.registry import Registry, change
-from wardflow.registry.version import RECORD, Version
+from wardflow.registry.version import RECORD, ROUNDED, TESTED_AS, Version
 from wardflow.reports.model import Subject, render_report
 from wardflow.splits import require_disjoint
 from wardflow.workspace import Workspace
@@ -52,8 +54,9 @@ def register_version(
 
     # Only a run adds versions, and stages run one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
-    summaries = (folder / "summary.json" for folder in outputs.values())
-    results = {path.parent.name: read_json(path) for path in summaries if path.exists()}
+    results, tested_as = public_results(
+        holdings, branch, read_summaries(outputs.values()), lineage.public(stages), files
+    )
     facts = {
         "model": f"{branch}@{number}",
         "fingerprint": fingerprint,
@@ -74,6 +77,8 @@ def register_version(
         "stages": lineage.public(stages),
         "scoring": scoring,
         "environment": lineage.environment(),
+        ROUNDED: True,
+        TESTED_AS: tested_as,
     }
     with workspace.scratch() as scratch:
         draft = scratch / "version"
@@ -91,7 +96,7 @@ def register_version(
             # Pinned first: a crash here protects too much, never too little.
             holdings.cache.pin({*holdings.all_blobs(), pinned, *files.values()})
             pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
-            pending.folders[f"{branch}/{number}"] = draft
+            pending.replace[workspace.registry / branch / str(number)] = draft
     progress(f"registered {facts['model']}")
     return Registry.open(workspace).versions[facts["model"]]
 

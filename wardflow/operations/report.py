@@ -24,7 +24,7 @@ def write_report(workspace: Workspace, folder: Path) -> None:
                 "model": version.name,
                 "outcome": version.predicts,
                 "synthetic": version.synthetic,
-                "headline": version.headline,
+                "headline": subject.results["evaluate"]["headline"],
                 "results": subject.results,
             }
             for version, subject in zip(versions, subjects, strict=True)

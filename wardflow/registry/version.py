@@ -1,5 +1,6 @@
 """One immutable version of a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,14 @@ from wardflow.config.document import parse_params
 from wardflow.config.outcome import Outcome, outcome_of
 from wardflow.errors import VerificationFailed
 from wardflow.files import hash_tree, read_json
+from wardflow.privacy import rounded_figure
+from wardflow.registry.published.results import publish
 
 RECORD = "version.json"
+ROUNDED = "rounded"
+"""The key of a record whose reports are safe as they are. Those of release 0.1.0 hold exact counts."""
+TESTED_AS = "tested_as"
+"""The key that names the version whose test figures a record's reports repeat, if they do."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,11 @@ class Version:
     headline: dict[str, float | None]
     recorded_outcome: str | None = None
     """In words. The history of release 0.1.0 does not hold it."""
+
+    def __post_init__(self) -> None:
+        # The history of release 0.1.0 holds every digit.
+        rounded = {name: value and rounded_figure(name, value) for name, value in self.headline.items()}
+        object.__setattr__(self, "headline", rounded)
 
     @property
     def name(self) -> str:
@@ -50,9 +62,10 @@ class Version:
     def record(self) -> dict[str, Any]:
         return read_json(self.folder / RECORD)
 
-    def results(self) -> dict[str, Any]:
-        """The stages' summaries, by step."""
-        return read_json(self.folder / "report.json")
+    def results(self, earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The stages' summaries by step, as published. Exact ones are rounded now, beside `earlier` results."""
+        stored = read_json(self.folder / "report.json")
+        return stored if self.record().get(ROUNDED) else publish(stored, earlier)
 
     def faults(self) -> list[str]:
         """Each file that was changed, removed or added since registration."""

@@ -99,6 +99,11 @@ def cell(value: Any, digits: int = 3) -> str:
     return value if isinstance(value, str) else str(value)
 
 
+def count(value: int | None) -> str:
+    """Text for a published count, which is None when it is small."""
+    return TOO_FEW if value is None else cell(value)
+
+
 def figure_name(key: str) -> str:
     """A headline figure's key as a reader would write it."""
     return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in key.split("_"))

@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from wardflow.privacy import MIN_PATIENTS
-from wardflow.reports.blocks import GREY, canvas, figure, note, table
+from wardflow.reports.blocks import GREY, canvas, count, figure, note, table
 
 TOO_FEW_TO_JUDGE = "too few to judge"
 
@@ -43,7 +43,12 @@ def metrics_table(results: Mapping[str, Mapping[str, Any]], first_column: str) -
     return table(
         [first_column, "Patients", "Cases", "AUROC", "AUPRC", "Calibration slope"],
         (
-            [name, result["patients"], result["cases"] or TOO_FEW_TO_JUDGE, *(result[key] for key in columns)]
+            [
+                name,
+                count(result["patients"]),
+                result["cases"] or TOO_FEW_TO_JUDGE,
+                *(result[key] for key in columns),
+            ]
             for name, result in results.items()
         ),
     )

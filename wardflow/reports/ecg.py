@@ -31,7 +31,7 @@ def results_section(results: Summary) -> Section:
 
 
 def _results(test: Summary, predictor: Summary) -> list[Markup]:
-    if test["patients"] < MIN_PATIENTS:
+    if test["patients"] is None or test["patients"] < MIN_PATIENTS:
         return [note(f"The cohort is too small to judge: it has under {MIN_PATIENTS} test patients.")]
     labels, macro = test["labels"], test["macro"]
     common = sorted(labels, key=lambda name: -(labels[name]["cases"] or 0))[: len(COLOURS)]
@@ -53,7 +53,7 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
             "that some test ECGs have and others lack, with a 95% interval from resampling patients."
         ),
         curves.performance(
-            {name: labels[name] for name in common}, f"{test['records']:,} test ECGs, for {scope}."
+            {name: labels[name] for name in common}, f"About {test['records']:,} test ECGs, for {scope}."
         ),
         *_cautions(labels, predictor["uncalibrated"]),
         curves.metrics_table(labels, "Label"),

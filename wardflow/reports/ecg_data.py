@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
 from wardflow.reports import validation
-from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, paragraph, table
+from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, paragraph, table
 
 _FOLD_LABELS_OVER = 12
 
@@ -19,26 +19,26 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
 
 
 def _cohort(ingest: Mapping[str, Any], validate: Mapping[str, Any], signals: Mapping[str, Any]) -> Section:
-    remaining = validate["found"]
-    flow: list[list[Any]] = [[f"Found in the {ingest['format']} source", None, remaining]]
-    for verb, reasons in (("Set aside", validate["set_aside"]), ("Left out", validate["left_out"])):
-        for reason, count in reasons.items():
-            remaining -= count
-            flow.append([f"{verb}: {reason}", count, remaining])
+    flow = {
+        f"Found in the {ingest['format']} source": validate["found"],
+        **{f"Set aside: {reason}": ecgs for reason, ecgs in validate["set_aside"].items()},
+        **{f"Left out: {reason}": ecgs for reason, ecgs in validate["left_out"].items()},
+        "In the cohort": signals["records"],
+    }
     splits = signals["splits"]
-    sizes = ([split, _count(size["patients"]), _count(size["records"])] for split, size in splits.items())
+    sizes = ([split, count(size["patients"]), count(size["records"])] for split, size in splits.items())
     labels = table(
         ["ECGs with the label", *splits],
-        ([name, *map(_count, cases.values())] for name, cases in signals["labels"].items()),
+        ([name, *map(count, cases.values())] for name, cases in signals["labels"].items()),
     )
     if len(signals["labels"]) > _FOLD_LABELS_OVER:
         labels = details(f"The {len(signals['labels'])} labels", labels)
     notes = {**ingest["notes"], "Labels too rare or too common in training to learn": validate["rare_labels"]}
-    remarks = " ".join(f"{caption}: {count:,}." for caption, count in notes.items() if count)
+    remarks = " ".join(f"{caption}: {count(number)}." for caption, number in notes.items() if number != 0)
     return Section(
         "Cohort",
         [
-            table(["Step", "Removed", "ECGs"], flow),
+            table(["Step", "ECGs"], ([step, count(ecgs)] for step, ecgs in flow.items())),
             table(["Split", "Patients", "ECGs"], sizes),
             labels,
             *([paragraph(remarks)] if remarks else []),
@@ -46,14 +46,10 @@ def _cohort(ingest: Mapping[str, Any], validate: Mapping[str, Any], signals: Map
     )
 
 
-def _count(value: int | None) -> int | str:
-    return TOO_FEW if value is None else value
-
-
 def _missingness(validate: Mapping[str, Any], signals: Mapping[str, Any]) -> Section:
     repairs = paragraph(
-        f"{validate['derived_leads']:,} limb leads were derived from two others, and "
-        f"{validate['bridged_gaps']:,} short gaps in a lead were bridged. Models see every other mask."
+        f"Limb leads derived from two others: {count(validate['derived_leads'])}. "
+        f"Short gaps in a lead that were bridged: {count(validate['bridged_gaps'])}. Models see every other mask."
     )
     return Section("Missingness by lead", [_by_lead(signals["leads"]), repairs])
 
@@ -64,7 +60,7 @@ def _by_lead(leads: Mapping[str, Mapping[str, float]] | None) -> Markup:
     reasons = [reason for reason in next(iter(leads.values())) if reason != "observed"]
     shares = np.array([[lead[reason] for lead in leads.values()] for reason in reasons])
     if not shares.any():
-        return paragraph("All twelve leads are observed throughout, or all but a millionth of their samples.")
+        return paragraph("No lead has more of its samples masked than a few ECGs would account for.")
     drawing = canvas(9, 2.6)
     axes = drawing.subplots()
     for reason, share, below in zip(reasons, shares, shares.cumsum(axis=0) - shares, strict=True):

@@ -32,7 +32,7 @@ def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
     first, *others = drvae["morphs"]
     blocks = [
         paragraph(
-            f"Each morph starts from the mean beat of {drvae['start_patients']:,} training patients, and moves "
+            f"Each morph starts from the mean beat of about {drvae['start_patients']:,} training patients, and moves "
             "through the DR-VAE's space of ECGs to a low and a high risk of one label. The risks are those "
             "that the registered predictor gives the ECGs drawn. A morph explains the model, not the disease."
         ),

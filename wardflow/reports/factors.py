@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from wardflow.privacy import MIN_PATIENTS
-from wardflow.reports.blocks import Section, canvas, cell, details, figure, note, paragraph, table
+from wardflow.reports.blocks import Section, canvas, cell, count, details, figure, note, paragraph, table
 
 Fit = Mapping[str, Any]
 
@@ -47,7 +47,7 @@ def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
         return
     yield paragraph(
         f"Linear CorEx on {_TABLES[kind].format_map(fit)}: {fit['variables']:,} variables of "
-        f"{fit['patients']:,} training patients. The factors explain {fit['total_correlation']:.2f} nats of "
+        f"about {fit['patients']:,} training patients. The factors explain {fit['total_correlation']:.2f} nats of "
         f"total correlation. {_choice(fit)}"
     )
     yield from _factor_table(fit)
@@ -60,14 +60,14 @@ def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
 
 
 def _choice(fit: Fit) -> str:
-    count, tried = len(fit["factors"]), [count for count, _ in fit["validation_scores"]]
+    chosen, tried = len(fit["factors"]), [number for number, _ in fit["validation_scores"]]
     if not tried:
-        return f"Their number is {count}."
-    if count == max(tried):
+        return f"Their number is {chosen}."
+    if chosen == max(tried):
         return (
-            f"Their number, {count}, is the most that was tried; more might fit validation patients better."
+            f"Their number, {chosen}, is the most that was tried; more might fit validation patients better."
         )
-    return f"Their number, {count}, was chosen by likelihood on validation patients."
+    return f"Their number, {chosen}, was chosen by likelihood on validation patients."
 
 
 def _factor_table(fit: Fit) -> Iterator[Markup]:
@@ -83,7 +83,7 @@ def _factor_table(fit: Fit) -> Iterator[Markup]:
     yield table(["Factor", "Variables", "Nats", "Stability", "Stable"], rows, "Factors, the strongest first")
     yield paragraph(
         f"Stability is the overlap (Jaccard) of a factor's variables with their match in {fit['resamples']} "
-        f"refits on resamples of {fit['sample_patients']:,} patients: the mean, and the 10th to 90th "
+        f"refits on resamples of {count(fit['sample_patients'])} patients: the mean, and the 10th to 90th "
         f"percentile. Do not interpret a factor under {STABLE_OVERLAP}."
     )
 

@@ -76,7 +76,7 @@ def _test_results(test: Summary) -> Section:
         table(
             ["Model", *metrics.values()],
             ([name, *(result[key] for key in metrics)] for name, result in candidates.items()),
-            f"{shipped['patients']:,} test patients, of whom {shipped['cases']:,} are cases. "
+            f"About {shipped['patients']:,} test patients, of whom about {shipped['cases']:,} are cases. "
             "Brackets hold 95% intervals from resampling patients.",
         ),
     ]
@@ -140,9 +140,12 @@ def _choice(choice: Summary) -> Section:
         )
     else:
         rows = (
-            [name, *(cell(row[key], 4) for key in columns)] for name, row in _named_candidates(choice).items()
+            [name, *(cell(row[key], 4 if key == "threshold" else 3) for key in columns)]
+            for name, row in _named_candidates(choice).items()
         )
-        caption = f"{choice['patients']:,} validation patients, of whom {choice['cases']:,} are cases."
+        caption = (
+            f"About {choice['patients']:,} validation patients, of whom about {choice['cases']:,} are cases."
+        )
         blocks.append(table(["Model", *columns.values()], rows, caption))
     return Section("Choice of model", blocks)
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.reports import validation
-from wardflow.reports.blocks import TOO_FEW, Section, canvas, details, figure, note, paragraph, table
+from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, note, paragraph, table
 
 _LABEL_WIDTH = 22
 _TASKS = {
@@ -38,16 +38,19 @@ def _export(
     """What became of a mapped export's rows, and which clock its values follow."""
     if "rows" not in ingest:
         return []
-    rows = [["Read", ingest["rows"]], ["Code is not mapped", ingest["unmapped"]]]
-    rows += [[reason.capitalize(), count] for reason, count in ingest["dropped"].items()]
-    rows += [["Timed values kept, after duplicates and retractions", ingest["values"]]]
-    rows += [["Outcome rows that match no stay", ingest["unmatched_outcomes"]]]
+    rows = {
+        "Read": ingest["rows"],
+        "Code is not mapped": ingest["unmapped"],
+        **{reason.capitalize(): number for reason, number in ingest["dropped"].items()},
+        "Timed values kept, after duplicates and retractions": ingest["values"],
+        "Outcome rows that match no stay": ingest["unmatched_outcomes"],
+    }
     clocks: dict[tuple[str, int], list[bool]] = {}
     for variable in grid["variables"]:
         has_time = variable["name"].partition("__")[0] in ingest["with_available_time"]
         clocks.setdefault((variable["group"], variable["delay_minutes"]), []).append(has_time)
     blocks = [
-        table(["Rows of the export", "Count"], rows),
+        table(["Rows of the export", "Count"], ([what, count(number)] for what, number in rows.items())),
         paragraph(
             "A value is used from the later of its measured and available times. "
             "Where the export gives no available time, its group's delay is assumed."
@@ -66,29 +69,29 @@ def _export(
 
 def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
     flow = grid["flow"]
-    steps = [[f"Found in the {ingest['format']} export", None, flow["found"]]]
-    remaining = flow["found"]
-    removed = {"Set aside as unreadable": flow["set_aside"]}
-    for step, stays in (removed | {f"Left out, {why}": n for why, n in flow["left_out"].items()}).items():
-        remaining -= stays
-        steps.append([step, stays, remaining])
+    steps = {
+        f"Found in the {ingest['format']} export": flow["found"],
+        "Set aside as unreadable": flow["set_aside"],
+        **{f"Left out, {why}": stays for why, stays in flow["left_out"].items()},
+        "In the cohort": flow["included"],
+    }
     blocks = [
         paragraph(_task(grid["task"])),
-        table(["Step", "Stays removed", "Stays left"], steps),
+        table(["Step", "Stays"], ([step, count(stays)] for step, stays in steps.items())),
         table(
             ["Split", "Patients", "Stays", "Hours", "Cases"],
             (_split(*item) for item in flow["splits"].items()),
         ),
         paragraph(
             "A salted hash of the patient decides the split. "
-            f"Patients in more than one split: {flow['patients_in_two_splits']:,}."
+            f"Patients in more than one split: {count(flow['patients_in_two_splits'])}."
         ),
     ]
-    if ingest["copies"] or ingest["ignored"]:
+    if (ingest["copies"], ingest["ignored"]) != (0, 0):
         blocks.append(
             paragraph(
-                f"Files not counted above: {ingest['copies']:,} that another of the same name holds in "
-                f"full, and {ingest['ignored']:,} that are not stays."
+                "Not counted above are files that another of the same name holds in full "
+                f"({count(ingest['copies'])}), and files that are not stays ({count(ingest['ignored'])})."
             )
         )
     return Section("Cohort", blocks)
@@ -159,4 +162,8 @@ def _map(variables: list[str], groups: Mapping[str, list[float]], sites: int) ->
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    return figure(drawing, "Percentage of hours with a usable value, by site and by hours since admission.")
+    return figure(
+        drawing,
+        "Percentage of hours with a usable value, by site and by hours since admission. "
+        "Small groups are rounded further, so a rare variable may read 0.",
+    )

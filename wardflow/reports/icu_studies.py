@@ -96,7 +96,7 @@ def _stress(stress: Summary, task: Summary) -> Section:
     rows += [[found["tests"], changes[found["change"]], *_stressed(found)] for found in scenarios]
     blocks = [
         paragraph(
-            f"The shipped model scores {stress['patients']:,} test patients again, with one group of tests taken "
+            f"The shipped model scores about {stress['patients']:,} test patients again, with one group of tests taken "
             "less often or reported late. The patients are as ill as before, so every change comes from what "
             "the model was told, and when."
         ),

@@ -8,6 +8,8 @@ from typing import Any
 from markupsafe import Markup
 
 from wardflow.files import digest
+from wardflow.privacy import COUNT_STEP, MIN_PATIENTS
+from wardflow.registry.version import TESTED_AS
 from wardflow.reports import ecg, icu, rhythm
 from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
@@ -34,7 +36,7 @@ def render_report(subjects: Sequence[Subject]) -> str:
     for subject in subjects:
         name = subject.record["model"]
         title, sections = BRANCH_REPORTS[name.partition("@")[0]]
-        lead.append(outcome_line(name, subject.outcome))
+        lead += [outcome_line(name, subject.outcome), *repeat_note(subject.record)]
         gate = [gate_section(subject.verdict)] if subject.verdict else []
         chapters.append(
             Chapter(
@@ -43,11 +45,30 @@ def render_report(subjects: Sequence[Subject]) -> str:
         )
     if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:
         lead.append(synthetic_note(made_up))
-    return render_page("wardflow report", chapters, lead)
+    return render_page("wardflow report", chapters, [*lead, rounding_line()])
 
 
 def outcome_line(model: str, outcome: str) -> Markup:
     return paragraph(f"The outcome of {model} is {outcome}.")
+
+
+def repeat_note(record: Mapping[str, Any]) -> list[Markup]:
+    if not (first := record.get(TESTED_AS)):
+        return []
+    return [
+        note(
+            f"{record['model']} has the weights of {first}, and repeats its figures on test patients. Measured "
+            "again, they would differ by the patients who were forgotten since, and describe them."
+        )
+    ]
+
+
+def rounding_line() -> Markup:
+    return paragraph(
+        f"So that nobody is singled out, counts under {MIN_PATIENTS} are hidden and the rest are rounded: those "
+        f"of patients to within {COUNT_STEP}. The smaller a group, the more its figures are rounded. Parts need not "
+        "add up to totals."
+    )
 
 
 def synthetic_note(models: Sequence[str]) -> Markup:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from wardflow.privacy import MIN_PATIENTS
 from wardflow.reports import rhythm_densities, validation
-from wardflow.reports.blocks import TOO_FEW, Section, cell, note, paragraph, table, tiles
+from wardflow.reports.blocks import TOO_FEW, Section, cell, count, note, paragraph, table, tiles
 
 Summary = Mapping[str, Any]
 
@@ -82,15 +82,15 @@ def _rhythm_row(group: Summary) -> list[Any]:
 
 
 def _labels(summary: Summary) -> Section:
-    rows = ([row["rhythm"], row["patients"] or TOO_FEW, row["windows"]] for row in summary["rhythms"])
+    rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in summary["rhythms"])
     return Section(
         "Windows and their labels",
         [
             paragraph(
-                f"The records hold {summary['windows']:,} windows of 8 s. Ventricular fibrillation, flutter and rapid "
-                "tachycardia are shockable. Slow tachycardia, and transitions into or out of a ventricular rhythm, "
-                "are reported but not counted. Everything else is non-shockable, including noise and time that "
-                "nobody marked, which may hide a shockable rhythm."
+                f"Windows of 8 s in the records: {count(summary['windows'])}. Ventricular fibrillation, "
+                "flutter and rapid tachycardia are shockable. Slow tachycardia, and transitions into or out of a "
+                "ventricular rhythm, are reported but not counted. Everything else is non-shockable, including "
+                "noise and time that nobody marked, which may hide a shockable rhythm."
             ),
             table(["Rhythm", "Patients", "Windows"], rows),
         ],

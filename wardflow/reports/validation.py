@@ -5,7 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from wardflow.reports.blocks import Section, details, paragraph, table
+from wardflow.privacy import MIN_PATIENTS
+from wardflow.reports.blocks import Section, count, details, paragraph, table
 
 
 def section(summary: Mapping[str, Any]) -> Section:
@@ -13,25 +14,41 @@ def section(summary: Mapping[str, Any]) -> Section:
     unmet = [check for check in checks if not check["passed"]]
     blocks = [
         paragraph(
-            f"{summary['kept']:,} of {summary['found']:,} {unit} were kept, and {len(checks) - len(unmet)} of "
+            f"{_kept(summary)}, and {len(checks) - len(unmet)} of "
             f"the contract's {len(checks)} rules held without exception. A value that breaks a rule is masked "
             "with its reason. It is never clipped or guessed."
         )
     ]
     if summary["set_aside"]:
-        blocks.append(table(["Set aside because", unit[0].upper() + unit[1:]], summary["set_aside"].items()))
+        blocks.append(table(["Set aside because", unit[0].upper() + unit[1:]], _counts(summary["set_aside"])))
     if summary["masked"]:
-        blocks.append(table(["Masked because", "Count"], summary["masked"].items()))
+        blocks.append(table(["Masked because", "Count"], _counts(summary["masked"])))
     if unmet:
         blocks.append(details(f"Rules with exceptions: {len(unmet)}", _checks(unmet)))
     return Section("Validation", [*blocks, details(f"All {len(checks)} rules", _checks(checks))])
+
+
+def _kept(summary: Mapping[str, Any]) -> str:
+    if summary["kept"] is None:
+        return f"Under {MIN_PATIENTS} {summary['unit']} were kept"
+    return f"About {summary['kept']:,} of {summary['found']:,} {summary['unit']} were kept"
+
+
+def _counts(by_reason: Mapping[str, int | None]) -> list[list[str]]:
+    return [[reason, count(number)] for reason, number in by_reason.items()]
 
 
 def _checks(checks: Sequence[Mapping[str, Any]]) -> Markup:
     return table(
         ["Rule", "Held", "Checked", "Exceptions", "Advice"],
         (
-            [c["name"], c["passed"], c["rows"], c["unexpected"], "" if c["passed"] else c["advice"]]
+            [
+                c["name"],
+                c["passed"],
+                count(c["rows"]),
+                count(c["unexpected"]),
+                "" if c["passed"] else c["advice"],
+            ]
             for c in checks
         ),
     )

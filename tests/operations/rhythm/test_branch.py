@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.privacy.published import unclassed
 from wardflow.config.document import parse_params
 from wardflow.ecg.rhythm.cohort import measure_cohort
 from wardflow.ecg.rhythm.ingest import ingest
@@ -23,6 +24,7 @@ from wardflow.operations.rhythm.detector import DOUBTFUL, FAR, Detector
 from wardflow.operations.rhythm.evaluation import cross_validate, evaluate
 from wardflow.operations.rhythm.model import Model
 from wardflow.operations.rhythm.training import train
+from wardflow.registry.published.results import publish
 from wardflow.reports import rhythm
 from wardflow.reports.page import Chapter, render_page
 from wardflow.store import Store
@@ -198,8 +200,8 @@ def test_check_counts_what_would_be_set_aside(made_up, tmp_path):
 
 
 def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up, tmp_path, open_page):
-    report = render_page("Report", [Chapter("Rhythm", rhythm.sections(results(made_up)))])
-    assert "strip0" not in report
+    report = render_page("Report", [Chapter("Rhythm", rhythm.sections(publish(results(made_up))))])
+    assert "strip0" not in report and unclassed(results(made_up)) == []
     (tmp_path / "report.html").write_text(report)
     text = open_page(tmp_path / "report.html").inner_text("body")
     assert "no defibrillator" in text and "over 0.99" in text and "Without labels" in text

@@ -13,13 +13,14 @@ _COHORT_STEPS = ("ingest", "validate", "grid", "signals", "measures")
 
 
 def diff(registry: Registry, first: str, second: str) -> dict[str, Any]:
-    """What changed, by topic. Each change is [before, after], with None for absent."""
+    """What changed, by topic. Each change is [before, after], with None for absent or too few to show."""
     versions = [registry.resolve(first), registry.resolve(second)]
     if versions[0].branch != versions[1].branch:
         raise ConfigError("Compare two versions of the same model, such as icu@1 and icu@2.")
     for version in versions:
         version.verify()
-    before, after = map(_topics, versions)
+    earlier = versions[0].results()
+    before, after = _topics(versions[0], earlier), _topics(versions[1], versions[1].results(earlier))
     return {
         "models": [version.name for version in versions],
         "changes": {topic: changes(before[topic], after[topic]) for topic in before},
@@ -31,8 +32,8 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, li
     return {key: [before.get(key), after.get(key)] for key in keys if before.get(key) != after.get(key)}
 
 
-def _topics(version: Version) -> dict[str, dict[str, Any]]:
-    record, results = version.record(), version.results()
+def _topics(version: Version, results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    record, test = version.record(), results["evaluate"]
     outputs = {f"output of {name}": digest(stage["outputs"]) for name, stage in record["stages"].items()}
     counts = {step: results[step] for step in _COHORT_STEPS if step in results}
     return {
@@ -41,7 +42,7 @@ def _topics(version: Version) -> dict[str, dict[str, Any]]:
         "configuration": dict(flatten(record["params"])),
         "code": merged(record, "code"),
         "libraries": {"python": record["environment"]["python"], **record["environment"]["packages"]},
-        "results": {**version.headline, "threshold": results["evaluate"].get("threshold")},
+        "results": {**test["headline"], "threshold": test.get("threshold")},
     }
 
 

@@ -5,37 +5,49 @@ import shutil
 from pathlib import Path
 
 from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import hash_tree, write_text
+from wardflow.files import hash_tree, write_json, write_text
 from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.standards import bill_of_materials, provenance
+from wardflow.operations.free_text import without_ids
 from wardflow.registry.history import HEAD, HISTORY, history_texts, read_history
 from wardflow.registry.registry import Registry
-from wardflow.registry.version import RECORD, differences
+from wardflow.registry.version import RECORD, ROUNDED, differences
 
 SUMS = "SHA256SUMS"
 _COPIED = (RECORD, "report.html", "report.json")
+_REMADE = "REPORTS-REMADE.txt"
+_WHY_REMADE = """\
+This version stored exact counts, which can single a patient out. So report.html and report.json were made again,
+rounded, for this pack. SHA256SUMS covers them. The hashes in version.json are those of the stored reports.
+"""
 
 
 def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
     from wardflow.reports.card import render_card
+    from wardflow.reports.model import Subject, render_report
 
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export into a new folder.")
     shown = show(registry, model)
     version = registry.versions[shown["model"]]
-    record = version.record()
+    record, results = version.record(), version.results()
     section = getattr(registry.workspace.params(), version.branch)
-    statements = section.card.model_dump() if section else {}
+    stated = section.card.model_dump() if section else {}
+    statements = {topic: text and without_ids(registry.workspace, text) for topic, text in stated.items()}
     texts = {
-        "model-card.html": render_card(shown, record, version.results(), statements),
+        "model-card.html": render_card(shown, record, results, statements),
         "lineage.prov.json": json.dumps(provenance(shown), indent=1),
         "bom.cdx.json": json.dumps(bill_of_materials(shown, record["environment"]), indent=1),
         **history_texts(registry.history),
     }
     for name, text in texts.items():
         write_text(folder / name, text)
-    for name in _COPIED:
+    for name in _COPIED if record.get(ROUNDED) else [RECORD]:
         shutil.copyfile(version.folder / name, folder / name)
+    if not record.get(ROUNDED):
+        write_text(folder / "report.html", render_report([Subject(record, results, version.predicts)]))
+        write_json(folder / "report.json", results)
+        write_text(folder / _REMADE, _WHY_REMADE)
     write_text(folder / SUMS, _sums(hash_tree(folder)))
     return {"model": version.name, "pack": str(folder), "card": str(folder / "model-card.html")}
 
@@ -57,7 +69,10 @@ def pack_faults(folder: Path) -> list[str]:
         return [str(error).replace("registry/", f"{folder.name}/")]
     if found[RECORD] not in registered:
         return [f"{folder.name}/{RECORD} is not one that the history registered"]
-    recorded = json.loads((folder / RECORD).read_bytes())["files"]
+    record = json.loads((folder / RECORD).read_bytes())
+    if _REMADE in found and not record.get(ROUNDED):
+        return []
+    recorded = record["files"]
     return [f"{folder.name}/{name} was changed" for name in _COPIED[1:] if recorded[name] != found[name]]
 
 

@@ -1,0 +1,93 @@
+"""What a new version publishes, given what the versions before it did.
+
+Where nothing has changed but that patients were forgotten, measuring again could only describe those patients: by a
+group that falls under 11, or by the direction in which an unchanged model's figures move. So the measurement stands.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wardflow.errors import WardflowError
+from wardflow.files import read_json
+from wardflow.privacy import COUNT_STEP
+from wardflow.registry.holdings import Holdings
+from wardflow.registry.pins import Blob
+from wardflow.registry.published.data import DATA
+from wardflow.registry.published.results import publish
+from wardflow.registry.registry import Registry
+from wardflow.registry.version import TESTED_AS, Version
+
+Results = Mapping[str, Any]
+
+_COHORT_STEPS = [step for step in DATA if step != "manifest"]
+
+
+def public_results(
+    holdings: Holdings, branch: str, summaries: Results, stages: Results, files: Mapping[str, Blob]
+) -> tuple[dict[str, Any], str | None]:
+    """The results of a branch's next version, and the version whose test figures they repeat, if any.
+
+    `stages` are as its record will have them, and `files` are those that it will pin.
+    """
+    registry = holdings.registry
+    latest = registry.latest(branch)
+    if latest is None or latest.faults():
+        return publish(summaries), None
+    earlier = latest.results()
+    results = publish(summaries, earlier)
+    if (
+        _drift(summaries, earlier) <= COUNT_STEP
+        and _is_made_alike(latest, stages, _COHORT_STEPS)
+        and _has_source(holdings, latest, files)
+    ):
+        results |= {step: earlier[step] for step in _COHORT_STEPS if step in earlier}
+    first = registry.versions[latest.record().get(TESTED_AS) or latest.name]
+    if (
+        first.name in registry.amendments("versions")
+        and not first.faults()
+        and _drift(summaries, first.results()) <= 2 * COUNT_STEP
+        and _is_made_alike(first, stages, ["evaluate"])
+        and _weights(first.record()["stages"]) == _weights(stages)
+    ):
+        return {**results, "evaluate": first.results()["evaluate"]}, first.name
+    return results, None
+
+
+def public_findings(
+    registry: Registry, version: Version, findings: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """The gate judges afresh. Where a version repeats test figures, each verdict that stands repeats its value."""
+    verdict = registry.verdicts.get(version.record().get(TESTED_AS) or "")
+    said = {(f["criterion"], f["passed"]): f for f in verdict["findings"]} if verdict else {}
+    return [said.get((finding["criterion"], finding["passed"]), finding) for finding in findings]
+
+
+def _drift(summaries: Results, published: Results) -> int:
+    return abs(summaries["validate"]["kept"] - (published["validate"]["kept"] or 0))
+
+
+def _is_made_alike(version: Version, stages: Results, steps: Iterable[str]) -> bool:
+    """Whether these steps have the version's code and settings."""
+    theirs, names = version.record()["stages"], (f"{version.branch}_{step}" for step in steps)
+    return all(
+        theirs.get(name, {}).get(key) == stages.get(name, {}).get(key)
+        for name in names
+        for key in ("code", "params")
+    )
+
+
+def _weights(stages: Results) -> dict[str, list[str]]:
+    return {name: stage["outputs"] for name, stage in stages.items() if stage["folder"].startswith("models/")}
+
+
+def _has_source(holdings: Holdings, version: Version, files: Mapping[str, Blob]) -> bool:
+    """Whether the export is the version's, from whose manifest `forget` takes the files that are a patient's own."""
+
+    def listed(pinned: Mapping[str, Blob]) -> set[tuple[str, str]]:
+        parts = (holdings.checked(blob) for name, blob in pinned.items() if name.startswith("manifest/part-"))
+        return {item for part in parts for item in read_json(part)["files"].items()}
+
+    try:
+        return bool(now := listed(files)) and now == listed(holdings.files(version))
+    except WardflowError:  # It was retired, or its pinned files are damaged.
+        return False
