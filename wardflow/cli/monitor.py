@@ -24,7 +24,7 @@ def monitor(
     from wardflow.operations.monitor.run import monitor_model
 
     result = monitor_model(load_model(directory(context), model), path, format)
-    size = f" in {result['patients']:,} patients" if result["checks"] else ""
+    size = f" in about {result['patients']:,} patients" if result["checks"] else ""
     emit(
         as_json,
         result,

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import ks_2samp
 
-from wardflow.evaluation.drift import Floats, Ranked, Shift, Tally, compare_aurocs, compare_means
+from wardflow.evaluation.drift import Floats, Mean, Ranked, Shift, Tally, compare_aurocs, compare_means
 from wardflow.evaluation.drift_observations import BANDS, Entries, Kind, Observations, Signal, band_of
-from wardflow.privacy import MIN_PATIENTS
+from wardflow.privacy import MIN_PATIENTS, mean_tolerance, narrow_tolerance, near, share_tolerance
 
 FALSE_ALARM_RATE = 0.02
 """The most that all checks together may raise on unchanged data."""
@@ -55,6 +55,7 @@ class Rule(NamedTuple):
 
 
 _RANKED = (Kind.VALUE, Kind.QUALITY, Kind.FACTOR, Kind.SCORE)
+_OF_PATIENTS = (Kind.SITE, Kind.FACT, Kind.UNKNOWN, Kind.FAULT, Kind.NOT_SCORED, Kind.SENSITIVITY)
 RULES = {
     Kind.SITE: Rule(0.25, 3, 0.05),
     Kind.NOT_SCORED: Rule(0.1, 2, 0.02, direction=1),
@@ -84,6 +85,16 @@ class Check:
     p_value: float
     matters: bool
     drifted: bool = False
+
+    def shown(self, mean: Mean, earlier: float | None = None) -> float | None:
+        """One side of the shift, as a report may give it."""
+        if mean.private:
+            return None
+        if self.aspect == Aspect.AUROC:
+            return near(mean.value, narrow_tolerance(mean.patients), earlier)
+        if self.signal.kind in _OF_PATIENTS:
+            return near(mean.value, share_tolerance(mean.patients), earlier)
+        return near(mean.value, mean_tolerance(mean.value, 2 * mean.patients), earlier)
 
 
 class _Tallies:

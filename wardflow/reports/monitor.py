@@ -15,6 +15,7 @@ from wardflow.reports.blocks import (
     Section,
     canvas,
     cell,
+    count,
     details,
     figure,
     note,
@@ -22,7 +23,7 @@ from wardflow.reports.blocks import (
     table,
     tiles,
 )
-from wardflow.reports.model import synthetic_note
+from wardflow.reports.model import rounding_line, synthetic_note
 from wardflow.reports.page import Chapter, render_page
 
 DRAWN_POINTS = 180
@@ -79,7 +80,7 @@ def render_monitor(result: Row, history: Sequence[Row]) -> str:
     ]
     if result["checks"]:
         chapters.append(Chapter("Every check", list(_checks(result["checks"]))))
-    return render_page(f"Monitoring {result['model']}", chapters, lead)
+    return render_page(f"Monitoring {result['model']}", chapters, [*lead, rounding_line()])
 
 
 def _key(row: Row) -> str:
@@ -98,8 +99,8 @@ def _verdict(result: Row) -> Section:
     causes = result["causes"]
     figures = {
         "Verdict": result["status"],
-        "New patients": TOO_FEW if result["patients"] is None else cell(result["patients"]),
-        "Reference patients": cell(result["reference_patients"]),
+        "New patients": count(result["patients"]),
+        "Reference patients": count(result["reference_patients"]),
         "Checks": cell(len(result["checks"])),
     }
     blocks = [tiles(figures), *([_list(causes[:_LEADING_CAUSES])] if causes else [])]
@@ -222,7 +223,7 @@ def _checks(checks: Sequence[Row]) -> Iterator[Section]:
             [_title(r), r["site"] or "all", share(r["new"]), share(r["reference"]), p_value(r["p_value"])]
             for r in rows
         )
-        return table(["Check", "Site", "New data", "Reference", "p"], cells)
+        return table(["Check", "Site", "New data", "Reference", "p, to a power of ten"], cells)
 
     for title in dict.fromkeys(section for section, _ in _MEANINGS.values()):
         if rows := [row for row in checks if _MEANINGS[_key(row)][0] == title]:

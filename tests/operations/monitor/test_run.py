@@ -12,7 +12,7 @@ from wardflow.ecg.synthetic import write_archive
 from wardflow.files import read_json
 from wardflow.icu.synthetic import write_hospital
 from wardflow.operations.monitor.observe import Observer
-from wardflow.operations.monitor.run import monitor_model, observe_new
+from wardflow.operations.monitor.run import monitor_model, observe_new, observer_of, reference_of
 from wardflow.operations.removal import forget
 from wardflow.workspace import Workspace
 
@@ -75,10 +75,12 @@ def test_training_patients_give_no_scores_and_leave_the_reference_when_forgotten
     for signal, entries in seen.signals.items():
         assert seen.members["trained_on"].to_numpy()[entries.member].any() == (signal.kind == "not scored")
 
+    before = reference_of(observer_of(model)).patients
     forget(Workspace.open(study), min(stays.rglob("*.psv")).stem, "Dr Osei", "Asked to be forgotten")
     assert not (study / "data" / "store" / "monitor").exists()
     again = monitor_model(load(study, "icu@latest"), export(later[:5], tmp_path / "ward"))
-    assert again["reference_patients"] == result["reference_patients"] - 1
+    assert reference_of(observer_of(model)).patients == before - 1
+    assert again["reference_patients"] == result["reference_patients"]
 
 
 def test_small_cohorts_and_unreadable_ones_say_so(study, later, tmp_path):

@@ -124,8 +124,8 @@ class _Wording:
             text = self._share(check)
         elif check.aspect == Aspect.AUROC:
             outcome = f" for {check.signal.name}" if check.signal.name else ""
-            text = f"the AUROC{outcome} fell to {new.value:.2f}{_where(check)}"
-            text += f", from {old.value:.2f} on held-out patients"
+            text = f"the AUROC{outcome} fell to {check.shown(new):.2f}{_where(check)}"
+            text += f", from {check.shown(old):.2f} on held-out patients"
         else:
             text = self._values(check)
         return _Cause(order, check.shift.distance, text)
@@ -133,10 +133,10 @@ class _Wording:
     def _share(self, check: Check) -> str:
         signal, (new, old) = check.signal, check.shift
         text = _SHARES[signal.kind].format(
-            name=signal.name, new=percent(new), noun=self.noun, where=_where(check)
+            name=signal.name, new=percent(check, new), noun=self.noun, where=_where(check)
         )
         whose = "on held-out patients" if signal.kind in (Kind.ALERT, Kind.SENSITIVITY) else "in training"
-        text += f", against {percent(old)} {whose}"
+        text += f", against {percent(check, old)} {whose}"
         if signal.kind == Kind.NOT_SCORED:
             reasons = self.new.members[self.new.at(check.site)].groupby("not_scored")["patient"].nunique()
             text += f" (mostly: {reasons.idxmax()})" if reasons.max() >= MIN_PATIENTS else ""
@@ -146,7 +146,7 @@ class _Wording:
         signal, rose = check.signal, check.shift.difference > 0
         subject = describe(signal)
         if check.aspect == Aspect.SPREAD:
-            new, old = map(percent, check.shift)
+            new, old = (percent(check, mean) for mean in check.shift)
             spread = "more" if rose else "less"
             return f"{subject} varies {spread}{_where(check)}: {new} lie outside its usual range, against {old} before"
         if signal.kind == Kind.FACTOR:
@@ -180,10 +180,11 @@ def describe(signal: Signal) -> str:
     return signal.name
 
 
-def percent(mean: Mean) -> str:
-    if mean.private:
+def percent(check: Check, mean: Mean) -> str:
+    share = check.shown(mean)
+    if share is None or (share in (0, 1) and share != round(mean.value, 6)):
         return "near 0%" if mean.value < 0.5 else "near 100%"
-    return f"{number(100 * mean.value, 2)}%"
+    return f"{number(100 * share, 2)}%"
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -17,6 +17,7 @@ from wardflow.operations.monitor.summary import summarise
 from wardflow.progress import progress
 from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.registry import Registry
+from wardflow.registry.version import ROUNDED
 from wardflow.reports.monitor import history_point, render_monitor
 from wardflow.store import Store
 
@@ -28,14 +29,18 @@ def monitor_model(model: LoadedModel, path: str | Path, format: str | None = Non
     workspace, version, observer = model.workspace, model.version, observer_of(model)
     with hold(workspace, f"monitor-{version.branch}", WAIT_S):
         new, patients, input_sha256 = observe_new(observer, path, format)
-        summary = summarise(new, patients, Baseline(reference_of(observer)), observer.noun)
+        folder = workspace.reports / "monitor" / version.branch
+        last = read_json(folder / "report.json") if (folder / "report.json").exists() else {}
+        # Release 0.1.0 wrote exact figures, which must not be carried on.
+        earlier = last if last.get(ROUNDED) else None
+        summary = summarise(new, patients, Baseline(reference_of(observer)), observer.noun, earlier)
         result = {
             "model": version.name,
             "synthetic": version.synthetic,
             "input_sha256": input_sha256,
+            ROUNDED: True,
             **summary,
         }
-        folder = workspace.reports / "monitor" / version.branch
         history = _remember(folder / "history.json", result)
         write_json(folder / "report.json", result)
         write_text(folder / "report.html", render_monitor(result, history))

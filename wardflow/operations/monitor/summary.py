@@ -1,6 +1,6 @@
-"""The aggregates that leave the monitor. None describes fewer than 11 patients."""
+"""The aggregates that leave the monitor. None describes fewer than 11 patients, and none is exact."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,21 @@ from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import MIN_JUDGED_PATIENTS, Aspect, Baseline, Check, sites_to_judge
 from wardflow.evaluation.drift_observations import Kind, Observations, Signal
 from wardflow.operations.monitor.causes import name_causes
-from wardflow.privacy import MIN_PATIENTS, shown
+from wardflow.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_count, share_tolerance
+from wardflow.registry.published.rules import estimate
 
 _NORMAL_95 = 1.96
 
+Row = Mapping[str, Any]
 
-def summarise(new: Observations, patients: int, baseline: Baseline, noun: str) -> dict[str, Any]:
-    """`patients` is how many the export had, of whom `new` may be a sample."""
+
+def summarise(
+    new: Observations, patients: int, baseline: Baseline, noun: str, earlier: Row | None = None
+) -> dict[str, Any]:
+    """`patients` is how many the export had, of whom `new` may be a sample. `earlier` is the last look's result."""
+    before = earlier or {}
+    rows = {_key(row): row for row in before.get("checks", ())}
+    outcomes = {(row["outcome"], row["site"]): row for row in before.get("performance", ())}
     checks = baseline.check(new)
     causes = name_causes(checks, new, baseline, noun)
     sites = new.members.groupby("site")["patient"].nunique()
@@ -23,52 +31,71 @@ def summarise(new: Observations, patients: int, baseline: Baseline, noun: str) -
         "status": "drift" if causes else "no drift" if checks else "too small to judge",
         "causes": causes,
         "notes": list(_notes(new, patients, baseline, checks, noun)),
-        "patients": shown(patients),
-        "reference_patients": shown(baseline.seen.patients),
-        "sites": sites[sites >= MIN_PATIENTS].to_dict(),
-        "performance": [_performance(check, new) for check in checks if check.aspect == Aspect.AUROC],
-        "checks": [_row(check) for check in checks],
+        "patients": rounded_count(patients, before.get("patients")),
+        "reference_patients": rounded_count(baseline.seen.patients, before.get("reference_patients")),
+        "sites": {
+            site: rounded_count(n, before.get("sites", {}).get(site))
+            for site, n in sites[sites >= MIN_PATIENTS].items()
+        },
+        "performance": [
+            _performance(check, new, outcomes.get((check.signal.name, check.site), {}))
+            for check in checks
+            if check.aspect == Aspect.AUROC
+        ],
+        "checks": [_row(check, rows) for check in checks],
     }
 
 
-def _row(check: Check) -> dict[str, Any]:
-    hidden = any(mean.private for mean in check.shift)
-    return {
+def _key(row: Row) -> tuple[str | None, ...]:
+    return row["kind"], row["name"], row["aspect"], row["site"]
+
+
+def _row(check: Check, earlier: Mapping[tuple[str | None, ...], Row]) -> dict[str, Any]:
+    names = {
         "kind": check.signal.kind.value,
         "name": check.signal.name,
         "aspect": check.aspect.value,
         "site": check.site,
-        "new": _value(check.shift.new),
-        "reference": _value(check.shift.reference),
+    }
+    before, hidden = earlier.get(_key(names), {}), any(mean.private for mean in check.shift)
+    return {
+        **names,
+        "new": check.shown(check.shift.new, before.get("new")),
+        "reference": check.shown(check.shift.reference, before.get("reference")),
         # The hidden share could be worked out from it.
-        "p_value": None if hidden else float(f"{check.p_value:.2g}"),
+        "p_value": None if hidden else _power_of_ten(check.p_value, before.get("p_value")),
         "drifted": check.drifted,
     }
 
 
-def _value(mean: Mean) -> float | None:
-    return None if mean.private else float(f"{mean.value:.4g}")
+def _power_of_ten(p_value: float, earlier: float | None) -> float:
+    return p_value and 10.0 ** round(near(np.log10(p_value), 1, np.log10(earlier) if earlier else None))
 
 
-def _performance(check: Check, new: Observations) -> dict[str, Any]:
+def _performance(check: Check, new: Observations, earlier: Row) -> dict[str, Any]:
     cases, controls = (
         new.entries(Signal(k, check.signal.name), check.site) for k in (Kind.CASES, Kind.CONTROLS)
     )
     risks = np.concatenate([cases.value, controls.value], dtype=np.float64)
+    patients, observed = len(np.unique(new.patient_of(cases))), len(cases.value) / len(risks)
+    rates = {"observed_rate": observed, "mean_risk": float(risks.mean())}
     return {
         "outcome": check.signal.name,
         "site": check.site,
-        "cases": len(np.unique(new.patient_of(cases))),
-        "auroc": _estimate(check.shift.new),
-        "reference_auroc": _estimate(check.shift.reference),
-        "observed_rate": round(len(cases.value) / len(risks), 4),
-        "mean_risk": round(float(risks.mean()), 4),
+        "cases": rounded_count(patients, earlier.get("cases")),
+        "auroc": _estimate(check.shift.new, earlier.get("auroc")),
+        "reference_auroc": _estimate(check.shift.reference, earlier.get("reference_auroc")),
+        **{
+            name: near(rate, rate * share_tolerance(patients), earlier.get(name))
+            for name, rate in rates.items()
+        },
     }
 
 
-def _estimate(mean: Mean) -> dict[str, float]:
+def _estimate(mean: Mean, earlier: Row | None) -> dict[str, float]:
     bounds = mean.value + _NORMAL_95 * np.sqrt(mean.variance) * np.array([0, -1, 1])
-    return dict(zip(("value", "low", "high"), bounds.clip(0, 1).round(4).tolist(), strict=True))
+    exact = dict(zip(("value", "low", "high"), bounds.clip(0, 1).tolist(), strict=True))
+    return estimate(exact, narrow_tolerance(mean.patients), earlier)
 
 
 def _notes(
@@ -80,14 +107,17 @@ def _notes(
         yield f"The {whose} data are too small to judge: that takes {MIN_JUDGED_PATIENTS} patients or more."
         return
     if patients > new.patients:
-        yield f"A sample of {new.patients:,} of the {patients:,} patients was checked."
+        yield f"A sample of about {rounded_count(new.patients):,} of the patients was checked."
     judged = sites_to_judge(new)
     if baseline.sites and not new.members["site"].notna().any():
         yield f"The new {noun} name no site, so they are compared with all training sites together."
     elif baseline.sites and (small := new.members["site"].nunique() - len(judged)):
         yield f"Sites too small to judge by themselves, with under {MIN_JUDGED_PATIENTS} patients: {small}."
     if (trained := new.members.loc[new.members["trained_on"], "patient"].nunique()) >= MIN_PATIENTS:
-        yield f"The model was trained on {trained:,} of these patients. Their inputs count, and their scores do not."
+        yield (
+            f"The model was trained on about {rounded_count(trained):,} of these patients. "
+            "Their inputs count, and their scores do not."
+        )
     if baseline.looks_cut_off(new):
         yield "The stays may be unfinished, so a change must also hold against training stays caught mid-way."
     if not any(check.signal.kind == Kind.SCORE for check in checks):
