@@ -66,7 +66,7 @@ def _new_data(place: Workspace, branch: str) -> tuple[Any, str | Path]:
 
 def _score(place: Workspace, branch: str, result: FlowResult) -> None:
     from wardflow.operations.advance import note_advance
-    from wardflow.operations.delivery import deliver
+    from wardflow.operations.delivery import deliver, require_some_risk
     from wardflow.operations.loading import load_model
 
     model = load_model(place.root, branch)
@@ -75,8 +75,7 @@ def _score(place: Workspace, branch: str, result: FlowResult) -> None:
     # Until they are delivered, or the scores of a patient who was forgotten meanwhile would be.
     with place.using_data():
         scores = model.score_quietly(path, config.format)
-        if scores.empty:
-            raise DataRefused("The export holds nothing to score. Check the feed.")
+        require_some_risk(scores)
         advance = note_advance(place, branch, config.feed, path, scores["prediction_id"].iloc[0])
         delivered = deliver(scores, out, f"{config.table}_{branch}")
     result.figures |= {

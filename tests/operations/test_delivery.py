@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from tests.support import free_port
 from wardflow.config.document import parse_params
 from wardflow.config.operations import Notify
-from wardflow.errors import ConfigError, SourceUnavailable
+from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.icu.tables import CUT_OFF
-from wardflow.operations.delivery import deliver
+from wardflow.operations.delivery import deliver, require_some_risk
 from wardflow.operations.notify import Event, announce
 from wardflow.operations.output import score_writer
 from wardflow.workspace import Workspace
@@ -76,6 +76,14 @@ def test_what_release_0_1_0_delivered_gains_the_new_columns(sink):
     found = read().set_index("prediction_id").sort_index()
     assert found.index.tolist() == ["a-1", "b-0"] and found["caution"].isna().tolist() == [True, False]
     assert pd.Timestamp(found.loc["b-0", "time"]) == pd.Timestamp("2131-03-02")
+
+
+def test_scores_that_are_all_faults_are_not_delivered():
+    require_some_risk(batch("a", [(stay, None, None, None, CUT_OFF) for stay in "abcd"]))
+    faults = [(stay, None, None, None, "it is noise") for stay in "abcd"]
+    require_some_risk(batch("a", [*faults, ("e", 1, 0.1, False, None)]))
+    with pytest.raises(DataRefused, match=r"None of 4 records .* it is noise"):
+        require_some_risk(batch("a", faults))
 
 
 def test_somebody_elses_file_is_not_overwritten_and_an_absent_database_is_a_passing_fault(tmp_path):

@@ -72,7 +72,7 @@ def test_remap_counts_what_changes_and_a_dry_run_records_nothing(unit, today):
     remap(unit.place, "icu@1", *APPROVAL[1::2])
     both = before.merge(unit.score(today), how="outer", on=["stay_id", "hour"])
     moved = (both["risk_x"].fillna(-1) - both["risk_y"].fillna(-1)).abs() > 1e-4
-    assert effect["risks_changed"] == moved.sum() > 0
+    assert effect["risks_changed"] + effect["risks_gained"] == moved.sum() > effect["risks_lost"] == 0
     assert effect["alerts_changed"] == (both["alert_x"].fillna(False) != both["alert_y"].fillna(False)).sum()
 
 

@@ -82,9 +82,10 @@ def remap(
         counts = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in effect[when].items())
         lines.append(f"{when.capitalize()}: {counts}")
     if "risks_changed" in effect:
-        alerts = "" if effect["alerts_changed"] is None else f", and {effect['alerts_changed']:,} alerts"
+        alerts = "" if effect["alerts_changed"] is None else f" {effect['alerts_changed']:,} alerts change."
         lines.append(
-            f"{effect['risks_changed']:,} risks change, by up to {effect['largest_change']}{alerts}."
+            f"{effect['risks_lost']:,} risks are lost, {effect['risks_gained']:,} are new, and "
+            f"{effect['risks_changed']:,} change, by up to {effect['largest_change']}.{alerts}"
         )
     done = (
         "Nothing was recorded." if dry_run else f"{event['model']} reads exports by this mapping from now on."

@@ -276,7 +276,9 @@ def looks(context: typer.Context, as_json: Json = False) -> None:
 def _registry(context: typer.Context) -> "Registry":
     from wardflow.registry.registry import Registry
 
-    return Registry.open(workspace(context))
+    place = workspace(context)
+    context.with_resource(place.using_data())  # `forget` waits until the command ends.
+    return Registry.open(place)
 
 
 def _brief(value: Any) -> str:

@@ -34,6 +34,7 @@ NO_STAY = "belongs to no stay"
 NO_TIME = "has no time that can be read"
 CUT_OFF = "the export begins after its admission"
 MAYBE_CUT_OFF = "its admission is not given, and may lie before the export's beginning"
+NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
 BEFORE_THE_EXPORT = (CUT_OFF, MAYBE_CUT_OFF)
 PROBLEM_ROWS = "bad-rows.parquet"
 """Private: the file and row of each value of a mapped source that is bad or cannot be placed."""

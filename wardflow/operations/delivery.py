@@ -10,21 +10,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.errors import ConfigError, SourceUnavailable
+from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.evaluation.gate import KEYS
-from wardflow.icu.tables import BEFORE_THE_EXPORT
+from wardflow.icu.tables import BEFORE_THE_EXPORT, NO_PREDICTION_TIME
 from wardflow.operations.output import score_writer
 from wardflow.spreadsheet import as_text
 
 # Well under what any database allows in one statement.
 IDS_PER_QUERY = 500
 ROUNDING = 1e-6
+FEWEST_RECORDS = 4
 SENTENCES = ("caution", "outcome")
 
 
 def deliver(scores: pd.DataFrame, out: str | Path, table: str) -> int:
     """Returns how many rows were new or changed."""
     return _to_file(scores, out) if isinstance(out, Path) else _to_table(scores, out, table)
+
+
+def require_some_risk(scores: pd.DataFrame) -> None:
+    """Scores that are all reasons would take the place of good rows, and nobody would hear of it."""
+    if scores.empty:
+        raise DataRefused("The export holds nothing to score. Check the feed.")
+    faulty = scores[~scores["not_scored"].isin([*BEFORE_THE_EXPORT, NO_PREDICTION_TIME])]
+    records = faulty[next(key for key in KEYS if key in scores)].nunique()
+    if records >= FEWEST_RECORDS and faulty["not_scored"].notna().all():
+        raise DataRefused(
+            f"None of {records:,} records gets a risk, most often because {faulty['not_scored'].mode()[0]}. "
+            "Check the feed, and the version's mapping."
+        )
 
 
 def _news(scores: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:

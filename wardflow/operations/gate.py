@@ -109,7 +109,9 @@ def _compare(
     except VerificationFailed as error:
         return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
     if why := other_outcome(candidate, rival):
-        return [Finding(f"the same outcome, horizon and inclusion rules as {rival.name} are required", False, note=why)]
+        return [
+            Finding(f"one outcome, horizon and set of inclusion rules with {rival.name}", False, note=why)
+        ]
     unseen = rows[~rows["patient_id"].isin(members.loc[members["split"] != "test", "patient_id"])]
     ingested = registry.workspace.data / rival.branch / "ingest"
     scores = model.score_ingested(ingested, set(unseen["patient_id"]))

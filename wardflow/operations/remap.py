@@ -90,9 +90,11 @@ def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> dict[str, 
     )
     old, new = old.align(new)
     gaps = (new - old).abs()
-    moved = (gaps > TOLERANCE) | (old.isna() != new.isna())
+    had, has = (table.filter(regex="^risk").notna().any(axis=1) for table in (old, new))
     return effect | {
-        "risks_changed": int(moved.filter(regex="^risk").any(axis=1).sum()),
+        "risks_lost": int((had & ~has).sum()),
+        "risks_gained": int((has & ~had).sum()),
+        "risks_changed": int((gaps.filter(regex="^risk") > TOLERANCE).any(axis=1).sum()),
         "alerts_changed": int((old.eq(1) != new.eq(1))["alert"].sum()) if "alert" in old else None,
         "largest_change": round(float(np.nanmax(gaps.filter(regex="^risk").to_numpy(), initial=0)), 3),
     }

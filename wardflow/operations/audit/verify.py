@@ -35,6 +35,11 @@ class Verification:
 
 def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verification:
     """Hash every registered, pinned and logged file. `heads` were kept elsewhere by `audit head`."""
+    with workspace.using_data():
+        return _verify(workspace, heads)
+
+
+def _verify(workspace: Workspace, heads: dict[str, Any] | None) -> Verification:
     try:
         # Listed in the same moment as the history, since a run may register a version meanwhile.
         with hold(workspace, "registry", WAIT_S):

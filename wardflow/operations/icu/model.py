@@ -22,7 +22,7 @@ from wardflow.icu.scoring import (
     unreadable_stays,
     write_probe,
 )
-from wardflow.icu.tables import build_table, read_shard_names
+from wardflow.icu.tables import NO_PREDICTION_TIME, build_table, read_shard_names
 from wardflow.operations.icu.checked import checked_scores
 from wardflow.operations.icu.predictors import load_predictors
 from wardflow.operations.icu.selection import Selection, load_usual
@@ -30,8 +30,6 @@ from wardflow.parallel import spread
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
-
-NO_PREDICTION_TIME = "the stay does not reach the task's prediction time"
 
 
 class Model:

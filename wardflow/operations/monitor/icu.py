@@ -18,9 +18,9 @@ from wardflow.icu.intake import ingest_files, scan
 from wardflow.icu.kinds import as_numbers
 from wardflow.icu.labels import with_task
 from wardflow.icu.masking import mask
-from wardflow.icu.tables import Tables, read_tables
+from wardflow.icu.tables import NO_PREDICTION_TIME, Tables, read_tables
 from wardflow.operations.factors_scores import TABLES, IcuFactors
-from wardflow.operations.icu.model import NO_PREDICTION_TIME, Model
+from wardflow.operations.icu.model import Model
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.monitor.icu_inputs import Rows, icu_inputs
 from wardflow.operations.monitor.observe import Observer
@@ -47,7 +47,7 @@ class IcuObserver(Observer):
         out, forgotten = scratch / "labelled", self.model.workspace.forgotten()
         out.mkdir()
         try:
-            files = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
+            files, forgotten = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
             ingest_files(files, config, Store(scratch / "store"), out, forgotten, None)
         except (ConfigError, DataRefused):
             return ingested  # labels have not arrived
