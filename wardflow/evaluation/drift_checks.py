@@ -94,7 +94,9 @@ class Check:
             return near(mean.value, narrow_tolerance(mean.patients), earlier)
         if self.signal.kind in _OF_PATIENTS:
             return near(mean.value, share_tolerance(mean.patients), earlier)
-        return near(mean.value, mean_tolerance(mean.value, 2 * mean.patients), earlier)
+        # A patient's leaving also moves the scale that everybody is ranked on, so ranks get more room.
+        patients = mean.patients * (0.5 if self.signal.kind in _RANKED else 2)
+        return near(mean.value, mean_tolerance(mean.value, patients), earlier)
 
 
 class _Tallies:
