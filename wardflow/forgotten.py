@@ -70,9 +70,13 @@ class Forgotten:
     def covers_file(self, name: str) -> bool:
         return self._has("file", name)
 
+    def masked(self, text: str) -> str:
+        """A text, such as a file's name, without the ids of the patients or of their ICU stays."""
+        ids = [word for word in possible_ids(text) if self.covers("icu", word, word)] if self.marks else []
+        return re.sub(word_pattern(ids), HIDDEN, text) if ids else text
+
     def is_named_in(self, text: str) -> bool:
-        """Whether a text, such as a file's name, holds the id of one of the patients or of their ICU stays."""
-        return bool(self.marks) and any(self.covers("icu", word, word) for word in possible_ids(text))
+        return self.masked(text) != text
 
     def _has(self, kind: str, value: str | None) -> bool:
         return bool(self.marks) and isinstance(value, str) and self._mark(kind, value) in self.marks

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import wardflow
 from tests import crashes
 from tests.crashes import FORMER_ID, PATIENT, STAY, WHO, holdings_of
 from tests.icu.hospital import run_stages
 from tests.scoring import ward
 from tests.support import REPOSITORY, answer, command, copy_workspace, files_holding, set_params
-from wardflow.errors import WardflowError
+from wardflow.errors import DataRefused, WardflowError
 from wardflow.files import hash_tree
 from wardflow.flows import new_data
 from wardflow.operations import backup, delivery
@@ -56,11 +57,17 @@ def test_a_kill_at_any_step_and_a_rerun_give_what_one_run_gives(nightly, tmp_pat
 
 def test_a_merged_id_takes_its_patient_from_every_file_and_nobody_else(place):
     before, scores = holdings_of(place.root), place.scores
+    pd.read_parquet(scores / "icu.parquet").to_csv(scores / "all.csv.gz")
+    pd.DataFrame({"stay": [STAY]}).to_excel(scores / "book.xlsx")
     (scores / "notes.html").write_text(f"<p>{STAY}</p>")
     done = answer(
         place.root, "forget", FORMER_ID, "--by", "Me", "--reason", f"{PATIENT}, {STAY} and p-old008 on ward 4"
     )
-    assert (done["versions"], done["merged_ids"], done["other_files"]) == (["icu@1", "icu@2"], 1, 1)
+    assert (done["versions"], done["merged_ids"], done["other_files"]) == (
+        ["icu@1", "icu@2"],
+        1,
+        ["data/scores/book.xlsx", "data/scores/notes.html"],
+    )
     assert Registry.open(place).history[-1]["reason"] == "[patient], [patient] and [patient] on ward 4"
     send(place)
     assert files_holding([STAY, FORMER_ID], place.root, place.root.parent / "remote") == [
@@ -87,6 +94,24 @@ def test_an_id_that_occurs_nowhere_deletes_nothing_and_is_barred(place):
     found = verify(place)
     assert "Nothing was deleted" in said and found.faults == found.authorised_removals == []
     assert place.forgotten().covers("icu", "TYPO123")
+    assert forget(place, STAY, *WHO)["is_record_id"] and (place.quarantine / "icu/list.csv").exists()
+
+
+def test_a_merge_that_only_the_scored_export_shows_is_followed(place):
+    tables = {name: rows.assign(stay="visit-91") for name, rows in ward.stays(1, 5, today=True).items()}
+    tables["stays"]["patient"] = "temporary-91"
+    model = wardflow.load(place.root, "icu")
+    model.score(ward.write(place.root.parent / "new", tables))
+    forget(place, PATIENT, *WHO)
+    merges = pd.DataFrame({"old": ["temporary-91"], "new": [PATIENT]})
+    with pytest.raises(DataRefused, match="holds no stay"):
+        wardflow.load(place.root, "icu@2").score(
+            ward.write(place.root.parent / "new", tables | {"merges": merges})
+        )
+    assert any("`wardflow forget`" in need for need in workspace_status(place)["needs_a_person"])
+    assert forget(place, PATIENT, *WHO)["prediction_batches"] == 1
+    assert files_holding(["temporary-91", "visit-91"], place.root) == []
+    assert not any("`wardflow forget`" in need for need in workspace_status(place)["needs_a_person"])
 
 
 def test_an_id_that_only_a_refused_night_left_behind_is_found(place):

@@ -10,6 +10,9 @@ from wardflow.processes import account
 
 app = typer.Typer()
 
+Wait = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for a run or backup to end.")
+]
 NO_REASON = "none given"
 
 
@@ -34,30 +37,30 @@ def forget(
     ],
     by: By,
     reason: Reason,
+    wait: Wait = 0,
     as_json: Json = False,
 ) -> None:
     """Remove a patient from all stored data, and from later runs."""
     from wardflow.operations import removal
 
     place = workspace(context)
-    done = removal.forget(place, patient, by, reason)
+    done = removal.forget(place, patient, by, reason, wait)
     refresh_index(place)
     if not done["found"]:
-        why = (
-            "That id was forgotten before"
-            if done["was_forgotten"]
-            else "No stored data hold that id; check its spelling"
-        )
-        emit(as_json, done, f"{why}. Nothing was deleted, and later runs leave it out.")
+        why = "No stored data hold that id; check its spelling"
+        why = "That is the id of a stay or record, not of a patient" if done["is_record_id"] else why
+        why = "That id was forgotten before" if done["was_forgotten"] else why
+        emit(as_json, done, f"{why}. Nothing was deleted, and later runs leave out a patient with that id.")
         return
-    merged = f", also under {done['merged_ids']} merged ids" if done["merged_ids"] else ""
-    others = f"{done['other_files']} files in data/scores/ name the patient, and are no tables of scores. Delete them."
     emit(
         as_json,
         done,
-        f"Removed from the data of {', '.join(done['versions']) or 'no version'}, from "
-        f"{done['prediction_batches']} batches of predictions and from working files{merged}.",
-        *([others] if done["other_files"] else []),
+        "Removed from caches and logs, and from:",
+        f"  versions: {', '.join(done['versions']) or 'none'}",
+        f"  batches of predictions: {done['prediction_batches']}",
+        f"  files of scores: {', '.join(done['score_files']) or 'none'}",
+        *([f"Merged ids that went with them: {done['merged_ids']}"] if done["merged_ids"] else []),
+        *(f"NOT CLEANED, and it may hold the patient: {name}" for name in done["other_files"]),
         "Later runs leave the patient out. Scores outside data/scores/ are yours to mend.",
         "Trained weights stay as they are: run again for a model that never saw the patient.",
         "Run `wardflow backup` to remove the patient from the remote too.",
@@ -71,9 +74,7 @@ def backup(
         str | None,
         typer.Argument(metavar="REMOTE", help="A folder or s3://bucket/path. Default: backup.remote."),
     ] = None,
-    wait: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for a run to end.")
-    ] = 0,
+    wait: Wait = 0,
     as_json: Json = False,
 ) -> None:
     """Back up to a DVC remote. Sends parameters, registry, pinned data and the prediction log."""

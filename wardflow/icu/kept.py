@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.files import write_json
-from wardflow.forgotten import HIDDEN, Forgotten
+from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.links import Links
 from wardflow.icu.exports.staging import INDEX, Part, piece_writer, without_forgotten
 from wardflow.icu.ledger import Ledger
@@ -25,8 +25,8 @@ def without(ledger: Ledger, forgotten: Forgotten, scratch: Path) -> dict[Path, P
         return drafts.setdefault(path, scratch / f"kept-{len(drafts)}")
 
     for part in map(Part, ledger.increments):
-        if forgotten.is_named_in(part.index["file"]):
-            write_json(draft(part.folder / INDEX), part.index | {"file": HIDDEN})
+        if forgotten.is_named_in(name := part.index["file"]):
+            write_json(draft(part.folder / INDEX), part.index | {"file": forgotten.masked(name)})
         for piece in part.index["pieces"]:
             with pq.ParquetFile(path := part.folder / piece["name"]) as file:
                 if sum(map(len, _others(file, forgotten))) < file.metadata.num_rows:

@@ -49,8 +49,11 @@ class StoredData(Protocol):
 
     def ingest_for_scoring(
         self, path: str | Path, config: Any, out: Path, forgotten: Forgotten, contract: Any = None
-    ) -> None:
-        """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
+    ) -> Forgotten | None:
+        """Like the ingest stage, but needing no labels and leaving no trace outside `out`.
+
+        Where an export can link more ids to the forgotten, it returns them with those.
+        """
 
     def reach(self, folder: Path) -> "pd.Series":
         """By id, and perhaps by `site`, a number that grows as the data of a stay or record go on in time."""

@@ -102,6 +102,8 @@ def _to_table(scores: pd.DataFrame, url: str, name: str) -> int:
     key = next(key for key in KEYS if key in scores)
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+        if engine.name == "sqlite":
+            Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
         with engine.begin() as connection:
             table = _table(connection, name, scores, key)
             found = [

@@ -22,6 +22,7 @@ from wardflow.registry.pins import Blob
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
 
+_SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 _DATA = ("manifest", "ingest", MEMBERS)
 
 
@@ -41,8 +42,11 @@ class Erasure:
         """The new index of each version that held the patient."""
         self.batches: dict[str, str] = {}
         """The SHA-256 of the new list of files of each batch that scored them."""
-        self.other_files = 0
-        """Under data/scores/, those that mention the patient and are no table of scores."""
+        self.score_files: list[str] = []
+        self.other_files: list[str] = []
+        """Under data/scores/, those that are no table of scores, and name the patient or cannot be searched."""
+        self.is_record_id = False
+        """Whether the id is that of a stay or record."""
         self.replace: dict[Path, Path] = {}
         self.remove: list[Path] = []
 
@@ -56,6 +60,9 @@ class Erasure:
                 self._rewrite_batch(holder.branch, holder.folder.parent, ids)
         self.replace |= kept.without(ledger_of(self._workspace), self.forgotten, scratch)
         self._rewrite_scores()
+        self.found = bool(branches or self.replace)
+        if self.is_record_id and not self.found:  # Any mention of it is of that stay.
+            return
         branches |= {name for name in BRANCHES if self._is_in([self._workspace.data / name])}
         spare = unneeded_cache_files(
             holdings, holdings.all_blobs(), read_lock(self._workspace.root / "dvc.lock")
@@ -106,6 +113,7 @@ class Erasure:
         self.patient_ids.update(patients[known["id"].isin(known.loc[by_patient, "id"])])
         theirs = known[by_patient | by_record]
         self._record_ids.update(theirs["id"])
+        self.is_record_id |= bool(known["id"].isin(self.patient_ids).any())
         files = [name for names in theirs["files"] for name in names]
         marked = self.forgotten.adding("patient", self.patient_ids).adding(branch, theirs["id"])
         self.forgotten = marked.adding("file", files)
@@ -144,10 +152,17 @@ class Erasure:
             draft = self._scratch / f"scores-{number}"
             if path.suffix == ".tmp" or not path.exists():
                 continue
-            if scores_without(path, self.forgotten, draft):
+            name = path.relative_to(self._workspace.root).as_posix()
+            if held := scores_without(path, self.forgotten, draft):
                 self.replace[path.resolve()] = draft
-            else:
-                self.other_files += self._is_in([path])
+                self.remove += [path.with_name(path.name + ending) for ending in _SQLITE_COMPANIONS]
+                self.score_files.append(name)
+            elif held is None and path not in self.remove and mentions(path, self._known_ids) is not False:
+                self.other_files.append(name)
+
+    @property
+    def _known_ids(self) -> list[str]:
+        return sorted(self.patient_ids | self._record_ids)
 
     def _disposable(self) -> list[Path]:
         """All of these may hold patient data, and none is needed: a run makes them again."""
@@ -161,7 +176,7 @@ class Erasure:
         ]
 
     def _is_in(self, paths: Iterable[Path]) -> bool:
-        return any(mentions(path, sorted(self.patient_ids | self._record_ids)) for path in _files(paths))
+        return any(mentions(path, self._known_ids) for path in _files(paths))
 
     def _clear_working_data(self, branches: set[str], blobs: set[Blob]) -> None:
         workspace, lock = self._workspace, read_lock(self._workspace.root / "dvc.lock")
@@ -179,7 +194,7 @@ class Erasure:
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:
-    return [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+    return sorted(file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def _drop_rows(path: Path, column: str, ids: set[str]) -> None:

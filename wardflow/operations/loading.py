@@ -17,6 +17,7 @@ from wardflow.config.document import parse_params
 from wardflow.config.mapping import mapping_of, with_mapping, with_todays
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.files import digest, hash_tree
+from wardflow.forgotten import Forgotten
 from wardflow.operations.branches import load_branch_model, stored_data
 from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
@@ -93,7 +94,9 @@ class LoadedModel:
     def checked_scores(self, path: str | Path, config: Any, inputs: Path) -> pd.DataFrame:
         """Scores that are neither logged nor told. The parsed export is left in the folder `inputs`."""
         with working(self.workspace, self.workspace.params().workers):
-            self.ingest(path, config, inputs)
+            linked = self.ingest(path, config, inputs)
+            if linked and linked.has_new_merge and linked != self.workspace.forgotten():
+                linked.save(self.workspace.linked_file)
             scores = self.model.score_checked(inputs, self.contract, config).reset_index(drop=True)
         scores["outcome"] = self.version.predicts
         return scores
@@ -119,12 +122,12 @@ class LoadedModel:
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
         return render_page(f"What {self.version.name} saw", chapters, lead)
 
-    def ingest(self, path: str | Path, config: Any, out: Path) -> None:
+    def ingest(self, path: str | Path, config: Any, out: Path) -> Forgotten | None:
         """Read an export as scoring does. Patients who were forgotten are left out."""
         out.mkdir(parents=True)
         source = path if "://" in str(path) else Path(path).expanduser()
         stored, forgotten = stored_data(self.version.branch), self.workspace.forgotten()
-        stored.ingest_for_scoring(source, config, out, forgotten, self.contract)
+        return stored.ingest_for_scoring(source, config, out, forgotten, self.contract)
 
     def reading(self, mapping: Mapping[str, Any] | None = None) -> Any:
         """The version's own section, with its mapping or this one, and today's description of the export."""

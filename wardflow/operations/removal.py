@@ -11,7 +11,7 @@ from wardflow.dvc_repo import SITE_CACHE, open_repo
 from wardflow.errors import ConfigError
 from wardflow.files import sha256
 from wardflow.forgotten import HIDDEN, word_pattern
-from wardflow.locks import hold
+from wardflow.locks import GLANCE_S, hold
 from wardflow.operations.erasure import Erasure
 from wardflow.operations.free_text import without_ids
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
@@ -39,7 +39,9 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
     return {"model": version.name}
 
 
-def forget(workspace: Workspace, patient_id: str, by: str, reason: str) -> dict[str, Any]:
+def forget(
+    workspace: Workspace, patient_id: str, by: str, reason: str, wait_s: float = GLANCE_S
+) -> dict[str, Any]:
     """Remove a patient from all that the workspace stores, and keep them out from now on.
 
     An id that occurs nowhere is only kept out.
@@ -47,12 +49,14 @@ def forget(workspace: Workspace, patient_id: str, by: str, reason: str) -> dict[
     who, patient_id = signed(by, reason), patient_id.strip()
     if not patient_id:
         raise ConfigError("Name the patient.")
-    with _alone(workspace) as scratch:
+    with _alone(workspace, wait_s) as scratch:
         erasure = Erasure(Holdings(Registry.open(workspace)), patient_id, scratch)
         done = {
             "versions": list(erasure.versions),
             "prediction_batches": len(erasure.batches),
             "merged_ids": len(erasure.patient_ids) - 1,
+            "score_files": erasure.score_files,
+            "is_record_id": erasure.is_record_id and not erasure.found,
             "other_files": erasure.other_files,
             "found": erasure.found,
             "was_forgotten": workspace.forgotten().covers("", patient_id),
@@ -75,10 +79,10 @@ def forget(workspace: Workspace, patient_id: str, by: str, reason: str) -> dict[
 
 
 @contextmanager
-def _alone(workspace: Workspace) -> Iterator[Path]:
+def _alone(workspace: Workspace, wait_s: float = GLANCE_S) -> Iterator[Path]:
     """A scratch folder, once scores and audits have ended, while no run and no DVC command can start."""
     with (
-        hold(workspace, "run"),
+        hold(workspace, "run", max(wait_s, GLANCE_S)),
         workspace.scratch(alone=True) as scratch,
         open_repo(workspace) as repo,
         repo.lock,

@@ -15,24 +15,28 @@ from wardflow.config.params import BRANCHES
 from wardflow.forgotten import SHORTEST_ID, Forgotten, word_pattern
 
 ID_COLUMNS = {"id", "patient_id", "stay_id", "record_id", "patient", "stay", "into"}
+_SCORED = ["patient_id", "stay_id", "record_id"]
 _PARQUET, _SQLITE = b"PAR1", b"SQLite format 3\0"
 _MOST_TEXT_BYTES = 2**28
 
 
-def mentions(path: Path, ids: Collection[str]) -> bool:
-    """Whether a Parquet file has one of the ids in a column of ids, or a text has a long one as a whole word."""
+def mentions(path: Path, ids: Collection[str]) -> bool | None:
+    """Whether a Parquet file has one of the ids in a column of ids, or a text has a long one as a whole word.
+
+    None if the file is neither.
+    """
     with path.open("rb") as file:
         start = file.read(1024)
     if start.startswith(_PARQUET):
         try:
             columns = id_columns(path)
-        except pa.ArrowException:  # half written
-            return False
+        except (pa.ArrowException, OSError):  # half written
+            return None
         return any(pc.any(pc.is_in(column, pa.array(ids, pa.string()))).as_py() for column in columns)
+    if b"\0" in start or path.stat().st_size > _MOST_TEXT_BYTES:
+        return None
     long = [id for id in ids if len(id) >= SHORTEST_ID]
-    if not long or b"\0" in start or path.stat().st_size > _MOST_TEXT_BYTES:
-        return False
-    return re.search(word_pattern(long), path.read_text(errors="replace")) is not None
+    return bool(long and re.search(word_pattern(long), path.read_text(errors="replace")))
 
 
 def id_columns(path: Path) -> list[pa.ChunkedArray]:
@@ -41,21 +45,29 @@ def id_columns(path: Path) -> list[pa.ChunkedArray]:
     return [column.cast(pa.string()) for column in table.columns]
 
 
-def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool:
-    """Write a Parquet, CSV or SQLite file of scores to `draft` without the forgotten, if it holds any."""
+def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool | None:
+    """Write a Parquet, CSV or SQLite file of scores to `draft` without the forgotten, if it holds any.
+
+    None if it is no such file.
+    """
     with path.open("rb") as file:
         start = file.read(len(_SQLITE))
     if start == _SQLITE:
         return _database_without(path, forgotten, draft)
-    is_csv = path.suffix.lower() == ".csv"
+    is_csv, name = path.name.lower().endswith((".csv", ".csv.gz")), path.name.lower()
     if not (is_csv or start.startswith(_PARQUET)):
-        return False
+        return None
     try:
         rows = pd.read_csv(path, dtype="str", keep_default_na=False) if is_csv else pd.read_parquet(path)
-    except ValueError:  # no table that wardflow wrote
-        return False
+    except (ValueError, OSError, EOFError):
+        return None
+    if rows.columns.intersection(_SCORED).empty:
+        return None
     if (theirs := _theirs(rows, forgotten)).any():
-        (rows[~theirs].to_csv if is_csv else rows[~theirs].to_parquet)(draft, index=False)
+        if is_csv:
+            rows[~theirs].to_csv(draft, index=False, compression="gzip" if name.endswith(".gz") else None)
+        else:
+            rows[~theirs].to_parquet(draft, index=False)
     return bool(theirs.any())
 
 
@@ -74,8 +86,7 @@ def _database_without(path: Path, forgotten: Forgotten, draft: Path) -> bool:
 
 
 def _theirs(rows: pd.DataFrame, forgotten: Forgotten) -> pd.Series:
-    names = ["model_version", "patient_id", "stay_id", "record_id"]
-    keys = rows.reindex(columns=names).astype("str").fillna("")
+    keys = rows.reindex(columns=["model_version", *_SCORED]).astype("str").fillna("")
 
     def is_theirs(model: str, patient: str, stay: str, record: str) -> bool:
         branches = [model.partition("@")[0]] if model else BRANCHES

@@ -67,7 +67,8 @@ def take_in(
 
     folders = ledger.take_in(files, layout.key, stage, trial)
     folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
-    if outdated := ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights):
+    outdated = ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights)
+    if outdated := [folder for folder in outdated if Part(folder).has_rows]:
         write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
         raise DataRefused(
             f"icu.source.tables has changed, and {len(outdated):,} files that it would read differently have left the "

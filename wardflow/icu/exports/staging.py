@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from wardflow.delimited import UnreadableTable
 from wardflow.errors import DataRefused
 from wardflow.files import read_json, write_json, write_text
-from wardflow.forgotten import HIDDEN, Forgotten
+from wardflow.forgotten import Forgotten
 from wardflow.icu.exports.fhir import FHIR_SUFFIX, read_resources
 from wardflow.icu.exports.files import TABLE_SUFFIX, Chunk, read_chunks
 from wardflow.icu.exports.layout import Layout
@@ -37,6 +37,11 @@ class Part:
     def index(self) -> dict[str, Any]:
         """`file`, its `ragged` rows, and `pieces`: the `name`, `table`, `holds` and `rows` of each."""
         return read_json(self.folder / INDEX)
+
+    @property
+    def has_rows(self) -> bool:
+        """`forget` may have taken them all."""
+        return any(pq.read_metadata(self.folder / piece["name"]).num_rows for piece in self.index["pieces"])
 
 
 def data_files(source: Source, layout: Layout) -> list[str]:
@@ -65,7 +70,7 @@ def stage_file(
     try:
         _stage(
             chunks_of(source, name, layout),
-            HIDDEN if forgotten.is_named_in(name) else name,
+            forgotten.masked(name),
             layout,
             forgotten,
             folder,
@@ -75,7 +80,7 @@ def stage_file(
             source.verify(name)
         where = f"File {source.names.index(name) + 1} of {len(source.names)}, in the order of their names,"
         if quarantine:
-            write_text(quarantine / UNREADABLE_FILE, f"{name!a}: {error}\n")
+            write_text(quarantine / UNREADABLE_FILE, f"{forgotten.masked(name)!a}: {error}\n")
             where = f"The file named in {Path(*quarantine.parts[-3:]) / UNREADABLE_FILE}"
         raise DataRefused(f"{where} cannot be read: {error}.") from None
     source.verify(name)

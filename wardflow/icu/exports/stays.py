@@ -36,12 +36,8 @@ class Stays:
         ]
         frame = frame.assign(patient=frame["patient"].fillna(frame["stay"]))
         if forgotten:
-            frame = frame[
-                [
-                    not forgotten.covers("icu", *ids)
-                    for ids in zip(frame["patient"], frame["stay"], strict=True)
-                ]
-            ]
+            pairs = zip(frame["patient"], frame["stay"], strict=True)
+            frame = frame[~np.array([forgotten.covers("icu", *ids) for ids in pairs], dtype=bool)]
         frame = _with_faults(frame.reset_index(drop=True), "start" in roles)
         self.frame = _on_one_clock(self._with_course(frame, reader), reader)
         self.ids = pd.Index(self.frame["stay"])

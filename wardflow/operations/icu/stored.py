@@ -28,7 +28,7 @@ _LEAST_STRAY_HOURS = 12
 
 def ingest_for_scoring(
     path: str | Path, config: IcuData, out: Path, forgotten: Forgotten, contract: InputContract | None = None
-) -> None:
+) -> Forgotten:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
     out.mkdir(parents=True, exist_ok=True)
     stray_hours = max(contract.silence_hours, _LEAST_STRAY_HOURS) if contract else STRAY_HOURS
@@ -46,6 +46,7 @@ def ingest_for_scoring(
             labels=False,
             stray_hours=stray_hours,
         )
+    return forgotten
 
 
 def reach(folder: Path) -> pd.Series:
