@@ -14,6 +14,7 @@ from wardflow.config.document import parse_params
 from wardflow.config.outcome import outcome_of
 from wardflow.errors import ConfigError, VerificationFailed
 from wardflow.files import hash_tree
+from wardflow.operations.audit.pack import export_pack
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.audit.verify import verify
 from wardflow.operations.remap import remap
@@ -161,6 +162,13 @@ def test_the_codes_of_a_rule_and_the_column_of_death_are_part_of_the_outcome():
 )
 def test_an_outcome_in_words(task, words):
     assert outcome(task).words == words
+
+
+def test_the_audit_names_the_outcome_of_a_version_from_a_few_tables(unit, tmp_path):
+    shown = command("-C", unit.study, "audit", "show", "icu", "--out", tmp_path / "lineage.html").stdout
+    assert f"Predicts: {DEATH}" in shown and "Source: 4 table files" in shown
+    export_pack(Registry.open(unit.place), "icu", tmp_path / "pack")
+    assert "in the outcome table" in (tmp_path / "pack/model-card.html").read_text()
 
 
 def test_a_version_records_every_module_that_scoring_loads(unit, today):

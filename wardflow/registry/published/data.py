@@ -16,6 +16,11 @@ def _patients(field: Field) -> float:
     return field.around("patients").exact or 0
 
 
+def _files(field: Field) -> int | None:
+    """A few files are tables. Many may be one for each patient."""
+    return field.exact if field.exact < MIN_PATIENTS else count(field)
+
+
 def _coverage(field: Field) -> float | None:
     if 0 < round(field.exact * _kept(field)) < MIN_PATIENTS:
         return None
@@ -40,9 +45,10 @@ _counts: Rules = {"*": count}
 _map: Rules = {"*": within(_map_tolerance)}
 
 DATA: Mapping[str, Rules] = {
-    "manifest": {"files": count},
+    "manifest": {"files": _files},
     "ingest": {
-        **dict.fromkeys(("files", "found", "copies", "ignored"), count),
+        "files": _files,
+        **dict.fromkeys(("found", "copies", "ignored"), count),
         **dict.fromkeys(("rows", "values"), _of_kept),
         **dict.fromkeys(("unmapped", "unmatched_outcomes"), faults),
         "dropped": {"*": faults},
