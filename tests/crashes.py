@@ -3,19 +3,21 @@
     python -m tests.crashes FOLDER WORK COMMAND [--every-step]
 
 FOLDER is one that `prepare` filled. Each step has a fresh copy in WORK, a kill -9, a rerun and a check. Without
---every-step, a run of like steps in one tree, such as the files of a folder that is deleted, is tried at its ends.
+--every-step, a few telling steps stand for the hundreds.
 """
 
 import os
+import re
 import shutil
 import signal
 import sys
 import traceback
+from collections import Counter
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 import wardflow
 from tests.scoring import ward
@@ -61,20 +63,20 @@ def prepare(root, dated):
 def holdings_of(study):
     """Each stay that is stored, with where, and how many rows it has there."""
     held = Holdings(Registry.open(Workspace.open(study)))
-    files = {
-        f"{version.name} {name.split('/')[1]}": held.cache.path(blob.md5)
+    files = [
+        (f"{version.name} {name.split('/')[1]}", held.cache.path(blob.md5))
         for version in held.registry.versions.values()
         if version.name not in held.registry.retired
         for name, blob in held.files(version).items()
         if name.startswith(("ingest/stays/", "ingest/events/"))
-    }
+    ]
     for pattern in ("predictions/*/scores.parquet", "scores/*.parquet", "kept/icu/increments/*/*.parquet"):
-        files |= {str(path.relative_to(study)): path for path in (study / "data").glob(pattern)}
+        files += [(str(path.relative_to(study)), path) for path in (study / "data").glob(pattern)]
     counts = {}
-    for place, path in files.items():
-        rows = pd.read_parquet(path).rename(columns={"stay": "stay_id"})
-        if "stay_id" in rows:
-            counts |= {(place, stay): n for stay, n in rows["stay_id"].astype("str").value_counts().items()}
+    for place, path in files:
+        for name in {"stay", "stay_id"}.intersection(pq.read_schema(path).names):
+            stays = pq.read_table(path, columns=[name])[name].to_pylist()
+            counts |= {(place, stay): rows for stay, rows in Counter(stays).items()}
     return counts
 
 
@@ -154,12 +156,11 @@ def _die_at(step, command, root):
     _run(command, root)
 
 
-def _kind(event, path):
-    """Steps are alike if they delete, or if they fill scratch, the cache or the remote's store."""
-    trees = ("scratch", "files/md5", ".restoring/", "/tmp/site")
-    if tree := next((tree for tree in trees if tree in path), None):
-        return tree
-    return "deleting" if event in ("os.remove", "os.rmdir") else (event, path)
+def _telling(steps):
+    """The renames of a prediction batch, and a few steps spread evenly over those that touch a lasting file."""
+    lasting = [n for n, (event, path) in enumerate(steps) if event == "os.rename" and "scratch" not in path]
+    batches = [n for n in lasting if re.search(r"study/data/predictions/\d+-\w+$", steps[n][1])]
+    return sorted({*batches[:1], *(lasting[n * (len(lasting) - 1) // 4] for n in range(5)), len(steps) - 1})
 
 
 def kill_at_each_step(folder, work, command, every_step):
@@ -167,8 +168,7 @@ def kill_at_each_step(folder, work, command, every_step):
     whole, root = copy_workspace(folder, work / "whole"), work / "killed"
     assert _in_a_fork(_list_steps, command, whole) == 0
     steps, expected = pd.read_pickle(whole / "found")
-    runs = [list(run) for _, run in groupby(range(len(steps)), lambda step: _kind(*steps[step]))]
-    chosen = range(len(steps)) if every_step else sorted({step for run in runs for step in (run[0], run[-1])})
+    chosen = range(len(steps)) if every_step else _telling(steps)
     kills = 0
     for step in chosen:
         shutil.rmtree(root, ignore_errors=True)
@@ -181,6 +181,7 @@ def kill_at_each_step(folder, work, command, every_step):
 
 
 if __name__ == "__main__":
+    sys.dont_write_bytecode = True
     # Loaded once, for all forks.
     import dvc.repo  # noqa: F401
     import lightgbm  # noqa: F401

@@ -50,7 +50,7 @@ def but_for(held, stays):
 
 
 @pytest.mark.parametrize("name", ["forget", "retire", "promote", "score", "backup", "restore"])
-def test_a_kill_at_any_step_and_a_rerun_give_what_one_run_gives(nightly, tmp_path, name):
+def test_a_kill_and_a_rerun_give_what_one_run_gives(nightly, tmp_path, name):
     done = command(sys.executable, "-m", "tests.crashes", nightly, tmp_path, name, cwd=REPOSITORY)
     assert int(done.stdout.split()[1]) >= 3
 
