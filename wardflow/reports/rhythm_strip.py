@@ -15,6 +15,12 @@ from wardflow.reports.rhythm_densities import NAMES, describe_rule, draw_densiti
 MAX_DRAWN = 300
 """Windows of one record: 40 minutes."""
 
+_MAX_NAMED = 50
+_KINDS = {
+    "shockable": "unscored windows that look shockable",
+    "spoilt": "a signal that is lost or spoilt just after an alert",
+    "alert": "alerts",
+}
 _WIDTH, _HEIGHT, _POINTS = 1000, 70, 1000
 _WINDOW = Markup(
     '<figure class="window" style="margin:0 0 .7rem;padding-left:.5rem;border-left:4px solid {colour}">'
@@ -59,6 +65,27 @@ def sections(
             ],
         ),
     ]
+
+
+def choice_section(shown: int, total: int, left_out: pd.DataFrame, problems: Mapping[str, str]) -> Section:
+    """`left_out` counts the windows of each of _KINDS by record, and `problems` say why a record was not read."""
+    texts = [
+        f"This page shows {shown} of {total:,} records: first those whose unscored windows look shockable, then "
+        "those with other cautions or alerts. Name one file to see another."
+    ]
+    for kind, words in _KINDS.items():
+        if names := left_out.index[left_out[kind] > 0].tolist():
+            texts.append(f"Not shown, with {words}: {_listed(names)}.")
+    if problems:
+        texts.append(f"Not read: {_listed([f'{name} ({why})' for name, why in problems.items()])}.")
+    return Section("Records left out", [note(text) for text in texts])
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (
+        f" and {more:,} more, which `wardflow score` lists" if more > 0 else ""
+    )
 
 
 def _warnings(windows: pd.DataFrame) -> list[Markup]:

@@ -14,7 +14,7 @@ from wardflow.ecg.rhythm.synthetic import make_rhythm
 from wardflow.ecg.rhythm.windows import WINDOW_S, Strip
 from wardflow.errors import DataRefused
 from wardflow.files import read_json
-from wardflow.operations.rhythm.cautions import cautions
+from wardflow.operations.rhythm.cautions import LOOKS_SHOCKABLE, cautions
 from wardflow.operations.rhythm.detector import Detector
 from wardflow.operations.rhythm.training import GATES
 from wardflow.parallel import spread
@@ -74,8 +74,9 @@ class Model:
         write_records(folder, records)
 
     def explain(self, folder: Path, contract: None, config: object) -> "list[Chapter]":
+        """A chapter for each of the few records that most need a look, after one that says what was left out."""
         from wardflow.reports.page import Chapter
-        from wardflow.reports.rhythm_strip import sections
+        from wardflow.reports.rhythm_strip import choice_section, sections
 
         records = read_records(folder)
         readable = [record for record in records if not record["problem"]]
@@ -84,6 +85,17 @@ class Model:
                 f"Nothing can be explained: {records[0]['problem'] if records else 'no record is left'}."
             )
         summary, chapters = read_json(self._folder / "summary.json"), []
+        if len(records) > 1:
+            counts = _by_urgency(self.score_checked(folder, contract, config))
+            places = {name: place for place, name in enumerate(counts.index)}
+            readable.sort(key=lambda record: places.get(record["record_id"], len(places)))
+            shown = [record["record_id"] for record in readable[:MAX_EXPLAINED_RECORDS]]
+            if len(shown) < len(records):
+                problems = {r["record_id"]: r["problem"] for r in records if r["problem"]}
+                left_out = counts.drop(shown, errors="ignore")
+                chapters.append(
+                    Chapter("Not shown", [choice_section(len(shown), len(records), left_out, problems)])
+                )
         for record in readable[:MAX_EXPLAINED_RECORDS]:
             strip = read_strip(folder, record)
             windows = self.checked_windows(strip)
@@ -93,6 +105,18 @@ class Model:
                 Chapter(f"Record {record['record_id']}", sections(strip, windows, terms, summary))
             )
         return chapters
+
+
+def _by_urgency(scores: pd.DataFrame) -> pd.DataFrame:
+    """By record, its windows of each kind that needs a look. Those that cannot alert come first."""
+    is_shockable = scores["caution"] == LOOKS_SHOCKABLE
+    kinds = {
+        "shockable": is_shockable,
+        "spoilt": scores["caution"].notna() & ~is_shockable,
+        "alert": scores["alert"],
+    }
+    counts = pd.DataFrame(kinds).groupby(scores["record_id"], sort=False).sum()
+    return counts.sort_values(list(kinds), ascending=False, kind="stable")
 
 
 def _table(
