@@ -78,19 +78,19 @@ class Bench:
         return found
 
 
-def refusals(name, log_gains, rng):
-    """A gain adds its logarithm to each estimate."""
+def refusals(name, log_gains, rng, patients=MIN_EXPORT_ECGS):
+    """A gain adds its logarithm to each estimate. Fewer patients have their ECG repeated."""
 
     def is_refused(drawn):
         try:
-            refuse_wrong_gain(pd.Series(drawn), pd.Series(range(len(drawn))))
+            refuse_wrong_gain(pd.Series(drawn), pd.Series(np.arange(len(drawn)) % patients))
         except DataRefused:
             return True
         return False
 
-    draws = [rng.choice(log_gains, MIN_EXPORT_ECGS, replace=False) for _ in range(DRAWS)]
+    draws = [np.resize(rng.choice(log_gains, patients, replace=False), MIN_EXPORT_ECGS) for _ in range(DRAWS)]
     counts = [f"{sum(is_refused(d + np.log(gain)) for d in draws)} at gain {gain}" for gain in (1, 2, 0.5)]
-    print(f"Of {DRAWS:,} draws from {len(log_gains):,} {name}, refused: {', '.join(counts)}")
+    print(f"Of {DRAWS:,} draws of {patients} of {len(log_gains):,} {name}, refused: {', '.join(counts)}")
 
 
 def ventricular(folder, scratch, rng):
@@ -107,6 +107,24 @@ def ventricular(folder, scratch, rng):
                     rng.normal(0, 0.7, (12, 2)) @ wave[:, first : first + 1000]
                 )
     return found
+
+
+def spoilt_in_part(bench, ecgs, rng):
+    for seconds in (3, 5, 7):
+        spoilt = ecgs.copy()
+        spoilt[..., -100 * seconds :] = rng.normal(0, 0.2, (len(ecgs), 12, 100 * seconds))
+        bench.verdicts(f"The last {seconds} s are noise", bench.made(spoilt))
+    time_s = np.arange(1000) / 100
+    waves = {
+        "noise": rng.normal(0, 0.3, (len(ecgs), 1000)),
+        "hum": 0.5 * np.sin(2 * np.pi * 16.7 * time_s),
+        "a calibration pulse": (time_s % 1 < 0.2) + rng.normal(0, 0.005, 1000),
+    }
+    for name, wave in waves.items():
+        spoilt = ecgs.copy()
+        spoilt[:, 0] = wave
+        found = bench.verdicts(f"Lead I is {name}", bench.made(spoilt))
+        print(f"    {found['caution'].str.contains(r'leads? I[ ,]').mean():.1%} name lead I")
 
 
 def zero_filled(bench, ecgs, labels):
@@ -164,6 +182,7 @@ def main():
             bench.verdicts(f"Swapped: {name}", bench.made([rewired(ecg, places) for ecg in ecgs]))
         for gain in (2, 0.5, -1):
             bench.verdicts(f"Gain {gain}", bench.made(ecgs * gain))
+        spoilt_in_part(bench, ecgs[ordinary][:500], rng)
         for rate_hz in (100, 500):
             made = pd.DataFrame(item for _ in range(10) for item in non_ecgs(rng, rate_hz).items())
             for is_wave, kind in made.groupby(made[0].str.contains("wave|sweep")):
@@ -177,6 +196,8 @@ def main():
         for name, members in groups.items():
             refusals(name, log_gains[members], rng)
         refusals("of Chapman", chapman["log_gain"].to_numpy(), rng)
+        for patients in (8, 4, 3, 1):
+            refusals("ECGs", log_gains, rng, patients)
         zero_filled(bench, ecgs[labels.any(axis=1)], labels[labels.any(axis=1)])
         cost(bench, ecgs)
 

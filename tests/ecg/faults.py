@@ -62,6 +62,16 @@ def non_ecgs(rng, rate_hz=100, seconds=10):
         clean = wave(2 * np.pi * hz * time_s + rng.uniform(0, 2 * np.pi, (12, 1)))
         return clean + rng.normal(0, rng.uniform(0.01, 0.1), clean.shape)
 
+    def jumps(sizes):
+        """At random times."""
+        return np.cumsum(sizes * (rng.random((12, len(time_s))) < rng.uniform(0.7, 2) / rate_hz), axis=1)
+
+    def recorded(leads, high_pass_hz):
+        passed = signal.lfilter(*signal.butter(1, high_pass_hz, "high", fs=rate_hz), leads)
+        return passed + rng.normal(0, rng.uniform(0.01, 0.05) * passed.std(), passed.shape)
+
+    period_s = rng.uniform(0.5, 1.25)
+    phase_s = (time_s + rng.random((12, 1))) % period_s
     sources = {
         "white noise": coloured(1),
         "pink noise": coloured(hz.clip(0.1) ** -0.5),
@@ -71,6 +81,11 @@ def non_ecgs(rng, rate_hz=100, seconds=10):
         **{f"hum of {mains} Hz": periodic(np.sin, mains + rng.normal(0, 0.05)) for mains in (50, 60)},
         **{f"{name} wave": periodic(wave, np.exp(rng.uniform(-0.5, 2))) for name, wave in WAVES.items()},
         "sweep": periodic(lambda phase: np.sin(phase * (1 + time_s)), 1),
+        "Cauchy noise": rng.standard_t(rng.uniform(1, 1.5), (12, len(time_s))),
+        "pops": recorded(jumps(1), rng.uniform(0.5, 2)),
+        "steps": recorded(jumps(rng.normal(size=(12, len(time_s)))), 0.01),
+        "high-passed square wave": recorded(phase_s < period_s / 2, rng.uniform(0.5, 0.67)),
+        "high-passed pulse wave": recorded(phase_s < rng.choice([0.1, 0.2]), rng.uniform(0.5, 0.67)),
     }
     made = {}
     for name, leads in sources.items():

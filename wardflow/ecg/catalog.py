@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.delimited import UnreadableTable, name_key, parse_numbers, read_table
+from wardflow.ecg.ages import plausible, read_age
 from wardflow.ecg.readers import names_patient
-from wardflow.ecg.recording import MAX_AGE_YEARS, OVER_89_CODE, OVER_89_YEARS, Unusable, read_file
+from wardflow.ecg.recording import Unusable, read_file
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.manifest import Source
 
@@ -96,8 +97,8 @@ def numbers(cells: pd.Series) -> pd.Series:
 
 
 def ages(cells: pd.Series) -> pd.Series:
-    years = numbers(cells).replace(OVER_89_CODE, OVER_89_YEARS)
-    return years.where(years.between(0, MAX_AGE_YEARS))
+    years = numbers(cells).map(plausible, na_action="ignore").astype(float)
+    return years.fillna(cells[years.isna()].map(read_age, na_action="ignore").astype(float))
 
 
 def times(cells: pd.Series, day_first: bool | None, zone: str | None = None) -> pd.Series:

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from wardflow.config.ecg_data import EcgLabels
+from wardflow.ecg.ages import UNREADABLE_AGE
 from wardflow.ecg.catalog import (
     SCHEMA,
     Catalog,
@@ -64,8 +65,16 @@ def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> di
     rows = _patient_rows(source.root, name, source.hashes[name], config.model_dump_json())
     if len(files) == 1:
         rows = rows[rows["folded"].str.contains(loose_stem(without_suffix(files[0])), regex=False)]
-    patients = map(Patient, rows["patient"], rows["age"])
-    return dict(zip(match_records(rows["record"], files), patients, strict=True))
+    found: dict[str, Patient] = {}
+    for file, patient, age in zip(
+        match_records(rows["record"], files), rows["patient"], rows["age"], strict=True
+    ):
+        other = found.get(file, Patient()).age
+        # Rows that disagree do not settle the age.
+        found[file] = Patient(
+            patient, other if pd.isna(age) else age if other in (None, age) else UNREADABLE_AGE
+        )
+    return found
 
 
 @lru_cache(maxsize=1)

@@ -20,9 +20,6 @@ MAX_HEADER_BYTES = 2**20
 MAX_FILE_BYTES = 2**30
 MIN_RATE_HZ, MAX_RATE_HZ = 50, 32_000
 
-MAX_AGE_YEARS = 120
-OVER_89_CODE, OVER_89_YEARS = 300, 90  # how PhysioNet's ECG sets write such an age, and how it is kept
-
 INVALID_INT16 = -32768
 _SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from wardflow.ecg.ages import UNREADABLE_AGE
 from wardflow.ecg.leads import LEADS, RATE_HZ, Reason
 from wardflow.files import read_json, write_json
 
@@ -145,6 +146,7 @@ def write_index(
     """Describe the shards in a folder. `records` has RECORD_COLUMNS, and each ECG's shard and offset."""
     table = records.assign(findings_only=records.get("findings_only", False)).reset_index(drop=True)
     table = table.sort_values("record_id")[[*RECORD_COLUMNS, "findings_only", "shard", "offset"]]
+    table = table.assign(age=table["age"].mask(table["age"] == UNREADABLE_AGE))
     table.to_parquet(folder / "records.parquet", index=False)
     np.save(folder / "labels.npy", np.asarray(labels, dtype=np.uint8)[table.index])
     found = np.asarray(findings, dtype=np.uint8).reshape(len(table), len(finding_names))

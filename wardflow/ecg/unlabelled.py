@@ -1,16 +1,16 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from wardflow.config.ecg_data import EcgData
-from wardflow.ecg import ptb_xl
+from wardflow.ecg import challenge, label_table, ptb_xl
 from wardflow.ecg.ingest import FACTS, FORMATS, as_table, store_records, write_records
 from wardflow.ecg.on_demand import OnDemand
 from wardflow.ecg.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
-from wardflow.ecg.recording import Patient
 from wardflow.errors import ConfigError, DataRefused
 from wardflow.forgotten import Forgotten
 from wardflow.manifest import Source
@@ -24,16 +24,28 @@ def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgott
     """Every record in a folder, or one record named by any of its files or by its stem."""
     source, found = _around(file, config) if (file := _one_record(path)) else _below(path, config)
     found = {name: others for name, others in found.items() if not forgotten.covers_file(name)}
-    try:
-        patients = FORMATS[config.source.format].read_patients(source, list(found), config.labels)
-    except (ConfigError, DataRefused):
-        patients = {}  # scoring needs no table
-    known = [{"file": name, **vars(patients.get(name, Patient()))} for name in found]
-    listed = as_table(pd.DataFrame(known), FACTS)
+    listed = as_table(pd.DataFrame(_known(source, list(found), config)), FACTS)
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out) as work:
         store = None if file else Store(Path(work))
         write_records(out, store_records(source, listed, found, out, store, forgotten))
+
+
+def _known(source: Source, files: list[str], config: EcgData) -> list[dict[str, object]]:
+    """What any table there says of each file's patient, whichever format the model was trained on."""
+    known: dict[str, dict[str, object]] = {file: {"file": file} for file in files}
+    own, unnamed = FORMATS[config.source.format], files
+    # The challenge format has no table, and only makes up a patient for each record.
+    for format in dict.fromkeys(
+        (ptb_xl, label_table, own) if own is challenge else (own, ptb_xl, label_table)
+    ):
+        with suppress(ConfigError, DataRefused):  # scoring needs no table
+            patients = format.read_patients(source, files, config.labels) if unnamed else {}
+            for file in patients.keys() & unnamed:
+                said = {name: fact for name, fact in vars(patients[file]).items() if pd.notna(fact)}
+                known[file] = said | known[file]
+        unnamed = [file for file in unnamed if "patient_id" not in known[file]]
+    return list(known.values())
 
 
 def _below(folder: Path, config: EcgData) -> tuple[Source, dict[str, list[str]]]:

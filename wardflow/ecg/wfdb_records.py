@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from wardflow.ecg.ages import read_age
 from wardflow.ecg.recording import (
-    MAX_AGE_YEARS,
     MAX_CHANNELS,
     MAX_HEADER_BYTES,
     MAX_SEGMENTS,
-    OVER_89_CODE,
-    OVER_89_YEARS,
     Channels,
     Patient,
     Recording,
@@ -42,8 +40,9 @@ _BITS = {
     "24": 24,
     "32": 32,
 }
-# A comment such as "#Age: 61" or "# <age>: 61 <sex>: F". A number with another unit is no age in years.
-_AGE = re.compile(rb"(?i)#[ \t]*+<?age>?[ \t]*+:[ \t]*+(\d{1,3}(?:\.\d++)?)[ \t]*+(?:[<y\r\n]|\Z)")
+# A comment such as "#Age: 61" or "# <age>: 61 <sex>: F". The age ends where the next field begins.
+_AGE = re.compile(rb"(?i)#[ \t]*+<?age>?[ \t]*+[:=]([^\r\n]{0,80})")
+_NEXT_FIELD = re.compile(r"(?i)[,;]? ?(?:<|\b)[a-z]+>? ?[:=]")
 _FILE_NAME = re.compile(r"[-\w][-\w.]*")
 
 
@@ -93,8 +92,7 @@ def read_with_wfdb(source: Source, name: str, select: Select) -> Recording:
 def _age(header: bytes) -> float | None:
     if not (said := _AGE.search(header)):
         return None
-    years = OVER_89_YEARS if float(said[1]) == OVER_89_CODE else float(said[1])
-    return years if years <= MAX_AGE_YEARS else None
+    return read_age(_NEXT_FIELD.split(said[1].decode(errors="replace"))[0])
 
 
 def _decode(source: Source, name: str, segments: dict[str, Any], columns: list[int]) -> Any:

@@ -6,12 +6,12 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import resample_poly
+from scipy.signal import butter, lfilter, resample_poly
 
 from tests.ecg.faults import non_ecgs, rewired, write_ingested
 from wardflow.config.ecg_data import EcgData
 from wardflow.ecg import dipole
-from wardflow.ecg.checks.verdicts import OLD, PACED, PARTLY_NOISE, UNLIKE, YOUNG
+from wardflow.ecg.checks.verdicts import OLD, ONE_WAVE, PACED, PARTLY_NOISE, UNLIKE, UNREAD, YOUNG
 from wardflow.ecg.leads import LEADS
 from wardflow.ecg.rhythm.ingest import read_channel
 from wardflow.ecg.signals import Signals
@@ -139,7 +139,38 @@ def test_no_clean_draw_minority_or_single_patient_is_refused(ward):
         for _ in range(3):
             ward.score(rng.permutation(ecgs)[:30])
     ward.score([*ward.ecgs()[:16], *ward.ecgs()[16:30] * 2])
-    ward.score([large[0] * 2] * 30, patient_id="one")
+    ward.score([large[0] * 2] * 30 + list(ward.ecgs()[:5]), patient_id=["one"] * 30 + list("abcde"))
+    ward.score([ward.having("NORM")[0] * 1.4] * 30, patient_id="one")
+
+
+def test_the_gain_is_judged_by_ecgs_however_few_their_patients(ward):
+    ecgs = ward.having("NORM")[:60]
+    patients = [f"p{number}" if number < 12 else f"q{number % 3}" for number in range(60)]
+    assert ward.score([*ecgs[:12] * 2, *ecgs[12:]], patient_id=patients)["not_scored"].isna().all()
+    noise = np.random.default_rng(0).normal(0, 0.2, (18, 12, 1000))
+    assert ward.score([*ecgs[:12] * 2, *noise])["not_scored"][:12].isna().all()
+    for few in (8, 1):
+        with pytest.raises(DataRefused, match="gain is too high"):
+            ward.score(ecgs[:40] * 2, patient_id=[str(number % few) for number in range(40)])
+
+
+@pytest.mark.parametrize(("start", "stop"), [(700, 1000), (330, 630), (500, 1000), (300, 1000)])
+def test_some_seconds_of_noise_are_named_and_not_taken_for_pacing(ward, start, stop):
+    ecgs = ward.ecgs()[:30]
+    ecgs[..., start:stop] = np.random.default_rng(0).normal(0, 0.2, (30, 12, stop - start))
+    scores = ward.score(ecgs).query("not_scored.isna()")
+    assert share(scores, PARTLY_NOISE) == 1 and share(scores, PACED) < 0.05
+
+
+def test_a_lead_of_noise_hum_or_pulses_is_named_and_not_taken_for_wiring(ward):
+    rng, time_s, ecgs = np.random.default_rng(0), np.arange(1000) / 100, ward.ecgs()[:30]
+    pulses = (time_s % 1 < 0.2) + rng.normal(0, 0.005, 1000)
+    passed = lfilter(*butter(1, 0.67, "high", fs=100), pulses)
+    for wave in (rng.normal(0, 0.3, (30, 1000)), 0.5 * np.sin(2 * np.pi * 16.7 * time_s), pulses, passed):
+        ecgs[:, 0] = wave
+        scores = ward.score(ecgs)
+        assert share(scores, r"leads? I\b.* not usable") == 1 and share(scores, "reversed") == 0
+    assert share(ward.score(ecgs[:, [1] * 12]), ONE_WAVE) == 1
 
 
 def test_pacing_and_a_strange_signal_are_named(ward):
@@ -200,6 +231,33 @@ def test_ages_come_from_each_formats_table(ward, real_data, tmp_path):
         assert share(ward.checked(alone), YOUNG) == 1
 
 
+@pytest.mark.parametrize("format", ["ptb-xl", "challenge-2021", "files"])
+def test_ages_in_any_spelling_are_checked_whatever_the_models_format(ward, real_data, tmp_path, format):
+    expected = {
+        **dict.fromkeys(["55", "55 years", "300", ">89", "NaN"], ""),
+        **dict.fromkeys(["5", "6 months", "30 days", "005Y", "018M"], YOUNG),
+        **dict.fromkeys(["104", "120"], OLD),
+        **dict.fromkeys(["999", "-1", "five", "61 M"], UNREAD),
+    }
+    stem = real_data("ptb-xl-sample") / ward._table["filename_lr"][0]
+    folder, rows = tmp_path / "export", ["record_id,patient_id,age", "twice,p,5", "twice,p,50"]
+    folder.mkdir()
+    shutil.copy(stem.with_suffix(".dat"), folder)
+    header = stem.with_suffix(".hea").read_text()
+    (folder / "twice.hea").write_text(header)
+    wanted = {"twice": UNREAD}
+    for number, (age, caution) in enumerate(expected.items()):
+        (folder / f"header{number}.hea").write_text(f"{header}#Age: {age} Sex: F\n")
+        (folder / f"table{number}.hea").write_text(header)
+        rows.append(f"table{number},p{number},{age}")
+        wanted |= {f"header{number}": caution, f"table{number}": caution}
+    (folder / "labels.csv").write_text("\n".join(rows))
+    ingested = ward.read(folder, format)
+    said = ward.checked(ingested).set_index("record_id")["caution"].fillna("")
+    assert said.str.extract("(the age .*)")[0].fillna("").to_dict() == wanted
+    assert stored.identities(ingested).set_index("id")["patient_id"]["table3"] == "p3"
+
+
 def test_a_contract_repeats_names_nobody_and_leaves_made_up_ecgs_alone(ward, tmp_path):
     write_archive(tmp_path / "archive", 2 * FAULT_PERIOD, seed=0)
     folder = ward.read(tmp_path / "archive", "files")
@@ -210,7 +268,8 @@ def test_a_contract_repeats_names_nobody_and_leaves_made_up_ecgs_alone(ward, tmp
     assert not any(patient in (tmp_path / "a" / "ecg.json").read_text() for patient in patients)
     ward.contract = ward.model.read_contract(tmp_path / "a")
     scores = ward.checked(folder).sort_values("record_id")[FAULT_PERIOD:].reset_index().drop(list(FAULTS))
-    assert scores["not_scored"].isna().all() and share(scores) <= 0.03
+    # So few patients span fewer ages than the next as many do.
+    assert scores["not_scored"].isna().all() and share(scores) - share(scores, "^the age") <= 0.03
 
 
 def test_a_contract_of_few_patients_or_few_leads_checks_what_it_can(ward, tmp_path):

@@ -16,7 +16,6 @@ from wardflow.ecg.checks.pieces import Pieces, cut
 from wardflow.ecg.checks.wiring import Wiring, have_limbs
 from wardflow.ecg.ingest import RECORDS
 from wardflow.ecg.leads import LEADS, RATE_HZ
-from wardflow.ecg.recording import MAX_AGE_YEARS, OVER_89_YEARS
 from wardflow.ecg.scoring import BATCH_RECORDS, Shard, batches, shards_of
 from wardflow.files import digest, read_json, write_json
 from wardflow.privacy import MIN_PATIENTS
@@ -34,7 +33,7 @@ class InputContract:
     leads: list[str]
     """Those that most training ECGs have."""
     ages: list[int] | None
-    """The lowest and highest in whole years. Where the data reach "over 89", none is too high."""
+    """The lowest and highest in whole years. "Over 89" counts as 90: the data show no more."""
     wiring: Wiring | None
     likeness: Likeness | None
 
@@ -45,7 +44,7 @@ class InputContract:
         records = records[records["patient_id"].isin(patients)]
         shuffled = records.sort_values("record_id", key=lambda ids: ids.map(digest))
         each = shuffled.drop_duplicates("patient_id")
-        ages = _age_range(shuffled.dropna(subset="age").drop_duplicates("patient_id")["age"].to_numpy())
+        ages = _age_range(shuffled[shuffled["age"] >= 0].drop_duplicates("patient_id")["age"].to_numpy())
         beats, rows = [], []
         for pieces in _first_pieces(ingested, set(each["record_id"][:MAX_PATIENTS]), settings):
             has_beats, is_generated = origins(pieces)
@@ -91,5 +90,4 @@ def _age_range(ages: NDArray[np.float64]) -> list[int] | None:
     # In a small cohort the tails are single patients, whose ages must not be stored.
     step = 1 if len(ages) * _AGE_TAIL >= MIN_PATIENTS else 5
     low, high = np.quantile(ages, [_AGE_TAIL, 1 - _AGE_TAIL]) / step
-    highest = step * int(np.ceil(high))
-    return [step * int(low), MAX_AGE_YEARS if highest >= OVER_89_YEARS else highest]
+    return [step * int(low), step * int(np.ceil(high))]

@@ -1,13 +1,15 @@
 """Whether a signal comes from a heart at all, and whether that heart is paced. Neither depends on training data."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
 from wardflow.ecg.checks.kernels import Values
-from wardflow.ecg.checks.pieces import TINY, Pieces, filtered, nth_peak, quantile, unit
+from wardflow.ecg.checks.pieces import ENVELOPE_DELAY, TINY, Pieces, cut, filtered, nth_peak, quantile, unit
 from wardflow.ecg.leads import RATE_HZ
+from wardflow.ecg.limbs import LIMBS
 
 PACED_FROM = 11.5
 
@@ -18,6 +20,7 @@ _STEP_TAPS = np.array([-1, 0, 0, 1]) / 3
 _PERIOD_SAMPLES = 14, 150  # 430 to 40 a minute
 _MAX_WAVE_HZ = 10
 _BASELINE_SAMPLES = 75
+_WINDOW_SAMPLES, _HOP_SAMPLES = 250, 50
 
 
 def origins(pieces: Pieces) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -30,19 +33,59 @@ def origins(pieces: Pieces) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     # Beats of several shapes still have quiet between them. Ventricular tachycardia has none, but repeats.
     quiet = (quantile(pieces.envelope, 0.25)[:, 0] < 0.12) & (pieces.peaks.sum(axis=1) > 1)
     repeats = _repetition(power.sum(axis=1), waves.shape[2]) > 0.45
-    # A heart is nearly one dipole, so three components hold most of its eight independent leads.
-    components = np.linalg.eigvalsh(waves @ waves.transpose(0, 2, 1))
-    one_source = components[:, -3:].sum(axis=1) >= 0.7 * components.sum(axis=1)
     # A sine, square, triangle or pulse is its own mirror image in time. A beat is not: T follows QRS.
     # Wide tachycardia comes close, so no more asymmetry is allowed than noise explains.
     mirrored = _symmetry(waves, spectrum) + _noise_share(power).clip(max=0.05) > 0.997
-    return alike | (one_source & (quiet | repeats)), 2 * mirrored.sum(axis=1) > waves.any(axis=2).sum(axis=1)
+    jumpy = 2 * pieces.jumpy.sum(axis=1) > pieces.usable.sum(axis=1)
+    if (some_jumps := ~jumpy & ~repeats & (_jumps(pieces).sum(axis=1) > 1)).any():
+        jumpy |= some_jumps & is_one_wave(pieces)
+    has_beats = ~jumpy & (alike | (_is_one_source(waves) & (quiet | repeats)))
+    return has_beats, 2 * mirrored.sum(axis=1) > waves.any(axis=2).sum(axis=1)
+
+
+def beatless(pieces: Pieces, wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """[pieces, samples]: repeated jumps, and in the wanted pieces, stretches of 2.5 s or more that are no ECG.
+
+    `origins` is asked only about the few windows that have no complex or no quiet.
+    """
+    jumps, samples = _jumps(pieces), pieces.signal_mv.shape[2]
+    jumps &= (jumps.sum(axis=1) > 1)[:, None]  # one pop spoils little
+    found = jumps[:, np.arange(samples) * jumps.shape[1] // samples]
+    if (last := pieces.envelope.shape[1] - _WINDOW_SAMPLES) < _HOP_SAMPLES:
+        return found
+    starts = np.linspace(0, last, last // _HOP_SAMPLES + 2).astype(int)
+    windows = sliding_window_view(pieces.envelope, _WINDOW_SAMPLES, axis=1)[:, starts]
+    doubtful = (windows.max(axis=2) < 0.5) | ((windows < 0.12).mean(axis=2) < 0.1)
+    rows, places = np.nonzero(wanted[:, None] & doubtful)
+    spans = [slice(start, start + _WINDOW_SAMPLES) for start in starts[places] + ENVELOPE_DELAY]
+    for some in cut([pieces.signal_mv[row, :, span] for row, span in zip(rows, spans, strict=True)]):
+        has_beats, is_generated = origins(some)
+        # A gap has a caution of its own.
+        is_whole = some.observed.max(axis=1) > 0.8 * _WINDOW_SAMPLES
+        # So short a window may hold a single beat, or too little to tell wide tachycardia from a sine.
+        is_one_beat = (some.over_leads(some.kurtosis, 0.5) > 8) & ~_jumps(some).any(axis=1)
+        is_tachycardia = doubtful[rows[some.owners]].all(axis=1) & _is_one_source(_waves(some))
+        for owner in some.owners[is_whole & (~has_beats | is_generated) & ~is_one_beat & ~is_tachycardia]:
+            found[rows[owner], spans[owner]] = True
+    return found
+
+
+def is_one_wave(pieces: Pieces) -> NDArray[np.bool_]:
+    """Whether the leads are copies of one, but for size and sign. Seen from several sides, no heart gives that."""
+    shapes = unit(np.nan_to_num(pieces.beat_mv - pieces.beat_mv.mean(axis=2, keepdims=True)))
+    components = np.linalg.eigvalsh(shapes @ shapes.transpose(0, 2, 1))
+    return (pieces.usable.sum(axis=1) > LIMBS) & (components[:, -1] > 0.99 * components.sum(axis=1))
 
 
 def noisy_leads(pieces: Pieces) -> NDArray[np.bool_]:
-    """[pieces, 12]: the leads that show nothing of the beats that others show clearly."""
+    """[pieces, 12]: the leads that show noise, hum or jumps in place of the beats that others show."""
     clear = pieces.over_leads(pieces.likeness, 0.75) > 0.7
-    return clear[:, None] & pieces.usable & (pieces.likeness < 0.1)
+    # Hum can keep time with the beats by chance, but it never rests between them.
+    restless = (pieces.kurtosis < 1.8) | ((pieces.kurtosis < 3.6) & (pieces.likeness < 0.2))
+    restless &= (pieces.over_leads(pieces.kurtosis, 0.75) > 5)[:, None]
+    # A narrow, notched complex can look like a click, but it keeps time with the other leads.
+    jumpy = pieces.jumpy & ((pieces.likeness < 0.5) | pieces.events[1].all(axis=2))
+    return pieces.usable & (restless | jumpy | (clear[:, None] & (pieces.likeness < 0.1)))
 
 
 def pacing(pieces: Pieces) -> Values:
@@ -64,6 +107,11 @@ def pacing(pieces: Pieces) -> Values:
     return nth_peak(spikes, max(spikes.shape[1] // 240, 2)) * height / (steepness + TINY)
 
 
+def _jumps(pieces: Pieces) -> NDArray[np.bool_]:
+    """[pieces, spans]: where most leads jump."""
+    return 2 * pieces.events[1].sum(axis=1) > pieces.usable.sum(axis=1)[:, None]
+
+
 def _band_taps(baseline_samples: int) -> NDArray[np.float64]:
     """A mean of 3 samples less a longer one. They leave no transient, so a symmetric wave stays so."""
     return np.pad(np.full(3, 1 / 3), baseline_samples // 2 - 1) - 1 / baseline_samples
@@ -76,6 +124,12 @@ def _waves(pieces: Pieces) -> Values:
     waves = filtered(pieces.steps_mv[rows, leads], _band_taps(_BASELINE_SAMPLES))
     waves[~pieces.usable[rows, leads]] = 0
     return unit(waves)
+
+
+def _is_one_source(waves: Values) -> NDArray[np.bool_]:
+    """A heart is nearly one dipole, so three components hold most of its eight independent leads."""
+    components = np.linalg.eigvalsh(waves @ waves.transpose(0, 2, 1))
+    return components[:, -3:].sum(axis=1) >= 0.7 * components.sum(axis=1)
 
 
 def _repetition(power: Values, samples: int) -> Values:

@@ -48,3 +48,40 @@ def sum_beats(
                     total[sample] += scale * stretch[sample]
                 counts[piece, lead] += 1
     return sums, counts
+
+
+@numba.njit(cache=True, fastmath={"contract", "reassoc"})
+def steepest_events(steps: Values, span: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """[pieces, leads, spans]: whether a span's steepest step stands out, and whether it then is a jump.
+
+    A QRS complex takes time, and turns back. A jump is an edge that does not turn back, or a spike of one sample
+    that no wave follows, as one does a pacemaker's.
+    """
+    pieces, leads, samples = steps.shape
+    shape = pieces, leads, samples // span
+    stands_out, is_jump = np.zeros(shape, dtype=np.bool_), np.zeros(shape, dtype=np.bool_)
+    for piece, lead, number in np.ndindex(shape):
+        row = steps[piece, lead]
+        at, steepest, total = 0, np.float32(0), np.float32(0)
+        for sample in range(max(number * span, 8), min((number + 1) * span, samples - 20)):
+            size = abs(row[sample])
+            total += size
+            if size > steepest:
+                at, steepest = sample, size
+        if steepest <= 6 * total / span:
+            continue
+        stands_out[piece, lead, number] = True
+        # Steps over two samples leave out the ringing of resampling.
+        forth, back, energy, lagged, sign = 0.0, 0.0, 0.0, 0.0, np.sign(row[at])
+        for sample in range(at - 7, at + 7):
+            pair = sign * (row[sample] + row[sample + 1])
+            forth, back = max(forth, pair), max(back, -pair)
+            energy += row[sample] ** 2
+            lagged += row[sample] * row[sample + 1]
+        if lagged < -0.35 * energy:
+            after = row[at - 3 : at + 20].cumsum()[7:]
+            is_jump[piece, lead, number] = abs(after[:6].mean()) + abs(after[6:].mean()) < 0.15 * steepest
+        else:
+            is_sudden = steepest**2 + max(row[at - 1] ** 2, row[at + 1] ** 2) > 0.85 * energy
+            is_jump[piece, lead, number] = is_sudden and back < 0.27 * forth
+    return stands_out, is_jump

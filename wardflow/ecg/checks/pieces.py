@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from wardflow.ecg.checks.kernels import Values, correlate, sum_beats
+from wardflow.ecg.checks.kernels import Values, correlate, steepest_events, sum_beats
 from wardflow.ecg.leads import RATE_HZ
 
 TINY = 1e-9
@@ -19,6 +19,8 @@ _AT_ONCE = 32  # so few that their arrays stay in the processor's cache
 # A Gaussian less a wider one, which passes about 6 to 22 Hz.
 _BELLS = np.exp(-0.5 * (np.arange(-8, 9) / [[0.8], [3.0]]) ** 2)
 _QRS_TAPS = _BELLS[0] / _BELLS[0].sum() - _BELLS[1] / _BELLS[1].sum()
+ENVELOPE_DELAY = len(_QRS_TAPS) // 2
+_SPAN_SAMPLES = 124  # holds a beat at most rates, and fits twice into 2.5 s
 _REFRACTORY = RATE_HZ // 5
 _BEFORE_QRS, _AFTER_QRS, _QRS_REACH = 25, 45, 8
 
@@ -74,9 +76,12 @@ class Pieces:
     @cached_property
     def beat_mv(self) -> Values:
         """[pieces, 12, samples]: the mean beat, from 0.25 s before its QRS complex. NaN for an unusable lead."""
-        delay = len(_QRS_TAPS) // 2
         steps, count = sum_beats(
-            self.steps_mv, self.peaks, _BEFORE_QRS - delay + 1, _AFTER_QRS + delay - 1, False
+            self.steps_mv,
+            self.peaks,
+            _BEFORE_QRS - ENVELOPE_DELAY + 1,
+            _AFTER_QRS + ENVELOPE_DELAY - 1,
+            False,
         )
         # Halfway along each step, which leaves out 50 Hz.
         beats = (steps.cumsum(axis=2) - steps / 2) / count.clip(1)[..., None]
@@ -92,6 +97,17 @@ class Pieces:
     def kurtosis(self) -> Values:
         """[pieces, 12], in the QRS band: 3 for Gaussian noise, and about 15 for an ECG."""
         return squares(self._qrs_shares) * self.observed
+
+    @cached_property
+    def events(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """[pieces, 12, spans]: the spans in which something stands out, and those in which that is a jump."""
+        return steepest_events(self.steps_mv, _SPAN_SAMPLES)
+
+    @cached_property
+    def jumpy(self) -> NDArray[np.bool_]:
+        """[pieces, 12]: the leads that show jumps in place of beats, as pops, steps, clicks and pulses are."""
+        events, jumps = (found.sum(axis=2) for found in self.events)
+        return self.usable & (jumps >= min(self.events[1].shape[2], 3)) & (2 * jumps >= events)
 
     def over_leads(self, values: Values, share: float) -> Values:
         """Of each piece's usable leads, from [pieces, 12]."""

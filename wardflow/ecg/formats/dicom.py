@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wardflow.ecg.formats.traces import SHORT, Trace, about, compact_moment, join, patient, years_between
+from wardflow.ecg.formats.traces import SHORT, Trace, about, age_of, compact_moment, join, patient
 from wardflow.ecg.leads import LEADS
 from wardflow.ecg.recording import Recording, Select, Unusable, blamed_on_record, read_file
 from wardflow.manifest import Source
@@ -21,7 +21,6 @@ MAX_ITEMS = 100_000
 _PREAMBLE, _MAGIC, _ITEM = 128, b"DICM", b"\xfe\xff\x00\xe0"
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _BEAT = re.compile("median|represent|average|template", re.IGNORECASE)
-_PER_YEAR = {"Y": 1, "M": 12, "W": 52.18, "D": 365.25}
 # SCP-ECG's lead numbers, which the ISO 11073 nomenclature shares.
 _CODES = {
     f"{scheme}{number}": lead
@@ -45,9 +44,8 @@ def read(source: Source, name: str, select: Select) -> Recording:
         dataset = _open(data)
         dated = "".join(str(dataset.get(f"Content{part}") or "") for part in ("Date", "Time"))
         time = compact_moment(dataset.get("AcquisitionDateTime") or dated)
-        age = re.fullmatch(r"(\d{1,3})([YMWD])", str(dataset.get("PatientAge")))
         born = compact_moment(dataset.get("PatientBirthDate"))
-        years = int(age[1]) / _PER_YEAR[age[2]] if age else years_between(born, time)
+        years = age_of(str(dataset.get("PatientAge") or ""), born, time)
         who = patient(dataset.get("PatientID"), dataset.get("PatientSex"), years)
     with about(who, "the DICOM waveform is malformed"):
         return Recording(join([_traces(dataset, index) for index in _rhythms(dataset)], select), time, who)

@@ -6,12 +6,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from wardflow.ecg.formats.document import number, text
-from wardflow.ecg.formats.traces import Trace, about, join, moment, patient, years_between
+from wardflow.ecg.formats.traces import Trace, about, age_of, join, moment, patient
 from wardflow.ecg.recording import Recording, Select, Unusable
 
 _DATES = ("%m-%d-%Y", "%Y-%m-%d")
 _TIMES = [f"{date} {clock}".strip() for date in _DATES for clock in ("%H:%M:%S", "%H:%M", "")]
-_PER_YEAR = {"YEARS": 1, "": 1, "MONTHS": 12, "WEEKS": 52.18, "DAYS": 365.25, "HOURS": 8766}
 
 
 def read(root: Element, select: Select) -> Recording:
@@ -20,10 +19,9 @@ def read(root: Element, select: Select) -> Recording:
 
     date, clock = (text(root, f"testdemographics/acquisition{part}") for part in ("date", "time"))
     time = moment(f"{date} {clock}", *_TIMES)
-    age, per_year = fact("patientage"), _PER_YEAR.get(fact("ageunits").upper())
+    age = fact("patientage") and f"{fact('patientage')} {fact('ageunits')}"
     born = moment(fact("dateofbirth"), *_DATES)
-    years = float(age) / per_year if age.isdecimal() and per_year else years_between(born, time)
-    who = patient(fact("patientid"), fact("gender"), years)
+    who = patient(fact("patientid"), fact("gender"), age_of(age, born, time))
     with about(who, "the MUSE waveform is malformed"):
         waveforms = [form for form in root.iter("waveform") if text(form, "waveformtype").lower() == "rhythm"]
         if not waveforms:

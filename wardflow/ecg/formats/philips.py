@@ -16,7 +16,7 @@ from sierraecg.lzw import LzwDecoder
 from sierraecg.xli import xli_decode_deltas
 
 from wardflow.ecg.formats.document import attribute, digits, number, text
-from wardflow.ecg.formats.traces import SHORT, Trace, about, join, moment, patient, years_between
+from wardflow.ecg.formats.traces import SHORT, Trace, about, age_of, join, moment, patient
 from wardflow.ecg.leads import LEADS, lead_position
 from wardflow.ecg.recording import Recording, Select, Unusable, check_size
 
@@ -30,11 +30,9 @@ _CHUNK = struct.Struct("<Ihh")
 def read(root: Element, select: Select) -> Recording:
     date, clock = (attribute(root, "dataacquisition", part) for part in ("date", "time"))
     time = moment(f"{date} {clock}", "%Y-%m-%d %H:%M:%S")
-    age, born = (
-        text(root, f"{_PATIENT}/age/years"),
-        moment(text(root, f"{_PATIENT}/age/dateofbirth"), "%Y-%m-%d"),
-    )
-    years = float(age) if age.isdecimal() else years_between(born, time)
+    units = ("years", "months", "weeks", "days", "hours")
+    age = " ".join(f"{count} {unit}" for unit in units if (count := text(root, f"{_PATIENT}/age/{unit}")))
+    years = age_of(age, moment(text(root, f"{_PATIENT}/age/dateofbirth"), "%Y-%m-%d"), time)
     who = patient(text(root, f"{_PATIENT}/patientid"), text(root, f"{_PATIENT}/sex"), years)
     with about(who, "the Philips waveform is malformed"):
         if (waveforms := root.find(".//parsedwaveforms")) is None:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wardflow.ecg.ages import UNREADABLE_AGE, plausible, read_age
 from wardflow.ecg.recording import (
     INVALID_INT16,
-    MAX_AGE_YEARS,
     MAX_CHANNELS,
     MAX_SEGMENTS,
     Channels,
@@ -75,8 +75,7 @@ def join(parts: Sequence[Sequence[Trace]], select: Select) -> tuple[Channels, ..
 
 
 def patient(identifier: object, sex: object, age: float | None) -> Patient:
-    plausible = age is not None and 0 <= age <= MAX_AGE_YEARS
-    return Patient(str(identifier or "").strip() or None, age if plausible else None, sex_of(str(sex)))
+    return Patient(str(identifier or "").strip() or None, age and plausible(age), sex_of(str(sex)))
 
 
 def moment(text: object, *layouts: str) -> datetime | None:
@@ -93,6 +92,12 @@ def compact_moment(text: object) -> datetime | None:
     """YYYYMMDDHHMMSS or its beginning, as DICOM and HL7 write it, on the machine's own clock."""
     digits = str(text).strip().replace("-", "+").partition("+")[0].partition(".")[0]
     return moment(digits.ljust(14, "0"), "%Y%m%d%H%M%S")
+
+
+def age_of(said: str, born: datetime | None, time: datetime | None) -> float | None:
+    """What the file says, or failing that what its dates give."""
+    age, counted = read_age(said), years_between(born, time)
+    return counted if age in (None, UNREADABLE_AGE) and counted is not None else age
 
 
 def years_between(born: datetime | None, time: datetime | None) -> float | None:
