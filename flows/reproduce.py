@@ -50,7 +50,9 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     figures: dict[str, list[Any]] = {
         name: [value, headline.get(name)] for name, value in version.headline.items() if value is not None
     }
-    close = all(now is not None and abs(now - then) <= TOLERANCE for then, now in figures.values())
+    close = bool(figures) and all(
+        now is not None and abs(now - then) <= TOLERANCE for then, now in figures.values()
+    )
     installed = {
         kind: {
             key: pair

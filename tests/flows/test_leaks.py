@@ -79,7 +79,7 @@ def test_no_command_leaks_a_mark_or_connects_beyond_loopback(export, tmp_path, l
         ["models"],
         ["audit", "show", "icu"],
         ["audit", "verify"],
-        ["forget", f"{NAME}7"],
+        ["forget", f"{NAME}7", "--by", "Me", "--reason", f"{NAME}7 asked"],
     ):
         run(*words)
 

@@ -80,14 +80,14 @@ def test_stays_without_labels_or_cut_short_get_the_same_scores(real, tmp_path):
     assert (cut["risk"] - whole.loc[cut.index, "risk"]).abs().max() < 1e-5
 
 
-@pytest.mark.parametrize("hospital", ["training_setA", "training_setB"])
-def test_24_unseen_beds_are_scored_when_clean_and_refused_when_broken(real, real_data, hospital, tmp_path):
+@pytest.mark.parametrize("site", ["training_setA", "training_setB"])
+def test_24_unseen_beds_are_scored_when_clean_and_refused_when_broken(real, real_data, site, tmp_path):
     model, random = load(real / "study", "icu@latest"), np.random.default_rng(0)
-    files = sorted((real_data("sepsis-2019") / hospital).glob("*.psv"))
-    unseen = [path for path in files if not (real / "icu" / hospital / path.name).exists()]
+    files = sorted((real_data("sepsis-2019") / site).glob("*.psv"))
+    unseen = [path for path in files if not (real / "icu" / site / path.name).exists()]
 
     def score(title, beds, fault=lambda rows: rows):
-        folder = tmp_path / title / hospital
+        folder = tmp_path / title / site
         folder.mkdir(parents=True)
         for path in random.choice(unseen, beds, replace=False):
             rows = pd.read_csv(path, sep="|")

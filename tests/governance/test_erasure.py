@@ -1,5 +1,6 @@
 """Nothing is lost, whenever a command is killed or raced, and a forgotten patient is gone."""
 
+import re
 import sqlite3
 import sys
 import threading
@@ -23,7 +24,9 @@ from wardflow.operations.audit.verify import verify
 from wardflow.operations.free_text import without_ids
 from wardflow.operations.removal import forget
 from wardflow.operations.status import workspace_status
+from wardflow.registry.holdings import Holdings
 from wardflow.registry.promotion import promote
+from wardflow.registry.published.succession import _has_source
 from wardflow.registry.registry import Registry
 from wardflow.workspace import Workspace
 
@@ -218,3 +221,15 @@ def test_after_any_history_the_forgotten_are_in_no_byte_and_the_others_are_whole
     assert now.items() >= but_for(before, gone).items() and verify(place).faults == []
     kept = {stay for place, stay in now if "kept" in place}
     assert kept >= {name for names in ids.values() for name in names - gone if name.startswith("new")}
+
+
+def test_a_patient_who_is_erased_from_the_export_too_leaves_it_the_same_source(place):
+    forget(place, PATIENT, *WHO)
+    set_params(place.root, {"icu.source.mode": "full"})
+    holdings, export = Holdings(Registry.open(place)), place.root.parent / "export"
+    for gone, is_same in ((STAY, True), ("old008,2130-02-2[01] 0", False)):
+        for path in export.iterdir():
+            path.write_text(re.sub(f"(?m)^.*{gone}.*\n", "", path.read_text()))
+        run_stages(place, "ingest")
+        files = holdings.put_tree(place.data / "icu/manifest") | holdings.put_tree(place.data / "icu/ingest")
+        assert _has_source(holdings, holdings.registry.resolve("icu@2"), files) == is_same

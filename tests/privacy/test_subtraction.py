@@ -31,6 +31,7 @@ def test_a_forgotten_case_moves_no_number_of_the_reports_the_history_or_the_diff
     registry = Registry.open(place)
     before, after = (read_json(supplied / f"registry/icu/{number}/report.json") for number in (3, 4))
     assert moved(before, after) == {("manifest", "sha256")}
+    assert registry.resolve("icu@4").tested_as == "icu@3"
     assert registry.resolve("icu@3").headline == registry.resolve("icu@4").headline
     changes = diff(registry, "icu@3", "icu@4")["changes"]
     assert not (changes["cohort"] or changes["results"] or "source files" in changes["data"])

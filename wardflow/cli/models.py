@@ -24,7 +24,9 @@ def models(context: typer.Context, as_json: Json = False) -> None:
             v["model"],
             v["status"],
             moment(v["created"]),
-            figures(v["metrics"]) + (" (synthetic)" if v["synthetic"] else ""),
+            figures(v["metrics"])
+            + (f" (those of {v['tested_as']})" if v["tested_as"] else "")
+            + (" (synthetic)" if v["synthetic"] else ""),
             v["outcome"],
         ]
         for v in found

@@ -62,6 +62,7 @@ def register_version(
         "fingerprint": fingerprint,
         "synthetic": workspace.is_synthetic(branch),
         "headline": results["evaluate"]["headline"],
+        TESTED_AS: tested_as,
         "outcome": outcome_of(
             parse_params(params).branch(branch), results["evaluate"].get("labels", ())
         ).words,
@@ -78,7 +79,6 @@ def register_version(
         "scoring": scoring,
         "environment": lineage.environment(),
         ROUNDED: True,
-        TESTED_AS: tested_as,
     }
     with workspace.scratch() as scratch:
         draft = scratch / "version"

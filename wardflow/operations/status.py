@@ -90,6 +90,7 @@ def list_versions(workspace: Workspace) -> list[dict[str, Any]]:
             "created": version.created,
             "synthetic": version.synthetic,
             "metrics": version.headline,
+            "tested_as": version.tested_as,
             "report": version.folder / "report.html",
         }
         for version in registry.versions.values()

@@ -14,7 +14,7 @@ from wardflow.config.params import BRANCHES
 from wardflow.errors import ConfigError, suggest
 from wardflow.locks import hold
 from wardflow.registry.history import HEAD, HISTORY, Entry, read_history, write_history
-from wardflow.registry.version import Version
+from wardflow.registry.version import TESTED_AS, Version
 from wardflow.workspace import Workspace
 
 WAIT_S = 120
@@ -36,7 +36,7 @@ class Registry:
             if entry["event"] == "registered":
                 branch, _, number = entry["model"].partition("@")
                 facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
-                facts["recorded_outcome"] = entry.get("outcome")
+                facts |= {"recorded_outcome": entry.get("outcome"), TESTED_AS: entry.get(TESTED_AS)}
                 folder = workspace.registry / branch / number
                 self.versions[entry["model"]] = Version(branch, int(number), folder, entry["time"], **facts)
         for branch in BRANCHES:

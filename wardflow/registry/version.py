@@ -36,6 +36,8 @@ class Version:
     headline: dict[str, float | None]
     recorded_outcome: str | None = None
     """In words. The history of release 0.1.0 does not hold it."""
+    tested_as: str | None = None
+    """The version whose test figures it repeats."""
 
     def __post_init__(self) -> None:
         # The history of release 0.1.0 holds every digit.

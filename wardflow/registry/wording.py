@@ -18,7 +18,10 @@ def describe_event(entry: Mapping[str, Any]) -> str:
     model = entry.get("model")
     match entry["event"]:
         case "registered":
-            return f"{model} was registered."
+            repeats = (
+                f" It repeats the test figures of {entry['tested_as']}." if entry.get("tested_as") else ""
+            )
+            return f"{model} was registered.{repeats}"
         case "gated":
             return (
                 f"{model} passed its gate."

@@ -9,7 +9,16 @@ from wardflow.config.params import BRANCHES
 from wardflow.registry.looks import LOOKED
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.reports.blocks import Section, canvas, details, figure, figure_name, headline_figure, table
+from wardflow.reports.blocks import (
+    Section,
+    canvas,
+    details,
+    figure,
+    figure_name,
+    headline_figure,
+    note,
+    table,
+)
 from wardflow.reports.decisions import history_table
 from wardflow.reports.page import Chapter, render_page
 
@@ -32,9 +41,10 @@ def render_index(registry: Registry) -> str:
                 ],
                 rows,
             )
-            chapters.append(
-                Chapter(branch, [Section("Versions", [_trend(registry, versions, names), listing])])
+            trend = (
+                _trend(registry, versions, names) if names else note("Too few cases to judge any version.")
             )
+            chapters.append(Chapter(branch, [Section("Versions", [trend, listing])]))
     entries = [entry for entry in reversed(registry.history) if entry["event"] != LOOKED]
     log = details(f"All {len(entries):,} entries other than looks at patients' data", history_table(entries))
     return render_page("Model versions", [*chapters, Chapter("History", [Section("Who did what", [log])])])
@@ -45,6 +55,7 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
         version.branch, version.number, version.name
     )
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
+    status += f" (figures of {version.tested_as})" if version.tested_as else ""
     uses = registry.verdicts.get(version.name, {}).get("test_uses")
     figures = (headline_figure(version.headline.get(name)) for name in names)
     return [link, status, version.predicts, version.created[:10], *figures, uses]
@@ -53,9 +64,7 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
 def _trend(registry: Registry, versions: Sequence[Version], names: Sequence[str]) -> Markup:
     drawing = canvas(9, 2.4)
     promoted = {entry["model"] for entry in registry.history if entry["event"] == "promoted"}
-    for axes, name in zip(
-        drawing.subplots(1, len(names[:4]) or 1, squeeze=False)[0], names[:4], strict=False
-    ):
+    for axes, name in zip(drawing.subplots(1, len(names[:4]), squeeze=False)[0], names[:4], strict=False):
         known = [version for version in versions if version.headline.get(name) is not None]
         axes.plot([v.number for v in known], [v.headline[name] for v in known], marker=".", linewidth=1)
         champions = [version for version in known if version.name in promoted]

@@ -1,14 +1,19 @@
 """The rule for each number in the summaries that describe the fitted models."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from wardflow.registry.published.rules import count, figure, safe, within
-from wardflow.registry.published.walk import Rule, Rules
+from wardflow.registry.published.walk import Field, Rule, Rules
 
 
 def _in_parts_of_peak(parts: int) -> Rule:
     """A histogram's low bars are single windows, and their height would give the size of the class."""
     return within(lambda field: max(next(field.upwards()).exact) / parts)
+
+
+def _validation_figure(field: Field) -> Any:
+    return None if field.around("select").exact["cases"] is None else figure(field)
 
 
 MODELS: Mapping[str, Rules] = {
@@ -35,7 +40,7 @@ MODELS: Mapping[str, Rules] = {
         "candidates": {
             "*": {
                 **dict.fromkeys(("shares", "threshold"), safe),
-                **dict.fromkeys(("log_loss", "auroc", "auprc", "utility"), figure),
+                **dict.fromkeys(("log_loss", "auroc", "auprc", "utility"), _validation_figure),
             }
         },
     },

@@ -4,6 +4,8 @@ Where nothing has changed but that patients were forgotten, measuring again coul
 group that falls under 11, or by the direction in which an unchanged model's figures move. So the measurement stands.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,7 +17,7 @@ from wardflow.registry.pins import Blob
 from wardflow.registry.published.data import DATA
 from wardflow.registry.published.results import publish
 from wardflow.registry.registry import Registry
-from wardflow.registry.version import TESTED_AS, Version
+from wardflow.registry.version import Version
 
 Results = Mapping[str, Any]
 
@@ -41,7 +43,7 @@ def public_results(
         and _has_source(holdings, latest, files)
     ):
         results |= {step: earlier[step] for step in _COHORT_STEPS if step in earlier}
-    first = registry.versions[latest.record().get(TESTED_AS) or latest.name]
+    first = registry.versions[latest.tested_as or latest.name]
     if (
         first.name in registry.amendments("versions")
         and not first.faults()
@@ -57,7 +59,7 @@ def public_findings(
     registry: Registry, version: Version, findings: list[dict[str, Any]]
 ) -> list[dict[str, Any]]:
     """The gate judges afresh. Where a version repeats test figures, each verdict that stands repeats its value."""
-    verdict = registry.verdicts.get(version.record().get(TESTED_AS) or "")
+    verdict = registry.verdicts.get(version.tested_as or "")
     said = {(f["criterion"], f["passed"]): f for f in verdict["findings"]} if verdict else {}
     return [said.get((finding["criterion"], finding["passed"]), finding) for finding in findings]
 
@@ -88,6 +90,26 @@ def _has_source(holdings: Holdings, version: Version, files: Mapping[str, Blob])
         return {item for part in parts for item in read_json(part)["files"].items()}
 
     try:
-        return bool(now := listed(files)) and now == listed(holdings.files(version))
+        theirs = holdings.files(version)
+        if (now := listed(files)) and now == listed(theirs):
+            return True
+        # A hospital may also erase the patient from its export.
+        is_amended = version.name in holdings.registry.amendments("versions")
+        return is_amended and bool(sums := _rows(holdings, files)) and sums == _rows(holdings, theirs)
     except WardflowError:  # It was retired, or its pinned files are damaged.
         return False
+
+
+def _rows(holdings: Holdings, pinned: Mapping[str, Blob]) -> Counter[str]:
+    """A checksum of each sharded table, whatever the order of its rows and the cuts between its shards."""
+    import pandas as pd
+
+    sums = Counter[str]()
+    for name, blob in pinned.items():
+        if table := re.fullmatch(r"ingest/([^/]+)/[^/]+\.parquet", name):
+            rows = pd.read_parquet(holdings.checked(blob), dtype_backend="numpy_nullable")
+            rows = rows.loc[:, rows.dtypes != "object"]  # Lists cannot be hashed.
+            sums[table[1]] = (
+                sums[table[1]] + int(pd.util.hash_pandas_object(rows, index=False).sum())
+            ) % 2**64
+    return sums
