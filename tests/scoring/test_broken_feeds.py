@@ -171,7 +171,7 @@ def test_hours_without_measurements_get_no_risk_whatever_comes_later(unit, today
     )
     assert scores[["risk", "alert"]].isna().eq(scores["not_scored"].notna(), axis=0).all(axis=None)
     (tmp_path / "stay.html").write_text(wardflow.load(unit.study, "icu").explain(unit.export))
-    assert "No risk at hours 15 to 20" in open_page(tmp_path / "stay.html").inner_text("body")
+    assert "Not scored at hours 15 to 20" in open_page(tmp_path / "stay.html").inner_text("body")
     for hour in (1, 5, 17, 24):
         end = start + pd.Timedelta(hours=hour)
         cut = unit.score(without(one, f"time > '{end}'") | {"stays": one["stays"].assign(out=end)})

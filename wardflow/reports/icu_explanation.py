@@ -75,7 +75,7 @@ def _timeline(stay: StayExplanation, lead: Sequence[Markup]) -> Section:
 
 def _doubts(stay: StayExplanation) -> list[Markup]:
     notes = []
-    for column, title in (("not_scored", "No risk"), ("caution", "Caution")):
+    for column, title in (("not_scored", "Not scored"), ("caution", "Caution")):
         texts = stay.doubts[column].dropna().str.split("; ").explode()
         for text, hours in texts.index.groupby(texts.to_numpy()).items():
             runs = np.split(hours.to_numpy(int), np.flatnonzero(np.diff(hours.to_numpy(int)) > 1) + 1)
