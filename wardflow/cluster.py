@@ -4,6 +4,7 @@ Jobs, results and errors travel as files in the workspace, which the workers sha
 and a number for each job, so its memory, logs and dashboard hold no patient's data.
 """
 
+import gc
 import os
 import pickle
 import re
@@ -73,6 +74,8 @@ def _connected(config: Workers) -> Iterator[Any]:
         raise ConfigError("workers.scheduler needs dask. Install wardflow with its `cluster` extra.")
     from distributed import Client
 
+    # A client that failed to connect takes dask's lock when it is collected, and would hang a start that holds it.
+    gc.collect()
     try:
         client = Client(config.scheduler, timeout=config.wait_seconds, set_as_default=False)
     except (OSError, TypeError):  # TypeError: a tls:// address, and no certificate
