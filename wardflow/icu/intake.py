@@ -52,7 +52,8 @@ def scan(
             layout = Layout(source, labels=labels)
             readers = {name: partial(chunks_of, files, name, layout) for name in data_files(files, layout)}
             forgotten = linked(readers, layout, ledger.increments if ledger else [], forgotten)
-        return files.without(forgotten), forgotten
+            files = files.without(forgotten)
+        return files, forgotten
     if not source.is_mapped or source.format == "fhir":
         raise ConfigError(f"The format {source.format} is read from files, not from a database.")
     from wardflow.icu.exports.database import snapshot

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from wardflow.config.icu_data import IcuData
@@ -59,9 +60,8 @@ def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs
         )
     reasons = pd.Series([entry.reason for entry in read_set_aside(folder)], dtype="str")
     broken = reasons[~reasons.isin(tables.BEFORE_THE_EXPORT)]
-    readable = sum(
-        len(tables.read_table(folder, "stays", shard)) for shard in tables.read_shard_names(folder)
-    )
+    paths = (tables.table_path(folder, "stays", shard) for shard in tables.read_shard_names(folder))
+    readable = sum(pq.read_metadata(path).num_rows for path in paths)
     if len(broken) >= max(_FEWEST_STAYS, readable):
         raise DataRefused(
             f"{len(broken):,} of {len(reasons) + readable:,} stays cannot be read, most often because "

@@ -45,7 +45,6 @@ def _news(scores: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     """The rows to add, and the prediction ids to remove."""
     place = [key for key in KEYS if key in scores]
     keys, risks = [*place, "model_version"], [column for column in scores if column.startswith("risk")]
-    before = before.reindex(columns=scores.columns)
     old = scores[keys].merge(before.drop_duplicates(keys), on=keys, how="left")
     now, then = (table[risks].to_numpy(dtype=float, na_value=np.nan) for table in (scores, old))
     same = np.isclose(now, then, rtol=0, atol=ROUNDING, equal_nan=True).all(axis=1)

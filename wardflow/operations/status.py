@@ -9,7 +9,6 @@ from cronsim import CronSim
 from wardflow.config.mapping import differences, for_scores, mapping_of
 from wardflow.config.operations import FLOWS, Serve
 from wardflow.files import read_json
-from wardflow.forgotten import Forgotten
 from wardflow.locks import is_held
 from wardflow.operations.refusals import open_refusal
 from wardflow.registry.registry import AWAITING, Registry
@@ -31,7 +30,7 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
             if event["event"] in ("failure", "data refused", "data went back", "drift")
         ]
         needs += last["undelivered"]
-    if Forgotten.load(workspace.linked_file).has_new_merge:
+    if workspace.forgotten().has_new_merge:
         needs.append(
             "An export has merged a forgotten patient with another id, which runs now leave out too. To remove it "
             "from stored versions and scores, run `wardflow forget` for that patient again."
