@@ -13,12 +13,12 @@ import numpy as np
 
 from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.bootstrap import bootstrap
-from wardflow.icu.features import features
+from wardflow.icu.data.features import features
 from wardflow.icu.grid import read_grids, read_spec
+from wardflow.icu.models.factor_scores import IcuFactors
+from wardflow.icu.models.targets import gains, labelled_rows
+from wardflow.icu.models.trees import HOURLY, ONCE_PER_STAY
 from wardflow.methods.trees import BaggedTrees, Examples
-from wardflow.operations.factors_scores import IcuFactors
-from wardflow.operations.icu.outcomes import gains, labelled_rows
-from wardflow.operations.icu.trees import HOURLY, ONCE_PER_STAY
 from wardflow.reports.blocks import cell
 
 QUIET_ROWS = 60_000

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.crashes import prepare
-from tests.scoring.ward import train
+from tests.icu.scoring.ward import train
 
 
 def main() -> None:

@@ -19,26 +19,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.config.ecg_data import EcgLabels
 from wardflow.config.params import Params
-from wardflow.ecg.cohort import build_signals
-from wardflow.ecg.ingest import RECORDS, ingest
+from wardflow.core.files import read_json
+from wardflow.core.manifest import Source
+from wardflow.core.parallel import Pool, using
+from wardflow.core.store import Store
+from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.data.cohort import build_signals
+from wardflow.ecg.data.validate import validate
+from wardflow.ecg.models.evaluation import evaluate
+from wardflow.ecg.models.factors import fit_ecg_factors
+from wardflow.ecg.models.generative import train_explainer
+from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.metrics import macro_metrics
+from wardflow.ecg.models.predictor import SCORING, Predictor, computing
+from wardflow.ecg.models.train import train_predictor
+from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
-from wardflow.ecg.validate import validate
+from wardflow.ecg.sources.ingest import RECORDS, ingest
 from wardflow.evaluation.gate import judge_alone
-from wardflow.files import read_json
-from wardflow.manifest import Source
-from wardflow.operations.ecg.evaluation import evaluate
-from wardflow.operations.ecg.explainer import Explainer
-from wardflow.operations.ecg.generative import train_explainer
-from wardflow.operations.ecg.metrics import macro_metrics
-from wardflow.operations.ecg.model import Model
-from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
-from wardflow.operations.ecg.train import train_predictor
-from wardflow.operations.factors_ecg import fit_ecg_factors
-from wardflow.parallel import Pool, using
 from wardflow.reports.blocks import cell
-from wardflow.store import Store
 
 LABEL_SETS = {
     "superclasses": EcgLabels(),

@@ -21,18 +21,18 @@ from scipy.signal import resample_poly
 from sklearn.metrics import roc_auc_score
 
 from tests.ecg.faults import non_ecgs, rewired, write_ingested
-from wardflow.config.ecg_data import EcgData
-from wardflow.ecg.checks.verdicts import MIN_EXPORT_ECGS, judge, refuse_wrong_gain
-from wardflow.ecg.rhythm import annotations
-from wardflow.ecg.rhythm.ingest import read_channel
-from wardflow.ecg.scoring import records_from_ingested
+from wardflow.core.errors import DataRefused
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.manifest import Source
+from wardflow.core.parallel import Pool, using
+from wardflow.ecg.config import EcgData
+from wardflow.ecg.scoring.checks.verdicts import MIN_EXPORT_ECGS, judge, refuse_wrong_gain
+from wardflow.ecg.scoring.model import Model
+from wardflow.ecg.scoring.records import records_from_ingested
 from wardflow.ecg.signals import Signals
-from wardflow.errors import DataRefused
-from wardflow.forgotten import Forgotten
-from wardflow.manifest import Source
-from wardflow.operations.ecg.model import Model
-from wardflow.operations.ecg.stored import ingest_for_scoring
-from wardflow.parallel import Pool, using
+from wardflow.ecg.sources.stored import ingest_for_scoring
+from wardflow.rhythm.sources import annotations
+from wardflow.rhythm.sources.ingest import read_channel
 
 SWAPS = {
     "arms": "LRF",

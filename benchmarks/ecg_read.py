@@ -18,16 +18,16 @@ import numpy as np
 import pandas as pd
 import wfdb
 
-from wardflow.config.ecg_data import EcgContract, EcgLabels
 from wardflow.config.split import Split
-from wardflow.ecg.cohort import build_signals
-from wardflow.ecg.ingest import ingest
+from wardflow.core.manifest import Source
+from wardflow.core.parallel import Pool, using
+from wardflow.core.store import Store
+from wardflow.ecg.config import EcgContract, EcgLabels
+from wardflow.ecg.data.cohort import build_signals
+from wardflow.ecg.data.validate import validate
 from wardflow.ecg.signals import Signals
+from wardflow.ecg.sources.ingest import ingest
 from wardflow.ecg.synthetic import write_archive
-from wardflow.ecg.validate import validate
-from wardflow.manifest import Source
-from wardflow.parallel import Pool, using
-from wardflow.store import Store
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from wardflow.config.rhythm import RhythmLabels
 from wardflow.config.split import Split
-from wardflow.ecg.rhythm.ingested import read_records, read_strip
-from wardflow.ecg.rhythm.validate import survey
-from wardflow.ecg.rhythm.windows import Strip
-from wardflow.operations.rhythm.cautions import LOOKS_SHOCKABLE
-from wardflow.operations.rhythm.model import Model
-from wardflow.store import Store
+from wardflow.core.store import Store
+from wardflow.rhythm.config import RhythmLabels
+from wardflow.rhythm.data.validate import survey
+from wardflow.rhythm.data.windows import Strip
+from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE
+from wardflow.rhythm.scoring.model import Model
+from wardflow.rhythm.sources.strips import read_records, read_strip
 
 SPOILT = {
     "as recorded": lambda wave: wave,

@@ -19,25 +19,25 @@ import numpy as np
 import pandas as pd
 
 from wardflow.config.document import parse_params, render_params
-from wardflow.config.icu_models import IcuModels
 from wardflow.config.split import Split
+from wardflow.core.parallel import Pool, using
+from wardflow.core.splits import positions
+from wardflow.core.store import Store
+from wardflow.core.workspace import Workspace
 from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.bootstrap import bootstrap
 from wardflow.evaluation.calibration import calibration_line
 from wardflow.evaluation.utility import utility, utility_estimate
 from wardflow.icu.grid import SPEC_FILE, read_grids
-from wardflow.operations.icu.gil import GilModel
-from wardflow.operations.icu.outcomes import labelled_rows, outcomes
-from wardflow.operations.icu.predictors import load_predictors, score_labelled
-from wardflow.operations.icu.selection import SHIPPABLE, AlertRule, select
-from wardflow.operations.icu.trees import TreeModel, settings_for
-from wardflow.parallel import Pool, using
+from wardflow.icu.models.config import IcuModels
+from wardflow.icu.models.gil import GilModel
+from wardflow.icu.models.predictors import load_predictors, score_labelled
+from wardflow.icu.models.selection import SHIPPABLE, AlertRule, select
+from wardflow.icu.models.targets import labelled_rows, outcomes
+from wardflow.icu.models.trees import TreeModel, settings_for
 from wardflow.reports.blocks import cell
-from wardflow.splits import positions
-from wardflow.store import Store
-from wardflow.tasks import icu_data
-from wardflow.tasks.stage import Run
-from wardflow.workspace import Workspace
+from wardflow.tasks import icu as icu_data
+from wardflow.tasks.engine.stage import Run
 
 FORMATS = {"sepsis": "sepsis-2019", "hospitals": "sepsis-2019", "mortality": "mortality-2012"}
 FOLDS = 5

@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 import wardflow
-from wardflow.errors import DataRefused
-from wardflow.icu import cautions, refusal
-from wardflow.icu.charting import Charting, Inputs
-from wardflow.icu.formats.sepsis_2019 import VARIABLES
+from wardflow.core.errors import DataRefused
 from wardflow.icu.grid import Grid, concatenate, offsets_of
-from wardflow.icu.scoring import grids_from_ingested
-from wardflow.icu.ward_check import Ward, signs
+from wardflow.icu.scoring import cautions, refusal
+from wardflow.icu.scoring.charting import Charting, Inputs
+from wardflow.icu.scoring.grids import grids_from_ingested
+from wardflow.icu.scoring.ward_check import Ward, signs
+from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 from wardflow.operations.loading import LoadedModel
 
 COLUMNS = list(VARIABLES)

@@ -62,12 +62,12 @@ def write_export(folder: Path, rows: int) -> None:
 
 
 def with_wardflow(folder: Path) -> None:
-    from wardflow.config.icu_data import IcuData
-    from wardflow.forgotten import Forgotten
-    from wardflow.icu.intake import ingest_files
-    from wardflow.icu.validate import validate
-    from wardflow.manifest import Source
-    from wardflow.store import Store
+    from wardflow.core.forgotten import Forgotten
+    from wardflow.core.manifest import Source
+    from wardflow.core.store import Store
+    from wardflow.icu.config import IcuData
+    from wardflow.icu.data.validate import validate
+    from wardflow.icu.sources.intake import ingest_files
 
     events = {"stay": "stay_id", "time": "charttime", "available": "storetime", "key": "event_id"}
     stays = {"stay": "stay_id", "patient": "patient_id", "start": "intime", "end": "outtime"}

@@ -19,7 +19,7 @@ from scipy.stats import ks_2samp
 from wardflow.config.document import parse_params
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Kind
-from wardflow.icu.formats.sepsis_2019 import VARIABLES
+from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 from wardflow.operations.loading import load_model
 from wardflow.operations.monitor.causes import name_causes
 from wardflow.operations.monitor.run import observe_new, observer_of, reference_of

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.files import digest, hash_tree
+from wardflow.core.files import digest, hash_tree
+from wardflow.core.workspace import Workspace
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import change
-from wardflow.workspace import Workspace
 
 VERSIONS, BATCHES, ROWS = 1000, 1000, 10_000
 

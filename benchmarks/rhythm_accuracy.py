@@ -14,20 +14,20 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from wardflow.config.rhythm import RhythmSettings
 from wardflow.config.split import Split
-from wardflow.ecg.rhythm.cohort import measure_cohort, measures_of
-from wardflow.ecg.rhythm.ingest import ingest
-from wardflow.ecg.rhythm.ingested import read_records, read_strip
-from wardflow.ecg.rhythm.labels import RAPID
-from wardflow.ecg.rhythm.measures import CLASSIC
-from wardflow.ecg.rhythm.validate import survey
-from wardflow.ecg.rhythm.windows import WINDOW_S
-from wardflow.forgotten import Forgotten
-from wardflow.manifest import Source
-from wardflow.operations.rhythm.evaluation import breakdown, cross_validate, deciding_with, published_subset
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.manifest import Source
+from wardflow.core.store import Store
 from wardflow.reports.blocks import cell
-from wardflow.store import Store
+from wardflow.rhythm.config import RhythmSettings
+from wardflow.rhythm.data.cohort import measure_cohort, measures_of
+from wardflow.rhythm.data.measures import CLASSIC
+from wardflow.rhythm.data.validate import survey
+from wardflow.rhythm.data.windows import WINDOW_S
+from wardflow.rhythm.models.evaluation import breakdown, cross_validate, deciding_with, published_subset
+from wardflow.rhythm.outcomes.labels import RAPID
+from wardflow.rhythm.sources.ingest import ingest
+from wardflow.rhythm.sources.strips import read_records, read_strip
 
 OTHER_DEALS = ("b", "c", "d", "e")
 OTHER_MISS_COSTS = (3, 10)

@@ -9,13 +9,13 @@ from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
+from wardflow.core.processes import end_with_parent
+from wardflow.core.progress import show_progress
+from wardflow.core.workspace import Workspace
 from wardflow.flows import new_data
 from wardflow.flows import retrain as retraining
 from wardflow.flows.outcome import FlowResult
 from wardflow.flows.trigger import EXIT_CODE, WORKSPACE, settle_waiting, trigger
-from wardflow.processes import end_with_parent
-from wardflow.progress import show_progress
-from wardflow.workspace import Workspace
 
 
 @flow(name="retrain")

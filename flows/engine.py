@@ -15,9 +15,9 @@ from typing import Any
 
 import httpx
 
-from wardflow.errors import WardflowError
-from wardflow.progress import progress
-from wardflow.workspace import Workspace
+from wardflow.core.errors import WardflowError
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 
 # The first start creates the database, which takes minutes on a busy machine.
 START_S = 300

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 from wardflow.flows.outcome import FlowResult, conclude
-from wardflow.locks import hold
 from wardflow.operations.feed import await_marker, require_fresh
 from wardflow.operations.notify import Event
-from wardflow.workspace import Workspace
 
 CAUSES_TOLD = 5
 WAIT_S = 24 * 3600

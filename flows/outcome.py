@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wardflow.config.operations import Notify
-from wardflow.errors import Busy, DataRefused, WardflowError, safe_message
-from wardflow.files import write_json
+from wardflow.core.errors import Busy, DataRefused, WardflowError, safe_message
+from wardflow.core.files import write_json
+from wardflow.core.workspace import Workspace
 from wardflow.operations.notify import Event, announce
-from wardflow.workspace import Workspace
 
 
 def now() -> str:

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.document import parse_params
-from wardflow.errors import WardflowError
-from wardflow.files import hash_tree, read_json
+from wardflow.core.errors import WardflowError
+from wardflow.core.files import hash_tree, read_json
+from wardflow.core.privacy import rounded_figure
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import embedded
 from wardflow.operations.audit.diff import changes
-from wardflow.privacy import rounded_figure
-from wardflow.progress import progress
-from wardflow.registry.holdings import Holdings
 from wardflow.registry.registry import Registry
+from wardflow.registry.version_data import Holdings
 from wardflow.tasks.create import create_workspace
-from wardflow.tasks.stamp import stamp_file
+from wardflow.tasks.engine.stamp import stamp_file
+from wardflow.tasks.engine.warm import warm_process
 from wardflow.tasks.table import STAMP, stage_table
-from wardflow.tasks.warm import warm_process
-from wardflow.workspace import Workspace
 
 # Another processor, thread count or library rounds differently, and training amplifies it.
 TOLERANCE = 0.02

@@ -6,18 +6,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import ConfigError, VerificationFailed, WardflowError
+from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
+from wardflow.core.locks import GLANCE_S, hold
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import embedded
 from wardflow.flows.outcome import FlowResult, conclude
-from wardflow.locks import GLANCE_S, hold
 from wardflow.operations.notify import Event
 from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers
-from wardflow.progress import progress
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
-from wardflow.tasks.driver import Driver, drive
-from wardflow.tasks.warm import expect
-from wardflow.workspace import Workspace
+from wardflow.tasks.engine.driver import Driver, drive
+from wardflow.tasks.engine.warm import expect
 
 
 def retrain(

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from wardflow.config.operations import FLOWS, Serve
-from wardflow.files import write_json, write_text
+from wardflow.core.files import write_json, write_text
+from wardflow.core.locks import hold
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import Server, client_settings, new_password
 from wardflow.flows.outcome import now
 from wardflow.flows.trigger import WORKSPACE, connection, deployment_name, mark_abandoned
-from wardflow.locks import hold
-from wardflow.progress import progress
-from wardflow.workspace import Workspace
 
 POLL_S = 2
 

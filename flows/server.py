@@ -2,7 +2,7 @@
 
 import sys
 
-from wardflow.processes import collect_less_often, end_with_parent
+from wardflow.core.processes import collect_less_often, end_with_parent
 
 if __name__ == "__main__":
     end_with_parent()

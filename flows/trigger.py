@@ -11,10 +11,10 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from wardflow.config.operations import FLOWS
-from wardflow.errors import ConfigError, WardflowError, suggest
-from wardflow.files import digest
-from wardflow.locks import hold
-from wardflow.workspace import Workspace
+from wardflow.core.errors import ConfigError, WardflowError, suggest
+from wardflow.core.files import digest
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 
 WORKSPACE = "WARDFLOW_WORKSPACE"
 EXIT_CODE = "exit code "

@@ -2,12 +2,12 @@
 
 import sys
 
-from wardflow.tasks.warm import hand_over
+from wardflow.tasks.engine.warm import hand_over
 
 if __name__ == "__main__":
     code = hand_over(sys.argv[1])
     if code is None:
-        from wardflow.tasks.runner import main
+        from wardflow.tasks.engine.runner import main
 
         code = main(sys.argv[1])
     sys.exit(code)

@@ -1,6 +1,6 @@
 """The stages that every branch has."""
 
-from wardflow.tasks.stage import Run
+from wardflow.tasks.engine.stage import Run
 
 
 def synthetic(run: Run) -> None:
@@ -12,21 +12,21 @@ def synthetic(run: Run) -> None:
         write_archive(run.out / "ecg", size.ecgs, run.params.seed)
         # The stage is shown this key only if the branch is configured.
         if getattr(run.params, "rhythm", None):
-            from wardflow.ecg.rhythm.synthetic import write_archive as write_strips
+            from wardflow.rhythm.synthetic import write_archive as write_strips
 
             write_strips(run.out / "rhythm", size.strips, run.params.seed)
 
 
 def manifest(run: Run) -> None:
-    from wardflow.manifest import Source
+    from wardflow.core.manifest import Source
 
     Source.scan(run.workspace.source_path(run.stage.branch)).without(run.workspace.forgotten()).save(run.out)
 
 
 def register(run: Run) -> None:
-    from wardflow.files import read_json, write_json
+    from wardflow.core.files import read_json, write_json
     from wardflow.operations.register import register_version
-    from wardflow.tasks.stamp import SNAPSHOT, stamp_file
+    from wardflow.tasks.engine.stamp import SNAPSHOT, stamp_file
 
     root = run.workspace.root
     stamps = {name: root / stamp_file(name) for name in run.inputs}
@@ -36,7 +36,7 @@ def register(run: Run) -> None:
 
 
 def gate(run: Run) -> None:
-    from wardflow.files import read_json, write_json
+    from wardflow.core.files import read_json, write_json
     from wardflow.operations.gate import pass_through_gate
 
     branch = run.stage.branch

@@ -7,12 +7,12 @@ from typing import Any
 
 from wardflow.config.document import parse_params, render_params
 from wardflow.config.params import Params
-from wardflow.dvc_repo import ensure_repo
-from wardflow.errors import ConfigError
-from wardflow.files import write_text
-from wardflow.tasks.runner import refresh_dvc_yaml
+from wardflow.core.dvc_repo import ensure_repo
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import write_text
+from wardflow.core.workspace import SYNTHETIC, Workspace
+from wardflow.tasks.engine.runner import refresh_dvc_yaml
 from wardflow.tasks.table import stage_table
-from wardflow.workspace import SYNTHETIC, Workspace
 
 DEMO: dict[str, Any] = {
     "synthetic": {},
@@ -43,7 +43,7 @@ def _draft(branch: str, format: str, path: str) -> dict[str, Any]:
     """A branch's section, with as much of its mapping as the export shows."""
     if branch not in ("icu", "ecg"):
         return {"source": {"format": format, "path": path}}
-    return import_module(f"wardflow.{branch}.draft").draft_section(format, path)
+    return import_module(f"wardflow.{branch}.sources.draft").draft_section(format, path)
 
 
 def demo_workspace(folder: Path) -> Workspace:

@@ -1,13 +1,13 @@
 """The ECG models: train the predictor, explain it with a DR-VAE, and evaluate both on test patients."""
 
-from wardflow.tasks.stage import Run, stage
+from wardflow.tasks.engine.stage import Run, stage
 
 
 @stage(after=["ecg_signals"], params=["seed", "ecg.predictor", "ecg.compute"], model=True)
 def ecg_predictor(run: Run) -> None:
+    from wardflow.ecg.models.predictor import computing
+    from wardflow.ecg.models.train import train_predictor
     from wardflow.ecg.signals import Signals
-    from wardflow.operations.ecg.predictor import computing
-    from wardflow.operations.ecg.train import train_predictor
 
     config, signals = run.params.ecg_branch, Signals(run.input("ecg_signals"))
     with computing(config.compute):
@@ -18,9 +18,9 @@ def ecg_predictor(run: Run) -> None:
 
 @stage(after=["ecg_signals", "ecg_predictor"], params=["seed", "ecg.drvae", "ecg.compute"], model=True)
 def ecg_drvae(run: Run) -> None:
+    from wardflow.ecg.models.generative import train_explainer
+    from wardflow.ecg.models.predictor import Predictor, computing
     from wardflow.ecg.signals import Signals
-    from wardflow.operations.ecg.generative import train_explainer
-    from wardflow.operations.ecg.predictor import Predictor, computing
 
     config, signals = run.params.ecg_branch, Signals(run.input("ecg_signals"))
     with computing(config.compute):
@@ -30,10 +30,10 @@ def ecg_drvae(run: Run) -> None:
 
 @stage(after=["ecg_signals", "ecg_predictor", "ecg_drvae"], params=["seed"])
 def ecg_evaluate(run: Run) -> None:
+    from wardflow.ecg.models.evaluation import evaluate
+    from wardflow.ecg.models.generators import Explainer
+    from wardflow.ecg.models.predictor import SCORING, Predictor, computing
     from wardflow.ecg.signals import Signals
-    from wardflow.operations.ecg.evaluation import evaluate
-    from wardflow.operations.ecg.explainer import Explainer
-    from wardflow.operations.ecg.predictor import SCORING, Predictor, computing
 
     with computing(SCORING):
         predictor = Predictor.load(run.input("ecg_predictor"), SCORING.device)

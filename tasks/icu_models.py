@@ -3,20 +3,20 @@
 Features are not stored: they take seconds to compute, and gigabytes to keep.
 """
 
-from wardflow.files import write_json
-from wardflow.tasks.stage import Run, stage
+from wardflow.core.files import write_json
+from wardflow.tasks.engine.stage import Run, stage
 
 
 @stage(after=["icu_grid"], params=["seed", "icu.trees"], model=True)
 def icu_trees(run: Run) -> None:
-    from wardflow.operations.icu.outcomes import read_training
-    from wardflow.operations.icu.trees import FACTORS, TreeModel, load_factors, settings_for
+    from wardflow.icu.models.targets import read_training
+    from wardflow.icu.models.trees import FACTORS, TreeModel, load_factors, settings_for
 
     config, seed = run.params.icu_branch.trees, run.params.seed
     training, _ = read_training(run.input("icu_grid"))
     if config.factors:
         from wardflow.config.corex import Corex
-        from wardflow.operations.factors_icu import fit_icu_factors
+        from wardflow.icu.models.factors import fit_icu_factors
 
         # A fit of their own, so that changing the report's factors never retrains the trees.
         fit_icu_factors(
@@ -29,8 +29,8 @@ def icu_trees(run: Run) -> None:
 
 @stage(after=["icu_grid"], params=["seed", "icu.gil"], model=True)
 def icu_gil(run: Run) -> None:
-    from wardflow.operations.icu.gil import GilModel
-    from wardflow.operations.icu.outcomes import read_training
+    from wardflow.icu.models.gil import GilModel
+    from wardflow.icu.models.targets import read_training
 
     training, validation = read_training(run.input("icu_grid"))
     model = GilModel.fit(training, validation, run.params.icu_branch.gil, run.params.seed)
@@ -44,10 +44,10 @@ def icu_gil(run: Run) -> None:
     model=True,
 )
 def icu_select(run: Run) -> None:
-    from wardflow.icu.features_habits import Usual
+    from wardflow.icu.data.features_habits import Usual
     from wardflow.icu.grid import read_grids, read_spec
-    from wardflow.operations.icu.predictors import load_predictors, score_labelled
-    from wardflow.operations.icu.selection import AlertRule, describe, save_usual, select
+    from wardflow.icu.models.predictors import load_predictors, score_labelled
+    from wardflow.icu.models.selection import AlertRule, describe, save_usual, select
 
     config, grids = run.params.icu_branch, run.input("icu_grid")
     predictors = load_predictors({"trees": run.input("icu_trees"), "gil": run.input("icu_gil")})
@@ -67,12 +67,12 @@ def icu_select(run: Run) -> None:
 def icu_evaluate(run: Run) -> None:
     from wardflow.evaluation.stays import can_judge
     from wardflow.icu.grid import read_grids
-    from wardflow.operations.icu.evaluation import evaluate, predictions
-    from wardflow.operations.icu.predictors import load_predictors, score_labelled
-    from wardflow.operations.icu.selection import Selection, load_usual
-    from wardflow.operations.icu.stress import stress_test
-    from wardflow.operations.icu.studies import Studies, read_sample
-    from wardflow.operations.icu.trees import settings_for
+    from wardflow.icu.models.evaluation import evaluate, predictions
+    from wardflow.icu.models.predictors import load_predictors, score_labelled
+    from wardflow.icu.models.selection import Selection, load_usual
+    from wardflow.icu.models.stress import stress_test
+    from wardflow.icu.models.studies import Studies, read_sample
+    from wardflow.icu.models.trees import settings_for
 
     config, seed, grids = run.params.icu_branch, run.params.seed, run.input("icu_grid")
     predictors = load_predictors({"trees": run.input("icu_trees"), "gil": run.input("icu_gil")})

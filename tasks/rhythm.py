@@ -1,6 +1,6 @@
 """The rhythm branch: from annotated strips to a detector of shockable rhythms."""
 
-from wardflow.tasks.stage import Run, stage
+from wardflow.tasks.engine.stage import Run, stage
 
 
 @stage(
@@ -8,14 +8,14 @@ from wardflow.tasks.stage import Run, stage
     params=["rhythm.source.format", "rhythm.source.channel", "rhythm.source.annotator"],
 )
 def rhythm_ingest(run: Run) -> None:
-    from wardflow.ecg.rhythm.ingest import ingest
+    from wardflow.rhythm.sources.ingest import ingest
 
     ingest(run.source(), run.params.rhythm_branch.source, run.out, run.store, run.workspace.forgotten())
 
 
 @stage(after=["rhythm_ingest"], params=["rhythm.labels", "rhythm.windows", "rhythm.contract", "split"])
 def rhythm_validate(run: Run) -> None:
-    from wardflow.ecg.rhythm.validate import judge, survey
+    from wardflow.rhythm.data.validate import judge, survey
 
     config, ingested = run.params.rhythm_branch, run.input("rhythm_ingest")
     records, windows = survey(ingested, run.store, config.windows, config.labels.rapid_bpm, run.params.split)
@@ -26,8 +26,8 @@ def rhythm_validate(run: Run) -> None:
 def rhythm_measures(run: Run) -> None:
     import pandas as pd
 
-    from wardflow.ecg.rhythm.cohort import MEASURES, measure_cohort
-    from wardflow.ecg.rhythm.validate import WINDOWS
+    from wardflow.rhythm.data.cohort import MEASURES, measure_cohort
+    from wardflow.rhythm.data.validate import WINDOWS
 
     windows = pd.read_parquet(run.input("rhythm_validate") / WINDOWS)
     cohort = measure_cohort(run.input("rhythm_ingest"), windows, run.params.rhythm_branch.windows, run.store)
@@ -36,8 +36,8 @@ def rhythm_measures(run: Run) -> None:
 
 @stage(after=["rhythm_measures"], params=["seed", "rhythm.windows", "rhythm.decision"], model=True)
 def rhythm_densities(run: Run) -> None:
-    from wardflow.ecg.rhythm.cohort import read_cohort
-    from wardflow.operations.rhythm.training import train
+    from wardflow.rhythm.data.cohort import read_cohort
+    from wardflow.rhythm.models.training import train
 
     config = run.params.rhythm_branch
     train(
@@ -47,9 +47,9 @@ def rhythm_densities(run: Run) -> None:
 
 @stage(after=["rhythm_measures", "rhythm_densities"], params=["seed", "rhythm.decision"])
 def rhythm_evaluate(run: Run) -> None:
-    from wardflow.ecg.rhythm.cohort import read_cohort
-    from wardflow.operations.rhythm.detector import Detector
-    from wardflow.operations.rhythm.evaluation import evaluate
+    from wardflow.rhythm.data.cohort import read_cohort
+    from wardflow.rhythm.models.detector import Detector
+    from wardflow.rhythm.models.evaluation import evaluate
 
     cohort, detector = read_cohort(run.input("rhythm_measures")), Detector.load(run.input("rhythm_densities"))
     evaluate(cohort, detector, run.params.rhythm_branch.decision, run.out, run.params.seed)

@@ -5,11 +5,13 @@ from typing import Any
 import yaml
 
 from wardflow.config.params import Params
-from wardflow.errors import ConfigError, suggest
-from wardflow.tasks import common, ecg_data, ecg_models, factors, icu_data, icu_models, rhythm
-from wardflow.tasks.stage import Stage
-from wardflow.tasks.stamp import STAMPS, stamp_file
-from wardflow.workspace import SYNTHETIC
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.core.workspace import SYNTHETIC
+from wardflow.tasks import common, ecg_models, factors, icu_models, rhythm
+from wardflow.tasks import ecg as ecg_data
+from wardflow.tasks import icu as icu_data
+from wardflow.tasks.engine.stage import Stage
+from wardflow.tasks.engine.stamp import STAMPS, stamp_file
 
 BRANCH_STAGES = [
     *icu_data.STAGES,

@@ -10,8 +10,8 @@ import pytest
 from filelock import FileLock
 
 from tests.hospital import six_months
+from tests.icu.scoring import ward
 from tests.postgres import postgres  # noqa: F401
-from tests.scoring import ward
 from tests.support import (
     ANY_MODEL,
     REPOSITORY,
@@ -142,7 +142,7 @@ def supplied(audited, hospital, tmp_path):
 
 @pytest.fixture(scope="session")
 def dated(once):
-    """The folder of `tests.scoring.ward.train`."""
+    """The folder of `tests.icu.scoring.ward.train`."""
     return once("dated", ward.train)
 
 

@@ -20,16 +20,16 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 import wardflow
-from tests.scoring import ward
+from tests.icu.scoring import ward
 from tests.support import answer, copy_workspace, files_holding, set_params
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
+from wardflow.core.workspace import Workspace
 from wardflow.flows import new_data
 from wardflow.operations import backup, removal
 from wardflow.operations.audit.verify import verify
-from wardflow.registry.holdings import Holdings
 from wardflow.registry.promotion import promote
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import Holdings
 
 WHO = ("Privacy office", "As asked")
 STAY, PATIENT, FORMER_ID = "old007", "p-old007", "mrn-70707"
@@ -187,9 +187,9 @@ if __name__ == "__main__":
     import dvc.repo  # noqa: F401
     import lightgbm  # noqa: F401
 
-    import wardflow.icu.exports.ingest
+    import wardflow.icu.models.trees
+    import wardflow.icu.scoring.model
+    import wardflow.icu.sources.exports.ingest
     import wardflow.operations.delivery
-    import wardflow.operations.icu.model
-    import wardflow.operations.icu.trees
 
     print(*kill_at_each_step(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], "--every-step" in sys.argv))

@@ -14,7 +14,7 @@ import yaml
 from tests.hospital import APPROVAL
 from tests.support import REPOSITORY, answer, examples, wardflow
 from wardflow.config.document import parse_params
-from wardflow.ecg.rhythm.synthetic import write_archive
+from wardflow.rhythm.synthetic import write_archive
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 

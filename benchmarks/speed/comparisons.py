@@ -8,8 +8,8 @@ from benchmarks.speed.commands import new_workspace, trained
 from benchmarks.speed.inputs import PREDICTION_HOUR, link
 from benchmarks.speed.meter import LIBRARY, WARDFLOW
 from tests.support import make_workspace
-from wardflow.files import hash_tree
-from wardflow.icu.formats.sepsis_2019 import VARIABLES
+from wardflow.core.files import hash_tree
+from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 
 HERE = Path(__file__).parent
 PANDAS = [sys.executable, HERE / "peer_pandas.py"]

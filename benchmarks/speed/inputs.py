@@ -10,8 +10,8 @@ import pandas as pd
 import wfdb
 
 from wardflow.config.split import Split
-from wardflow.icu.formats.sepsis_2019 import VARIABLES
-from wardflow.splits import assign_splits
+from wardflow.core.splits import assign_splits
+from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 
 PREDICTION_HOUR = 12
 ADMISSION = pd.Timestamp("2020-01-01")

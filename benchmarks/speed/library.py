@@ -35,10 +35,10 @@ def headline(study):
 
 def prepare(study, stages=4):
     """The ICU data stages as plain functions, without DVC and Prefect."""
-    from wardflow.store import Store
-    from wardflow.tasks import icu_data
-    from wardflow.tasks.stage import Run
-    from wardflow.workspace import Workspace
+    from wardflow.core.store import Store
+    from wardflow.core.workspace import Workspace
+    from wardflow.tasks import icu as icu_data
+    from wardflow.tasks.engine.stage import Run
 
     place = Workspace.open(study)
     folders = {stage.name: place.root / stage.out for stage in icu_data.STAGES}
@@ -56,8 +56,8 @@ def features(study):
 
 def history(study):
     """The trees' features of every hour, a shard at a time as the pipeline makes them."""
+    from wardflow.core.parallel import spread
     from wardflow.icu.grid import read_grids
-    from wardflow.parallel import spread
 
     _note_size(spread(_feature_shape, read_grids(Path(study, "data/icu/grid"))))
 
@@ -66,10 +66,10 @@ def every_stay(study):
     """`features` for an hourly grid of all the stays, whether or not they have an outcome."""
     from dataclasses import replace
 
+    from wardflow.core.parallel import spread
+    from wardflow.icu.data.gridding import build_grids
     from wardflow.icu.grid import read_spec
-    from wardflow.icu.gridding import build_grids
-    from wardflow.icu.tables import OUTCOMES, build_table, read_shard, read_shard_names
-    from wardflow.parallel import spread
+    from wardflow.icu.sources.tables import OUTCOMES, build_table, read_shard, read_shard_names
 
     data = prepare(study, stages=3).data / "icu/validate"
     spec = read_spec(data)
@@ -105,7 +105,7 @@ def fit(name, rows):
 def _feature_shape(grid):
     import numpy as np
 
-    from wardflow.icu.features import features
+    from wardflow.icu.data.features import features
 
     return features(grid, np.arange(len(grid.hour))).matrix.shape
 

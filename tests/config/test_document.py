@@ -3,7 +3,7 @@ import pytest
 from tests.support import REPOSITORY
 from wardflow.config.document import parse_params, read_params, render_params
 from wardflow.config.section import Section
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
 from wardflow.tasks.create import DEMO
 
 

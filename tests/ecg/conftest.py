@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import wfdb
 
-from wardflow.config.ecg_data import EcgData
 from wardflow.config.split import Split
-from wardflow.ecg import dipole
-from wardflow.ecg.cohort import build_signals
-from wardflow.ecg.ingest import ingest
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.manifest import Source
+from wardflow.core.store import Store
+from wardflow.ecg.config import EcgData
+from wardflow.ecg.data import dipole
+from wardflow.ecg.data.cohort import build_signals
+from wardflow.ecg.data.validate import validate
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.scoring import records_from_ingested
+from wardflow.ecg.scoring.records import records_from_ingested
+from wardflow.ecg.sources.ingest import ingest
+from wardflow.ecg.sources.unlabelled import ingest_unlabelled
 from wardflow.ecg.synthetic import write_archive
-from wardflow.ecg.unlabelled import ingest_unlabelled
-from wardflow.ecg.validate import validate
-from wardflow.forgotten import Forgotten
-from wardflow.manifest import Source
-from wardflow.store import Store
 
 
 @pytest.fixture

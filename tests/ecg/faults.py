@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from wardflow.ecg.ingest import write_records
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.recording import Channels, Recording
-from wardflow.ecg.shards import shard_path, write_shard
+from wardflow.ecg.sources.ingest import write_records
+from wardflow.ecg.sources.shards import shard_path, write_shard
+from wardflow.waveforms.recording import Channels, Recording
 
 BANDS_HZ = ((0.5, 40), (0.5, 5), (1, 10), (5, 15), (3, 8), (15, 25))
 WAVES = {

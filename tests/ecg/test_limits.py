@@ -17,12 +17,12 @@ CAPPED = """
 import json, resource, sys, time
 from pathlib import Path
 import edfio, pydicom, wfdb
-from wardflow.config.ecg_data import EcgLabels
-from wardflow.ecg.label_table import read_catalog
-from wardflow.ecg.readers import read_record
-from wardflow.ecg.recording import Unusable
-from wardflow.errors import DataRefused
-from wardflow.manifest import Source
+from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.sources.label_table import read_catalog
+from wardflow.waveforms.readers import read_record
+from wardflow.waveforms.recording import Unusable
+from wardflow.core.errors import DataRefused
+from wardflow.core.manifest import Source
 
 def cause(path):
     try:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wardflow.ecg.beats import r_peaks, representative_beat
+from wardflow.core.files import read_json
+from wardflow.ecg.data.beats import r_peaks, representative_beat
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.recording import INVALID_INT16
-from wardflow.files import read_json
+from wardflow.waveforms.recording import INVALID_INT16
 
 
 def invalidate(header, where):

@@ -21,16 +21,16 @@ from tests.support import (
     set_params,
     wardflow,
 )
-from wardflow.cluster import working
 from wardflow.config.document import parse_params
 from wardflow.config.operations import Workers
-from wardflow.ecg.rhythm.synthetic import write_archive as write_strips
+from wardflow.core.cluster import working
+from wardflow.core.errors import ConfigError, DataRefused, WardflowError
+from wardflow.core.files import hash_tree
+from wardflow.core.parallel import spread
+from wardflow.core.workspace import Workspace
 from wardflow.ecg.synthetic import write_archive
-from wardflow.errors import ConfigError, DataRefused, WardflowError
-from wardflow.files import hash_tree
 from wardflow.icu.synthetic import write_hospital
-from wardflow.parallel import spread
-from wardflow.workspace import Workspace
+from wardflow.rhythm.synthetic import write_archive as write_strips
 
 BRANCHES = ("icu", "ecg", "rhythm")
 

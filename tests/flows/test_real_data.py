@@ -11,7 +11,7 @@ import pytest
 from benchmarks.icu_feeds import FAULTS
 from tests.support import ECG, ICU, examples, set_params, wardflow
 from wardflow import load
-from wardflow.errors import DataRefused
+from wardflow.core.errors import DataRefused
 
 pytestmark = pytest.mark.xdist_group("real")
 

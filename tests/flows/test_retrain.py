@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from tests.support import SMALL, answer, command, make_workspace, set_params, stages_with
-from wardflow.files import hash_tree
-from wardflow.locks import hold
-from wardflow.workspace import Workspace
+from wardflow.core.files import hash_tree
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 
 ALWAYS = {"stamp", "icu_manifest", "ecg_manifest", "icu_gate", "ecg_gate"}
 

@@ -15,15 +15,15 @@ import yaml
 from tests.support import answer, command, environment, lacking, set_params, stages_with, until
 from tests.survival import kill_a_run, recover
 from wardflow.config.operations import Feed
-from wardflow.errors import DataRefused
-from wardflow.files import hash_tree, write_json
-from wardflow.locks import hold
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import hash_tree, write_json
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.operations.pruning import prune_leftovers
 from wardflow.operations.status import workspace_status
-from wardflow.registry.holdings import Holdings
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import Holdings
 
 
 def test_kill_9_of_a_stage_the_flow_and_the_server_in_turn(supplied, hospital):

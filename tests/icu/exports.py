@@ -6,20 +6,20 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from wardflow.config.icu_data import IcuData
 from wardflow.config.split import Split
-from wardflow.files import read_json
-from wardflow.forgotten import Forgotten
-from wardflow.icu.cohort import build_cohort
-from wardflow.icu.contract import grid_spec
-from wardflow.icu.formats import sepsis_2019
+from wardflow.core.files import read_json
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.manifest import Source
+from wardflow.core.store import Store
+from wardflow.icu.config import IcuData
+from wardflow.icu.data.cohort import build_cohort
+from wardflow.icu.data.spec import grid_spec
+from wardflow.icu.data.validate import validate
 from wardflow.icu.grid import concatenate, read_grids
-from wardflow.icu.ingest import ingest
-from wardflow.icu.scoring import grids_from_ingested, unreadable_stays
-from wardflow.icu.validate import validate
-from wardflow.manifest import Source
-from wardflow.operations.icu.stored import ingest_for_scoring
-from wardflow.store import Store
+from wardflow.icu.scoring.grids import grids_from_ingested, unreadable_stays
+from wardflow.icu.sources.formats import sepsis_2019
+from wardflow.icu.sources.ingest import ingest
+from wardflow.icu.sources.stored import ingest_for_scoring
 
 COLUMNS = [*sepsis_2019.VARIABLES, *sepsis_2019.STATICS, "ICULOS", "SepsisLabel"]
 NO_FLOORS = {"min_stays": 1, "min_values": 1, "min_coverage": {}, "max_set_aside": 1, "max_masked": 1}

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from wardflow.files import read_json
-from wardflow.forgotten import Forgotten
-from wardflow.icu import tables
-from wardflow.icu.contract import grid_spec
-from wardflow.icu.draft import draft_section
+from wardflow.core.files import read_json
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.store import Store
+from wardflow.core.workspace import Workspace
+from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.grid import concatenate, read_grids
-from wardflow.icu.scoring import grids_from_ingested
-from wardflow.operations.icu.stored import ingest_for_scoring
-from wardflow.store import Store
-from wardflow.tasks import icu_data
-from wardflow.tasks.stage import Run
-from wardflow.tasks.stamp import only
-from wardflow.workspace import Workspace
+from wardflow.icu.scoring.grids import grids_from_ingested
+from wardflow.icu.sources import tables
+from wardflow.icu.sources.draft import draft_section
+from wardflow.icu.sources.stored import ingest_for_scoring
+from wardflow.tasks import icu as icu_data
+from wardflow.tasks.engine.stage import Run
+from wardflow.tasks.engine.stamp import only
 
 START = pd.Timestamp("2026-03-14 08:00")
 NO_FLOORS = {"min_stays": 1, "min_values": 1, "min_coverage": {}, "max_set_aside": 1, "max_masked": 1}

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 from tests.support import free_port
 from wardflow.config.document import parse_params
 from wardflow.config.operations import Notify
-from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
-from wardflow.icu.tables import CUT_OFF
+from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core.workspace import Workspace
+from wardflow.icu.sources.tables import CUT_OFF
 from wardflow.operations.delivery import deliver, require_some_risk
 from wardflow.operations.notify import Event, announce
 from wardflow.operations.output import score_writer
-from wardflow.workspace import Workspace
 
 TABLE = 'scores"; drop table x; --'
 TYPES = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.privacy.published import leaves, unclassed
+from wardflow.core.privacy import near, rounded_count
+from wardflow.core.workspace import Workspace
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.net_benefit import net_benefit
-from wardflow.privacy import near, rounded_count
 from wardflow.registry.published.results import publish, read_summaries
 from wardflow.registry.registry import Registry
 from wardflow.reports.model import BRANCH_REPORTS
-from wardflow.workspace import Workspace
 
 
 def exact_of(workspace, branch):

@@ -5,17 +5,17 @@ import pandas as pd
 
 from tests.privacy.published import moved
 from tests.support import answer
+from wardflow.core.files import read_json
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.splits import SPLITS
+from wardflow.core.workspace import Workspace
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
-from wardflow.files import read_json
+from wardflow.icu.data.missingness import MissingnessMap
 from wardflow.icu.grid import concatenate, read_grids
-from wardflow.icu.missingness import MissingnessMap
 from wardflow.operations.audit.diff import diff
 from wardflow.operations.removal import forget
-from wardflow.privacy import MIN_PATIENTS
 from wardflow.registry.published.results import publish, read_summaries
 from wardflow.registry.registry import Registry
-from wardflow.splits import SPLITS
-from wardflow.workspace import Workspace
 
 
 def test_a_forgotten_case_moves_no_number_of_the_reports_the_history_or_the_diff(supplied, open_page):

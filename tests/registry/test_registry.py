@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import hash_tree
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.files import hash_tree
+from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ KILLED_AT_A_RENAME = """
 import os, sys
 from pathlib import Path
 from wardflow.registry.registry import change
-from wardflow.workspace import Workspace
+from wardflow.core.workspace import Workspace
 
 root, left = Path(sys.argv[1]), int(sys.argv[2])
 (root / "made").mkdir()

@@ -10,8 +10,8 @@ import pytest
 
 import wardflow
 from tests.privacy.published import unclassed
-from wardflow.errors import DataRefused
-from wardflow.files import read_json
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import read_json
 from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.pack import export_pack, pack_faults
 from wardflow.operations.audit.tracing import trace_prediction

@@ -5,11 +5,11 @@ import pytest
 
 from tests.support import REPOSITORY, SMALL, command, make_workspace, set_params
 from wardflow.config.document import parse_params
-from wardflow.dvc_repo import CONFIG
-from wardflow.errors import ConfigError
-from wardflow.files import hash_tree
+from wardflow.core.dvc_repo import CONFIG
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import hash_tree
 from wardflow.tasks.create import DEMO
-from wardflow.tasks.stamp import only
+from wardflow.tasks.engine.stamp import only
 from wardflow.tasks.table import render_dvc_yaml, stage_table, upstream
 
 

@@ -8,7 +8,7 @@ import typer
 from wardflow.cli.common import By, Json, ModelName, Numbered, Reason, emit, refresh_index, workspace
 
 if TYPE_CHECKING:
-    from wardflow.workspace import Workspace
+    from wardflow.core.workspace import Workspace
 
 app = typer.Typer()
 Key = Annotated[

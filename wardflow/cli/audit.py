@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wardflow.cli.common import Json, ModelName, columns, directory, emit, figures, workspace
-from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.core.errors import ConfigError, VerificationFailed
 
 if TYPE_CHECKING:
     from wardflow.registry.registry import Registry
@@ -33,7 +33,7 @@ def show(
 
     shown = lineage.show(_registry(context), model)
     if out:
-        from wardflow.files import write_text
+        from wardflow.core.files import write_text
         from wardflow.reports.card import render_lineage
 
         write_text(out, render_lineage(shown))
@@ -95,7 +95,7 @@ def verify(
 ) -> None:
     """Whether anything was changed, removed or added, or an approval is forged. Exit code 4 if so."""
     from wardflow.operations.audit import verify as checks
-    from wardflow.registry.anchor import read_anchor
+    from wardflow.registry.chain_heads import read_anchor
 
     if (public_key and not head) or (pack and head):
         raise ConfigError("--public-key goes with --head, and --head with a workspace rather than a pack.")
@@ -127,8 +127,8 @@ def head(
     as_json: Json = False,
 ) -> None:
     """Export the history's latest hash. A rewritten or shortened history will then show."""
-    from wardflow.files import write_json
-    from wardflow.registry.anchor import make_anchor
+    from wardflow.core.files import write_json
+    from wardflow.registry.chain_heads import make_anchor
 
     anchor = make_anchor(_registry(context), key)
     write_json(out, anchor)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from wardflow.workspace import Workspace
+    from wardflow.core.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Format = Annotated[str | None, typer.Option(help="By default, the one that the version reads.")]
@@ -28,7 +28,7 @@ def refresh_index(place: "Workspace") -> None:
 
 
 def workspace(context: typer.Context) -> "Workspace":
-    from wardflow.workspace import Workspace
+    from wardflow.core.workspace import Workspace
 
     return Workspace.open(directory(context))
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wardflow.cli.common import By, Json, Numbered, Reason, emit, refresh_index, workspace
-from wardflow.processes import account
+from wardflow.core.processes import account
 
 app = typer.Typer()
 

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from wardflow.cli import approvals, audit, check, governance, models, monitor, operate, pipeline
-from wardflow.errors import WardflowError, safe_message
-from wardflow.processes import collect_less_often
-from wardflow.progress import show_progress
+from wardflow.core.errors import WardflowError, safe_message
+from wardflow.core.processes import collect_less_often
+from wardflow.core.progress import show_progress
 
 # A pretty traceback would print local variables, and with them patients' values.
 app = typer.Typer(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from wardflow.cli.common import Format, Json, ModelName, columns, directory, emit, figures, moment, workspace
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
 
 app = typer.Typer()
 CAUTIONS_SHOWN = 8
@@ -84,7 +84,7 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show what drove a model's scores for one stay or recording."""
-    from wardflow.files import write_text
+    from wardflow.core.files import write_text
     from wardflow.operations.loading import load_model
     from wardflow.registry.looks import is_read_only
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from wardflow.cli.common import Json, columns, emit, moment, workspace
-from wardflow.errors import VerificationFailed
+from wardflow.core.errors import VerificationFailed
 
 app = typer.Typer()
 

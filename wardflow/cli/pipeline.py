@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wardflow.cli.common import Json, emit, figures, workspace
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
 
 if TYPE_CHECKING:
-    from wardflow.workspace import Workspace
+    from wardflow.core.workspace import Workspace
 
 app = typer.Typer()
 

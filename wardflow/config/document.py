@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from wardflow.config.params import Params
 from wardflow.config.section import Section
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
 
 HEADER = "# wardflow's only configuration. A key that you leave out takes its default.\n"
 

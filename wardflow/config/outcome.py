@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from wardflow.config.ecg_data import EcgData
-from wardflow.config.icu_data import IcuData, IcuSource
-from wardflow.config.icu_mapping import VariableMap
-from wardflow.config.icu_task import Condition, IcuTask
-from wardflow.config.rhythm import RhythmSettings
+from wardflow.ecg.config import EcgData
+from wardflow.icu.config import IcuData, IcuSource
+from wardflow.icu.outcomes.task import Condition, IcuTask
+from wardflow.icu.sources.mapping import VariableMap
+from wardflow.rhythm.config import RhythmSettings
 
 _MOST_LABELS_NAMED = 8
 _LABEL_TABLES = {"table": "outcomes", "labels": "labels"}

@@ -5,16 +5,16 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from wardflow.config.corex import Corex
-from wardflow.config.ecg_data import EcgData
-from wardflow.config.ecg_models import EcgModels
 from wardflow.config.governance import Approvers, Backup, Governed
-from wardflow.config.icu_data import IcuData
-from wardflow.config.icu_models import IcuModels
 from wardflow.config.operations import Notify, Operated, Runs, Serve, Workers
-from wardflow.config.rhythm import RhythmCriteria, RhythmSettings
 from wardflow.config.section import Section
 from wardflow.config.split import Split
-from wardflow.errors import ConfigError
+from wardflow.core.errors import ConfigError
+from wardflow.ecg.config import EcgData
+from wardflow.ecg.models.config import EcgModels
+from wardflow.icu.config import IcuData
+from wardflow.icu.models.config import IcuModels
+from wardflow.rhythm.config import RhythmCriteria, RhythmSettings
 
 BRANCHES = ("icu", "ecg", "rhythm")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from wardflow.errors import suggest
+from wardflow.core.errors import suggest
 
 
 class Section(BaseModel):

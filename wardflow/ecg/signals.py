@@ -4,7 +4,7 @@ A sample is one int16: whole microvolts, or one of the lowest values to name the
 value cannot be read without its mask, and the store is half the size of float32 at an ECG's own resolution.
 Samples lie in one file per shard, so that DVC stores only the shards that a night's new records changed.
 
-`wardflow.ecg.scoring.records_from_ingested` gives new ECGs in the same form.
+`wardflow.ecg.scoring.records.records_from_ingested` gives new ECGs in the same form.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from wardflow.ecg.ages import UNREADABLE_AGE
+from wardflow.core.files import read_json, write_json
 from wardflow.ecg.leads import LEADS, RATE_HZ, Reason
-from wardflow.files import read_json, write_json
+from wardflow.waveforms.ages import UNREADABLE_AGE
 
 RECORD_COLUMNS = ("record_id", "patient_id", "time", "age", "sex", "site", "split", "samples")
 

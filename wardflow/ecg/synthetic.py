@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.ecg import dipole
+from wardflow.ecg.data import dipole
 from wardflow.ecg.leads import LEADS
-from wardflow.ecg.recording import INVALID_INT16
+from wardflow.waveforms.recording import INVALID_INT16
 
 FAULTS = {
     7: "flat lead",

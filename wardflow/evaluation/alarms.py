@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights, bootstrap
 from wardflow.evaluation.stays import can_judge, peaks
-from wardflow.privacy import MIN_PATIENTS
 
 LEAD_EDGES_H = (3, 6, 12, 24, 48, 96)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
 from wardflow.evaluation.calibration import calibration_curve, calibration_line
-from wardflow.privacy import MIN_PATIENTS
 
 CURVE_POINTS = 101
 

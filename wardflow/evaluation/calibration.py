@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights
-from wardflow.privacy import MIN_PATIENTS
 
 Floats = NDArray[np.float64]
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr
 
-from wardflow.privacy import MIN_PATIENTS
+from wardflow.core.privacy import MIN_PATIENTS
 
 # A stratum with fewer reference patients has no mean to speak of, so the new data in it are passed over.
 MIN_STRATUM_PATIENTS = 5

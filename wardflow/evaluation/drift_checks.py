@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import ks_2samp
 
+from wardflow.core.privacy import MIN_PATIENTS, mean_tolerance, narrow_tolerance, near, share_tolerance
 from wardflow.evaluation.drift import Floats, Mean, Ranked, Shift, Tally, compare_aurocs, compare_means
 from wardflow.evaluation.drift_observations import BANDS, Entries, Kind, Observations, Signal, band_of
-from wardflow.privacy import MIN_PATIENTS, mean_tolerance, narrow_tolerance, near, share_tolerance
 
 FALSE_ALARM_RATE = 0.02
 """The most that all checks together may raise on unchanged data."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from wardflow.files import read_json, write_json
+from wardflow.core.files import read_json, write_json
 
 BAND_ENDS_HOURS = np.array([1, 2, 4, 6, 9, 12, 18, 24, 36, 48, 72, 120])
 """Hours are compared with like hours. Bands are narrow at admission, when care changes fastest."""

@@ -13,11 +13,11 @@ import pandas as pd
 from scipy.special import logit
 
 from wardflow.config.governance import Criteria
+from wardflow.core.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_figure, share_tolerance
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import patient_weights
 from wardflow.evaluation.calibration import Calibrator
 from wardflow.evaluation.subgroups import age_bands
-from wardflow.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_figure, share_tolerance
 
 KEYS = ("stay_id", "hour", "record_id", "start_s")
 RESAMPLES = 500

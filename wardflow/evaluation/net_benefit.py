@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights, bootstrap
 from wardflow.evaluation.stays import can_judge
-from wardflow.privacy import MIN_PATIENTS
 
 POINTS = 24
 _HIGHEST_THRESHOLD, _TIMES_PREVALENCE = 0.8, 6

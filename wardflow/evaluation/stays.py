@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import Estimate, bootstrap
-from wardflow.privacy import MIN_PATIENTS
 
 
 def peaks(rows: pd.DataFrame, score: ArrayLike, hours_since_cut: ArrayLike) -> pd.DataFrame:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import RESAMPLES, Estimate, Weights, bootstrap
-from wardflow.privacy import MIN_PATIENTS, shown
 
 
 def age_bands(age_years: ArrayLike) -> pd.Series:

@@ -1,6 +1,6 @@
 """Stays on an hourly grid, which is all that features and models see, and its stored form.
 
-`wardflow.icu.gridding` builds grids, and `wardflow.icu.scoring` does so for an export that is to be scored.
+`wardflow.icu.data.gridding` builds grids, and `wardflow.icu.scoring.grids` does so for an export that is to be scored.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyarrow import feather
 
-from wardflow.files import read_json, write_json
+from wardflow.core.files import read_json, write_json
 
 SPEC_FILE = "spec.json"
 UNKNOWN_LABEL = -1

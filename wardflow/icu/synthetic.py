@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from wardflow.icu.dictionary import DICTIONARY
-from wardflow.icu.formats.sepsis_2019 import HOUR, LABEL, LEAD_HOURS, STATICS, VARIABLES
+from wardflow.icu.sources.dictionary import DICTIONARY
+from wardflow.icu.sources.formats.sepsis_2019 import HOUR, LABEL, LEAD_HOURS, STATICS, VARIABLES
 
 SEPTIC_SHARE = 0.18
 FLARE_SHARE = 0.25

@@ -9,8 +9,8 @@ import safetensors
 import safetensors.torch
 import torch
 
-from wardflow.errors import ConfigError
-from wardflow.files import read_json, replacing, write_json
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import read_json, replacing, write_json
 
 SETTINGS_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wardflow.core.parallel import spread
+from wardflow.core.progress import progress
 from wardflow.methods.trees_scoring import FlatTrees
-from wardflow.parallel import spread
-from wardflow.progress import progress
 
 # Each bag holds its own matrix while it trains, so this bounds memory.
 _BAGS_AT_ONCE = 2

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.operations import ScoringFeed
-from wardflow.errors import DataRefused
-from wardflow.files import read_json, write_json
-from wardflow.operations.branches import stored_data
+from wardflow.core.branch import stored_data
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import read_json, write_json
+from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import file_age_hours
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
-from wardflow.workspace import Workspace
 
 _FEWEST = 4
 """So many open stays, or stays that went back, are no longer chance."""

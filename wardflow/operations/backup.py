@@ -13,17 +13,17 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from wardflow.dvc_repo import ensure_repo, open_repo
-from wardflow.errors import ConfigError, VerificationFailed, WardflowError
-from wardflow.files import read_json, write_json
-from wardflow.locks import hold
+from wardflow.core.dvc_repo import ensure_repo, open_repo
+from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
+from wardflow.core.files import read_json, write_json
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import require_intact
-from wardflow.registry.anchor import anchor_faults, make_anchor
-from wardflow.registry.holdings import Holdings
-from wardflow.registry.pins import Blob, md5
+from wardflow.registry.cache import Blob, md5
+from wardflow.registry.chain_heads import anchor_faults, make_anchor
 from wardflow.registry.prediction_log import HEAD, WAIT_S, PredictionLog
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import Holdings
 
 INDEX = "wardflow-backup.json"
 UNFINISHED = "wardflow-unfinished.json"

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.errors import ConfigError
-from wardflow.locks import hold
-from wardflow.operations.branches import BranchModel
-from wardflow.progress import progress
-from wardflow.registry.holdings import MEMBERS, Holdings
+from wardflow.core.branch import BranchModel
+from wardflow.core.errors import ConfigError
+from wardflow.core.locks import hold
+from wardflow.core.progress import progress
+from wardflow.core.store import Store
+from wardflow.core.workspace import Workspace
 from wardflow.registry.looks import is_read_only
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.store import Store
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import MEMBERS, Holdings
 
 CONTRACT = "contract"
 WAIT_S = 3600

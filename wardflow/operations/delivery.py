@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core.spreadsheet import as_text
 from wardflow.evaluation.gate import KEYS
-from wardflow.icu.tables import BEFORE_THE_EXPORT, NO_PREDICTION_TIME
+from wardflow.icu.sources.tables import BEFORE_THE_EXPORT, NO_PREDICTION_TIME
 from wardflow.operations.output import score_writer
-from wardflow.spreadsheet import as_text
 
 # Well under what any database allows in one statement.
 IDS_PER_QUERY = 500

@@ -11,16 +11,16 @@ import pandas as pd
 import yaml
 
 from wardflow.config.params import BRANCHES
-from wardflow.files import read_json, replacing, sha256, write_json, write_text
-from wardflow.icu import kept
-from wardflow.icu.intake import ledger_of
-from wardflow.operations.branches import stored_data
+from wardflow.core.branch import stored_data
+from wardflow.core.files import read_json, replacing, sha256, write_json, write_text
+from wardflow.icu.sources import kept
+from wardflow.icu.sources.intake import ledger_of
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
 from wardflow.operations.traces import mentions, scores_without
-from wardflow.registry.holdings import MEMBERS, Holdings
-from wardflow.registry.pins import Blob
+from wardflow.registry.cache import Blob
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
+from wardflow.registry.version_data import MEMBERS, Holdings
 
 _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 _DATA = ("manifest", "ingest", MEMBERS)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.operations import Arrival, Feed
-from wardflow.errors import DataRefused, SourceUnavailable
-from wardflow.privacy import COUNT_STEP, share_tolerance
-from wardflow.progress import progress
+from wardflow.core.errors import DataRefused, SourceUnavailable
+from wardflow.core.privacy import COUNT_STEP, share_tolerance
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
 
 # Rarer variables come and go by chance.
 COMMON = 0.2

@@ -17,8 +17,8 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from wardflow.errors import ConfigError, VerificationFailed, WardflowError, suggest
-from wardflow.progress import tally
+from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError, suggest
+from wardflow.core.progress import tally
 
 BUCKET = "https://physionet-open.s3.amazonaws.com"
 THREADS = 8

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.config.params import BRANCHES
-from wardflow.errors import WardflowError
-from wardflow.forgotten import HIDDEN, possible_ids, word_pattern
-from wardflow.operations.branches import stored_data
+from wardflow.core.branch import stored_data
+from wardflow.core.errors import WardflowError
+from wardflow.core.forgotten import HIDDEN, possible_ids, word_pattern
+from wardflow.core.workspace import Workspace
 from wardflow.operations.traces import id_columns
-from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import MEMBERS, Holdings
 
 _RECENT_SOURCES = 200
 """Plain words are sought in so many of the newest tables. A word with a digit is sought in all."""

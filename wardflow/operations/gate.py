@@ -5,15 +5,15 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from wardflow.config.governance import Criteria, Governed
-from wardflow.errors import VerificationFailed
-from wardflow.files import digest, read_json
-from wardflow.progress import progress
+from wardflow.core.errors import VerificationFailed
+from wardflow.core.files import digest, read_json
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import obstacles, other_outcome, promote
 from wardflow.registry.published.succession import public_findings
 from wardflow.registry.registry import AWAITING, Registry, change
 from wardflow.registry.version import Version
-from wardflow.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,7 +100,7 @@ def _compare(
 
     from wardflow.evaluation.gate import Finding, judge_against
     from wardflow.operations.loading import LoadedModel
-    from wardflow.registry.holdings import MEMBERS, Holdings
+    from wardflow.registry.version_data import MEMBERS, Holdings
 
     holdings = Holdings(registry)
     try:

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wardflow.cluster import working
 from wardflow.config.document import parse_params
 from wardflow.config.mapping import mapping_of, with_mapping, with_todays
-from wardflow.errors import ConfigError, DataRefused
-from wardflow.files import digest, hash_tree
-from wardflow.forgotten import Forgotten
-from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.core.branch import load_branch_model, stored_data
+from wardflow.core.cluster import working
+from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.files import digest, hash_tree
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.workspace import Workspace
 from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
 from wardflow.operations.refusals import clear_refusal, tell_refusal
@@ -26,7 +27,6 @@ from wardflow.registry.looks import is_read_only, record_look
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.workspace import Workspace
 
 # Small enough that finding one prediction among millions reads little.
 ROW_GROUP_ROWS = 2**17
@@ -145,7 +145,7 @@ def in_format(branch: str, section: Any, path: str | Path, format: str | None) -
     if format is None or format.lower() == section.source.format:
         return section
     if branch == "icu":
-        from wardflow.icu.draft import for_format
+        from wardflow.icu.sources.draft import for_format
 
         other = for_format(section, format.lower(), str(path))
         return section.model_copy(update={"source": other.source, "variables": other.variables})

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from wardflow.config.operations import Notify
-from wardflow.progress import progress
-from wardflow.workspace import Workspace
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
 
 TIMEOUT_S = 30
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.errors import ConfigError
-from wardflow.files import replacing
-from wardflow.spreadsheet import write_csv
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import replacing
+from wardflow.core.spreadsheet import write_csv
 
 
 def score_writer(out: Path) -> Callable[[pd.DataFrame], None]:

@@ -9,14 +9,14 @@ from typing import Any
 import yaml
 
 from wardflow.config.params import BRANCHES
-from wardflow.dvc_repo import open_repo
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import read_json, write_json, write_text
-from wardflow.progress import progress
-from wardflow.registry.holdings import INDEX, Holdings
-from wardflow.registry.pins import Blob
+from wardflow.core.dvc_repo import open_repo
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.files import read_json, write_json, write_text
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
+from wardflow.registry.cache import Blob
 from wardflow.registry.registry import Registry
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import INDEX, Holdings
 
 # Enough that a parameter changed and changed back is restored, not trained again.
 RECENT_RUNS = 3

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from wardflow.errors import DataRefused
-from wardflow.files import read_json, write_json
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import read_json, write_json
+from wardflow.core.workspace import Workspace
 from wardflow.operations.notify import Event, tell
 from wardflow.registry.version import Version
-from wardflow.workspace import Workspace
 
 
 def tell_refusal(workspace: Workspace, version: Version, refusal: DataRefused) -> None:

@@ -9,21 +9,21 @@ from wardflow.config.document import parse_params
 from wardflow.config.governance import Governed
 from wardflow.config.operations import Operated
 from wardflow.config.outcome import outcome_of
-from wardflow.files import hash_tree, sha256, write_json, write_text
-from wardflow.operations.branches import load_branch_model, stored_data
+from wardflow.core.branch import load_branch_model, stored_data
+from wardflow.core.files import hash_tree, sha256, write_json, write_text
+from wardflow.core.progress import progress
+from wardflow.core.splits import require_disjoint
+from wardflow.core.workspace import Workspace
 from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.probe import write_probe
-from wardflow.progress import progress
 from wardflow.registry import lineage
-from wardflow.registry.holdings import MEMBERS, Holdings
-from wardflow.registry.pins import Blob
+from wardflow.registry.cache import Blob
 from wardflow.registry.published.results import read_summaries
 from wardflow.registry.published.succession import public_results
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import RECORD, ROUNDED, TESTED_AS, Version
+from wardflow.registry.version_data import MEMBERS, Holdings
 from wardflow.reports.model import Subject, render_report
-from wardflow.splits import require_disjoint
-from wardflow.workspace import Workspace
 
 # With these and the parameters, every other stage can be run again.
 PINNED_STEPS = ("manifest", "ingest")

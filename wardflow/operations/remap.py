@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from wardflow.config.mapping import differences, mapping_of
-from wardflow.errors import ConfigError, DataRefused
+from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.files import digest
+from wardflow.core.workspace import Workspace
 from wardflow.evaluation.gate import KEYS
-from wardflow.files import digest
 from wardflow.operations.loading import LoadedModel, in_format, load_model
 from wardflow.operations.probe import TOLERANCE
 from wardflow.registry.approvers import admit, approve
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
-from wardflow.workspace import Workspace
 
 
 def remap(
@@ -40,7 +40,7 @@ def remap(
     if not (changed := differences(version.branch, old, new)):
         raise ConfigError(f"{version.name} already reads exports as params.yaml says.")
     if version.branch == "icu":
-        from wardflow.icu.remapping import require_same_inputs
+        from wardflow.icu.scoring.remapping import require_same_inputs
 
         require_same_inputs(version.settings, section, loaded.contract)
     path, format = workspace.locate(section.source.path), None

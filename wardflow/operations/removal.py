@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wardflow.dvc_repo import SITE_CACHE, open_repo
-from wardflow.errors import ConfigError
-from wardflow.files import sha256
-from wardflow.forgotten import HIDDEN, word_pattern
-from wardflow.locks import GLANCE_S, hold
+from wardflow.core.dvc_repo import SITE_CACHE, open_repo
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import sha256
+from wardflow.core.forgotten import HIDDEN, word_pattern
+from wardflow.core.locks import GLANCE_S, hold
+from wardflow.core.workspace import Workspace
 from wardflow.operations.erasure import Erasure
 from wardflow.operations.free_text import without_ids
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
-from wardflow.registry.holdings import Holdings
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
-from wardflow.workspace import Workspace
+from wardflow.registry.version_data import Holdings
 
 
 def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, Any]:

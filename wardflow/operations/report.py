@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from wardflow.files import write_json, write_text
+from wardflow.core.files import write_json, write_text
+from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
 from wardflow.reports.index import render_index
 from wardflow.reports.model import Subject, render_report
-from wardflow.workspace import Workspace
 
 
 def write_report(workspace: Workspace, folder: Path) -> None:

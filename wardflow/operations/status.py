@@ -8,12 +8,12 @@ from cronsim import CronSim
 
 from wardflow.config.mapping import differences, for_scores, mapping_of
 from wardflow.config.operations import FLOWS, Serve
-from wardflow.files import read_json
-from wardflow.locks import is_held
+from wardflow.core.files import read_json
+from wardflow.core.locks import is_held
+from wardflow.core.workspace import Workspace
 from wardflow.operations.refusals import open_refusal
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event, unmet
-from wardflow.workspace import Workspace
 
 
 def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[str, Any]:

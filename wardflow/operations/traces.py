@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wardflow.config.params import BRANCHES
-from wardflow.forgotten import SHORTEST_ID, Forgotten, word_pattern
+from wardflow.core.forgotten import SHORTEST_ID, Forgotten, word_pattern
 
 ID_COLUMNS = {"id", "patient_id", "stay_id", "record_id", "patient", "stay", "into"}
 _SCORED = ["patient_id", "stay_id", "record_id"]

@@ -7,11 +7,11 @@ own day, also in a pack and after a key was replaced.
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wardflow.errors import VerificationFailed
+from wardflow.core.errors import VerificationFailed
+from wardflow.core.workspace import Workspace
 from wardflow.registry.history import Entry, next_entry
 from wardflow.registry.keys import SigningKey, is_signed
 from wardflow.registry.registry import Change, change
-from wardflow.workspace import Workspace
 
 APPROVALS = {"promoted": "promotion refused", "remapped": "remap refused"}
 """The events that need an approver, each with the event of its refusal."""

@@ -6,9 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import VerificationFailed
-from wardflow.files import FORMAT_VERSION, digest, require_format, write_text
-from wardflow.processes import account
+from wardflow.core.errors import VerificationFailed
+from wardflow.core.files import FORMAT_VERSION, digest, require_format, write_text
+from wardflow.core.processes import account
 
 HISTORY = "history.jsonl"
 HEAD = "head.json"

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from wardflow.files import digest, hash_tree, read_json, write_text
-from wardflow.workspace import Workspace
+from wardflow.core.files import digest, hash_tree, read_json, write_text
+from wardflow.core.workspace import Workspace
 
 
 def describe_stages(

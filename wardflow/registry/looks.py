@@ -7,9 +7,9 @@ names no patient, file or prediction: each of those leads to a person, and the h
 import os
 import stat
 
-from wardflow.progress import LOGGER
+from wardflow.core.progress import LOGGER
+from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import change
-from wardflow.workspace import Workspace
 
 LOOKED = "looked"
 

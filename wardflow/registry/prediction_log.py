@@ -15,9 +15,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from wardflow import journal
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import (
+from wardflow.core import journal
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.files import (
     FORMAT_VERSION,
     digest,
     hash_tree,
@@ -26,10 +26,10 @@ from wardflow.files import (
     sha256,
     write_text,
 )
-from wardflow.locks import hold
-from wardflow.processes import account
+from wardflow.core.locks import hold
+from wardflow.core.processes import account
+from wardflow.core.workspace import Workspace
 from wardflow.registry.version import differences
-from wardflow.workspace import Workspace
 
 ENTRY = "entry.json"
 SCORES = "scores.parquet"

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import ConfigError, VerificationFailed
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.workspace import Workspace
 from wardflow.registry.approvers import admit, approve
 from wardflow.registry.history import Entry
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import Version
 from wardflow.registry.wording import unmet
-from wardflow.workspace import Workspace
 
 
 def signed(by: str, reason: str) -> dict[str, str]:

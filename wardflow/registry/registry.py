@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wardflow import journal
 from wardflow.config.mapping import mapping_of, with_mapping
 from wardflow.config.params import BRANCHES
-from wardflow.errors import ConfigError, suggest
-from wardflow.locks import hold
+from wardflow.core import journal
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 from wardflow.registry.history import HEAD, HISTORY, Entry, read_history, write_history
 from wardflow.registry.version import TESTED_AS, Version
-from wardflow.workspace import Workspace
 
 WAIT_S = 120
 AWAITING = "awaits approval"

@@ -8,9 +8,9 @@ from typing import Any
 
 from wardflow.config.document import parse_params
 from wardflow.config.outcome import Outcome, outcome_of
-from wardflow.errors import VerificationFailed
-from wardflow.files import hash_tree, read_json
-from wardflow.privacy import rounded_figure
+from wardflow.core.errors import VerificationFailed
+from wardflow.core.files import hash_tree, read_json
+from wardflow.core.privacy import rounded_figure
 from wardflow.registry.published.results import publish
 
 RECORD = "version.json"

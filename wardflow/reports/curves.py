@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from wardflow.privacy import MIN_PATIENTS
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports.blocks import GREY, canvas, count, figure, note, table
 
 TOO_FEW_TO_JUDGE = "too few to judge"

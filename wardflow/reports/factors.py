@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from wardflow.privacy import MIN_PATIENTS
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports.blocks import Section, canvas, cell, count, details, figure, note, paragraph, table
 
 Fit = Mapping[str, Any]

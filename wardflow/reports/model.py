@@ -7,13 +7,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from wardflow.files import digest
-from wardflow.privacy import COUNT_STEP, MIN_PATIENTS
+from wardflow.core.files import digest
+from wardflow.core.privacy import COUNT_STEP, MIN_PATIENTS
+from wardflow.ecg.report import sections as ecg
+from wardflow.icu.report import sections as icu
 from wardflow.registry.version import TESTED_AS
-from wardflow.reports import ecg, icu, rhythm
 from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
+from wardflow.rhythm.report import sections as rhythm
 
 BRANCH_REPORTS: dict[str, tuple[str, Callable[[Any], Sequence[Section]]]] = {
     "icu": ("ICU model", icu.sections),

@@ -1,11 +1,11 @@
-"""The section on a branch's validation, from the summary that `wardflow.validation.conclude` wrote."""
+"""The section on a branch's validation, from the summary that `wardflow.core.validation.conclude` wrote."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from wardflow.privacy import MIN_PATIENTS
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports.blocks import Section, count, details, paragraph, table
 
 

@@ -124,7 +124,7 @@ def test_the_checkpoint_is_the_best_validation_epoch_and_scaling_ignores_validat
 def test_a_never_observed_variable_is_named_and_ignored(stays, caplog):
     X = [pd.DataFrame(sequence, columns=["hr", "k", "na", "etco2"]) for sequence in stays[0]]
     unmeasured = [frame.assign(etco2=np.nan) for frame in X]
-    with caplog.at_level("INFO", "wardflow.progress"):
+    with caplog.at_level("INFO", "wardflow.core.progress"):
         model = small().fit(unmeasured, stays[1])
     assert "never observe: etco2" in caplog.text
     assert "epoch 3 of at most 3" in caplog.text
@@ -140,7 +140,7 @@ def test_a_never_observed_variable_is_named_and_ignored(stays, caplog):
 )
 def test_the_variables_of_arrays_are_named_as_the_caller_names_them(names, expected, stays, caplog):
     X = [sequence * [1, np.nan, 1, np.nan] for sequence in stays[0][:30]]
-    with caplog.at_level("INFO", "wardflow.progress"):
+    with caplog.at_level("INFO", "wardflow.core.progress"):
         small(max_epochs=1).fit(X, stays[1][:30], variable_names=names)
     assert f"never observe: {expected}\n" in caplog.text
 

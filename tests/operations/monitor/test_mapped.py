@@ -4,15 +4,15 @@ import pandas as pd
 import pytest
 
 from tests.icu.hospital import Hospital, save, ward
+from wardflow.core.forgotten import Forgotten
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
-from wardflow.forgotten import Forgotten
-from wardflow.icu.contract import grid_spec
-from wardflow.operations.icu.stored import identities, ingest_for_scoring
+from wardflow.evaluation.observer import members_of
+from wardflow.icu.data.spec import grid_spec
+from wardflow.icu.scoring.observed_inputs import icu_inputs
+from wardflow.icu.scoring.observer import icu_labels
+from wardflow.icu.sources.stored import identities, ingest_for_scoring
 from wardflow.operations.monitor.causes import name_causes
-from wardflow.operations.monitor.icu import icu_labels
-from wardflow.operations.monitor.icu_inputs import icu_inputs
-from wardflow.operations.monitor.observe import members_of
 
 
 @pytest.fixture(scope="module")

@@ -9,14 +9,14 @@ import pytest
 
 from tests.icu.exports import configured
 from tests.operations.monitor.feeds import converted, cut_off, export, thinned
+from wardflow.core.forgotten import Forgotten
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
-from wardflow.forgotten import Forgotten
-from wardflow.icu.contract import grid_spec
-from wardflow.operations.icu.stored import identities, ingest_for_scoring
+from wardflow.evaluation.observer import members_of
+from wardflow.icu.data.spec import grid_spec
+from wardflow.icu.scoring.observed_inputs import icu_inputs
+from wardflow.icu.sources.stored import identities, ingest_for_scoring
 from wardflow.operations.monitor.causes import name_causes
-from wardflow.operations.monitor.icu_inputs import icu_inputs
-from wardflow.operations.monitor.observe import members_of
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ import pytest
 from tests.operations.monitor.feeds import export, thinned
 from tests.support import answer, files_holding
 from wardflow import load
+from wardflow.core.files import read_json
+from wardflow.core.workspace import Workspace
 from wardflow.ecg.synthetic import write_archive
-from wardflow.files import read_json
+from wardflow.evaluation.observer import Observer
 from wardflow.icu.synthetic import write_hospital
-from wardflow.operations.monitor.observe import Observer
 from wardflow.operations.monitor.run import monitor_model, observe_new, observer_of, reference_of
 from wardflow.operations.removal import forget
-from wardflow.workspace import Workspace
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from wardflow.files import read_json, write_json
+from wardflow.core.files import read_json, write_json
 from wardflow.methods.corex.covariance import LowRankCovariance
 from wardflow.methods.corex.fit import Fit
 from wardflow.methods.corex.margins import Margins

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from wardflow.files import read_json, write_json
+from wardflow.core.files import read_json, write_json
 from wardflow.methods.density.densities import (
     Array,
     Density,

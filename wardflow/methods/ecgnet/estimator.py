@@ -13,13 +13,13 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from wardflow.core.progress import progress
 from wardflow.methods.ecgnet.augment import absent_leads
 from wardflow.methods.ecgnet.head import fit_head
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
 from wardflow.methods.ecgnet.recordings import InMemory, Recordings, Thinned
 from wardflow.methods.ecgnet.training import Plan, Trainer
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
-from wardflow.progress import progress
 
 Input = Recordings | Sequence[ArrayLike] | NDArray[np.floating]
 

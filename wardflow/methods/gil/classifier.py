@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wardflow.core.progress import progress
 from wardflow.methods.gil.batches import gather, scoring_batches
 from wardflow.methods.gil.cases import (
     Array,
@@ -33,7 +34,6 @@ from wardflow.methods.gil.predictors import LSTM, MLP, Predictor
 from wardflow.methods.gil.step import VARIANTS, StepSettings
 from wardflow.methods.gil.training import Schedule, train
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
-from wardflow.progress import progress
 
 KIND = "gil"
 FORMAT_VERSION = 1

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.special import xlogy
 
+from wardflow.core.progress import progress
 from wardflow.methods.gil.batches import (
     balanced_batches,
     gather,
@@ -20,7 +21,6 @@ from wardflow.methods.gil.encoding import Encoded
 from wardflow.methods.gil.predictors import Predictor, follow
 from wardflow.methods.gil.step import StepSettings, Trainer, cross_entropy
 from wardflow.methods.torch_support import copy_state
-from wardflow.progress import progress
 
 # A small cohort gets smaller batches, or an epoch would be too few steps to learn from.
 MIN_BATCHES = 16

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wardflow.errors import ConfigError
-from wardflow.files import digest
+from wardflow.core.errors import ConfigError
+from wardflow.core.files import digest
 from wardflow.operations.audit.lineage import merged
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version

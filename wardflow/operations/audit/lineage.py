@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.files import digest
+from wardflow.core.files import digest
 from wardflow.operations.audit.review import review
 from wardflow.registry.approvers import CHANGED
 from wardflow.registry.looks import LOOKED

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import hash_tree, write_json, write_text
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.files import hash_tree, write_json, write_text
 from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.standards import bill_of_materials, provenance
 from wardflow.operations.free_text import without_ids

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.operations.branches import stored_data
+from wardflow.core.branch import stored_data
+from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
-from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
+from wardflow.registry.version_data import MEMBERS, Holdings
 
 _POSITIONS = ("hour", "start_s")
 _PRIVATE = ("patient_id", "time")

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wardflow.errors import ConfigError, VerificationFailed
-from wardflow.files import sha256
-from wardflow.locks import hold
+from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.core.files import sha256
+from wardflow.core.locks import hold
+from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.pack import pack_faults
 from wardflow.operations.audit.review import review
-from wardflow.registry.anchor import anchor_faults
 from wardflow.registry.approvers import APPROVALS, CHANGED
+from wardflow.registry.cache import Blob
+from wardflow.registry.chain_heads import anchor_faults
 from wardflow.registry.history import HEAD, HISTORY, Entry, read_history
-from wardflow.registry.holdings import Holdings
 from wardflow.registry.looks import LOOKED
-from wardflow.registry.pins import Blob
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import WAIT_S, Registry
 from wardflow.registry.version import RECORD, differences
+from wardflow.registry.version_data import Holdings
 from wardflow.registry.wording import describe_event
-from wardflow.workspace import Workspace
 
 
 @dataclass

@@ -6,20 +6,20 @@ from typing import Any
 
 import pandas as pd
 
+from wardflow.core.files import digest, hash_tree, read_json, sha256, write_json, write_text
+from wardflow.core.locks import hold
+from wardflow.core.progress import progress
+from wardflow.core.store import Store
 from wardflow.evaluation import drift_observations
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
-from wardflow.files import digest, hash_tree, read_json, sha256, write_json, write_text
-from wardflow.locks import hold
+from wardflow.evaluation.observer import Observer
 from wardflow.operations.loading import LoadedModel
-from wardflow.operations.monitor.observe import Observer
 from wardflow.operations.monitor.summary import summarise
-from wardflow.progress import progress
-from wardflow.registry.holdings import MEMBERS, Holdings
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import ROUNDED
+from wardflow.registry.version_data import MEMBERS, Holdings
 from wardflow.reports.monitor import history_point, render_monitor
-from wardflow.store import Store
 
 WAIT_S = 3600
 
@@ -50,11 +50,11 @@ def monitor_model(model: LoadedModel, path: str | Path, format: str | None = Non
 def observer_of(model: LoadedModel) -> Observer:
     """Each branch's libraries are loaded only for its own models."""
     if model.version.branch == "icu":
-        from wardflow.operations.monitor.icu import IcuObserver
+        from wardflow.icu.scoring.observer import IcuObserver
 
         return IcuObserver(model)
     if model.version.branch == "ecg":
-        from wardflow.operations.monitor.ecg import EcgObserver
+        from wardflow.ecg.scoring.observer import EcgObserver
 
         return EcgObserver(model)
     return Observer(model)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from wardflow.core.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_count, share_tolerance
 from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import MIN_JUDGED_PATIENTS, Aspect, Baseline, Check, sites_to_judge
 from wardflow.evaluation.drift_observations import Kind, Observations, Signal
 from wardflow.operations.monitor.causes import name_causes
-from wardflow.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_count, share_tolerance
 from wardflow.registry.published.rules import estimate
 
 _NORMAL_95 = 1.96

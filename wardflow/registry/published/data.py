@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.privacy import MIN_PATIENTS, mean_tolerance, near, share_tolerance
+from wardflow.core.privacy import MIN_PATIENTS, mean_tolerance, near, share_tolerance
 from wardflow.registry.published.rules import advice, count, faults, safe, share, total, within
 from wardflow.registry.published.walk import Field, Rules
 

@@ -7,7 +7,7 @@ are therefore told no more finely than a few patients would move them.
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.privacy import mean_tolerance, narrow_tolerance, near, share_tolerance
+from wardflow.core.privacy import mean_tolerance, narrow_tolerance, near, share_tolerance
 from wardflow.registry.published.rules import (
     count,
     curve,

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from wardflow.files import read_json
-from wardflow.privacy import significant
+from wardflow.core.files import read_json
+from wardflow.core.privacy import significant
 from wardflow.registry.published.data import DATA
 from wardflow.registry.published.evaluation import EVALUATION
 from wardflow.registry.published.models import MODELS

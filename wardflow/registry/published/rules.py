@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from wardflow.privacy import (
+from wardflow.core.privacy import (
     COUNT_STEP,
     MIN_PATIENTS,
     near,

@@ -9,15 +9,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from wardflow.errors import WardflowError
-from wardflow.files import read_json
-from wardflow.privacy import COUNT_STEP
-from wardflow.registry.holdings import Holdings
-from wardflow.registry.pins import Blob
+from wardflow.core.errors import WardflowError
+from wardflow.core.files import read_json
+from wardflow.core.privacy import COUNT_STEP
+from wardflow.registry.cache import Blob
 from wardflow.registry.published.data import DATA
 from wardflow.registry.published.results import publish
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
+from wardflow.registry.version_data import Holdings
 
 Results = Mapping[str, Any]
 

@@ -1,0 +1,1 @@
+"""Running stages: DVC's driver, stamps, fingerprints and processes."""

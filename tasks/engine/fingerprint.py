@@ -1,0 +1,107 @@
+"""The code that a stage function runs, found by following its imports without running them."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import wardflow
+from wardflow.core.files import digest, sha256
+
+# These reach every branch's configuration. Stamps hold the values of parameters instead.
+_FRAME = {"wardflow.config.params", "wardflow.tasks.engine.stage", "wardflow.core.workspace"}
+_DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "pyyaml"}
+_ROOT = Path(wardflow.__file__).parent.parent
+
+
+def fingerprint(function: Callable[..., Any]) -> dict[str, dict[str, str]]:
+    """Hashes of a function and of the modules that it can reach, and the versions of their libraries."""
+    own = _with_helpers(_tree(Path(function.__code__.co_filename)), function.__name__)
+    found = _reached(set(_imports(own)), _FRAME.__contains__)
+    found["code"][f"{function.__module__}.{function.__name__}"] = digest(ast.unparse(own))
+    return {**found, "code": dict(sorted(found["code"].items()))}
+
+
+def scoring_fingerprint(branch: str) -> dict[str, dict[str, str]]:
+    """The same for all that makes a branch's scores. Its modules are loaded by name, which no import shows."""
+    roots = {
+        f"wardflow.{name}"
+        for name in ("operations.loading", f"{branch}.scoring.model", f"{branch}.sources.stored")
+    }
+    return _reached(roots, lambda name: name.startswith("wardflow.reports"))
+
+
+def _reached(waiting: set[str], is_left_out: Callable[[str], bool]) -> dict[str, dict[str, str]]:
+    code, seen = {}, set[str]()
+    while waiting:
+        name = waiting.pop()
+        seen.add(name)
+        if not is_left_out(name) and (path := _file(name)):
+            code[name] = _hash(path)
+            waiting |= _module_imports(path) - seen
+    tops = {name.partition(".")[0] for name in seen} - sys.stdlib_module_names - {"wardflow"}
+    libraries = {_DISTRIBUTIONS.get(top, top) for top in tops}
+    return {
+        "code": dict(sorted(code.items())),
+        "libraries": {name: found for name in sorted(libraries) if (found := _version(name))},
+    }
+
+
+def _with_helpers(module: ast.Module, name: str) -> ast.Module:
+    """The module without the other stages, which are its other public functions."""
+    return ast.Module(
+        [
+            node
+            for node in module.body
+            if not isinstance(node, ast.FunctionDef) or node.name == name or node.name.startswith("_")
+        ],
+        [],
+    )
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@cache
+def _file(module: str) -> Path | None:
+    base = _ROOT.joinpath(*module.split("."))
+    if not module.startswith("wardflow.") or not base.parent.is_dir():
+        return None
+    return next((path for path in (base.with_suffix(".py"), base / "__init__.py") if path.is_file()), None)
+
+
+@cache
+def _tree(path: Path) -> ast.Module:
+    return ast.parse(path.read_bytes())
+
+
+@cache
+def _module_imports(path: Path) -> frozenset[str]:
+    return frozenset(_imports(_tree(path)))
+
+
+@cache
+def _hash(path: Path) -> str:
+    """A module together with the templates and tables beside it that it names."""
+    text = path.read_text(encoding="utf-8")
+    resources = [
+        other for other in sorted(path.parent.glob("*.*")) if other.suffix != ".py" and other.name in text
+    ]
+    return digest([sha256(file) for file in (path, *resources)])
+
+
+@cache
+def _version(distribution: str) -> str | None:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:
+        return None

@@ -1,0 +1,49 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from wardflow.core.errors import DataRefused
+from wardflow.icu.data.features import features
+from wardflow.icu.grid import read_grids
+from wardflow.icu.models.selection import load_usual
+from wardflow.icu.scoring.explanation import effects
+from wardflow.icu.scoring.model import Model
+
+
+def test_effects_tell_values_from_absences(study):
+    grid = next(read_grids(study[0] / "data/icu/grid", "test")).take(np.arange(5))
+    usual = load_usual(study[0] / "models/icu/select")
+
+    def known_model(grid, rows):
+        found = features(grid, rows)
+        rate, count = (found.matrix[:, found.names.index(name)] for name in ("heart_rate.last", "map.count"))
+        return np.nan_to_num(rate, nan=usual.value["heart_rate"]) / 10 + count
+
+    actual, by_value, by_timing = effects(grid, known_model, usual)
+    assert by_value.columns[by_value.abs().max() > 1e-4].tolist() == ["heart_rate"]
+    assert by_timing.columns[by_timing.abs().max() > 1e-4].tolist() == ["map"]
+    assert usual.interval_h["map"] == 1 and by_timing["map"].max() <= 1e-4
+    hours_charted = np.concatenate([np.arange(1, length + 1) for length in grid.lengths])
+    ordinary = usual.value["heart_rate"] / 10 + hours_charted
+    np.testing.assert_allclose(by_value["heart_rate"] + by_timing["map"], actual - ordinary, atol=1e-3)
+
+
+def test_the_page_shows_the_first_stays_with_their_scores(
+    study, hospital, ingested, explain, open_page, tmp_path
+):
+    (export := tmp_path / "export").mkdir()
+    for file in sorted(hospital.rglob("*.psv"))[:5]:
+        shutil.copy(file, export)
+    model, folder = Model(study[0] / "models/icu"), ingested(export, study[1])
+    (tmp_path / "page.html").write_text(explain(*study, export), encoding="utf-8")
+    text = open_page(tmp_path / "page.html").inner_text("body")
+    assert "holds 5 stays" in text and "the first 3" in text
+    for stay, risk in model.score_ingested(folder).groupby("stay_id")["risk"].max().dropna().head(3).items():
+        assert f"Stay {stay}" in text and f"The risk is {risk:.1%}" in text
+
+
+def test_nothing_readable_is_refused_with_the_reason(study, explain, tmp_path):
+    (tmp_path / "broken.psv").write_text("no table here\n")
+    with pytest.raises(DataRefused, match="none to explain"):
+        explain(*study, tmp_path)

@@ -1,0 +1,1 @@
+"""Validating stored ECG data, and making the models' inputs from them."""

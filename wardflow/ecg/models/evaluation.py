@@ -1,0 +1,93 @@
+"""Score the test patients once."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardflow.core.files import write_json
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.progress import progress
+from wardflow.ecg.leads import LEADS
+from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.metrics import macro_metrics
+from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.recordings import Cohort
+from wardflow.ecg.models.strips import beat_rows
+from wardflow.ecg.scoring.model import risk_columns
+from wardflow.ecg.signals import Signals
+from wardflow.evaluation.binary import evaluate_binary
+from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+
+LEAD_SETS = (("I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), ("II", "V1", "V5"), ("I",))
+
+_MAX_BEATS = 3000
+
+
+def evaluate(
+    signals: Signals, predictor: Predictor, explainer: Explainer | None, out: Path, seed: int
+) -> None:
+    """Write `summary.json`, and the private `predictions.parquet` with a row for each test ECG."""
+    test = Cohort.of(signals, "test")
+    labels, patients, risks = test.labels, test.patients, predictor.risks(test)
+    _predictions(test, predictor.labels, risks).to_parquet(out / "predictions.parquet", index=False)
+    macro = macro_metrics(labels, risks, patients, seed)
+    progress(f"Scored {len(test):,} test ECGs")
+    groupings = {
+        "Sex": test.records["sex"],
+        "Age": age_bands(test.records["age"]),
+        "Site": test.records["site"],
+    }
+    summary = {
+        "headline": {f"macro_{name}": m["value"] for name, m in macro.items() if m["value"] is not None},
+        "records": len(test),
+        "patients": len(set(patients)),
+        "macro": macro,
+        "labels": {
+            name: evaluate_binary(truth, risk, patients, seed=seed)
+            for name, truth, risk in zip(predictor.labels, labels.T, risks.T, strict=True)
+        },
+        "subgroups": evaluate_subgroups(labels, risks, patients, groupings, seed=seed) if len(test) else [],
+        "lead_sets": [
+            {"leads": LEADS, "auroc": macro["auroc"]},
+            *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),
+        ],
+        "reconstruction": explainer and _reconstruction(explainer, test.at_most(_MAX_BEATS, seed), seed),
+    }
+    write_json(out / "summary.json", summary)
+
+
+def _predictions(test: Cohort, names: list[str], risks: Any) -> pd.DataFrame:
+    columns = [
+        test.records[["record_id", "patient_id", "age", "sex", "site", "time"]].reset_index(drop=True),
+        pd.DataFrame(test.labels.astype(np.int8), columns=[f"label_{name}" for name in names]),
+        pd.DataFrame(risks, columns=risk_columns(names)),
+    ]
+    return pd.concat(columns, axis=1)
+
+
+def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> dict[str, Any]:
+    risks = predictor.risks(test)
+    scored = ~np.isnan(risks).any(axis=1)
+    macro = macro_metrics(test.labels[scored], risks[scored], test.patients[scored], seed)
+    return {"leads": test.leads, "auroc": macro["auroc"]}
+
+
+def _reconstruction(explainer: Explainer, sample: Cohort, seed: int) -> dict[str, Any] | None:
+    """Each model's errors, and the predictor's AUROC on its reconstructions and on the beats themselves."""
+    rows, test = beat_rows(sample)
+    if len(set(test.patients)) < MIN_PATIENTS:
+        return None
+
+    def auroc(examples: Any) -> Any:
+        return macro_metrics(test.labels, explainer.drvae.logits(examples), test.patients, seed)["auroc"]
+
+    return {
+        "beats_auroc": auroc(rows),
+        **{
+            name: {**asdict(member.errors(rows)), "auroc": auroc(member.reconstruct(rows))}
+            for name, member in explainer.members.items()
+        },
+    }

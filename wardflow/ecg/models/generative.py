@@ -1,0 +1,104 @@
+"""Fit the DR-VAE against the registered predictor, choose beta on validation patients, and morph each label."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from wardflow.core.files import write_json
+from wardflow.core.parallel import spread
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.progress import progress
+from wardflow.ecg.models.config import Drvae
+from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.morphs import describe_morph, typical_row
+from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.recordings import Cohort
+from wardflow.ecg.models.strips import OnStrips, beat_rows, usual_leads
+from wardflow.ecg.signals import Signals
+from wardflow.methods.drvae.estimator import DRVAE
+from wardflow.methods.drvae.ppca import PPCA
+from wardflow.methods.drvae.sweep import choose_beta, sweep
+from wardflow.methods.ecgnet.estimator import ECGNet
+from wardflow.methods.ecgnet.network import WINDOW_SAMPLES
+from wardflow.methods.torch_support import choose_device
+
+_HIDDEN = (128,)
+_VALIDATION_SHARE = 0.1  # of max_beats: each checkpoint passes these through the predictor
+_WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
+
+Rows = NDArray[np.float32]
+
+
+def train_explainer(signals: Signals, predictor: Predictor, config: Drvae, out: Path, seed: int) -> None:
+    rows, training = beat_rows(Cohort.of(signals, "train").at_most(config.max_beats, seed))
+    validation_size = round(config.max_beats * _VALIDATION_SHARE)
+    validation_rows, validation = beat_rows(Cohort.of(signals, "validation").at_most(validation_size, seed))
+    needed = max(MIN_PATIENTS, config.latents + 1)
+    if len(set(training.patients)) < needed or not len(validation):
+        reason = (
+            f"It takes recognisable heartbeats from {needed} training patients and one validation patient."
+        )
+        write_json(out / "summary.json", {"skipped": reason})
+        return
+    model = OnStrips(predictor.logits, usual_leads(rows))
+    explainer, tried = _sweep(model, rows, validation_rows, config, seed, predictor.net.device)
+    explainer.save(out)
+    start, patients = typical_row(rows, training.patients)
+    summary = {
+        "skipped": None,
+        "latents": config.latents,
+        "penalty": config.penalty,
+        "generative_allowance": config.generative_allowance,
+        "beta": explainer.drvae.beta,
+        "sweep": tried,
+        "ppca": asdict(explainer.ppca.errors(validation_rows)),
+        "start_patients": patients,
+        "morphs": _morphs(explainer, predictor, training, start, config.morphs, seed),
+    }
+    write_json(out / "summary.json", summary)
+
+
+def _sweep(
+    model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, device: str | None
+) -> tuple[Explainer, list[dict[str, float]]]:
+    # Training passes one window through the predictor, at a quarter of the cost. Errors are for whole strips.
+    template = DRVAE(
+        replace(model, samples=WINDOW_SAMPLES, coarse_rhythm=False),
+        config.latents,
+        penalty=config.penalty,
+        hidden=_HIDDEN,
+        epochs=config.epochs,
+        random_state=seed,
+        device=device,
+    )
+    fitted, errors = {}, {}
+    # A job elsewhere gets one CPU thread, and must give the weights that it would give here.
+    is_portable = choose_device(device).type == "cpu" and torch.get_num_threads() == 1
+    for drvae in sweep(template, config.betas, rows, validation_rows, spread if is_portable else map):
+        fitted[drvae.beta] = drvae.set_params(model=model)
+        errors[drvae.beta] = drvae.errors(validation_rows)
+        progress(f"DR-VAE: beta {drvae.beta:g}, discriminative error {errors[drvae.beta].discriminative:.4f}")
+    chosen = fitted[choose_beta(errors, config.generative_allowance)]
+    explainer = Explainer(model, chosen, fitted[0], PPCA(model, config.latents, device=device).fit(rows))
+    return explainer, [{"beta": beta, **asdict(error)} for beta, error in errors.items()]
+
+
+def _morphs(
+    explainer: Explainer, predictor: Predictor, training: Cohort, start: Rows, count: int, seed: int
+) -> list[dict[str, Any]]:
+    common = np.argsort(-training.labels.sum(axis=0), kind="stable")[:count].tolist()
+    if not common:
+        return []
+    progress("Training a second predictor, to check the morphs")
+    net = ECGNet(
+        width=_WITNESS_WIDTH, epochs=_WITNESS_EPOCHS, random_state=seed + 1, device=predictor.net.device
+    )
+    witness = net.fit(training, training.labels)
+    return [
+        {"label": predictor.labels[output], **describe_morph(explainer, witness, start, output)}
+        for output in common
+    ]

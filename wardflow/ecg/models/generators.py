@@ -1,0 +1,43 @@
+"""The fitted generative models of a predictor: the chosen DR-VAE, and the two that it is compared with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wardflow.core.files import read_json, write_json
+from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.strips import OnStrips
+from wardflow.methods.drvae.base import LatentModel
+from wardflow.methods.drvae.estimator import DRVAE
+from wardflow.methods.drvae.ppca import PPCA
+
+_DESCRIPTION = "explainer.json"
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """`model` is the registered predictor on 10 s strips. All three take the rows of `strips.beat_rows`."""
+
+    model: OnStrips
+    drvae: DRVAE
+    plain: DRVAE
+    ppca: PPCA
+
+    @property
+    def members(self) -> dict[str, LatentModel]:
+        return {"drvae": self.drvae, "plain": self.plain, "ppca": self.ppca}
+
+    def save(self, folder: Path) -> None:
+        for name, member in self.members.items():
+            # PPCA is small, and with little noise its encoder can pass the range of half precision.
+            member.save(folder / name, compact=member is not self.ppca)
+        write_json(folder / _DESCRIPTION, {"leads": self.model.leads})
+
+    @classmethod
+    def load(cls, folder: Path, predictor: Predictor) -> "Explainer | None":
+        """None where there were too few beats to fit one."""
+        if not (folder / _DESCRIPTION).exists():
+            return None
+        model = OnStrips(predictor.logits, tuple(read_json(folder / _DESCRIPTION)["leads"]))
+        device = predictor.net.device
+        drvae, plain = (DRVAE.load(folder / name, model, device) for name in ("drvae", "plain"))
+        return cls(model, drvae, plain, PPCA.load(folder / "ppca", model, device))

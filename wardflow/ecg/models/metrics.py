@@ -1,0 +1,29 @@
+"""Discrimination over many labels."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.bootstrap import Estimate, Weights, bootstrap
+
+
+def macro_metrics(
+    labels: NDArray[np.floating], risks: NDArray[np.floating], patients: ArrayLike, seed: int
+) -> dict[str, Estimate]:
+    """`auroc` and `auprc`, each the mean over the labels that have both classes, as PTB-XL's benchmark has it."""
+    rankings = [Ranking(truth, risk) for truth, risk in zip(labels.T, risks.T, strict=True)]
+
+    def means(weights: Weights) -> dict[str, float]:
+        defined = [m for m in (ranking.metrics(weights) for ranking in rankings) if np.isfinite(m["auroc"])]
+        return {
+            name: float(np.mean([metrics[name] for metrics in defined])) if defined else np.nan
+            for name in ("auroc", "auprc")
+        }
+
+    return bootstrap(means, patients, seed=seed)
+
+
+def enough_of_both(labels: NDArray[np.floating], patients: ArrayLike) -> bool:
+    """Whether enough patients have a label, and enough lack it, to learn or say anything from them."""
+    return min(count_patients(labels, patients)[1], count_patients(1 - labels, patients)[1]) >= MIN_PATIENTS

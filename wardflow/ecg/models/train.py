@@ -1,0 +1,73 @@
+"""Train the predictor on training patients, and calibrate it on validation patients."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wardflow.core.files import write_json
+from wardflow.core.privacy import shown
+from wardflow.core.progress import progress
+from wardflow.core.store import Store
+from wardflow.ecg.models import config as ecg_models
+from wardflow.ecg.models.metrics import enough_of_both, macro_metrics
+from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
+from wardflow.ecg.models.recordings import Cohort
+from wardflow.ecg.signals import Signals
+from wardflow.evaluation.binary import count_patients
+from wardflow.evaluation.calibration import Calibrator
+from wardflow.methods.ecgnet.estimator import ECGNet
+
+_MAX_HEAD_RECORDS = 50_000  # their features are held in memory
+
+
+def train_predictor(
+    signals: Signals, config: ecg_models.Predictor, out: Path, store: Store, *, seed: int, device: str
+) -> None:
+    training, validation = Cohort.of(signals, "train"), Cohort.of(signals, "validation")
+    net, learnt = _network(signals, config, store, seed, device)
+    output_of = {name.casefold(): output for output, name in enumerate(learnt)}
+    sample = training.at_most(_MAX_HEAD_RECORDS, seed)
+    progress(f"Predictor: fitting the last layer to {len(sample):,} whole ECGs")
+    net.refit_head(sample, sample.labels, [output_of.get(name.casefold()) for name in signals.label_names])
+    logits = net.decision_function(validation)
+    # A line fitted to a handful of cases would be worse than the network's own risks.
+    calibrators = {
+        name: Calibrator.fit(truth, column) if enough_of_both(truth, validation.patients) else UNCALIBRATED
+        for name, truth, column in zip(signals.label_names, validation.labels.T, logits.T, strict=True)
+    }
+    Predictor(net, calibrators, signals.contract).save(out)
+    summary = {
+        "weights": sum(parameter.numel() for parameter in net.network_.parameters()),
+        "epochs": config.epochs,
+        "training_cases": {
+            name: shown(count_patients(truth, training.patients)[1])
+            for name, truth in zip(signals.label_names, training.labels.T, strict=True)
+        },
+        "uncalibrated": [name for name, calibrator in calibrators.items() if calibrator is UNCALIBRATED],
+        "validation": macro_metrics(validation.labels, logits, validation.patients, seed),
+    }
+    write_json(out / "summary.json", summary)
+
+
+def _network(
+    signals: Signals, config: ecg_models.Predictor, store: Store, seed: int, device: str
+) -> tuple[ECGNet, list[str]]:
+    """A network of the archive's findings, or of its labels if it has none, and the names of its outputs.
+
+    Findings do not depend on the choice of labels, so another choice finds this network in the store.
+    """
+    cohort = Cohort(signals, np.flatnonzero(signals.records["split"] == "train"))
+    if signals.finding_names:
+        names, targets = signals.finding_names, signals.findings[cohort.positions].astype(np.float32)
+    else:
+        cohort = Cohort.of(signals, "train")
+        names, targets = signals.label_names, cohort.labels
+    key = [cohort.fingerprint(targets), config.model_dump(), seed]
+
+    def train(folder: Path) -> None:
+        checkpoint = store.folder([*key, "checkpoint"]) / "checkpoint.safetensors"
+        net = ECGNet(**config.model_dump(), random_state=seed, device=device)
+        net.fit(cohort, targets, checkpoint=checkpoint).save(folder)
+        checkpoint.unlink()
+
+    return ECGNet.load(store.cached(key, train), device), names

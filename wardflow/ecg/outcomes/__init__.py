@@ -1,0 +1,1 @@
+"""What an ECG model predicts, and its labels."""

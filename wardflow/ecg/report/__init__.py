@@ -1,0 +1,1 @@
+"""The ECG branch's pages, and its tables in `wardflow check`."""

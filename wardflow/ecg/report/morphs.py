@@ -1,0 +1,152 @@
+"""The report's sections on the DR-VAE: its morphs, and how faithful it is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from wardflow.ecg.report.paper import Tracing, paper
+from wardflow.reports.blocks import COLOURS, GREY, Section, canvas, details, figure, note, paragraph, table
+
+Summary = Mapping[str, Any]
+
+_TITLE = "What the predictor sees"
+STOPS = {
+    "target": "on target",
+    "steps": "ran out of steps",
+    "prior": "at the edge of realistic ECGs",
+    "stalled": "no step changed the risk further",
+}
+_AMPLITUDES = {"r_mv": "R", "s_mv": "S", "st_mv": "ST level", "t_mv": "T"}
+_MODELS = {"drvae": "DR-VAE", "plain": "Plain VAE", "ppca": "PPCA"}
+
+
+def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
+    """`drvae` is that stage's summary; `reconstruction` holds the errors on test patients."""
+    if drvae["skipped"]:
+        return [Section(_TITLE, [note(f"No DR-VAE was trained. {drvae['skipped']}")])]
+    fidelity = Section("How faithful the DR-VAE is", _fidelity(drvae, reconstruction))
+    if not drvae["morphs"]:
+        return [fidelity]
+    first, *others = drvae["morphs"]
+    blocks = [
+        paragraph(
+            f"Each morph starts from the mean beat of about {drvae['start_patients']:,} training patients, and moves "
+            "through the DR-VAE's space of ECGs to a low and a high risk of one label. The risks are those "
+            "that the registered predictor gives the ECGs drawn. A morph explains the model, not the disease."
+        ),
+        *_morph(first),
+        *(details(f"The morph for {morph['label']}", *_morph(morph)) for morph in others),
+        _overview(drvae["morphs"]),
+        paragraph(
+            "The second predictor was trained apart, from another seed, and is not calibrated. A change that "
+            "does not move it exploits a quirk of the first."
+        ),
+    ]
+    return [Section(_TITLE, blocks), fidelity]
+
+
+def _morph(morph: Summary) -> list[Markup]:
+    label, low, high = morph["label"], morph["drvae"]["low"], morph["drvae"]["high"]
+    naive = "The naive gradient edits the beat directly, with nothing to keep it realistic."
+    return [
+        paper(_tracings(morph["drvae"], label), f"{label}: from low to high risk, by the DR-VAE."),
+        amplitude_changes(low, high, f"{label}: change from low to high risk, in mV"),
+        details(f"{label} by the naive gradient", paper(_tracings(morph["naive"], label), naive)),
+    ]
+
+
+def amplitude_changes(before: Summary, after: Summary, caption: str) -> Markup:
+    leads = list(before["r_mv"])
+    changes = (
+        [name, *(f"{round(after[key][lead] - before[key][lead], 2) + 0:+.2f}" for lead in leads)]
+        for key, name in _AMPLITUDES.items()
+    )
+    return table(["Lead", *leads], changes, caption)
+
+
+def _tracings(ends: Summary, label: str) -> list[Tracing]:
+    def millivolts(packed: Mapping[str, str]) -> dict[str, Any]:
+        return {lead: np.array(text.split(), dtype=float) / 1000 for lead, text in packed.items()}
+
+    return [
+        Tracing(f"Risk {end['risk']:.0%}", colour, millivolts(end["leads_uv"]), millivolts(end["rhythm_uv"]))
+        for end, colour in zip((ends["low"], ends["high"]), COLOURS, strict=False)
+    ]
+
+
+def _overview(morphs: list[Summary]) -> Markup:
+    def change(ends: Summary, key: str, form: str) -> str:
+        return f"{ends['low'][key]:{form}}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{ends['high'][key]:{form}}"
+
+    def row(label: str, ends: Summary, naive: Summary) -> list[str]:
+        stops = {ends["low"]["stop"], ends["high"]["stop"]}
+        return [
+            label,
+            change(ends, "risk", ".0%"),
+            change(ends, "witness_risk", ".0%"),
+            change(naive, "witness_risk", ".0%"),
+            change(ends, "heart_rate_bpm", ".0f"),
+            change(ends, "irregularity", ".0%"),
+            change(ends, "qrs_ms", "d"),
+            "; ".join(STOPS[stop] for stop in sorted(stops - {"target"} or stops)),
+        ]
+
+    header = [
+        "Label",
+        "Risk",
+        "Second predictor",
+        "Same, naive morph",
+        "Rate, /min",
+        "R-R spread",
+        "QRS, ms",
+        "End",
+    ]
+    return table(header, (row(m["label"], m["drvae"], m["naive"]) for m in morphs), "What each morph changed")
+
+
+def _fidelity(drvae: Summary, test: Summary | None) -> list[Markup]:
+    blocks = [
+        paragraph(
+            f"A beat and its rhythm are reduced to {drvae['latents']} numbers. The penalty, weighted by beta, makes "
+            f"reconstructions keep the predictor's output. Validation patients chose beta = {drvae['beta']:g}: the "
+            f"lowest discriminative error for at most {drvae['generative_allowance']:.0%} more generative error "
+            "than the plain VAE."
+        ),
+        _error_curve(drvae),
+    ]
+    if drvae["beta"] == 0:
+        blocks.append(
+            note("No penalty beat the plain VAE within that allowance, so the morphs come from it.")
+        )
+    if test:
+        columns = ("logit_rmse", "auroc")
+        rows = [
+            [name, f"{test[key]['generative']:.5f}", f"{test[key]['discriminative']:.5f}"]
+            + [test[key][column] for column in columns]
+            for key, name in _MODELS.items()
+        ]
+        rows.append(["The beats themselves", None, None, None, test["beats_auroc"]])
+        header = ["Predictor reads", "Generative error", "Discriminative error", "Logit RMSE", "Macro AUROC"]
+        blocks.append(table(header, rows, "Test patients"))
+    return blocks
+
+
+def _error_curve(drvae: Summary) -> Markup:
+    drawing = canvas(9, 3)
+    axes = drawing.subplots()
+    generative, discriminative = (
+        [p[key] for p in drvae["sweep"]] for key in ("generative", "discriminative")
+    )
+    axes.plot(generative, discriminative, color=GREY, linewidth=1)
+    for point, x, y in zip(drvae["sweep"], generative, discriminative, strict=True):
+        name = f"beta {point['beta']:g}" if point["beta"] else "plain VAE"
+        chosen = point["beta"] == drvae["beta"]
+        axes.plot(x, y, "o", markersize=9 if chosen else 5, label=f"{name}, chosen" if chosen else name)
+    axes.plot(drvae["ppca"]["generative"], drvae["ppca"]["discriminative"], "s", color=GREY, label="PPCA")
+    axes.set(xlabel="Generative error (mean square, mV²)", ylabel="Discriminative error", ylim=(0, None))
+    drawing.legend(loc="outside right upper")
+    return figure(
+        drawing, "Error in the waveform against error in the predictor's risk, on validation patients."
+    )

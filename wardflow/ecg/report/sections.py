@@ -1,0 +1,73 @@
+"""The ECG branch's report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.ecg.report import data as ecg_data
+from wardflow.ecg.report import morphs as ecg_morphs
+from wardflow.reports import curves, factors
+from wardflow.reports.blocks import COLOURS, Section, cell, details, note, paragraph, table, tiles
+
+Summary = Mapping[str, Any]
+
+_DERIVED = (
+    "The other leads are masked here. A file with leads I and II has its other limb leads derived instead."
+)
+
+
+def sections(results: dict[str, Any]) -> list[Section]:
+    """`results` holds each step's summary, by the step's name."""
+    return [
+        results_section(results),
+        *ecg_morphs.sections(results["drvae"], results["evaluate"]["reconstruction"]),
+        *ecg_data.sections(results),
+        *(factors.sections(results["corex"]) if "corex" in results else []),
+    ]
+
+
+def results_section(results: Summary) -> Section:
+    return Section("Results on test patients", _results(results["evaluate"], results["predictor"]))
+
+
+def _results(test: Summary, predictor: Summary) -> list[Markup]:
+    if test["patients"] is None or test["patients"] < MIN_PATIENTS:
+        return [note(f"The cohort is too small to judge: it has under {MIN_PATIENTS} test patients.")]
+    labels, macro = test["labels"], test["macro"]
+    common = sorted(labels, key=lambda name: -(labels[name]["cases"] or 0))[: len(COLOURS)]
+    scope = "each label" if len(common) == len(labels) else f"the {len(common)} most common labels"
+    headline = {
+        "Macro AUROC": cell(macro["auroc"]["value"]),
+        "Macro AUPRC": cell(macro["auprc"]["value"]),
+        "Test patients": cell(test["patients"]),
+    }
+    lead_sets = (
+        [len(row["leads"]), "all" if number == 0 else ", ".join(row["leads"]), row["auroc"]]
+        for number, row in enumerate(test["lead_sets"])
+    )
+    return [
+        tiles(headline),
+        paragraph(
+            f"A convolutional network of {predictor['weights']:,} weights gives each label a risk, which is "
+            f"calibrated on validation patients. Macro AUROC is {cell(macro['auroc'])}: the mean over the labels "
+            "that some test ECGs have and others lack, with a 95% interval from resampling patients."
+        ),
+        curves.performance(
+            {name: labels[name] for name in common}, f"About {test['records']:,} test ECGs, for {scope}."
+        ),
+        *_cautions(labels, predictor["uncalibrated"]),
+        curves.metrics_table(labels, "Label"),
+        details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets), paragraph(_DERIVED)),
+        *([details("By subgroup", curves.subgroup_table(test["subgroups"]))] if test["subgroups"] else []),
+    ]
+
+
+def _cautions(labels: Summary, uncalibrated: list[str]) -> list[Markup]:
+    few = f"with under {MIN_PATIENTS} {{}} patients who have the label, or who lack it"
+    named = {
+        f"Too few to judge, {few.format('test')}": [name for name in labels if labels[name]["cases"] is None],
+        f"Left uncalibrated, {few.format('validation')}": uncalibrated,
+    }
+    return [note(f"{caution}: {', '.join(names)}.") for caution, names in named.items() if names]

@@ -1,0 +1,67 @@
+"""Morphs of one patient's ECG, for the page with the sliders."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from wardflow.ecg.data.beats import representative_beat
+from wardflow.ecg.leads import LEADS
+from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, both_ways, measured
+from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.strips import OnStrips, to_row
+from wardflow.ecg.report.explanation import Frame, Slider, recording_section, slider_section
+from wardflow.methods.drvae.estimator import DRVAE
+from wardflow.reports.blocks import Section, note
+
+MAX_SLIDERS = 5
+
+_MAX_FRAMES = 20
+
+
+def explain_signal(
+    signal_mv: NDArray[np.float32], predictor: Predictor, explainer: Explainer | None, caution: str | None
+) -> list[Section]:
+    """The ECG with its cautions and risks, and a slider for each of the likeliest labels."""
+    risks = predictor.risks([signal_mv])[0]
+    by_label = dict(zip(predictor.labels, risks.tolist(), strict=True))
+    sections = [recording_section(signal_mv, by_label, caution)]
+    if explainer is None:
+        return [
+            *sections,
+            _no_morph("This version has no DR-VAE: too few training ECGs had recognisable beats."),
+        ]
+    beat = representative_beat(signal_mv)
+    if beat is None:
+        return [*sections, _no_morph("No two beats of this ECG are alike, so it has no usual beat to morph.")]
+    own = [lead for lead, row in zip(LEADS, beat.waveform_mv, strict=True) if np.isfinite(row).all()]
+    model = replace(explainer.model, leads=tuple(lead for lead in own if lead in explainer.model.leads))
+    if not model.leads:
+        return [*sections, _no_morph("This ECG has none of the leads that the DR-VAE learnt from.")]
+    drvae = copy.copy(explainer.drvae).set_params(model=model)
+    return sections + [
+        slider_section(_slider(drvae, model, to_row(beat), output, predictor.labels[output]), risks[output])
+        for output in np.argsort(-risks, kind="stable")[:MAX_SLIDERS].tolist()
+    ]
+
+
+def _slider(drvae: DRVAE, model: OnStrips, row: Row, output: int, label: str) -> Slider:
+    down, up = both_ways(partial(drvae.morph, row, output=output, anchored=True), LOW_RISK, HIGH_RISK)
+    rows = np.concatenate([down.examples[:0:-1], up.examples])
+    risks = np.concatenate([down.risks[:0:-1], up.risks])
+    start = len(down.risks) - 1
+    kept = np.union1d(np.linspace(0, len(rows) - 1, _MAX_FRAMES).round().astype(int), start)
+    strips = model.strips(torch.from_numpy(rows[kept])).numpy()
+    frames = [
+        Frame(float(risks[step]), strip, measured(rows[step], model.leads))
+        for step, strip in zip(kept, strips, strict=True)
+    ]
+    return Slider(label, frames, kept.tolist().index(start), (down.stop, up.stop))
+
+
+def _no_morph(reason: str) -> Section:
+    return Section("What moves the risks", [note(reason)])

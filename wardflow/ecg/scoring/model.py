@@ -1,0 +1,128 @@
+"""A registered ECG model, ready to score and to explain."""
+
+from collections.abc import Callable
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from wardflow.core.errors import DataRefused
+from wardflow.core.parallel import spread
+from wardflow.ecg.models.predictor import SCORING, Predictor, computing
+from wardflow.ecg.scoring.checks.contract import InputContract
+from wardflow.ecg.scoring.checks.verdicts import Verdict, judge, refuse_wrong_gain
+from wardflow.ecg.scoring.records import (
+    ScoringRecord,
+    Shard,
+    batches,
+    records_from_ingested,
+    shards_of,
+    write_probe,
+)
+from wardflow.ecg.sources.ingest import RECORDS
+
+if TYPE_CHECKING:
+    from wardflow.reports.page import Chapter
+
+MAX_EXPLAINED = 3
+
+_VERDICT_TYPES = {"not_scored": "str", "caution": "str", "log_gain": "float64"}
+
+
+class Model:
+    """Loads from a folder laid out as models/ecg/."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = Path(folder)
+        self.predictor = Predictor.load(self._folder / "predictor", SCORING.device)
+
+    def write_probe(self, folder: Path) -> None:
+        write_probe(folder)
+
+    def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
+        """`record_id`, `risk_<LABEL>` and `not_scored` for each record. No labels are read.
+
+        An ECG that cannot be read, or that the model's contract refuses, has no risks and the reason instead.
+        """
+        return self._by_batch(self._score, folder, patients)
+
+    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
+        # Sums that are split over threads round differently from one machine to the next.
+        with threadpool_limits(1):
+            InputContract.fit(ingested, patients, self.predictor.contract).save(out)
+
+    def read_contract(self, folder: Path) -> InputContract:
+        return InputContract.load(folder)
+
+    def score_checked(self, folder: Path, contract: InputContract, config: object) -> pd.DataFrame:
+        """`score_ingested` with `caution`. What is no ECG has no risks, and a wrong gain throughout is refused."""
+        facts = pd.read_parquet(folder / RECORDS, columns=["record_id", "patient_id", "age"])
+        facts = facts.set_index("record_id")
+        ages = facts["age"].to_dict()
+
+        def score(batch: list[ScoringRecord]) -> pd.DataFrame:
+            verdicts = judge(batch, [ages[record.record_id] for record in batch], contract)
+            table = pd.DataFrame(verdicts, columns=list(Verdict._fields)).astype(_VERDICT_TYPES)
+            # Withheld ECGs pass through the network too: in other batches the rest would round differently.
+            return self._score(batch).assign(**table)
+
+        scores = self._by_batch(score, folder, None)
+        patients = scores["record_id"].map(facts["patient_id"]).astype("str").fillna(scores["record_id"])
+        refuse_wrong_gain(scores.pop("log_gain"), patients)
+        scores.loc[scores["not_scored"].notna(), risk_columns(self.predictor.labels)] = np.nan
+        return scores
+
+    def explain(self, folder: Path, contract: InputContract, config: object) -> "list[Chapter]":
+        """A chapter for each of the first few ECGs that have risks, and one that says what was left out."""
+        # Scoring should not wait for the plotting and beat libraries.
+        from wardflow.ecg.models.generators import Explainer
+        from wardflow.ecg.report.explanation import left_out_section
+        from wardflow.ecg.scoring.explanation import explain_signal
+        from wardflow.reports.page import Chapter
+
+        scores = self.score_checked(folder, contract, config).set_index("record_id")
+        reasons, scored = scores["not_scored"].dropna(), scores.index[scores["not_scored"].isna()]
+        if scored.empty:
+            raise DataRefused(
+                f"No ECG there can be explained: {'; '.join(sorted(set(reasons))) or 'none was found'}."
+            )
+        records = chain.from_iterable(records_from_ingested(folder, self.predictor.contract))
+        signals = ((r.record_id, r.signal) for r in records if r.signal is not None and r.record_id in scored)
+        cautions, chapters = scores["caution"].dropna(), []
+        with computing(SCORING):
+            explainer = Explainer.load(self._folder / "drvae", self.predictor)
+            for name, signal in islice(signals, MAX_EXPLAINED):
+                sections = explain_signal(signal, self.predictor, explainer, cautions.get(name))
+                chapters.append(Chapter(f"ECG {name}", sections))
+        if len(chapters) < len(scores):
+            chapters.append(Chapter("Not shown", [left_out_section(len(chapters), len(scored), reasons)]))
+        return chapters
+
+    def _by_batch(
+        self, score: Callable[[list[ScoringRecord]], pd.DataFrame], folder: Path, patients: set[str] | None
+    ) -> pd.DataFrame:
+        def score_shard(shard: Shard) -> list[pd.DataFrame]:
+            with computing(SCORING):
+                return [score(batch) for batch in batches(shard, self.predictor.contract)]
+
+        tables = list(chain.from_iterable(spread(score_shard, shards_of(folder, patients))))
+        return pd.concat(tables or [score([])], ignore_index=True)
+
+    def _score(self, batch: list[ScoringRecord]) -> pd.DataFrame:
+        risks = np.full((len(batch), len(self.predictor.labels)), np.nan)
+        if sound := {n: r.signal for n, r in enumerate(batch) if r.signal is not None and not r.not_scored}:
+            risks[list(sound)] = self.predictor.risks(list(sound.values()))
+        return pd.DataFrame(
+            {
+                "record_id": pd.array([record.record_id for record in batch], dtype="str"),
+                **dict(zip(risk_columns(self.predictor.labels), risks.T, strict=True)),
+                "not_scored": pd.array([record.not_scored for record in batch], dtype="str"),
+            }
+        )
+
+
+def risk_columns(labels: list[str]) -> list[str]:
+    return [f"risk_{label}" for label in labels]

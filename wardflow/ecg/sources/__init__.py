@@ -1,0 +1,1 @@
+"""Reading ECG archives into their stored form."""

@@ -1,0 +1,227 @@
+"""A hospital's table as people save it: finding it, telling its columns apart, and reading its labels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from wardflow.core.errors import ConfigError, DataRefused, suggest
+from wardflow.core.manifest import Source
+from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.sources.catalog import (
+    identifiers,
+    numbers,
+    table_bytes,
+    text_table,
+)
+from wardflow.tabular.delimited import MAX_TITLE_LINES, MISSING_WORDS, name_key
+from wardflow.waveforms.readers import without_suffix
+
+MAX_LABEL_COLUMNS = 1000
+
+# The usual names of each column, the likeliest first.
+_NAMES = {
+    "record": (
+        "record_id",
+        "record",
+        "record_name",
+        "filename",
+        "file",
+        "path",
+        "file_name",
+        "ecg_id",
+        "ecg",
+        "id",
+    ),
+    "patient": ("patient_id", "patient", "subject_id", "subject", "person_id", "mrn", "pid"),
+    "time": (
+        "time",
+        "recording_date",
+        "recorded_at",
+        "ecg_time",
+        "acquired",
+        "datetime",
+        "timestamp",
+        "date",
+        "event_time",
+        "event_date",
+        "diagnosis_time",
+        "diagnosis_date",
+    ),
+    "start": ("start", "start_time", "start_date", "window_start", "from", "admitted", "admittime"),
+    "end": ("end", "end_time", "end_date", "window_end", "to", "discharged", "dischtime"),
+    "age": ("age", "age_years"),
+    "sex": ("sex", "gender"),
+    "site": ("site", "site_id", "hospital"),
+}
+_LIST_NAMES = ("labels", "label", "diagnoses", "diagnosis", "dx")
+_KNOWN = {name_key(name) for names in _NAMES.values() for name in names}
+_RECORDS_TABLES = ("records.csv", "record_list.csv")
+_TRUTH = {**dict.fromkeys(("1", "true", "yes", "y"), 1.0), **dict.fromkeys(("0", "false", "no", "n"), 0.0)}
+_UNKNOWN = {word.lower() for word in MISSING_WORDS} - {"none"} | {"unknown", "?"}
+_MIN_BINARY_SHARE = 0.9
+_KIND = "table of labels"
+
+
+def _inside(source: Source, name: str, key: str) -> str:
+    path, root = source.root.absolute() / name, source.root.absolute()
+    if path.is_relative_to(root) and path.relative_to(root).as_posix() in source.hashes:
+        return path.relative_to(root).as_posix()
+    raise ConfigError(
+        f"ecg.labels.{key} names no file inside the ECG source. Put the table there, or a link to it, so "
+        "that it is versioned with the records."
+    )
+
+
+def find_records_table(source: Source, config: EcgLabels) -> str | None:
+    if config.records_table is not None:
+        return _inside(source, config.records_table, "records_table")
+    return next((name for name in source.names if name.lower() in _RECORDS_TABLES), None)
+
+
+def find_table(source: Source, config: EcgLabels) -> str:
+    if config.table is not None:
+        return _inside(source, config.table, "table")
+    tables = [PurePosixPath(name) for name in source.names if name.lower().endswith((".csv", ".tsv", ".txt"))]
+    found = [path for path in tables if "label" in path.stem.lower()] or [
+        path for path in tables if len(path.parts) == 1 and path.suffix.lower() != ".txt"
+    ]
+    found = [path for path in found if str(path).lower() == "labels.csv"] or found
+    found = [path for path in found if str(path) != find_records_table(source, config)] or found
+    if len(found) > 1:
+        raise ConfigError(f"The ECG source has {len(found)} tables. Name the labels' in ecg.labels.table.")
+    if not found:
+        raise no_labels("The ECG source has no table of labels.")
+    return str(found[0])
+
+
+def no_labels(cause: str) -> ConfigError:
+    return ConfigError(
+        f"{cause} Training needs a labels.csv in the source's folder, with the columns record_id, patient_id and "
+        "one of 0 and 1 for each label. Scoring needs none."
+    )
+
+
+def read_sheet(source: Source, file: str, config: EcgLabels) -> pd.DataFrame:
+    """The table with its columns as they are spelled, since a label's name is shown and becomes risk_<name>."""
+    data = table_bytes(source, file, _KIND)
+    head = data[: 2**20].decode("utf-8-sig", errors="replace").splitlines()[: MAX_TITLE_LINES + 1]
+    spellings = [{name_key(cell): cell.strip(' "') for cell in re.split(r"[,;\t|]", line)} for line in head]
+    records = [config.record_column] if config.record_column else _NAMES["record"]
+    for keys in (records, [config.patient_column or "", *_NAMES["patient"]]):
+        for spelling in spellings:
+            if len(spelling) > 1 and (key := next((k for k in keys if k and name_key(k) in spelling), None)):
+                table = text_table(data, _KIND, [key])
+                return table.rename(columns=lambda column, known=spelling: _respell(column, known))
+    text_table(data, _KIND, ())  # says so if the file is empty or not UTF-8
+    raise no_labels(f"The table in the ECG source has no column {config.record_column or 'record_id'}.")
+
+
+def _respell(column: str, spelling: dict[str, str]) -> str:
+    # LVH+ and LVH- share a key, and must stay two columns.
+    spelled = spelling.get(name_key(column), column)
+    return spelled if spelled.lower() == column else column
+
+
+def named(table: pd.DataFrame, names: Iterable[str]) -> str | None:
+    columns = {name_key(column): column for column in table}
+    return next((columns[name_key(name)] for name in names if name_key(name) in columns), None)
+
+
+def _configured(table: pd.DataFrame, name: str) -> str:
+    if (column := name if name in table else named(table, [name])) is None:
+        raise ConfigError(f"The table of labels has no column {name!r}. {suggest(name, table.columns)}")
+    return column
+
+
+def columns_by_role(table: pd.DataFrame, config: EcgLabels) -> dict[str, str | None]:
+    """The column that plays each role, if any does."""
+    chosen = {"record": config.record_column, "patient": config.patient_column, "time": config.time_column}
+    return {
+        role: _configured(table, name) if (name := chosen.get(role)) else named(table, usual)
+        for role, usual in _NAMES.items()
+    }
+
+
+def cells_by_role(table: pd.DataFrame, config: EcgLabels) -> dict[str, pd.Series]:
+    nothing = pd.Series(index=table.index, dtype="str")
+    return {role: table[name] if name else nothing for role, name in columns_by_role(table, config).items()}
+
+
+def loose_stem(path: str) -> str:
+    """What every cell that names this record holds, once its case is folded."""
+    return path.rpartition("/")[2].casefold().lstrip("0")
+
+
+def match_records(cells: pd.Series, files: Iterable[str]) -> pd.Series:
+    """The record that each cell names: by path or by stem, and failing those whatever its case and leading zeros."""
+
+    def keys(path: str) -> tuple[str, ...]:
+        return f"path {path}", f"stem {path.rpartition('/')[2]}", f"like {loose_stem(path)}"
+
+    index = defaultdict(list)
+    for file in files:
+        for key in (f"file {file}", f"name {file.rpartition('/')[2]}", *keys(without_suffix(file))):
+            index[key].append(file)
+
+    def find(cell: str) -> str | None:
+        file = cell.replace("\\", "/").removeprefix("./")
+        path = without_suffix(re.sub(r"\.(dat|mat)$", "", file, flags=re.IGNORECASE))
+        tries = (f"file {file}", f"name {file}", *keys(path))
+        matches = next((index[key] for key in tries if key in index), [])
+        # 2025/ecg1 does not name 2024/ecg1, though no other record has that stem.
+        folders = [PurePosixPath(name).parent.name.casefold() for name in (path, *matches)]
+        return matches[0] if len(matches) == 1 and (not all(folders) or folders[0] == folders[1]) else None
+
+    return cells.map(find, na_action="ignore").astype("str")
+
+
+def _truth(cells: pd.Series, min_share: float = _MIN_BINARY_SHARE) -> pd.Series | None:
+    """The column as 0, 1 and NaN for unknown; None if it is not of that kind."""
+    text = identifiers(cells).str.lower()
+    filled = text.notna() & ~text.isin([*_UNKNOWN, "none"])
+    truth = text.map(_TRUTH).astype(float).fillna(numbers(cells).where(lambda value: value.isin([0, 1])))
+    return truth if filled.any() and truth[filled].notna().mean() >= min_share else None
+
+
+def label_columns(table: pd.DataFrame, config: EcgLabels) -> list[str]:
+    taken = columns_by_role(table, config).values()
+    chosen = [_configured(table, name) for name in config.columns]
+    if not chosen:
+        free = [
+            name for name in table.columns.difference([c for c in taken if c]) if name_key(name) not in _KNOWN
+        ]
+        chosen = [name for name in free if name_key(name) in _LIST_NAMES or _truth(table[name]) is not None]
+    if not chosen:
+        raise no_labels("The table of labels has no column of 0 and 1, and none called labels.")
+    # An empty cell in a column that is not asked for must not cost the row.
+    wanted = [named(table[chosen], [name]) for name in config.future or config.only]
+    if wanted and all(wanted):
+        chosen = [name for name in chosen if name in wanted]
+    if len(chosen) > MAX_LABEL_COLUMNS:
+        raise DataRefused(f"The table of labels has more than the limit of {MAX_LABEL_COLUMNS:,} labels.")
+    return chosen
+
+
+def row_labels(table: pd.DataFrame, files: Sequence[str]) -> list[tuple[str, ...] | None]:
+    """Each row's labels. One unknown cell makes them unknown."""
+    columns = [_cells_as_labels(name, table[name], files) for name in table]
+    return [
+        None if None in row else tuple(sorted({label for labels in row for label in labels}))
+        for row in zip(*columns, strict=True)
+    ]
+
+
+def _cells_as_labels(name: str, cells: pd.Series, files: Sequence[str]) -> list[Sequence[str] | None]:
+    # A chosen column of 0 and 1 with many spoilt cells must not turn into labels called "0" and "1".
+    if (truth := _truth(cells, _MIN_BINARY_SHARE if name_key(name) in _LIST_NAMES else 0.5)) is not None:
+        return [{0.0: (), 1.0: (name,)}.get(value) for value in truth.tolist()]
+    # A record's label names may be spread over several rows.
+    names: dict[str, list[str]] = defaultdict(list)
+    for file, cell in zip(files, cells.fillna("").tolist(), strict=True):
+        if isinstance(file, str) and cell.lower() not in _UNKNOWN:
+            words = (word.strip(" []'\"") for word in re.split(r"[;,|]", cell))
+            names[file] += [word for word in words if word and word.lower() != "none"]
+    return [names.get(file) for file in files]

@@ -1,0 +1,1 @@
+"""Validating stored ICU data, and making the models' inputs from them."""

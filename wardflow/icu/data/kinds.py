@@ -1,0 +1,90 @@
+"""Categories and intervals as the numbers that a grid holds. Training and scoring both come through here."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wardflow.icu.grid import GridSpec, Variable
+from wardflow.icu.sources.tables import HOUR_S, Tables, coded, numbers, positions, reason_column, with_columns
+
+SEPARATOR = "__"
+"""Between a categorical variable and its category, in the name of their column."""
+
+
+def source_name(column: Variable) -> str:
+    return column.name.partition(SEPARATOR)[0]
+
+
+def as_numbers(tables: Tables, spec: GridSpec) -> Tables:
+    """A categorical value becomes a 0 or 1 in each of its columns, and an interval a value in each hour."""
+    intervals = [column for column in spec.variables if column.kind == "interval"]
+    categories = _by_variable(spec.variables)
+    stays = with_columns(tables.stays, _static_columns(tables.stays, spec))
+    if not intervals and not categories:
+        return Tables(stays, tables.events, tables.outcomes)
+    events, names = tables.events, [*(column.name for column in intervals), *categories]
+    which = positions(events["variable"], names)
+    parts = [events.filter(which < 0)]
+    for number, column in enumerate(intervals):
+        parts.append(_hourly(Tables(stays, events.filter(which == number), tables.outcomes), column))
+    for number, columns in enumerate(categories.values(), start=len(intervals)):
+        rows = events.filter(which == number)
+        for name, value in _indicators(rows["category"], columns).items():
+            variable = coded(np.zeros(len(rows), dtype=int), [name])
+            parts.append(with_columns(rows, {"variable": variable, "number": value}))
+    return Tables(stays, pa.concat_tables(parts).unify_dictionaries().combine_chunks(), tables.outcomes)
+
+
+def fits(cells: pa.ChunkedArray, spellings: str) -> NDArray[np.bool_]:
+    encoded = cells.cast(pa.string()).combine_chunks().fill_null("").dictionary_encode()
+    pattern = re.compile(spellings, re.IGNORECASE | re.DOTALL)
+    found = np.array(
+        [bool(text and pattern.fullmatch(text)) for text in encoded.dictionary.to_pylist()], bool
+    )
+    return found[encoded.indices.to_numpy()]
+
+
+def _by_variable(columns: tuple[Variable, ...]) -> dict[str, list[Variable]]:
+    found: dict[str, list[Variable]] = {}
+    for column in columns:
+        if column.kind == "categorical":
+            found.setdefault(source_name(column), []).append(column)
+    return found
+
+
+def _indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa.Array]:
+    """The column with no spellings takes the text that fits no other."""
+    named = {column.name: fits(cells, column.spellings) for column in columns if column.spellings}
+    other, is_missing = ~np.any(list(named.values()), axis=0), cells.is_null().to_numpy()
+    return {c.name: pa.array(named.get(c.name, other).astype(np.float32), mask=is_missing) for c in columns}
+
+
+def _static_columns(stays: pa.Table, spec: GridSpec) -> dict[str, pa.Array]:
+    made: dict[str, pa.Array] = {}
+    for name, columns in _by_variable(spec.statics).items():
+        for column, value in _indicators(stays[name], columns).items() if name in stays.column_names else ():
+            made |= {column: value, reason_column(column): coded(np.full(len(stays), -1), [])}
+    return made
+
+
+def _hourly(tables: Tables, column: Variable) -> pa.Table:
+    """The value in each hour from the one in which it is usable to the one in which it ends, and then a 0."""
+    events, stay_end_s = tables.events, numbers(tables.stays["end_s"])[tables.stay_of_event]
+    start_s, end_s = numbers(events["measured_s"]), numbers(events["end_s"])
+    usable_s = np.fmax(start_s, np.nan_to_num(numbers(events["available_s"]), nan=-np.inf))
+    usable_s += 60 * column.delay_minutes * events["available_s"].is_null().to_numpy()
+    is_inside = (start_s <= stay_end_s) & ~(end_s < 0) & events["absent_reason"].is_null().to_numpy()
+    first = np.ceil(np.maximum(usable_s, 0) / HOUR_S)
+    last = np.maximum(first, np.ceil(np.fmin(end_s, stay_end_s) / HOUR_S))
+    final = np.minimum(last + 1, np.ceil(stay_end_s / HOUR_S))
+    hours = np.where(is_inside, np.maximum(final - first + 1, 0), 0).astype(np.int64)
+    row = np.repeat(np.arange(len(events)), hours)
+    hour = first[row] + np.arange(len(row)) - (np.cumsum(hours) - hours)[row]
+    time_s = pa.array(np.minimum(hour * HOUR_S, stay_end_s[row]).astype(np.int64))
+    number = np.where(hour > last[row], 0, numbers(events["number"])[row]).astype(np.float32)
+    running = with_columns(
+        events.take(row), {"measured_s": time_s, "available_s": time_s, "number": pa.array(number)}
+    )
+    return pa.concat_tables([events.filter(~is_inside), running])

@@ -1,1 +1,0 @@
-"""Readers of ICU exports. Each yields the tables of wardflow.icu.tables."""

@@ -1,0 +1,128 @@
+"""Every candidate on the test patients. Nothing is fitted or chosen here."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from wardflow.core.errors import DataRefused
+from wardflow.core.parallel import spread
+from wardflow.evaluation.alarms import evaluate_alarm, operating_point
+from wardflow.evaluation.binary import evaluate_binary
+from wardflow.evaluation.net_benefit import net_benefit
+from wardflow.evaluation.stays import discrimination, peaks
+from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.evaluation.utility import utility_estimate
+from wardflow.icu.models.predictors import BEDSIDE
+from wardflow.icu.models.selection import Selection
+
+_MOST_PERIODS = 8
+
+
+def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    """The rows of `score_labelled` with `risk_<candidate>`, and the shipped model's `risk` and `alert`."""
+    if rows.empty:
+        raise DataRefused("The test split has no stay with a known outcome. Add stays, or raise split.test.")
+    risks = {f"risk_{name}": candidate.risk(rows) for name, candidate in selection.candidates.items()}
+    risk = risks[f"risk_{selection.shipped}"]
+    unwanted = [*selection.candidates, BEDSIDE, *(["time"] if rows["time"].isna().all() else [])]
+    alert = selection.candidates[selection.shipped].alert(risk)
+    return rows.drop(columns=unwanted, errors="ignore").assign(risk=risk, alert=alert, **risks)
+
+
+def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, Any]:
+    """Safe aggregates of `predictions`."""
+    task, alert = selection.spec.task, rows["alert"].to_numpy()
+    label, patients = rows["label"].to_numpy(), pd.factorize(rows["patient_id"])[0]
+    judged = spread(lambda name: _candidate(rows, patients, selection, name, seed), selection.candidates)
+    candidates = dict(zip(selection.candidates, judged, strict=True))
+    shipped = candidates[selection.shipped]
+    headline: dict[str, Any] = {
+        name: shipped[name]["value"] for name in ("utility", "auroc", "auprc") if name in shipped
+    }
+    if task.hourly:
+        headline["alerts_per_100_days"] = selection.rule.burden(rows, alert, task)
+        alarm = evaluate_alarm(rows, selection.rule.silence_hours, seed)
+    else:
+        alarm = operating_point(label == 1, alert, patients, seed)
+    return {
+        "headline": {name: value for name, value in headline.items() if value is not None},
+        "task": asdict(task),
+        "shipped": selection.shipped,
+        "threshold": selection.candidates[selection.shipped].threshold,
+        "alert_budget": selection.rule.budget,
+        "candidates": candidates,
+        "net_benefit": net_benefit(label, rows["risk"], patients, seed),
+        "per_stay": _per_stay(rows, selection, seed),
+        "alarm": alarm,
+        "cut_off": _cut_off(rows, patients, seed) if task.hourly and alarm else [],
+        "subgroups": evaluate_subgroups(label, rows["risk"], patients, _groupings(rows), seed=seed),
+    }
+
+
+def periods(time: pd.Series) -> pd.Series:
+    """Calendar quarters or, where there would be over eight, years or spans of years. Null without a date."""
+    year, quarter = time.dt.year.astype("Int64"), time.dt.quarter.astype("Int64")
+    quarters = 4 * year + quarter
+    if quarters.max() - quarters.min() < _MOST_PERIODS:
+        return year.astype("string") + " Q" + quarter.astype("string")
+    width = math.ceil((year.max() - year.min() + 1) / _MOST_PERIODS)
+    first = year - year % width
+    return first.astype("string") + ("" if width == 1 else " to " + (first + width - 1).astype("string"))
+
+
+def _groupings(rows: pd.DataFrame) -> dict[str, Any]:
+    groupings = {"Age": age_bands(rows["age"]), "Sex": rows["sex"], "Site": rows["site"]}
+    if "time" in rows:
+        groupings["Period"] = periods(rows.groupby("stay_id")["time"].transform("first"))
+    return groupings
+
+
+def _candidate(
+    rows: pd.DataFrame, patients: NDArray[np.int64], selection: Selection, name: str, seed: int
+) -> dict[str, Any]:
+    risk = rows[f"risk_{name}"].to_numpy()
+    found = evaluate_binary(rows["label"], risk, patients, seed=seed)
+    if selection.spec.task.hourly:
+        alert = selection.candidates[name].alert(risk)
+        found["utility"] = utility_estimate(rows["gain"].to_numpy(), alert, patients, seed)
+    return found
+
+
+def _per_stay(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, Any] | None:
+    """An hourly model judged by each stay's highest risk before onset, rescaled on validation patients."""
+    stays = peaks(rows, logit(rows["risk"].clip(1e-12, 1 - 1e-12)), rows["hours_since_onset"]).dropna()
+    if selection.stay_calibrator is None or stays.empty:
+        return None
+    judged = stays["case"], selection.stay_calibrator(stays["peak"]), stays["patient"]
+    return {**evaluate_binary(*judged, seed=seed), "net_benefit": net_benefit(*judged, seed)}
+
+
+def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list[dict[str, Any]]:
+    """The shipped model when later hours do not count. A case with no earlier hour counts as missed."""
+    since_onset, since_treatment = (
+        rows[f"hours_since_{event}"].to_numpy() for event in ("onset", "treatment")
+    )
+    cuts = {"none": np.full(len(rows), np.nan)}
+    if not np.isnan(since_onset).all():
+        cuts["onset"] = since_onset
+    if not np.isnan(since_treatment).all():
+        cuts["treatment"] = np.fmax(since_onset, since_treatment)
+    found = []
+    for name, since_cut in cuts.items():
+        counts = ~(since_cut >= 0)
+        stays, alerts = peaks(rows, rows["risk"], since_cut).dropna(), peaks(rows, rows["alert"], since_cut)
+        case, alerted, patient = alerts["case"], alerts["peak"] == 1, alerts["patient"]
+        found.append(
+            {
+                "cut": name,
+                "hourly": discrimination(rows["label"][counts], rows["risk"][counts], patients[counts], seed),
+                "per_stay": discrimination(stays["case"], stays["peak"], stays["patient"], seed),
+                "alerts": operating_point(case.to_numpy(), alerted.to_numpy(), patient.to_numpy(), seed),
+            }
+        )
+    return found

@@ -1,0 +1,107 @@
+"""An LSTM trained by gradient importance learning on the raw hours of ICU stays."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from wardflow.core.errors import ConfigError
+from wardflow.icu.data.sequences import channel_names, sequences
+from wardflow.icu.grid import Grid, GridSpec
+from wardflow.icu.models.config import Gil
+from wardflow.icu.models.targets import gains
+from wardflow.methods.gil.classifier import GILClassifier
+from wardflow.methods.torch_support import choose_device, cpu_threads
+
+# Cases limit what can be learned, so past this many other stays every k-th is taken, with k times the weight.
+QUIET_STAYS = 13_000
+_SMALLEST_PROBABILITY = 1e-9
+
+
+@dataclass(frozen=True)
+class GilModel:
+    classifier: GILClassifier
+
+    @classmethod
+    def fit(cls, training: Sequence[Grid], validation: Sequence[Grid], config: Gil, seed: int) -> "GilModel":
+        """Validation stays choose the checkpoint."""
+        try:
+            choose_device(config.device)
+        except ValueError as error:
+            raise ConfigError(f"icu.gil.device: {error}") from None
+        classifier = GILClassifier(
+            config.variant,
+            units=config.hidden_units,
+            learning_rate=config.learning_rate,
+            max_epochs=config.epochs,
+            device=config.device,
+            random_state=seed,
+        )
+        stays, labels, weights = _examples(validation)
+        return cls(
+            classifier.fit(
+                *_thinned(*_examples(training)),
+                X_val=stays,
+                y_val=labels,
+                sample_weight_val=weights,
+                variable_names=channel_names(training[0].spec),
+            )
+        )
+
+    def logits(self, grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The uncalibrated score at these rows, on one thread so that it is the same wherever it runs."""
+        with cpu_threads(1):
+            probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
+        return logit(probability.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY))
+
+    def summary(self, spec: GridSpec) -> dict[str, Any]:
+        fitted = self.classifier
+        importance = np.stack([fitted.importance_observed_, fitted.importance_missing_], axis=1).round(4)
+        pairs = [[None if np.isnan(weight) else weight for weight in pair] for pair in importance.tolist()]
+        return {
+            "variant": fitted.variant,
+            "validation_losses": fitted.validation_losses_,
+            "best_epoch": fitted.best_epoch_,
+            "importance": {
+                name: {"observed": observed, "missing": missing}
+                for name, (observed, missing) in zip(channel_names(spec), pairs, strict=True)
+            },
+        }
+
+    def save(self, folder: Path) -> None:
+        self.classifier.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> "GilModel":
+        return cls(GILClassifier.load(folder, "cpu"))
+
+
+def _examples(grids: Sequence[Grid]) -> tuple[list[Any], list[Any], list[Any]]:
+    """Sequences, labels and weights: for each hour, or for each stay up to its one prediction time."""
+    stays, labels, weights = [], [], []
+    for grid in grids:
+        for steps, gain in zip(sequences(grid), np.split(gains(grid), grid.offsets[1:-1]), strict=True):
+            counted = np.flatnonzero(gain)
+            if len(counted):
+                end = counted[-1] + 1
+                target = gain[:end] if grid.spec.task.hourly else gain[end - 1]
+                stays.append(steps[:end])
+                labels.append((target > 0).astype(np.int8))
+                weights.append(np.abs(target))
+    return stays, labels, weights
+
+
+def _thinned(
+    stays: list[Any], labels: list[Any], weights: list[Any]
+) -> tuple[list[Any], list[Any], list[Any]]:
+    quiet = np.flatnonzero([not label.any() for label in labels])
+    stride = max(1, math.ceil(len(quiet) / QUIET_STAYS))
+    factor = np.ones(len(stays))
+    factor[quiet] = np.where(np.arange(len(quiet)) % stride, 0, stride)
+    kept = np.flatnonzero(factor)
+    return [stays[i] for i in kept], [labels[i] for i in kept], [weights[i] * factor[i] for i in kept]

@@ -1,0 +1,90 @@
+"""How the shipped model's scores and alerts move when a ward orders its tests differently.
+
+The patients and their outcomes stay the same, so every change comes from what was charted, and when.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from wardflow.core.parallel import spread
+from wardflow.core.progress import progress
+from wardflow.core.splits import positions
+from wardflow.evaluation.binary import Ranking
+from wardflow.evaluation.stays import can_judge, peaks
+from wardflow.evaluation.utility import utility
+from wardflow.icu.data.features_habits import delayed, panels, thinned
+from wardflow.icu.grid import Grid, concatenate
+from wardflow.icu.models.predictors import Predictor
+from wardflow.icu.models.selection import Selection
+from wardflow.icu.models.targets import labelled_rows, outcomes
+
+LOST_SHARE = 0.5
+DELAY_H = 4
+# Every scenario scores all of these hours again.
+SAMPLE_HOURS = 50_000
+
+
+def stress_test(
+    log_odds: Predictor, selection: Selection, test: Sequence[Grid], seed: int
+) -> dict[str, Any] | None:
+    """Safe aggregates for a sample of test patients. None with under 11 of them in a class."""
+    grid = _sample(test)
+    rows, labelled = outcomes(grid), labelled_rows(grid)
+    if not can_judge(rows["label"], rows["patient_id"]):
+        return None
+    progress("Scoring test patients under other ordering habits")
+    usual = expit(log_odds(grid, labelled))
+    describe = _describer(selection, rows, usual)
+    scenarios = list(_scenarios(grid, np.random.default_rng(seed)))
+    risks = spread(lambda scenario: expit(log_odds(scenario[2], labelled)), scenarios)
+    return {
+        "patients": rows["patient_id"].nunique(),
+        "lost_share": LOST_SHARE,
+        "delay_h": DELAY_H,
+        "as_charted": describe(usual),
+        "scenarios": [
+            {"tests": tests, "change": change, **describe(risk)}
+            for (tests, change, _), risk in zip(scenarios, risks, strict=True)
+        ],
+    }
+
+
+def _sample(test: Sequence[Grid]) -> Grid:
+    """Patients drawn by a hash of their id, with about SAMPLE_HOURS between them."""
+    share = SAMPLE_HOURS / sum(len(grid.hour) for grid in test)
+    return concatenate([grid.take(positions(grid.stays["patient_id"], "stress") < share) for grid in test])
+
+
+def _scenarios(grid: Grid, random: np.random.Generator) -> Iterator[tuple[str, str, Grid]]:
+    labs = np.array([variable.group == "lab" for variable in grid.spec.variables])
+    for tests, columns in {"all labs": labs, **panels(grid.spec)}.items():
+        if grid.counts[:, columns].any():
+            yield tests, "thinned", thinned(grid, columns, LOST_SHARE, random)
+            yield tests, "delayed", delayed(grid, columns, DELAY_H)
+
+
+def _describer(
+    selection: Selection, rows: pd.DataFrame, usual: NDArray[np.float64]
+) -> Callable[[NDArray[np.float64]], dict[str, float]]:
+    task, rule = selection.spec.task, selection.rule
+    shipped = selection.candidates[selection.shipped]
+
+    def describe(risk: NDArray[np.float64]) -> dict[str, float]:
+        alert = shipped.alert(risk)
+        stays = peaks(rows, alert, rows["hours_since_onset"])
+        cases = stays[stays["case"]] if task.hourly else pd.DataFrame({"peak": alert[rows["label"] == 1]})
+        found = {
+            "mean_risk_ratio": float(risk.mean() / usual.mean()),
+            "flipped_share": float(np.mean(alert != shipped.alert(usual))),
+            "burden": rule.burden(rows, alert, task),
+            "sensitivity": float(np.mean(cases["peak"] == 1)),
+            "auroc": Ranking(rows["label"], risk).metrics()["auroc"],
+        }
+        return found | ({"utility": utility(rows["gain"].to_numpy(), alert)} if task.hourly else {})
+
+    return describe

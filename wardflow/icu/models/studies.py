@@ -1,0 +1,160 @@
+"""Small trees fitted anew, to show what the accuracy rests on and how well it travels.
+
+Each learns from training patients, is calibrated on validation patients, and is judged on test patients.
+None of them is kept.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import read_json
+from wardflow.core.parallel import spread
+from wardflow.core.privacy import MIN_PATIENTS, shown
+from wardflow.core.progress import progress
+from wardflow.core.splits import positions
+from wardflow.evaluation.binary import count_patients
+from wardflow.evaluation.stays import can_judge, discrimination
+from wardflow.evaluation.utility import utility_estimate
+from wardflow.icu.data.features_habits import Usual, masks_only, values_only
+from wardflow.icu.grid import Grid, read_grids
+from wardflow.icu.models.predictors import score_labelled
+from wardflow.icu.models.selection import AlertRule, fit_candidate
+from wardflow.icu.models.targets import require_both_classes
+from wardflow.icu.models.trees import TreeModel
+from wardflow.methods.trees import TreeSettings
+
+MOST_SITES = 6
+# Each fit holds its own view of these in memory.
+MOST_TRAINING_HOURS = 2_000_000
+EARLIER_SHARE = 0.7
+TOO_FEW_TO_FIT, TOO_FEW_TO_JUDGE = "too few to train on", "too few to judge"
+_FEWER_ROUNDS = 3
+_QUIET_ROWS = 25_000
+_FITS_AT_ONCE = 3
+
+Chooser = Callable[[Grid], NDArray[np.bool_]]
+
+
+def read_sample(folder: Path) -> tuple[list[Grid], list[Grid]]:
+    """The training and the validation stays of a cohort. Of a very large one, patients drawn by a hash."""
+    share = MOST_TRAINING_HOURS / (
+        read_json(folder / "summary.json")["flow"]["splits"]["train"]["hours"] or 1
+    )
+    training, validation = (
+        _some(read_grids(folder, split), lambda grid: positions(grid.stays["patient_id"], "refits") < share)
+        for split in ("train", "validation")
+    )
+    return training, validation
+
+
+def _as_it_is(grid: Grid) -> Grid:
+    return grid
+
+
+@dataclass(frozen=True)
+class Studies:
+    training: Sequence[Grid]
+    validation: Sequence[Grid]
+    test: Sequence[Grid]
+    settings: TreeSettings
+    """Those of the real trees, which the small ones scale down."""
+    rule: AlertRule
+    seed: int
+
+    def run(self, usual: Usual) -> dict[str, Any]:
+        """Safe aggregates. Each result stands beside the same small trees with nothing taken away."""
+        progress("Fitting small models for the report's comparisons")
+        views = {
+            "everything": _as_it_is,
+            "masks": masks_only,
+            "values": lambda grid: values_only(grid, usual),
+        }
+        scored = list(spread(self._fit_and_score, views.values(), threads=_FITS_AT_ONCE))
+        inputs, whole = dict(zip(views, map(self._judge, scored), strict=True)), scored[0]
+        return {"inputs": inputs, "sites": self._sites(whole), "later": self._later(whole)}
+
+    def _sites(self, whole: pd.DataFrame) -> list[dict[str, Any]]:
+        """Each of the largest sites left out in turn."""
+        sizes = Counter(site for grid in self.training for site in grid.stays["site"].dropna())
+        patients = whole.groupby("site")["patient_id"].nunique()
+        sites = [site for site, _ in sizes.most_common(MOST_SITES) if patients.get(site, 0) >= MIN_PATIENTS]
+
+        def leave_out(site: str) -> dict[str, Any]:
+            def there(grid: Grid) -> NDArray[np.bool_]:
+                return grid.stays["site"].isin([site]).to_numpy()
+
+            return {"site": site, **self._transfer(whole, lambda grid: ~there(grid), there)}
+
+        return list(spread(leave_out, sorted(sites), threads=_FITS_AT_ONCE)) if len(sizes) > 1 else []
+
+    def _later(self, whole: pd.DataFrame) -> dict[str, Any] | None:
+        """Fit on the stays whose hours had all passed by a date, and judge on those that began after it."""
+        starts = pd.concat([grid.stays["start"] for grid in self.training]).dropna()
+        if starts.nunique() < 2:
+            return None
+        cut = starts.quantile(EARLIER_SHARE)
+
+        def earlier(grid: Grid) -> NDArray[np.bool_]:
+            last_hour = pd.to_timedelta(grid.hour[grid.offsets[1:] - 1], unit="h")
+            return (grid.stays["start"] + last_hour <= cut).to_numpy()
+
+        return self._transfer(whole, earlier, lambda grid: (grid.stays["start"] > cut).to_numpy())
+
+    def _transfer(self, whole: pd.DataFrame, source: Chooser, target: Chooser) -> dict[str, Any]:
+        test = _some(self.test, target)
+        rows = whole[whole["stay_id"].isin([stay for grid in test for stay in grid.stays["stay_id"]])]
+        found = {"patients": shown(count_patients(rows["label"], rows["patient_id"])[0])}
+        if not can_judge(rows["label"], rows["patient_id"]):
+            return {**found, "skipped": TOO_FEW_TO_JUDGE}
+        apart = replace(
+            self, training=_some(self.training, source), validation=_some(self.validation, source), test=test
+        )
+        try:
+            require_both_classes(apart.training, "train")
+            require_both_classes(apart.validation, "validation")
+        except DataRefused:
+            return {**found, "skipped": TOO_FEW_TO_FIT}
+        return {**found, "left_out": self._judge(apart._fit_and_score()), "included": self._judge(rows)}
+
+    def _fit_and_score(self, view: Callable[[Grid], Grid] = _as_it_is) -> pd.DataFrame:
+        """The test rows with the `risk` and `alert` of small trees that see every grid through `view`."""
+        small = replace(
+            self.settings,
+            bags=1,
+            rounds=max(1, self.settings.rounds // _FEWER_ROUNDS),
+            learning_rate=min(1.0, 2 * self.settings.learning_rate),
+        )
+        model = TreeModel.fit(
+            [view(grid) for grid in self.training], small, self.seed, quiet_rows=_QUIET_ROWS
+        )
+        validation, test = (
+            score_labelled({"trees": model.logits}, map(view, grids))
+            for grids in (self.validation, self.test)
+        )
+        candidate = fit_candidate({"trees": 1.0}, validation, self.test[0].spec.task, self.rule)
+        risk = candidate.risk(test)
+        return test.assign(risk=risk, alert=candidate.alert(risk))
+
+    def _judge(self, rows: pd.DataFrame) -> dict[str, Any]:
+        task, patients = self.test[0].spec.task, pd.factorize(rows["patient_id"])[0]
+        alert = rows["alert"].to_numpy()
+        found = discrimination(rows["label"], rows["risk"], patients, self.seed)
+        if task.hourly:
+            found["utility"] = utility_estimate(rows["gain"].to_numpy(), alert, patients, self.seed)
+        return {
+            **found,
+            "burden": self.rule.burden(rows, alert, task),
+            "predicted_over_observed": float(rows["risk"].mean() / rows["label"].mean()),
+        }
+
+
+def _some(grids: Iterable[Grid], choose: Chooser) -> list[Grid]:
+    return [grid.take(chosen) for grid in grids if (chosen := choose(grid)).any()]

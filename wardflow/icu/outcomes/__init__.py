@@ -1,0 +1,1 @@
+"""What an ICU model predicts, and its labels."""

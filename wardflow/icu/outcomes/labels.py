@@ -1,0 +1,231 @@
+"""A mapped source's outcomes under the configured task.
+
+A prediction at hour t sees what was usable up to and including t. It is positive if onset lies in
+(t + gap, t + gap + horizon]. What is not known to be positive or negative is left out, with its reason.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wardflow.icu.config import IcuData
+from wardflow.icu.data.kinds import fits
+from wardflow.icu.data.masking import is_outside
+from wardflow.icu.grid import TaskSpec
+from wardflow.icu.outcomes.task import Condition, IcuTask
+from wardflow.icu.sources.tables import (
+    HOUR_S,
+    LABEL_EVENT,
+    NOT_LISTED,
+    OUTCOMES,
+    Tables,
+    build_table,
+    numbers,
+    positions,
+    with_columns,
+)
+from wardflow.icu.sources.variables import Mapped, mapped_variables, wildcards
+
+OPEN = "the stay is still open"
+LOST = "lost to follow-up before the window ends"
+TOO_EARLY = "the outcome came before the first window opens"
+
+_Floats = NDArray[np.floating]
+_Reasons = dict[str, NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class _Course:
+    """What happened, before any window is applied."""
+
+    label: _Floats
+    onset_s: _Floats
+    followed_s: _Floats  # infinite if no later outcome can have been missed
+    unknown: _Reasons
+
+
+def with_task(tables: Tables, config: IcuData, spec: TaskSpec) -> Tables:
+    """The tables with their final outcomes, and with `excluded` and `treatment_s` among the stays' columns."""
+    task = config.task.settled(config.source.format)
+    variables = mapped_variables(config.variables, config.source.format)
+    by_name = {variable.name: variable for variable in variables}
+    if spec.name == "labels":
+        label, onset_s, prediction_s, unknown, excluded = _from_label_files(tables, spec)
+    else:
+        course = _course(tables, task, spec, by_name)
+        window = _every_hour if spec.hourly else _once
+        label, prediction_s, unknown, excluded = window(course, numbers(tables.stays["end_s"]), spec)
+        onset_s, unknown = np.where(label == 1, course.onset_s, np.nan), course.unknown | unknown
+    why_excluded, why_unknown = _first(_exclusions(tables.stays, task)), _first(unknown)
+    why_excluded = why_excluded.fillna(_first(excluded).where(why_unknown.isna()))
+    reason = why_excluded.fillna(why_unknown)
+    is_known = reason.isna().to_numpy()
+    known = {"label": label, "onset_s": onset_s, "prediction_s": prediction_s}
+    outcomes = build_table(
+        OUTCOMES,
+        len(reason),
+        stay_id=tables.stays["stay_id"].combine_chunks(),
+        unknown_reason=reason,
+        observed_until_s=tables.outcomes["observed_until_s"].combine_chunks(),
+        **{name: np.where(is_known, values, np.nan) for name, values in known.items()},
+    )
+    treatments = [variable.name for variable in variables if variable.entry.group == "treatment"]
+    columns = {
+        "excluded": pa.array(why_excluded, pa.string()),
+        "treatment_s": _first_time(tables, treatments),
+    }
+    return Tables(with_columns(tables.stays, columns), tables.events, outcomes)
+
+
+def _first(reasons: _Reasons) -> pd.Series:
+    found = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
+    return found.where(found != "")
+
+
+def _first_time(tables: Tables, names: Sequence[str]) -> pa.Array:
+    """Of what was given during the stay, or was still running at its start."""
+    events, first_s = tables.events, np.full(len(tables.stays), np.nan)
+    time_s = numbers(events["measured_s"])
+    rows = (positions(events["variable"], names) >= 0) & (np.fmax(time_s, numbers(events["end_s"])) >= 0)
+    np.fmin.at(first_s, tables.stay_of_event[rows], np.maximum(time_s[rows], 0))
+    return pa.array(first_s, from_pandas=True)
+
+
+def _exclusions(stays: pa.Table, task: IcuTask) -> _Reasons:
+    contradiction, is_closed = stays["contradiction"].to_pandas(), numbers(stays["is_open"]) != 1
+    return {
+        **{str(text): (contradiction == text).to_numpy() for text in contradiction.dropna().unique()},
+        "the patient is under the minimum age": numbers(stays["age"]) < (task.min_age or -np.inf),
+        "it is not the patient's first stay": (numbers(stays["stay_number"]) > 1) & task.first_stay_only,
+        "it is under the minimum length": is_closed
+        & (numbers(stays["end_s"]) < task.min_stay_hours * HOUR_S),
+    }
+
+
+def _course(tables: Tables, task: IcuTask, spec: TaskSpec, variables: Mapping[str, Mapped]) -> _Course:
+    stays, outcomes = tables.stays, tables.outcomes
+    is_open, end_s = numbers(stays["is_open"]), numbers(stays["end_s"])
+    forever, unknown = np.full(len(stays), np.inf), {OPEN: is_open == 1}
+    ends_risk = task.ends_at_discharge
+    if spec.name == "death":
+        died, death_s = numbers(stays["died_in_hospital"]), numbers(stays["death_s"])
+        followed_s = (
+            forever if ends_risk else np.where(np.isnan(death_s), numbers(stays["alive_until_s"]), np.inf)
+        )
+        unknown["the patient is still in hospital, or the export has no date of death to go by"] = np.isnan(
+            died
+        )
+        label = died if ends_risk else 1.0 - np.isnan(death_s)
+        return _Course(label, np.where(label == 1, death_s, np.nan), followed_s, unknown)
+    if spec.name == "table":
+        reason, label = outcomes["unknown_reason"].to_pandas(), numbers(outcomes["label"])
+        if task.unlisted == "negative":
+            label, reason = np.where(reason == NOT_LISTED, 0, label), reason.where(reason != NOT_LISTED)
+        unknown |= {str(text): (reason == text).to_numpy() for text in reason.dropna().unique()}
+        until_s = numbers(outcomes["observed_until_s"])
+        reaches_discharge = (
+            (until_s >= end_s) & (is_open == 0) & bool(task.discharge_is_negative or spec.hourly) & ends_risk
+        )
+        followed_s = np.where(np.isnan(until_s), forever if ends_risk else end_s, until_s)
+        return _Course(
+            label, numbers(outcomes["onset_s"]), np.where(reaches_discharge, np.inf, followed_s), unknown
+        )
+    onset_s = _onset(tables, task.conditions, variables)
+    return _Course(
+        1.0 - np.isnan(onset_s), onset_s, np.where((is_open == 0) & ends_risk, np.inf, end_s), unknown
+    )
+
+
+def _once(course: _Course, end_s: _Floats, spec: TaskSpec) -> tuple[_Floats, _Floats, _Reasons, _Reasons]:
+    at_s = (spec.prediction_hour or 0) * HOUR_S
+    opens_s = at_s + spec.gap_hours * HOUR_S
+    closes_s = opens_s + (spec.horizon_hours or np.inf) * HOUR_S
+    label = np.where(course.onset_s > closes_s, 0, course.label)
+    needed_s = closes_s if spec.horizon_hours else end_s
+    unknown = {
+        "the outcome has no time": (course.label == 1)
+        & np.isnan(course.onset_s)
+        & bool(spec.horizon_hours or spec.gap_hours),
+        LOST: (course.label == 0) & (course.followed_s < needed_s) & (end_s >= at_s),
+    }
+    excluded = {"it ends before the prediction time": end_s < at_s, TOO_EARLY: course.onset_s <= opens_s}
+    return label, np.full(len(label), at_s), unknown, excluded
+
+
+def _every_hour(
+    course: _Course, end_s: _Floats, spec: TaskSpec
+) -> tuple[_Floats, _Floats, _Reasons, _Reasons]:
+    """The last prediction is the last whose window opens before onset, or closes within follow-up."""
+    lead_s = spec.lead_hours * HOUR_S
+    limit_s = np.where(
+        course.label == 1, course.onset_s - spec.gap_hours * HOUR_S - 1, course.followed_s - lead_s
+    )
+    last_s = np.fmin(end_s, limit_s) // HOUR_S * HOUR_S
+    label = np.where(course.onset_s > last_s + lead_s, 0, course.label)
+    unknown = {
+        "the outcome has no time": (course.label == 1) & np.isnan(course.onset_s),
+        LOST: (course.label == 0) & (last_s < 0),
+    }
+    return label, last_s, unknown, {TOO_EARLY: (course.label == 1) & (last_s < 0)}
+
+
+def _from_label_files(tables: Tables, spec: TaskSpec) -> tuple[_Floats, _Floats, _Floats, _Reasons, _Reasons]:
+    """Once per stay, its first label counts. Their own definition has set the windows."""
+    chosen = positions(tables.events["variable"], [LABEL_EVENT]) == 0
+    rows = pd.DataFrame({name: numbers(tables.events[name])[chosen] for name in ("measured_s", "number")})
+    rows["positive_s"] = rows["measured_s"].where(rows["number"] == 1)
+    rules = (
+        {"number": "max", "measured_s": "max"} if spec.hourly else {"number": "first", "measured_s": "first"}
+    )
+    found = rows.groupby(tables.stay_of_event[chosen]).agg(rules | {"positive_s": "min"})
+    label, last_s, positive_s = found.reindex(range(len(tables.stays))).to_numpy(dtype=float).T
+    onset_s = (
+        (positive_s // HOUR_S + spec.lead_hours) * HOUR_S if spec.hourly else np.full(len(label), np.nan)
+    )
+    return label, onset_s, last_s, {"no label falls in it": np.isnan(label)}, {"": np.zeros(len(label), bool)}
+
+
+def _onset(tables: Tables, rule: Sequence[Condition], variables: Mapping[str, Mapped]) -> _Floats:
+    """The first time at which every condition holds, by when things happened and not when they were charted."""
+    spans = [_spans(tables, condition, variables[condition.variable]) for condition in rule]
+    moments = pd.concat(spans)[["stay", "from_s"]].sort_values("from_s")
+    moments["from_s"] = moments["from_s"].clip(lower=0)
+    for span in spans:
+        found = pd.merge_asof(moments, span, on="from_s", by="stay")
+        moments = found.loc[found["to_s"] >= found["from_s"], ["stay", "from_s"]]
+    onset_s = moments.groupby("stay")["from_s"].min().reindex(range(len(tables.stays))).to_numpy(dtype=float)
+    return np.where(onset_s <= numbers(tables.stays["end_s"]), onset_s, np.nan)
+
+
+def _spans(tables: Tables, condition: Condition, variable: Mapped) -> pd.DataFrame:
+    """From when each value meets the condition, and until when it or an earlier one does. Both ends count."""
+    chosen = positions(tables.events["variable"], [variable.name]) == 0
+    events = tables.events.filter(chosen)
+    number = numbers(events["number"])
+    met = events["absent_reason"].is_null().to_numpy() & events["superseded_s"].is_null().to_numpy()
+    met &= ~is_outside(number, variable.entry.low, variable.entry.high)
+    # ">2" is above 2, and "<2" is below it.
+    step = np.array([-np.inf, np.inf, np.nan], np.float32)[positions(events["comparator"], ["<", ">"])]
+    number = np.where(np.isnan(step), number, np.nextafter(number, step))
+    for test, bound in (
+        (np.greater, condition.above),
+        (np.greater_equal, condition.at_least),
+        (np.less, condition.below),
+        (np.less_equal, condition.at_most),
+    ):
+        met &= True if bound is None else test(number, np.float32(bound))
+    if condition.category is not None:
+        met &= fits(events["category"], wildcards(variable.settings.categories[condition.category]))
+    from_s = numbers(events["measured_s"])
+    to_s = (
+        np.nan_to_num(numbers(events["end_s"]), nan=np.inf) if variable.entry.kind == "interval" else from_s
+    )
+    spans = pd.DataFrame(
+        {"stay": tables.stay_of_event[chosen], "from_s": from_s, "to_s": to_s + condition.for_hours * HOUR_S}
+    )
+    spans = spans[met].sort_values("from_s")
+    return spans.assign(to_s=spans.groupby("stay")["to_s"].cummax())

@@ -1,0 +1,1 @@
+"""The ICU branch's pages, and its tables in `wardflow check`."""

@@ -1,0 +1,197 @@
+"""The ICU model's report: results first, then the data, then the factors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.icu.report import alarm as icu_alarm
+from wardflow.icu.report import data as icu_data
+from wardflow.icu.report import studies as icu_studies
+from wardflow.icu.report.alarm import too_small
+from wardflow.reports import factors
+from wardflow.reports.blocks import (
+    GREY,
+    Section,
+    canvas,
+    cell,
+    details,
+    figure,
+    note,
+    paragraph,
+    table,
+    tiles,
+)
+from wardflow.reports.curves import metrics_table, performance, subgroup_table
+
+Summary = Mapping[str, Any]
+
+_MODELS = {"trees": "Trees", "gil": "GIL", "blend": "Blend"}
+_METRICS = {
+    "utility": "Utility",
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "calibration_slope": "Calibration slope",
+}
+_FEATURES_DRAWN, _VARIABLES_DRAWN = 15, 70
+
+
+def sections(results: Mapping[str, Any]) -> list[Section]:
+    """`results` holds each ICU stage's summary, by step."""
+    test = results["evaluate"]
+    return [
+        _test_results(test),
+        *_per_stay(test["per_stay"]),
+        icu_alarm.alerts(test),
+        *icu_alarm.net_benefit(test),
+        Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else too_small()]),
+        *icu_studies.sections(test),
+        _choice(results["select"]),
+        _drivers(results["trees"], results["gil"]),
+        *icu_data.sections(results),
+        *factors.sections(results["corex"]),
+    ]
+
+
+def _named_candidates(summary: Summary) -> dict[str, Summary]:
+    """The shipped model first, and the baselines last."""
+    alone, score = ("Hours alone", "NEWS2") if summary["task"]["hourly"] else ("Age alone", "SAPS II")
+    names = {**_MODELS, "baseline": alone}
+    if "bedside" in summary["candidates"]:
+        names["bedside"] = f"{score}, in part"
+    names[summary["shipped"]] += " (shipped)"
+    order = sorted(names, key=lambda name: name != summary["shipped"])
+    return {names[name]: summary["candidates"][name] for name in order}
+
+
+def _test_results(test: Summary) -> Section:
+    task, shipped = test["task"], test["candidates"][test["shipped"]]
+    if shipped["cases"] is None:
+        return Section("Results on test patients", [too_small()])
+    candidates = _named_candidates(test)
+    metrics = {key: title for key, title in _METRICS.items() if key in shipped}
+    blocks = [
+        tiles({title: cell(shipped[key]["value"]) for key, title in metrics.items()}),
+        paragraph(_target(task)),
+        performance(candidates, "Discrimination and calibration on test patients. The legend gives AUROC."),
+        table(
+            ["Model", *metrics.values()],
+            ([name, *(result[key] for key in metrics)] for name, result in candidates.items()),
+            f"About {shipped['patients']:,} test patients, of whom about {shipped['cases']:,} are cases. "
+            "Brackets hold 95% intervals from resampling patients.",
+        ),
+    ]
+    lead = next(iter(metrics))
+    for name, result in candidates.items():
+        is_baseline = not name.startswith(tuple(_MODELS.values()))
+        if is_baseline and (shipped[lead]["value"] or 0) <= (result[lead]["value"] or 0):
+            blocks.insert(
+                1, note(f"By {metrics[lead]}, the shipped model is no better than the baseline: {name}.")
+            )
+    return Section("Results on test patients", blocks)
+
+
+def _target(task: Summary) -> str:
+    gap_h, horizon_h = task["gap_hours"], task["horizon_hours"]
+    window = f" between {gap_h} and {gap_h + horizon_h} hours later" if horizon_h else ""
+    if not task["hourly"]:
+        when = (
+            "at its own prediction time"
+            if task["prediction_hour"] is None
+            else f"at hour {task['prediction_hour']}"
+        )
+        return f"Once per stay, {when}, the model gives the risk of the outcome ({task['name']}){window}."
+    if task["lead_hours"] and not window:
+        return (
+            f"Every hour, the model gives the risk that {task['name']} has begun or begins within "
+            f"{task['lead_hours']} hours. Utility is the score of the PhysioNet 2019 Challenge: 0 for never "
+            "alerting and 1 for the best possible alerts."
+        )
+    return (
+        f"Every hour, the model gives the risk of the outcome ({task['name']}){window}. Utility is 0 for never "
+        "alerting and 1 for the best possible alerts; an alert in a positive hour is worth 20 false ones."
+    )
+
+
+def _per_stay(result: Summary | None) -> list[Section]:
+    if not result or not result["cases"]:
+        return []
+    named = {"Shipped model": result}
+    caption = (
+        "Each stay is judged by its highest risk before onset, rescaled on validation patients to the risk that "
+        "the stay is a case. Longer stays have more chances of a high risk."
+    )
+    return [Section("Results by stay", [performance(named, caption), metrics_table(named, "Model")])]
+
+
+def _choice(choice: Summary) -> Section:
+    columns = {"log_loss": "Log loss", "utility": "Utility", "auroc": "AUROC", "threshold": "Threshold"}
+    if not choice["task"]["hourly"]:
+        del columns["utility"]
+    blocks = [
+        paragraph(
+            "Each candidate is calibrated on validation patients. The lowest log loss there ships, unless "
+            f"icu.ship names another. The blend is {choice['candidates']['blend']['shares']['gil']:.0%} GIL. "
+            "These figures made the choice, so they flatter it."
+        )
+    ]
+    if choice["cases"] is None:
+        blocks.append(
+            note(f"Choice, calibration and threshold rest on under {MIN_PATIENTS} cases. Add stays.")
+        )
+    else:
+        rows = (
+            [name, *(cell(row[key], 4 if key == "threshold" else 3) for key in columns)]
+            for name, row in _named_candidates(choice).items()
+        )
+        caption = (
+            f"About {choice['patients']:,} validation patients, of whom about {choice['cases']:,} are cases."
+        )
+        blocks.append(table(["Model", *columns.values()], rows, caption))
+    return Section("Choice of model", blocks)
+
+
+def _drivers(trees: Summary, gil: Summary) -> Section:
+    names, shares = zip(*list(trees["importance"].items())[:_FEATURES_DRAWN], strict=True)
+    drawing = canvas(9, 3.4)
+    axes = drawing.subplots()
+    axes.barh(names[::-1], [100 * share for share in shares[::-1]])
+    axes.set(xlabel="Share of the loss that the trees removed (%)")
+    caption = (
+        f"The leading {len(names)} of the trees' {trees['features']:,} features. A name gives the variable, "
+        "statistic and window. Counts and since_h (hours since measured) reflect what clinicians ordered."
+    )
+    importance = table(
+        ["Variable", "When observed", "When missing"],
+        ([name, weight["observed"], weight["missing"]] for name, weight in gil["importance"].items()),
+        "The mean weight, from 0 to 1, that GIL's policy gave a variable's gradient in training. "
+        "It is not the variable's effect on risk.",
+    )
+    blocks = [
+        figure(drawing, caption),
+        _importance_plot(gil["importance"]),
+        details("GIL's importance", importance),
+    ]
+    return Section("What the models use", blocks)
+
+
+def _importance_plot(importance: Summary) -> Markup:
+    names = list(importance)[:_VARIABLES_DRAWN]
+    observed, missing = (
+        np.array([importance[name][kind] for name in names], dtype=float) for kind in ("observed", "missing")
+    )
+    drawing = canvas(9, 3.3)
+    axes, places = drawing.subplots(), np.arange(len(names))
+    axes.vlines(places, observed, missing, color=GREY, linewidth=1)
+    axes.plot(places, observed, "o", markersize=4, label="When observed")
+    axes.plot(places, missing, "o", markersize=7, markerfacecolor="none", label="When missing")
+    axes.set_xticks(places, names, rotation=90, fontsize=7)
+    axes.set(ylabel="Importance", ylim=(-0.03, 1.03), xlim=(-1, len(names)))
+    axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    caption = (
+        "GIL's learned importance: the weight that its policy gave each variable's gradient in training."
+    )
+    rest = f" These are the first {len(names)}; the table has all." if len(names) < len(importance) else ""
+    return figure(drawing, caption + rest)

@@ -1,0 +1,102 @@
+"""What drove a stay's risk, found by scoring it again with one variable made ordinary.
+
+That needs nothing from the model but scores, so trees, GIL and their blend are explained in the same way.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from wardflow.core.errors import DataRefused
+from wardflow.evaluation.alarms import notifications
+from wardflow.icu.data.features_habits import Usual, with_usual_timing, with_usual_value
+from wardflow.icu.grid import Grid, concatenate
+from wardflow.icu.models.predictors import Predictor
+from wardflow.icu.models.selection import Selection
+from wardflow.icu.report.explanation import StayExplanation
+
+STAYS_EXPLAINED = 3
+
+
+def explain_first_stays(
+    grids: Iterable[Grid], scores: pd.DataFrame, log_odds: Predictor, selection: Selection, usual: Usual
+) -> tuple[list[StayExplanation], int]:
+    """The first few stays that have a risk among the checked `scores`, and how many stays the input has."""
+    given = scores.dropna(subset="risk")
+    if given.empty:
+        why = scores["not_scored"].min()
+        raise DataRefused(f"No stay can be scored, so there is none to explain: {why}")
+    wanted, chosen = given["stay_id"].unique()[:STAYS_EXPLAINED], list[Grid]()
+    for grid in grids:
+        for position in np.flatnonzero(grid.stays["stay_id"].isin(wanted)):
+            one = grid.take(np.array([position]))
+            hours = given.loc[given["stay_id"] == wanted[len(chosen)], "hour"]
+            chosen.append(replace(one, predict=np.isin(one.hour, hours)))
+        if len(chosen) == len(wanted):
+            break
+    grid = concatenate(chosen)
+    actual, by_value, by_timing = effects(grid, log_odds, usual)
+    stay = grid.stay_of_row[grid.predict]
+    return [
+        _explanation(
+            one,
+            expit(actual[stay == i]),
+            by_value[stay == i],
+            by_timing[stay == i],
+            selection,
+            usual,
+            scores[scores["stay_id"] == wanted[i]],
+        )
+        for i, one in enumerate(chosen)
+    ], scores["stay_id"].nunique()
+
+
+def effects(
+    grid: Grid, log_odds: Predictor, usual: Usual
+) -> tuple[NDArray[np.float64], pd.DataFrame, pd.DataFrame]:
+    """At each prediction time: the log odds, and what each variable adds by its values and by its timing.
+
+    Values: as charted, less with the usual value at the same times. Timing: that, less with the usual value
+    at the usual times. The two add up to the whole difference that the variable makes.
+    """
+    rows = np.flatnonzero(grid.predict)
+    actual, by_value, by_timing = log_odds(grid, rows), {}, {}
+    for name in (*grid.spec.variable_names, *grid.spec.static_names):
+        if name in usual.value:
+            ordinary = log_odds(with_usual_value(grid, name, usual), rows)
+            by_value[name] = actual - ordinary
+            if name in usual.count:
+                by_timing[name] = ordinary - log_odds(with_usual_timing(grid, name, usual), rows)
+    hours = grid.hour[rows]
+    return actual, pd.DataFrame(by_value, index=hours), pd.DataFrame(by_timing, index=hours)
+
+
+def _explanation(
+    stay: Grid,
+    risk: NDArray[np.float64],
+    by_value: pd.DataFrame,
+    by_timing: pd.DataFrame,
+    selection: Selection,
+    usual: Usual,
+    scores: pd.DataFrame,
+) -> StayExplanation:
+    spec, hours, shipped = stay.spec, stay.hour[stay.predict], selection.candidates[selection.shipped]
+    sent = notifications(np.zeros_like(hours), hours, shipped.alert(risk), selection.rule.silence_hours)
+    return StayExplanation(
+        stay_id=stay.stays["stay_id"].iloc[0],
+        threshold=shipped.threshold,
+        risk=pd.Series(risk, index=hours),
+        notified_hours=hours[sent].tolist(),
+        values=pd.DataFrame(stay.values, index=stay.hour, columns=spec.variable_names),
+        reasons=pd.DataFrame(stay.reasons, index=stay.hour, columns=spec.variable_names),
+        statics=dict(zip(spec.static_names, stay.statics[0].tolist(), strict=True)),
+        units={variable.name: variable.unit for variable in (*spec.variables, *spec.statics)},
+        usual=usual,
+        by_value=by_value,
+        by_timing=by_timing,
+        doubts=scores.set_index("hour")[["not_scored", "caution"]],
+    )

@@ -1,0 +1,91 @@
+"""The ICU branch under the monitor: its inputs, CorEx factors and labels."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardflow.config.outcome import outcome_of
+from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.store import Store
+from wardflow.evaluation.drift_observations import Signals
+from wardflow.evaluation.observer import Observer
+from wardflow.icu.config import IcuData
+from wardflow.icu.data.gridding import build_grids
+from wardflow.icu.data.kinds import as_numbers
+from wardflow.icu.data.masking import mask
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
+from wardflow.icu.models.factor_scores import TABLES, IcuFactors
+from wardflow.icu.outcomes.labels import with_task
+from wardflow.icu.scoring.model import Model
+from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
+from wardflow.icu.sources.formats.catalog import format_of
+from wardflow.icu.sources.intake import ingest_files, scan
+from wardflow.icu.sources.tables import NO_PREDICTION_TIME, Tables, read_tables
+from wardflow.operations.loading import LoadedModel
+
+
+class IcuObserver(Observer):
+    noun = "stays"
+
+    def __init__(self, model: LoadedModel) -> None:
+        super().__init__(model)
+        self._spec = cast(Model, model.model).spec
+        self._factors = IcuFactors(model.version.folder / "model" / "corex")
+        fits = model.version.results()["corex"]["fits"]
+        self._factor_names = [
+            f"{'the values of' if table == 'values' else 'the ordering of'} {factor['name']}"
+            for table in TABLES
+            for factor in fits[table].get("factors", [])
+        ]
+
+    def with_labels(self, path: str | Path, config: IcuData, ingested: Path, scratch: Path) -> Path:
+        if not config.source.is_mapped and format_of(config.source).outcome_files is None:
+            return ingested  # any labels stand in the stays' own files
+        out, forgotten = scratch / "labelled", self.model.workspace.forgotten()
+        out.mkdir()
+        try:
+            files, forgotten = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
+            ingest_files(files, config, Store(scratch / "store"), out, forgotten, None)
+        except (ConfigError, DataRefused):
+            return ingested  # labels have not arrived
+        return out
+
+    def labels(self, labelled: Path, config: IcuData) -> pd.DataFrame:
+        """Under the task that the version was trained for, whatever params.yaml says today."""
+        new, own = config.source, self.trained_config.source
+        # Another named format's labels answer another question.
+        is_alike = new.format == own.format or (new.is_mapped and own.is_mapped)
+        # So does another column, which `remap` may have brought along.
+        is_alike &= not outcome_of(self.model.reading()).differences(outcome_of(self.trained_config))
+        return icu_labels(labelled, self.trained_config, self._spec) if is_alike else pd.DataFrame()
+
+    def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
+        return icu_inputs(ingested, self._spec, ids, self._score_factors)
+
+    def scores(self, ingested: Path, members: pd.DataFrame) -> pd.DataFrame:
+        """A stay that is too young to be scored is no fault, and one scored early is compared with its like."""
+        scores = super().scores(ingested, members)
+        scores = scores[scores["not_scored"] != NO_PREDICTION_TIME]
+        last_hour = members["last_hour"].reindex(scores["stay_id"]).to_numpy()
+        return scores.assign(at_hour=np.fmin(scores["hour"].to_numpy(float, na_value=np.nan), last_hour))
+
+    def _score_factors(self, grid: Grid, rows: Rows) -> dict[str, NDArray[Any]]:
+        scores = self._factors.features(grid, rows).matrix.T
+        return dict(zip(self._factor_names, scores, strict=True))
+
+
+def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
+    """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
+    found = []
+    for _, tables in read_tables(labelled):
+        if config.source.is_mapped:
+            tables = with_task(tables, config, spec.task)
+        course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
+        for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
+            rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
+            ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]
+            found.append(pd.DataFrame({"stay_id": ids, "hour": grid.hour[rows], "label": grid.labels[rows]}))
+    return pd.concat(found) if found else pd.DataFrame()

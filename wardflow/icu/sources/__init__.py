@@ -1,0 +1,1 @@
+"""Reading ICU exports into their stored form."""

@@ -1,0 +1,263 @@
+"""Each stay's bounds, static facts and recorded outcome."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wardflow.icu.config import STRAY_HOURS
+from wardflow.icu.data.masking import REASONS, USABLE
+from wardflow.icu.sources.exports.reader import NO, YES, Reader
+from wardflow.icu.sources.exports.stays import Stays, age_years
+from wardflow.icu.sources.exports.times import DAY_S
+from wardflow.icu.sources.tables import (
+    COURSE,
+    HOUR_S,
+    MAX_STAY_HOURS,
+    MERGED_IDS,
+    NOT_LISTED,
+    OUTCOMES,
+    STAYS,
+    build_table,
+    coded,
+    reason_column,
+    with_columns,
+)
+from wardflow.icu.sources.variables import Mapped
+
+MAX_SILENCE_S = 30 * DAY_S
+"""Where events give a stay its start or end, those beyond such a silence are taken for mistyped dates."""
+_ALWAYS_KNOWN = ("age", "male")
+_OVERLAP_S = HOUR_S
+_LASTING_S = 2 * HOUR_S
+_SPARSE_SPELLS = 3
+_STRAY_END_S = 14 * DAY_S
+
+
+def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool) -> pd.DataFrame:
+    """The stays with a start and an end each, their number of events, and any further faults.
+
+    With `doubt_ends`, an end that lies weeks after the last value is taken for a placeholder or a mistake.
+    """
+    frame = stays.frame.copy()
+    start_s = frame["start"].to_numpy()[days["stay"]]
+    inside = days[~(days["last_s"] < start_s)]
+    spell = _spells(inside, MAX_SILENCE_S)
+    inside = inside[spell.isin(_largest(inside.groupby(spell).agg({"stay": "first", "rows": "sum"})))]
+    main = _without_strays(inside, STRAY_HOURS * HOUR_S, frame).groupby("stay")[["first_s"]].min()
+    main["known_s"] = _without_strays(inside, stray_s, frame).groupby("stay")["known_s"].max()
+    main = main.reindex(frame.index).astype(float)
+    if frame["start"].isna().all():
+        frame["start"] = frame["date_s"] = main["first_s"]
+    last_s = main["known_s"].where(main["first_s"] - frame["start"] <= MAX_SILENCE_S).fillna(frame["start"])
+    if doubt_ends:
+        frame["end"] = frame["end"].mask(frame["end"] - last_s > _STRAY_END_S)
+    frame["end_given"] = frame["end"].notna()
+    ended_in_death = frame["death"] <= last_s + DAY_S
+    frame["is_open"] = ~frame["end_given"] & ~ended_in_death if stays.have_ends else None
+    frame["end"] = frame["end"].fillna(last_s)
+    newest_s = days.groupby("stay")["last_s"].max().reindex(frame.index)
+    frame["has_stray"] = ~frame["end_given"] & (newest_s > frame["end"])
+    frame["rows"] = days.groupby("stay")["rows"].sum().reindex(frame.index, fill_value=0)
+    faults = {
+        "it has no start, and no mapped value with a time": frame["start"].isna(),
+        "it ends before it starts": frame["end"] < frame["start"],
+        f"it is longer than the limit of {MAX_STAY_HOURS:,} hours": frame["end"] - frame["start"]
+        > MAX_STAY_HOURS * HOUR_S,
+    }
+    for reason, where in faults.items():
+        frame["fault"] = frame["fault"].mask(where & frame["fault"].isna(), reason)
+    return frame
+
+
+def _spells(days: pd.DataFrame, silence_s: int) -> pd.Series:
+    """A number for each run of a stay's rows that no longer silence divides."""
+    return ((days["first_s"] - days["last_s"].shift() > silence_s) | (days["stay"].diff() != 0)).cumsum()
+
+
+def _without_strays(days: pd.DataFrame, silence_s: int, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the spells that last.
+
+    A stay with none that lasts is sparse if it has several, and keeps them all. Otherwise it is young, and keeps
+    the largest that is not long after its admission.
+    """
+    spell = _spells(days, silence_s)
+    spells = days.groupby(spell).agg({"stay": "first", "rows": "sum", "first_s": "min", "last_s": "max"})
+    lasting = spells[spells["last_s"] - spells["first_s"] >= _LASTING_S]
+    short = spells[~spells["stay"].isin(lasting["stay"])]
+    sparse = short[short.groupby("stay")["rows"].transform("size") >= _SPARSE_SPELLS]
+    timely = short[~(short["first_s"] - frame["start"].to_numpy()[short["stay"]] > silence_s)]
+    return days[spell.isin(lasting.index.append([sparse.index, _largest(timely)]))]
+
+
+def _largest(spells: pd.DataFrame) -> pd.Index:
+    return spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay").index
+
+
+def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Mapped]) -> pa.Table:
+    """For stays without a fault. `frame` keeps its index, by which `facts` name their stay."""
+    date_us = frame["date_s"] * 1e6
+    length_s = frame["end"] - frame["start"]
+    table = build_table(
+        STAYS,
+        len(frame),
+        stay_id=frame["stay"],
+        patient_id=frame["patient"],
+        site=frame["site"],
+        start=pa.array(date_us.round().astype("Int64")),
+        end=pa.array((date_us + length_s * 1e6).where(frame["end_given"]).round().astype("Int64")),
+        start_s=np.zeros(len(frame), dtype=np.int64),
+        end_s=length_s,
+        out_of_order=np.zeros(len(frame), dtype=bool),
+    )
+    course = build_table(COURSE, len(frame), **_course(frame))
+    columns = dict(zip(course.column_names, course.columns, strict=True))
+    for number, variable in enumerate(variables):
+        if variable.entry.group == "static":
+            columns |= _static(frame, facts[facts["variable"] == number], variable)
+    return with_columns(table, columns)
+
+
+def _course(frame: pd.DataFrame) -> dict[str, Any]:
+    dated = frame.assign(at=frame["start"] + frame["origin"], until=frame["end"] + frame["origin"])
+    ordered = dated.sort_values(["patient_number", "at", "stay"])
+    patient = ordered["patient_number"]
+    until = ordered["until"].where(ordered["end_given"] & ordered["date_s"].notna(), -np.inf)
+    overlaps = until.groupby(patient).cummax().groupby(patient).shift() - ordered["at"] > _OVERLAP_S
+    overlaps |= until - ordered["at"].groupby(patient).shift(-1) > _OVERLAP_S
+    contradiction = pd.Series(None, index=frame.index, dtype="str")
+    contradiction[overlaps.reindex(frame.index)] = "it overlaps another stay of the patient"
+    contradiction[frame["death_known"] < frame["start"]] = "the patient's death is recorded before it"
+    # A discharge is often dated to the day only, so a death on that day counts as in hospital.
+    offset_s = frame["start_offset"].fillna(0)
+    left_s = np.fmax(frame["hospital_end"], frame["end"])
+    death_day_s = ((frame["death"] + offset_s) // DAY_S * DAY_S - offset_s).where(
+        frame["date_s"].notna() & (frame["origin"] == 0), frame["death"]
+    )
+    died = (death_day_s <= left_s) | (
+        frame["death"].notna() & frame["hospital_end"].isna() & frame["is_open"].notna()
+    )
+    is_settled = frame["deaths_known"] & (died | frame["hospital_end"].notna() | frame["is_open"].isna())
+    death_s = frame["death_known"].mask(
+        died & (frame["death_known"] > frame["death"]), np.fmin(frame["death_known"], left_s)
+    )
+    return {
+        "is_open": pa.array(frame["is_open"], pa.bool_()),
+        "stay_number": (patient.groupby(patient).cumcount() + 1).reindex(frame.index),
+        "death_s": death_s - frame["start"],
+        "died_in_hospital": pa.array(died.to_numpy(), mask=~is_settled.to_numpy(bool)),
+        "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
+        "contradiction": contradiction,
+        MERGED_IDS: pa.array(frame[MERGED_IDS], pa.list_(pa.string()), from_pandas=True),
+        "has_stray": frame["has_stray"],
+        "start_offset_s": offset_s,
+    }
+
+
+def _static(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> dict[str, pa.Array]:
+    """The newest value that was known at admission. Undated values that disagree give none."""
+    stays = frame[["patient_number", "start"]].rename_axis("stay").reset_index()
+    is_patients = (facts["stay"] < 0) & facts["at_s"].isna()
+    rows = pd.concat(
+        [
+            facts[~is_patients].merge(stays, on="stay"),
+            facts[is_patients]
+            .drop(columns="stay")
+            .merge(stays, left_on="patient", right_on="patient_number"),
+        ],
+        ignore_index=True,
+    )
+    rows = rows[rows["night"] == rows.groupby(["stay", "at_s"], dropna=False)["night"].transform("max")]
+    rows = rows[~rows.groupby(["stay", "at_s"], dropna=False)["retracted"].transform("any").astype(bool)]
+    if variable.name in _ALWAYS_KNOWN:
+        rows = rows.sort_values(["reason", "known_s", "number"], na_position="first")
+    else:
+        rows = rows[~(rows["known_s"] > rows["start"])].assign(known_s=rows["known_s"].fillna(-np.inf))
+        rows = rows[rows["known_s"] == rows.groupby("stay")["known_s"].transform("max")]
+        rows = rows.drop_duplicates(["stay", "number", "category"]).drop_duplicates("stay", keep=False)
+    chosen = rows.drop_duplicates("stay").set_index("stay").reindex(frame.index)
+    if variable.entry.kind == "categorical":
+        return {variable.name: pa.array(chosen["category"], pa.string())}
+    worked_out = {"age": age_years(frame), "hours_in_hospital": frame["hours_in_hospital"]}
+    number = chosen["number"].astype(float).fillna(worked_out.get(variable.name, np.nan))
+    reason = chosen["reason"].where(number.isna()).fillna(USABLE).to_numpy(dtype=int)
+    return {
+        variable.name: pa.array(number.to_numpy(np.float32), from_pandas=True),
+        reason_column(variable.name): coded(reason, REASONS),
+    }
+
+
+def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pa.Table, int]:
+    """What the outcome table says of each stay, and how many of its rows found none."""
+    rows, roles = reader.frame("outcomes"), reader.roles("outcomes")
+    rows = rows.assign(stay=stays.of_rows(rows, "onset" if "onset" in roles else "time"))
+    unmatched = int((rows["stay"] < 0).sum())
+    as_of_s = reader.clock.as_of_s
+    rows = rows[rows["stay"].isin(frame.index) & ~(np.fmax(rows["available_known"], rows["time"]) > as_of_s)]
+    version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
+    rows = rows[
+        (version == version.groupby([rows["stay"], rows["time"]], dropna=False).transform("max"))
+        & ~rows["retracted"]
+    ]
+    # With no label column the table lists cases, and an empty onset is an outcome that is not coded yet.
+    label = (
+        _labels(rows["label"])
+        if "label" in roles
+        else pd.Series(1.0, rows.index).where(rows["onset"].notna() | ("onset" not in roles))
+    )
+    origin_s = frame["origin"].reindex(rows["stay"]).to_numpy()
+    onset_s, time_s, until_s = (
+        rows[name] - origin_s * ~rows[f"{name}_elapsed"] for name in ("onset", "time", "end")
+    )
+    # An onset known only by its day starts with the day: later hours may already show the outcome.
+    onset_s = onset_s.fillna(time_s).where(label == 1)
+    stay = rows["stay"]
+    found = pd.DataFrame(
+        {
+            "label": label.groupby(stay).max(),
+            "onset_s": onset_s.groupby(stay).min(),
+            "until_s": until_s.groupby(stay).max(),
+            "disputed": label.groupby([stay, rows["time"]], dropna=False).nunique().groupby(level=0).max()
+            > 1,
+            "unreadable": (rows["onset_bad"] | rows["time_bad"] | rows["end_bad"]).groupby(stay).any(),
+        }
+    ).reindex(frame.index)
+    reasons = {
+        NOT_LISTED: ~frame.index.isin(stay),
+        "the outcome is not coded as 0 or 1": found["label"].isna(),
+        "its rows in the outcome table disagree": found["disputed"].eq(True),
+        "a time in the outcome table cannot be read": found["unreadable"].eq(True),
+        "its outcome came after the as-of date": found["onset_s"] > as_of_s,
+    }
+    reason = np.select(list(reasons.values()), list(reasons), "")
+    known = reason == ""
+    table = build_table(
+        OUTCOMES,
+        len(frame),
+        stay_id=frame["stay"],
+        label=found["label"].where(known),
+        unknown_reason=pa.array(reason, pa.string(), mask=known),
+        onset_s=(found["onset_s"] - frame["start"]).where(known),
+        observed_until_s=found["until_s"].clip(upper=as_of_s) - frame["start"],
+    )
+    return table, unmatched
+
+
+def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """`stay`, `at_s` and `label` from MEDS or ACES label files, and how many rows found no stay."""
+    rows = reader.frame("labels")
+    rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"], label=_labels(rows["label"]))
+    is_inside = rows["at_s"].between(
+        *(frame[name].reindex(rows["stay"]).to_numpy() for name in ("start", "end"))
+    )
+    rows = rows[is_inside & rows["label"].notna()]
+    rows = rows[rows["night"] == rows.groupby(["stay", "at_s"])["night"].transform("max")]
+    rows = rows[["stay", "at_s", "label"]].drop_duplicates().drop_duplicates(["stay", "at_s"], keep=False)
+    return rows.sort_values(["stay", "at_s"]), int((~is_inside).sum())
+
+
+def _labels(text: pd.Series) -> pd.Series:
+    words = dict.fromkeys((*YES, "1,0", "positive"), 1.0) | dict.fromkeys((*NO, "0,0", "negative"), 0.0)
+    return text.str.lower().map(words).astype(float)

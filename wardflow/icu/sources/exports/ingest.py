@@ -1,0 +1,111 @@
+"""From a mapped export's files to an ingested folder."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import digest, write_json, write_text
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.manifest import Source
+from wardflow.core.parallel import run_alone
+from wardflow.core.store import Store
+from wardflow.icu.config import IcuData
+from wardflow.icu.sources.exports.assemble import assemble
+from wardflow.icu.sources.exports.layout import Layout, is_named
+from wardflow.icu.sources.exports.reader import Reader
+from wardflow.icu.sources.exports.staging import Part, data_files, stage_file
+from wardflow.icu.sources.ingest import FILES
+from wardflow.icu.sources.ledger import Ledger
+from wardflow.icu.sources.variables import mapped_variables
+
+OUTDATED = "deliver-again.txt"
+_ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
+# Starting other processes takes longer than reading this much.
+_WORTH_SPREADING_BYTES = 2**18
+
+
+def stage_files(
+    source: Source, layout: Layout, forgotten: Forgotten, store: Store, quarantine: Path | None
+) -> list[Part]:
+    """A file that has not changed is taken from the store. A copy of another is read once."""
+    # Two tables with no rows may have the same bytes.
+    first_names = {(source.hashes[n], layout.tables_for(n)): n for n in reversed(data_files(source, layout))}
+    reading = [layout.key, digest(sorted(forgotten.marks))]
+    jobs = (
+        (
+            [reading, name, source.hashes[name]],
+            partial(stage_file, source, name, layout, forgotten, quarantine),
+        )
+        for name in sorted(first_names.values())
+    )
+    folders = store.cached_each(jobs)
+    is_small = sum(map(source.size, first_names.values())) < _WORTH_SPREADING_BYTES
+    return list(map(Part, run_alone(list, folders) if is_small else folders))
+
+
+def take_in(
+    ledger: Ledger,
+    source: Source,
+    layout: Layout,
+    forgotten: Forgotten,
+    quarantine: Path,
+    trial: Path | None = None,
+) -> list[Part]:
+    """Add the source's new files to the increments, and return all that count."""
+
+    def stage(name: str, folder: Path) -> None:
+        stage_file(source, name, layout, forgotten, quarantine, folder)
+
+    files = {name: source.hashes[name] for name in data_files(source, layout)}
+
+    def name_of(folder: Path) -> str:
+        return Part(folder).index["file"]
+
+    def key_of(folder: Path) -> str:
+        return layout.key_for(name_of(folder))
+
+    folders = ledger.take_in(files, layout.key, stage, trial)
+    folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
+    outdated = ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights)
+    if outdated := [folder for folder in outdated if Part(folder).has_rows]:
+        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
+        raise DataRefused(
+            f"icu.source.tables has changed, and {len(outdated):,} files that it would read differently have left the "
+            f"source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the old mapping "
+            "was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights for one run."
+        )
+    return [Part(folder, night) for night, folder in enumerate(folders)]
+
+
+def ingest_parts(
+    parts: Sequence[Part], layout: Layout, config: IcuData, forgotten: Forgotten, out: Path, *, whole: bool
+) -> None:
+    """`whole` says that the export must have each table of params.yaml that the models learn from."""
+    reader = Reader(parts, layout)
+    _require_tables(reader, layout, whole)
+    variables = mapped_variables(config.variables, config.source.format)
+    counts, private = assemble(reader, variables, forgotten, out)
+    ignored = [index["file"] for index in reader.indexes if not index["pieces"]]
+    private["absent_tables"] = sorted(set(layout.tables) - reader.tables)
+    write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
+    read = {"files": len(parts), "copies": 0, "ignored": len(ignored), "as_of": config.source.as_of}
+    write_json(out / "summary.json", {"format": config.source.format, **read, **counts})
+
+
+def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
+    present = {layout.tables[name].holds for name in reader.tables}
+    if "events" not in present:
+        raise DataRefused(
+            f"No file of the source holds {layout.source.format} events. Check the path, the format and "
+            "icu.source.tables, and unpack any archive."
+        )
+    # Without its stays, every hour of an export would be counted from the wrong start.
+    declared = {name: layout.tables[name].holds for name in layout.source.tables}
+    needs_stays = "stays" in declared.values() or layout.source.format in ("mimic-iv", "omop")
+    missing = ["the stays"] if needs_stays and "stays" not in present else []
+    if whole:
+        needed = (name for name, holds in declared.items() if holds in _ALWAYS_NEEDED)
+        missing += [f"icu.source.tables.{name}" for name in needed if name not in reader.tables]
+    if missing:
+        raise DataRefused(f"The export has no file for {missing[-1]}. Check that it is complete.")

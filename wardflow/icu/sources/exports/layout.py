@@ -1,0 +1,286 @@
+"""Which of an export's tables holds what, and their columns under the names of their roles."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.core.files import digest
+from wardflow.icu.config import STRAY_HOURS, IcuSource
+from wardflow.icu.sources.exports.files import TABLE_SUFFIX, Chunk, as_text
+from wardflow.icu.sources.exports.presets import PRESETS
+from wardflow.icu.sources.mapping import TableMap
+from wardflow.icu.sources.variables import OR, wildcards
+from wardflow.tabular.delimited import UnreadableTable, name_key
+
+_IDS = ("stay", "patient", "admission", "parent", "into", "key")
+_NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])
+_LABELLED = ("outcomes", "labels")
+_PRESET_NEEDS = ("patient", "time", "code", "start", "label")
+_WITH_VALUES = ("events", "stays", "patients")
+_SHARED_BY_VALUES = ("stay", "patient", "time", "available", "key", "status", "deleted", "updated", "row")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows of one of the mapping's tables: a text column per role, and `row`."""
+
+    table: str
+    holds: str
+    rows: pa.Table
+
+
+def is_named(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern fits the path, or one of its folders, its file or its sheet, with or without suffix.
+
+    >>> [is_named("hosp/Labevents.csv.gz", [pattern]) for pattern in ("labevents", "hosp", "*.gz", "lab")]
+    [True, True, True, False]
+    """
+    forms = [name, *name.split("/")]
+    pattern = re.compile(wildcards(patterns), re.IGNORECASE)
+    return bool(patterns) and any(
+        pattern.fullmatch(f) for form in forms for f in (form, TABLE_SUFFIX.sub("", form))
+    )
+
+
+class Layout:
+    """The format's tables, with those of params.yaml laid over them."""
+
+    def __init__(self, source: IcuSource, *, labels: bool = True, stray_hours: int = STRAY_HOURS) -> None:
+        self.stray_hours = stray_hours
+        self.source, self.preset, self._labels = source, PRESETS[source.format], labels
+        self.tables = dict(self.preset.tables)
+        for name, own in source.tables.items():
+            base = self.tables.get(name, TableMap()).model_dump()
+            columns = base.get("columns", {}) | own.columns
+            self.tables[name] = TableMap.model_validate(base | own.model_dump() | {"columns": columns})
+        self.tables = dict(sorted(self.tables.items()))
+        self._check()
+        named = (
+            column
+            for table in self.tables.values()
+            for role in table.columns
+            for column in table.columns_of(role)
+        )
+        self.known = set(map(name_key, named))
+        self._may_lack = set(map(name_key, source.absent_columns))
+
+    def _check(self) -> None:
+        events = [name for name, table in self.tables.items() if table.holds == "events"]
+        if not events:
+            raise ConfigError(
+                "icu.source.tables has no table that holds events. `wardflow init` drafts them."
+            )
+        for name, table in self.tables.items():
+            if fault := table.fault():
+                raise ConfigError(f"icu.source.tables.{name}: {fault}")
+            if table.holds == "deletions" and table.of not in events:
+                raise ConfigError(
+                    f"icu.source.tables.{name}.of must name a table. {suggest(table.of or '', events)}"
+                )
+
+    @property
+    def is_for_scoring(self) -> bool:
+        return not self._labels
+
+    @property
+    def key(self) -> str:
+        """Changes whenever a file would be read differently."""
+        tables = {name: table.model_dump(mode="json") for name, table in self.tables.items()}
+        return digest(
+            [self.source.format, tables, self.source.ignore, self.source.absent_columns, self._labels]
+        )
+
+    def key_for(self, file: str) -> str:
+        """Changes whenever a file of this name would be read differently."""
+        whole = self._holds_any(file)
+        tables = [
+            self.tables[name].model_dump(mode="json")
+            for name in (self.tables if whole else self.tables_for(file))
+        ]
+        return digest([self.source.format, tables, self.source.ignore if whole else ()])
+
+    def _holds_any(self, file: str) -> bool:
+        """Whether its sheets or resources are named, and not the file."""
+        return self.source.format == "fhir" or re.search(r"(?i)\.(xls.?|ods)$", file) is not None
+
+    def wants(self, file: str) -> bool:
+        """Whether a file may hold one of the tables, going by its name."""
+        if is_named(file, self.source.ignore) or file.rpartition("/")[2].startswith("~$"):
+            return False
+        return not self.preset.tables or self._holds_any(file) or bool(self.tables_for(file))
+
+    def tables_for(self, file: str) -> tuple[str, ...]:
+        """The tables that a file's name fits."""
+        return tuple(name for name in self.tables if self._fits_name(name, file))
+
+    def pieces(self, chunk: Chunk) -> Iterator[Piece]:
+        """A chunk's rows for each table that it belongs to. One that should belong and does not is refused."""
+        if is_named(chunk.name, self.source.ignore):
+            return
+        columns = _Columns(
+            chunk,
+            self.preset.prepare(chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])),
+        )
+        chosen = self._choose(chunk.name, columns)
+        taken = {
+            name_key(c)
+            for name in chosen
+            for role in self.tables[name].columns
+            for c in self.tables[name].columns_of(role)
+        }
+        has_events = any(self.tables[name].holds == "events" for name in chosen)
+        for name in chosen:
+            table = self.tables[name]
+            if table.holds in _LABELLED and not self._labels:
+                continue
+            keep = columns.matching(table.where)
+            rows = _by_role(table, columns, keep)
+            if table.holds == "deletions":
+                yield Piece(str(table.of), "events", rows.append_column("deleted", pa.repeat("1", len(rows))))
+            elif table.holds != "events" or "code" in table.columns:
+                yield Piece(name, table.holds, rows if table.holds == "events" else _distinct(rows))
+            is_wide = "code" not in table.columns and (table.holds == "events" or not has_events)
+            others = (
+                [c for c in columns.names if name_key(c) not in taken and c not in table.where]
+                if is_wide
+                else []
+            )
+            values = others if table.values is None else [c for c in table.values if c in columns]
+            if table.holds in _WITH_VALUES and values:
+                yield Piece(
+                    name, "events", _unpivoted(table, rows, {c: columns.text(c, keep) for c in values})
+                )
+
+    def _fits_name(self, name: str, chunk: str) -> bool:
+        table = self.tables[name]
+        pattern = name if table.query else table.name
+        return pattern is None or is_named(chunk, [pattern])
+
+    def _choose(self, chunk: str, columns: "_Columns") -> list[str]:
+        """The tables that fit. Of unnamed ones that hold the same, only that with the most columns."""
+        lacking = {name: self._lacking(name, columns) for name in self.tables if self._fits_name(name, chunk)}
+        named = [name for name in lacking if self.tables[name].name or self.tables[name].query]
+        fitting = [name for name in lacking if name not in named and not lacking[name]]
+        fitting.sort(key=lambda name: len(self.tables[name].columns))
+        best = {(self.tables[name].holds, str(self.tables[name].where)): name for name in fitting}
+        taken = {self.tables[name].holds for name in named}
+        chosen = [*named, *(name for (holds, _), name in best.items() if holds not in taken)]
+        # A table of ids alone would fit any file, and a faulty file of events may still fit a smaller table.
+        is_alone = not named and not any(self.tables[name].holds == "events" for name in chosen)
+        chosen = [name for name in chosen if name in named or is_alone or not self._is_bare(name)]
+        nearly = [
+            n for n in lacking if is_alone and self.tables[n].holds == "events" and len(lacking[n]) == 1
+        ]
+        nearly = [n for n in nearly if len(self.tables[n].columns) > 4 or not chosen]
+        faulty = [
+            name
+            for name in named
+            if lacking[name] and (self._labels or self.tables[name].holds not in _LABELLED)
+        ]
+        if not self.preset.tables and not faulty and (nearly or not chosen):
+            faulty = nearly or sorted(
+                lacking, key=lambda name: len(lacking[name]) - len(self.tables[name].columns)
+            )
+            if not faulty:
+                raise UnreadableTable(
+                    "no table of icu.source.tables has its name; list it under icu.source.ignore"
+                )
+        if faulty:
+            raise UnreadableTable(
+                f"it lacks the column {', '.join(lacking[faulty[0]])} of icu.source.tables.{faulty[0]}; "
+                "if it is not meant to be read, list it under icu.source.ignore"
+            )
+        return [name for name in chosen if not lacking[name]]
+
+    def _is_bare(self, name: str) -> bool:
+        table = self.tables[name]
+        return table.holds == "deletions" or (set(table.columns) <= {"stay", "patient"} and not table.values)
+
+    def _lacking(self, name: str, columns: "_Columns") -> list[str]:
+        table, own = self.tables[name], self.source.tables.get(name, TableMap())
+        needed = [
+            table.columns_of(role) for role in table.columns if role in own.columns or role in _PRESET_NEEDS
+        ]
+        needed += [(column,) for column in (*table.where, *(own.values or ()))]
+        return [
+            choices[0]
+            for choices in needed
+            if not any(column in columns or name_key(column) in self._may_lack for column in choices)
+        ]
+
+
+class _Columns:
+    """A chunk's columns as text, found by their letters and digits."""
+
+    def __init__(self, chunk: Chunk, made: Mapping[str, pa.Array]) -> None:
+        self.names, self.rows = chunk.table.column_names, chunk.rows
+        self._exact = dict(zip(self.names, chunk.table.columns, strict=True))
+        self._loose = {name_key(name): column for name, column in (*self._exact.items(), *made.items())}
+        self._exact |= made
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._loose
+
+    def text(self, name: str, keep: pa.Array | None = None) -> pa.Array:
+        column = self._exact[name] if name in self._exact else self._loose[name_key(name)]
+        return as_text(column if keep is None else column.filter(keep))
+
+    def matching(self, where: Mapping[str, Sequence[str]]) -> pa.Array | None:
+        tests = []
+        for name, patterns in where.items():
+            cells, pattern = self.text(name).fill_null(""), re.compile(wildcards(patterns), re.IGNORECASE)
+            fitting = [word for word in pc.unique(cells).to_pylist() if pattern.fullmatch(word)]
+            tests.append(pc.is_in(cells, pa.array(fitting, pa.string())))
+        return reduce(pc.and_, tests) if tests else None
+
+
+def _by_role(table: TableMap, columns: _Columns, keep: pa.Array | None) -> pa.Table:
+    row = pa.array(columns.rows, pa.int64())
+    found = {"row": row if keep is None else row.filter(keep)}
+    for role in sorted(table.columns):
+        cells = [columns.text(column, keep) for column in table.columns_of(role) if column in columns]
+        if not cells:
+            continue
+        if role == "code" and len(cells) > 1:
+            cells = [pc.utf8_trim(pc.binary_join_element_wise(*cells, OR, null_handling="replace"), OR)]
+        found[role] = pc.coalesce(*cells) if len(cells) > 1 else cells[0]
+        if role in _IDS and table.holds != "codes":
+            found[role] = _identifiers(found[role])
+    if "clock" in found:
+        day = pc.replace_substring_regex(found["time"], "[ T]00:00:00.*$", "")
+        found["time"] = pc.coalesce(pc.binary_join_element_wise(day, found.pop("clock"), " "), day)
+    return pa.table(found)
+
+
+def _identifiers(cells: pa.Array) -> pa.Array:
+    """A program that took the ids for numbers may have added ".0"."""
+    if pc.ends_with(cells, ".0").true_count:
+        cells = pc.replace_substring_regex(cells, r"^(\d+)\.0$", r"\1")
+    is_none = pc.is_in(cells, _NO_ID)
+    return pc.if_else(is_none, None, cells) if is_none.true_count else cells
+
+
+def _distinct(rows: pa.Table) -> pa.Table:
+    keys = [name for name in rows.column_names if name != "row"]
+    return rows.group_by(keys, use_threads=False).aggregate([("row", "max")]).rename_columns([*keys, "row"])
+
+
+def _unpivoted(table: TableMap, rows: pa.Table, values: Mapping[str, pa.Array]) -> pa.Table:
+    """A row per filled cell, with its column's name as the code."""
+    shared = rows.select([name for name in _SHARED_BY_VALUES if name in rows.column_names])
+    if "code" in table.columns:  # a fact repeated beside each of a stay's events
+        shared = shared.select([name for name in ("stay", "patient", "row") if name in shared.column_names])
+    parts = []
+    for number, (code, cells) in enumerate(values.items()):
+        part = shared.append_column("value", cells)
+        may_delete = number == 0 and {"status", "deleted"} & set(shared.column_names)
+        part = part if may_delete else part.filter(cells.is_valid())
+        part = part if "time" in part.column_names else _distinct(part).select(part.column_names)
+        parts.append(part.append_column("code", pa.array([code]).take(np.zeros(len(part), dtype=np.int32))))
+    return pa.concat_tables(parts)

@@ -1,0 +1,221 @@
+"""Staged rows, a batch at a time, with their times and numbers read as their file spells them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from wardflow.core.errors import DataRefused
+from wardflow.icu.sources.exports.layout import Layout
+from wardflow.icu.sources.exports.staging import VARIED, Part
+from wardflow.icu.sources.exports.times import Clock, Times, date_orders
+from wardflow.icu.sources.exports.values import Readings, decimal_marks, read_values
+from wardflow.icu.sources.mapping import ROLES
+
+BATCH_ROWS = 500_000
+TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
+YES = ("1", "1.0", "true", "t", "yes", "y")
+NO = ("0", "0.0", "false", "f", "no", "n")
+_RETRACTED = (
+    "entered-in-error", "entered in error", "entered_in_error", "in error", "error", "cancelled", "canceled",
+    "deleted", "delete", "d", "retracted", "withdrawn", "void", "voided", "rewritten", "not-done", "revoked",
+)  # fmt: skip
+_AMENDED = ("amended", "corrected", "c", "edited", "modified", "revised")
+
+
+@dataclass(frozen=True)
+class Words:
+    """A text column as its distinct words and each row's position among them. The last word is null.
+
+    Keys and times, which seldom repeat, are left as they are.
+    """
+
+    distinct: pa.Array
+    position: NDArray[np.int32]
+
+    def among(self, choices: Sequence[str]) -> NDArray[np.bool_]:
+        found = pc.is_in(pc.utf8_lower(self.distinct), pa.array(choices))
+        return found.to_numpy(zero_copy_only=False)[self.position]
+
+    def index_in(self, index: pd.Index) -> NDArray[np.intp]:
+        return np.append(index.get_indexer(self.distinct[:-1].to_pandas()), -1)[self.position]
+
+    @property
+    def is_filled(self) -> NDArray[np.bool_]:
+        return self.position < len(self.distinct) - 1
+
+    @property
+    def text(self) -> pa.Array:
+        return self.distinct.take(self.position)
+
+
+@dataclass(frozen=True)
+class Batch:
+    reader: "Reader"
+    part: int
+    table: str
+    rows: pa.RecordBatch
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.rows.schema.names
+
+    @property
+    def night(self) -> int:
+        return self.reader.parts[self.part].night
+
+    def take(self, rows: NDArray[Any]) -> "Batch":
+        return Batch(self.reader, self.part, self.table, self.rows.take(rows))
+
+    def words(self, role: str) -> Words:
+        null = pa.nulls(1, pa.string())
+        if role not in self:
+            return Words(null, np.zeros(len(self), dtype=np.int32))
+        column = self.rows[role]
+        if role in VARIED:
+            is_filled = column.is_valid().to_numpy(zero_copy_only=False)
+            position = np.where(is_filled, np.arange(len(column), dtype=np.int32), len(column))
+            return Words(pa.concat_arrays([column, null]), position)
+        position = column.indices.fill_null(len(column.dictionary)).to_numpy()
+        is_used = np.bincount(position, minlength=len(column.dictionary) + 1).astype(bool)
+        is_used[-1] = True
+        distinct = pa.concat_arrays([column.dictionary, null]).filter(is_used)
+        return Words(distinct, (np.cumsum(is_used, dtype=np.int32) - 1)[position])
+
+    def times(self, role: str) -> Times:
+        words = self.words(role)
+        distinct = words.distinct
+        if role == "birth":  # a year, or a year and a month, is enough for an age
+            distinct = pc.replace_substring_regex(distinct, r"^(\d{4})(\.0)?$", r"\1-01")
+            distinct = pc.replace_substring_regex(distinct, r"^(\d{4}-\d\d)$", r"\1-01")
+        order = partial(self.reader.date_order, self.part)
+        return self.reader.clock.read(distinct, order, compared=role not in ("birth", "updated")).take(
+            words.position
+        )
+
+    def values(self, words: Words) -> Readings:
+        return read_values(words.distinct, partial(self.reader.decimal_mark, self.part))
+
+    @property
+    def retracted(self) -> NDArray[np.bool_]:
+        return self.words("status").among(_RETRACTED) | self.words("deleted").among((*YES, *_RETRACTED))
+
+    @property
+    def amended(self) -> NDArray[np.bool_]:
+        return self.words("status").among(_AMENDED)
+
+
+class Reader:
+    def __init__(self, parts: Sequence[Part], layout: Layout) -> None:
+        self.parts, self.layout, self.clock = parts, layout, Clock(layout.source)
+        self.indexes = [part.index for part in parts]
+        pieces = [(number, piece) for number, index in enumerate(self.indexes) for piece in index["pieces"]]
+        filled = {piece["table"] for _, piece in pieces if piece["rows"]}
+        unused = {second for first, second in layout.preset.fallbacks if first in filled}
+        self._pieces = [(number, piece) for number, piece in pieces if piece["table"] not in unused]
+        self._orders: dict[int, set[str]] = {}
+        self._marks: dict[int, Counter[str]] = {}
+
+    @property
+    def tables(self) -> set[str]:
+        """The mapping's tables that the export has, with or without rows."""
+        return {piece["table"] for index in self.indexes for piece in index["pieces"]}
+
+    def roles(self, holds: str) -> set[str]:
+        """The roles that some piece has a column for."""
+        paths = (
+            self.parts[part].folder / piece["name"] for part, piece in self._pieces if piece["holds"] == holds
+        )
+        return {name for path in paths for name in pq.read_schema(path).names}
+
+    def batches(
+        self, holds: str | None, roles: Sequence[str] | None = None, part: int | None = None
+    ) -> Iterator[Batch]:
+        for number, piece in self._pieces:
+            if holds in (None, piece["holds"]) and part in (None, number):
+                path = self.parts[number].folder / piece["name"]
+                names = [
+                    name for name in pq.read_schema(path).names if roles is None or name in (*roles, "row")
+                ]
+                with pq.ParquetFile(
+                    path, read_dictionary=[name for name in names if name not in VARIED]
+                ) as file:
+                    for group in range(file.num_row_groups):
+                        for rows in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
+                            yield Batch(self, number, piece["table"], rows)
+
+    def frame(self, holds: str) -> pd.DataFrame:
+        """A small table whole, oldest version first.
+
+        A time comes as its start under the role's name, with `<role>_known`, `_offset`, `_elapsed` and `_bad`.
+        """
+        empty = Batch(self, 0, "", pa.record_batch({"row": pa.array([], pa.int64())}))
+        frames = [self._frame(batch, holds) for batch in (empty, *self.batches(holds))]
+        rows = pd.concat(frames, ignore_index=True)
+        if "updated" not in rows:
+            return rows
+        # What was deleted after the as-of date still stood then.
+        rows = rows[~(rows["retracted"] & (rows["updated"] > self.clock.as_of_s))]
+        return rows.sort_values(["night", "updated"], kind="stable", na_position="first", ignore_index=True)
+
+    def _frame(self, batch: Batch, holds: str) -> pd.DataFrame:
+        columns: dict[str, Any] = {"row": batch.rows["row"].to_numpy(), "retracted": batch.retracted}
+        for role in ROLES[holds]:
+            if role in TIME_ROLES:
+                times = batch.times(role)
+                if role == "death":  # often a date in a column of times
+                    times = replace(times, is_date=~np.isnan(times.day_end_s))
+                columns |= {role: times.at_s, f"{role}_known": times.known_s, f"{role}_bad": times.unreadable}
+                columns |= {f"{role}_offset": times.utc_offset_s, f"{role}_elapsed": times.is_elapsed}
+            else:
+                columns[role] = pd.Series(batch.words(role).text, dtype="str")
+        night = batch.night if len(batch) else 0
+        return pd.DataFrame(columns | {"night": night, "part": batch.part, "table": batch.table})
+
+    def date_order(self, part: int) -> str:
+        """As declared; else as the file's other dates show; else as the other files do."""
+        if self.layout.source.date_order:
+            return self.layout.source.date_order
+        shown = self._orders_in(part) or set().union(*map(self._orders_in, range(len(self.parts))))
+        if len(shown) != 1:
+            cause = (
+                "Some dates are day-first and some month-first"
+                if shown
+                else (
+                    "Dates like 03/04/2026 could be day-first or month-first, and no other date shows which"
+                )
+            )
+            raise DataRefused(f"{cause}. Set icu.source.date_order, or export dates as YYYY-MM-DD.")
+        return min(shown)
+
+    def decimal_mark(self, part: int) -> str | None:
+        """Likewise, or None if no number shows it."""
+        if self.layout.source.decimal_mark:
+            return self.layout.source.decimal_mark
+        shown = self._marks_in(part) or sum(map(self._marks_in, range(len(self.parts))), Counter())
+        return max(("point", "comma"), key=lambda mark: shown[mark]) if shown else None
+
+    def _distinct(self, part: int, roles: Sequence[str]) -> Iterator[pa.Array]:
+        for batch in self.batches(None, roles, part):
+            yield from (pc.unique(batch.words(role).distinct) for role in roles if role in batch)
+
+    def _orders_in(self, part: int) -> set[str]:
+        if part not in self._orders:
+            self._orders[part] = set().union(*map(date_orders, self._distinct(part, TIME_ROLES)))
+        return self._orders[part]
+
+    def _marks_in(self, part: int) -> Counter[str]:
+        if part not in self._marks:
+            counts = (Counter(decimal_marks(words)) for words in self._distinct(part, ["value", "text"]))
+            self._marks[part] = sum(counts, Counter())
+        return self._marks[part]

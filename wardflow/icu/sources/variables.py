@@ -1,0 +1,221 @@
+"""The variables of a mapped source: params.yaml's entries over the built-in dictionary."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import NamedTuple
+
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.icu.sources.dictionary import DICTIONARY, Entry
+from wardflow.icu.sources.mapping import VariableMap
+from wardflow.icu.sources.names import MIMIC_ITEMS, OMOP_CONCEPTS, USUAL_NAMES
+from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
+from wardflow.icu.sources.units import conversion, is_unit
+from wardflow.tabular.delimited import name_key
+
+OR = "\x1f"
+"""Joins the codes of a row that has several. The first that is mapped counts."""
+_RESERVED = {*STAYS.names, *COURSE.names, *OUTCOMES.names, "hour", "sex", "split", "rows", "fingerprint"}
+_RESERVED |= {"excluded", "treatment_s", "onset_hour", "first_treatment_hour", "left_out"}
+_SEX = dict.fromkeys(["m", "male", "man", "8507"], 1.0) | dict.fromkeys(["f", "female", "woman", "8532"], 0.0)
+_YES_NO = dict.fromkeys(["yes", "y", "true", "t"], 1.0) | dict.fromkeys(["no", "n", "false", "f"], 0.0)
+_NO_ANSWER = dict.fromkeys(["u", "unknown", "other", "o", "x", "8551"], float("nan"))
+_PART_OF_PRESSURE = {"sbp": 0, "sbp_cuff": 0, "dbp": 1, "dbp_cuff": 1, "map": 2, "map_cuff": 2}
+_ANY_NUMBER = (-1e6, 1e6)
+_DEFAULT_GROUP = {"numeric": "lab", "categorical": "lab", "presence": "order", "interval": "treatment"}
+_FORMAT_CODES = {"mimic-iv": MIMIC_ITEMS, "meds": MIMIC_ITEMS, "fhir": MIMIC_ITEMS, "omop": OMOP_CONCEPTS}
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A variable with its codes, and how its text becomes a number in its unit."""
+
+    entry: Entry
+    settings: VariableMap
+    codes: tuple[str, ...]
+    stop_codes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def part(self) -> int | None:
+        """Which number of a value like 120/80 (93) is this variable's."""
+        return _PART_OF_PRESSURE.get(self.name)
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether a row counts for being there, whatever its value."""
+        return self.entry.kind == "presence" or (self.entry.kind == "interval" and not self.settings.unit)
+
+    @property
+    def fraction_or_percent(self) -> bool:
+        chosen = self.settings.fraction_or_percent
+        return self.name == "fio2" if chosen is None else chosen
+
+    @property
+    def words(self) -> dict[str, float]:
+        is_yes_or_no = (self.entry.low, self.entry.high) == (0, 1)
+        usual = _SEX | _NO_ANSWER if self.name == "male" else _YES_NO if is_yes_or_no else {}
+        return usual | {word.casefold(): number for word, number in self.settings.words.items()}
+
+    def conversion(self, unit: str) -> tuple[float, float] | None:
+        factors = {name.casefold(): factor for name, factor in self.settings.factors.items()}
+        if unit.casefold() in factors:
+            return factors[unit.casefold()], 0.0
+        found = conversion(unit, self.entry.unit, self.name)
+        return (1.0, 0.0) if found and self.fraction_or_percent else found
+
+
+def mapped_variables(variables: Mapping[str, VariableMap], format: str) -> list[Mapped]:
+    """In the dictionary's order and then by name, so that the order in params.yaml does not matter."""
+    chosen = {"age": VariableMap(), **(variables or dict.fromkeys(DICTIONARY, VariableMap()))}
+    names = [*(name for name in DICTIONARY if name in chosen), *sorted(set(chosen) - set(DICTIONARY))]
+    return [_mapped(name, chosen[name], format) for name in names]
+
+
+def _mapped(name: str, settings: VariableMap, format: str) -> Mapped:
+    entry = _entry(name, settings)
+    codes = settings.codes or _usual_codes(name, format)
+    stops = settings.stop_codes
+    if format == "meds" and entry.kind == "interval" and not stops:
+        stops = tuple(code.replace("START", "END") if "START" in code else f"*END//{code}" for code in codes)
+    for code, unit in settings.units.items():
+        if Mapped(entry, settings, codes, stops).conversion(unit) is None:
+            raise ConfigError(
+                f"icu.variables.{name}.units: {unit!r} of {code!r} cannot be converted to {entry.unit}. "
+                "Give its factor under `factors`."
+            )
+    return Mapped(entry, settings, codes, stops)
+
+
+def _usual_codes(name: str, format: str) -> tuple[str, ...]:
+    loinc = DICTIONARY[name].loinc if name in DICTIONARY else ()
+    # FHIR's profile for vital signs gives a pulse oximeter's reading the code of arterial saturation.
+    shared = "2708-6" if name == ("sao2" if format == "fhir" else "spo2") else None
+    codes = (name, *loinc, *USUAL_NAMES.get(name, ()), *_FORMAT_CODES.get(format, {}).get(name, ()))
+    return tuple(code for code in codes if code != shared)
+
+
+def _entry(name: str, settings: VariableMap) -> Entry:
+    where, known = f"icu.variables.{name}", DICTIONARY.get(name)
+    kind = settings.kind or ("categorical" if settings.categories else known.kind if known else "numeric")
+    group = settings.group or (known.group if known else _DEFAULT_GROUP[kind])
+    if name in _RESERVED:
+        raise ConfigError(f"{where}: that name is taken. Choose another; the patient's sex is `male`.")
+    if (kind == "categorical") != bool(settings.categories):
+        raise ConfigError(f"{where}: `kind: categorical` and `categories` go together.")
+    if group == "static" and kind == "interval":
+        raise ConfigError(f"{where}: a static fact cannot be an interval.")
+    if kind != "numeric" and not (kind == "interval" and settings.unit):
+        repeat = settings.repeat or ("last" if kind == "categorical" else "max")
+        return Entry(name, group, "1", 0, 1, repeat=repeat, kind=kind)
+    if known and known.kind == kind == "numeric" and settings.unit in (None, known.unit):
+        low, high = settings.range or (known.low, known.high)
+        return Entry(
+            name,
+            group,
+            known.unit,
+            low,
+            high,
+            known.loinc,
+            settings.repeat or known.repeat,
+            known.other_units,
+        )
+    if known and known.kind == kind == "numeric":
+        raise ConfigError(f"{where}.unit is always {known.unit}. Give a code's own unit under `units`.")
+    if settings.range is None and not (settings.group or settings.kind or settings.unit):
+        raise ConfigError(
+            f"{where} is not built in, so give its group, unit and range. {suggest(name, DICTIONARY)}"
+        )
+    low, high = settings.range or _ANY_NUMBER
+    repeat = settings.repeat or ("max" if kind == "interval" else "mean" if group == "vital" else "last")
+    return Entry(name, group, settings.unit or "", low, high, repeat=repeat, kind=kind)
+
+
+def wildcards(patterns: Iterable[str]) -> str:
+    """A regular expression for any of these texts, in which only * is special."""
+    return "|".join(".*".join(map(re.escape, pattern.strip().split("*"))) for pattern in patterns)
+
+
+class Match(NamedTuple):
+    variable: int
+    position: int  # among the variable's codes, or its stop codes
+    unit: str | None  # which the mapping or the code's own name declares
+    stops: bool = False
+
+
+class CodeBook:
+    """Finds a code's variables. Letter case makes no difference, nor does punctuation in a name."""
+
+    def __init__(self, variables: Sequence[Mapped]) -> None:
+        self._exact: dict[str, list[Match]] = defaultdict(list)
+        self._loose: dict[str, list[Match]] = defaultdict(list)
+        self._patterns: list[tuple[re.Pattern[str], Match]] = []
+        self._usual = {number for number, variable in enumerate(variables) if not variable.settings.codes}
+        for number, variable in enumerate(variables):
+            units = {code.casefold(): unit for code, unit in variable.settings.units.items()}
+            for stops, codes in ((False, variable.codes), (True, variable.stop_codes)):
+                for position, code in enumerate(codes):
+                    self._add(
+                        code, Match(number, position, units.get(code.casefold(), units.get("*")), stops)
+                    )
+
+    def _add(self, code: str, match: Match) -> None:
+        if "*" in code:
+            self._patterns.append((re.compile(wildcards([code]), re.IGNORECASE | re.DOTALL), match))
+        else:
+            self._exact[code.strip().casefold()].append(match)
+            if re.search(r"[^\W\d_]", code):
+                self._loose[_loose_key(code)].append(match)
+
+    def find(self, codes: str) -> tuple[str, list[Match]]:
+        """The first of a row's codes that is mapped, and its variables, each once."""
+        for code in codes.split(OR):
+            plain = re.sub(r"^(\d+)\.0$", r"\1", code.strip().casefold())  # a spreadsheet's doing
+            found = self._exact.get(code.strip().casefold()) or self._exact.get(plain)
+            found = found or self._loose.get(_loose_key(code)) or self._with_unit(code)
+            found = [*found, *(match for pattern, match in self._patterns if pattern.fullmatch(code))]
+            if found:
+                return code, sorted({match.variable: match for match in reversed(found)}.values())
+        return codes, []
+
+    def _with_unit(self, code: str) -> list[Match]:
+        """A built-in name with a unit after it, such as `Temp (F)` or `weight_lb`."""
+        parts = re.fullmatch(r"(.{1,80}?)\s*[(\[](.{1,20})[)\]]", code) or re.fullmatch(
+            r"(.{1,80})[_ ](\S+)", code
+        )
+        if not parts or not is_unit(parts[2]) or parts[2].isdigit() or parts[2].casefold() == "min":
+            return []
+        found = self._loose.get(_loose_key(parts[1]), [])
+        return [
+            match._replace(unit=match.unit or parts[2]) for match in found if match.variable in self._usual
+        ]
+
+
+def _loose_key(code: str) -> str:
+    # NEUT% and NEUT# are different tests.
+    return name_key(code) + "".join(sign for sign in "%#+" if sign in code)
+
+
+def similar_variable(*texts: str) -> str | None:
+    """The built-in variable that an unmapped code or its description most resembles.
+
+    >>> similar_variable("LAB0071", "Kreatinin"), similar_variable("BED_NO")
+    ('creatinine', None)
+    """
+    names = {name_key(n): name for name in DICTIONARY for n in (name, *USUAL_NAMES.get(name, ()))}
+    for text in texts:
+        words = [name_key(word) for word in re.split(r"[\W_]+", text[:200])]
+        close = get_close_matches(
+            name_key(text[:200]), [n for n in names if not n.isdigit()], n=1, cutoff=0.8
+        )
+        pairs = [first + second for first, second in pairwise(words)]
+        for key in (*close, *pairs, *(word for word in words if len(word) > 1)):
+            if key in names:
+                return names[key]
+    return None

@@ -1,0 +1,1 @@
+"""Validating stored rhythm data, and making the models' inputs from them."""

@@ -1,0 +1,155 @@
+"""Sensitivity and specificity on test patients, and in cross-validation over all. An abstention is no alert."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardflow.core.files import write_json
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.progress import progress
+from wardflow.core.splits import positions
+from wardflow.core.spreadsheet import write_csv
+from wardflow.evaluation.binary import Ranking
+from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.rhythm.config import Decision
+from wardflow.rhythm.data.cohort import measures_of
+from wardflow.rhythm.models.detector import Detector
+from wardflow.rhythm.outcomes.labels import RAPID, SLOW, TRANSITION
+from wardflow.rhythm.sources import annotations as marks
+
+FOLDS = 5
+GROUPS = "groups.csv"
+
+Decide = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
+"""Given training windows and others, a table with `alert` for the others."""
+
+_RESAMPLES = 500
+_FACTS = ["record_id", "start_s", "patient_id", "site", "rhythm", "label", "gated", "unreadable"]
+# The American Heart Association's goals (Kerber et al., 1997), by the rhythms that each is about.
+_RHYTHMS: dict[str, tuple[tuple[str, ...], float | None]] = {
+    "Fibrillation and flutter": ((marks.FIBRILLATION, marks.FLUTTER), 0.9),
+    "Rapid ventricular tachycardia": ((RAPID,), 0.75),
+    "Normal sinus rhythm": ((marks.SINUS,), 0.99),
+    "Asystole": ((marks.ASYSTOLE,), 0.95),
+    "Atrial fibrillation and flutter": ((marks.ATRIAL,), 0.95),
+    "Other annotated rhythms": ((marks.OTHER,), 0.95),
+    "Unmarked time": ((marks.UNMARKED,), None),
+    "Noise": ((marks.NOISE,), None),
+}
+
+
+def evaluate(cohort: pd.DataFrame, detector: Detector, decision: Decision, out: Path, seed: int) -> None:
+    """Write `summary.json`, and the private `predictions.parquet` and `groups.csv`."""
+    test = cohort[cohort["split"] == "test"]
+    tested = test[_FACTS].join(detector.decide(measures_of(test), test["gated"])).dropna(subset="label")
+    tested.to_parquet(out / "predictions.parquet", index=False)
+    crossed = cross_validate(cohort, deciding_with(decision, seed))
+    progress(f"Scored {len(tested):,} test windows, and {len(crossed):,} in cross-validation")
+    tables = breakdown(crossed, seed)
+    write_csv(pd.json_normalize([row for rows in tables.values() for row in rows]), out / GROUPS)
+    held_out = _group("Test patients", tested, seed)
+    headline = {
+        "auroc": Ranking(tested["label"], tested["risk"].fillna(0)).metrics()["auroc"],
+        **{name: held_out[name]["value"] for name in ("sensitivity", "specificity")},
+        **{f"cv_{name}": tables["protocols"][0][name]["value"] for name in ("sensitivity", "specificity")},
+    }
+    summary = {
+        "headline": {name: value for name, value in headline.items() if pd.notna(value)},
+        "threshold": detector.threshold,
+        "test": _hidden(held_out),
+        "folds": FOLDS,
+        "not_scored": crossed["not_scored"].value_counts().sort_index().div(len(crossed)).to_dict(),
+        "protocols": [_hidden(row) for row in tables["protocols"]],
+        "rhythms": [_hidden(row) for row in tables["rhythms"]],
+        "databases": [_hidden(row) for row in _databases(_pool_small_databases(crossed), seed)],
+    }
+    write_json(out / "summary.json", summary)
+
+
+def deciding_with(decision: Decision, seed: int) -> Decide:
+    return lambda known, new: Detector.fit(known, decision, seed).decide(measures_of(new), new["gated"])
+
+
+def cross_validate(cohort: pd.DataFrame, decide: Decide, salt: str = "folds") -> pd.DataFrame:
+    """Each window as decided without its patient. A fold whose others lack a class is left out."""
+    patients = np.sort(cohort["patient_id"].unique())
+    dealt = patients[np.argsort(positions(patients, salt), kind="stable")]
+    folds = cohort["patient_id"].map({patient: place % FOLDS for place, patient in enumerate(dealt)})
+    parts = []
+    for fold, new in cohort.groupby(folds):
+        known = cohort[folds != fold]
+        if known.loc[known["gated"].isna(), "label"].nunique() == 2:
+            parts.append(new[_FACTS].join(decide(known, new)))
+    return pd.concat(parts).sort_index()
+
+
+def breakdown(decided: pd.DataFrame, seed: int) -> dict[str, list[dict[str, Any]]]:
+    """Figures with intervals by protocol, by rhythm and by database. Small groups are not yet hidden."""
+    slow_counted = decided.assign(label=decided["label"].mask(decided["rhythm"] == SLOW, 0))
+    protocols = {
+        "All labelled windows": decided,
+        "With the published exclusions": published_subset(decided),
+        "With slow tachycardia as non-shockable": slow_counted,
+    }
+    rhythms = [
+        {**_group(name, decided[decided["rhythm"].isin(kinds)], seed), "goal": goal}
+        for name, (kinds, goal) in _RHYTHMS.items()
+    ]
+    rhythms += [
+        {**_group(name, decided[decided["rhythm"] == kind].assign(label=0), seed), "goal": None}
+        for name, kind in (
+            ("Slow ventricular tachycardia (not counted)", SLOW),
+            ("Transitions (not counted)", TRANSITION),
+        )
+    ]
+    return {
+        "protocols": [_group(name, rows, seed) for name, rows in protocols.items()],
+        "rhythms": [row for row in rhythms if any(row["patients"].values())],
+        "databases": _databases(decided, seed),
+    }
+
+
+def published_subset(decided: pd.DataFrame) -> pd.DataFrame:
+    """Without noise, asystole, and what is unreadable, clipped or as small as fine fibrillation."""
+    is_noise = decided["rhythm"].isin((marks.NOISE, marks.ASYSTOLE)) | decided["unreadable"]
+    return decided[~is_noise & decided["gated"].isna()]
+
+
+def _databases(decided: pd.DataFrame, seed: int) -> list[dict[str, Any]]:
+    return [_group(str(site), rows, seed) for site, rows in decided.groupby("site")]
+
+
+def _pool_small_databases(decided: pd.DataFrame) -> pd.DataFrame:
+    """A small folder may bear a patient's name."""
+    is_small = decided.groupby("site")["patient_id"].transform("nunique") < MIN_PATIENTS
+    return decided.assign(site=decided["site"].mask(is_small, "smaller databases"))
+
+
+def _group(name: str, rows: pd.DataFrame, seed: int) -> dict[str, Any]:
+    group: dict[str, Any] = {"group": name, "patients": {}}
+    for figure, label in (("sensitivity", 1), ("specificity", 0)):
+        own = rows[rows["label"] == label]
+        tally = (own["alert"] == bool(label)).groupby(own["patient_id"]).agg(["sum", "size"])
+        group["patients"][figure] = len(tally)
+        group[figure] = _share(tally, seed) if len(tally) else {"value": None, "low": None, "high": None}
+    return group
+
+
+def _share(tally: pd.DataFrame, seed: int) -> Any:
+    right, total = tally.to_numpy(dtype=float).T
+
+    def statistics(weights: Weights) -> dict[str, float]:
+        return {"share": weights @ right / (weights @ total)}
+
+    # One patient resampled is always that patient, which is no interval.
+    estimate = bootstrap(statistics, np.arange(len(tally)), _RESAMPLES if len(tally) > 1 else 0, seed)
+    return estimate["share"]
+
+
+def _hidden(group: dict[str, Any]) -> dict[str, Any]:
+    """The group without the figures, or the counts, of fewer than 11 patients."""
+    few = dict.fromkeys(name for name, count in group["patients"].items() if 0 < count < MIN_PATIENTS)
+    return {**group, **few, "patients": group["patients"] | few}

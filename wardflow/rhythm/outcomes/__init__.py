@@ -1,0 +1,1 @@
+"""What a rhythm model predicts, and its labels."""

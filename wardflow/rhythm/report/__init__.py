@@ -1,0 +1,1 @@
+"""The rhythm branch's pages, and its tables in `wardflow check`."""

@@ -1,0 +1,98 @@
+"""The rhythm branch's report."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.reports import validation
+from wardflow.reports.blocks import TOO_FEW, Section, cell, count, note, paragraph, table, tiles
+from wardflow.rhythm.report import densities as rhythm_densities
+
+Summary = Mapping[str, Any]
+
+CAUTION = "For research only. This is no defibrillator, and must not decide on a shock."
+
+_FIGURES = ("sensitivity", "specificity")
+
+
+def sections(results: dict[str, Any]) -> list[Section]:
+    """`results` holds each step's summary, by the step's name."""
+    return [
+        _results(results["evaluate"]),
+        *rhythm_densities.sections(results["densities"]),
+        _labels(results["validate"]),
+        validation.section(results["validate"]),
+    ]
+
+
+def _results(found: Summary) -> Section:
+    crossed, *variants = found["protocols"]
+    shares = "; ".join(f"{share:.1%} because {why}" for why, share in found["not_scored"].items())
+    headline = {
+        f"Cross-validated {name}": cell(crossed[name]["value"]) if crossed[name] else TOO_FEW
+        for name in _FIGURES
+    }
+    return Section(
+        "Sensitivity and specificity",
+        [
+            note(CAUTION),
+            tiles(headline | {"Alerts from a risk of": cell(found["threshold"])}),
+            paragraph(
+                "Test patients were scored once, by the registered model. They are few, so the other rows come from "
+                f"{found['folds']}-fold cross-validation over all patients, which fits the same design again without "
+                "each fold. Intervals are 95%, from resampling patients with all their records. A window that is not "
+                "scored counts as no alert." + (f" Not scored: {shares}." if shares else "")
+            ),
+            _pairs("Windows", [found["test"], crossed, *variants]),
+            paragraph(
+                "Published studies leave out noise and asystole. Their row also leaves out what is marked unreadable, "
+                "and windows that are invalid, clipped or as small as fine fibrillation."
+            ),
+            table(
+                ["Rhythm", "Figure", "Patients", "Result", "AHA goal", "Met"],
+                map(_rhythm_row, found["rhythms"]),
+                "By rhythm, beside the American Heart Association's goals",
+            ),
+            *([_pairs("Database", found["databases"], "By database")] if found["databases"] else []),
+            paragraph(
+                f"Figures on under {MIN_PATIENTS} patients are hidden. The workspace's owner finds them in "
+                "data/rhythm/evaluate/groups.csv."
+            ),
+        ],
+    )
+
+
+def _pairs(title: str, groups: Iterable[Summary], caption: str = "") -> Markup:
+    rows = (
+        [
+            group["group"],
+            *(value for name in _FIGURES for value in (group[name] or TOO_FEW, group["patients"][name])),
+        ]
+        for group in groups
+    )
+    return table([title, "Sensitivity", "Patients", "Specificity", "Patients"], rows, caption)
+
+
+def _rhythm_row(group: Summary) -> list[Any]:
+    name = next(name for name in _FIGURES if group["patients"][name] != 0)
+    result, goal = group[name], group["goal"]
+    met = result["value"] > goal if result and goal else None
+    return [group["group"], name, group["patients"][name], result or TOO_FEW, goal and f"over {goal:g}", met]
+
+
+def _labels(summary: Summary) -> Section:
+    rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in summary["rhythms"])
+    return Section(
+        "Windows and their labels",
+        [
+            paragraph(
+                f"Windows of 8 s in the records: {count(summary['windows'])}. Ventricular fibrillation, "
+                "flutter and rapid tachycardia are shockable. Slow tachycardia, and transitions into or out of a "
+                "ventricular rhythm, are reported but not counted. Everything else is non-shockable, including "
+                "noise and time that nobody marked, which may hide a shockable rhythm."
+            ),
+            table(["Rhythm", "Patients", "Windows"], rows),
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Scoring, explaining and monitoring new data with a registered rhythm model."""

@@ -1,0 +1,1 @@
+"""Reading archives of strips into their stored form."""

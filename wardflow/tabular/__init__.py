@@ -1,0 +1,1 @@
+"""The one reader of tables, dates, numbers and yes or no."""

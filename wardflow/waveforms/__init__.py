@@ -1,0 +1,1 @@
+"""Signal files, for the `ecg` and `rhythm` branches."""
