@@ -14,7 +14,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import embedded
 from wardflow.operations.audit.diff import changes
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 from wardflow.tasks.create import create_workspace
 from wardflow.tasks.engine.stamp import stamp_file
 from wardflow.tasks.engine.warm import warm_process
@@ -39,7 +39,7 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     ]
     with place.scratch() as folder:
         scratch = create_workspace(folder, params)
-        Holdings(registry).check_out(version, ["ingest"], scratch.data / version.branch)
+        VersionData(registry).check_out(version, ["ingest"], scratch.data / version.branch)
         with embedded(scratch), warm_process(scratch.root):
             _run_stages(scratch, [STAMP, *names])
         stamps = {name: read_json(scratch.root / stamp_file(name)) for name in names}

@@ -29,7 +29,7 @@ from wardflow.operations import backup, removal
 from wardflow.operations.audit.verify import verify
 from wardflow.registry.promotion import promote
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 WHO = ("Privacy office", "As asked")
 STAY, PATIENT, FORMER_ID = "old007", "p-old007", "mrn-70707"
@@ -62,7 +62,7 @@ def prepare(root, dated):
 
 def holdings_of(study):
     """Each stay that is stored, with where, and how many rows it has there."""
-    held = Holdings(Registry.open(Workspace.open(study)))
+    held = VersionData(Registry.open(Workspace.open(study)))
     files = [
         (f"{version.name} {name.split('/')[1]}", held.cache.path(blob.md5))
         for version in held.registry.versions.values()

@@ -23,7 +23,7 @@ from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.operations.pruning import prune_leftovers
 from wardflow.operations.status import workspace_status
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 
 def test_kill_9_of_a_stage_the_flow_and_the_server_in_turn(supplied, hospital):
@@ -39,19 +39,22 @@ def test_kill_9_of_a_stage_the_flow_and_the_server_in_turn(supplied, hospital):
 
 
 def test_damaged_cache_files_and_a_torn_lock_change_no_result(supplied, hospital):
-    holdings, grid = Holdings(Registry.open(Workspace.open(supplied))), hash_tree(supplied / "data/icu/grid")
-    version, lock = holdings.registry.resolve("icu@3"), (supplied / "dvc.lock").read_text()
+    version_data, grid = (
+        VersionData(Registry.open(Workspace.open(supplied))),
+        hash_tree(supplied / "data/icu/grid"),
+    )
+    version, lock = version_data.registry.resolve("icu@3"), (supplied / "dvc.lock").read_text()
     listing = json.loads(
-        holdings.cache.path(yaml.safe_load(lock)["stages"]["icu_grid"]["outs"][0]["md5"]).read_text()
+        version_data.cache.path(yaml.safe_load(lock)["stages"]["icu_grid"]["outs"][0]["md5"]).read_text()
     )
     for checksum in (
         listing[0]["md5"],
-        holdings.files(version)["members.parquet"].md5,
-        holdings.index(version).md5,
+        version_data.files(version)["members.parquet"].md5,
+        version_data.index(version).md5,
     ):
-        holdings.cache.path(checksum).chmod(0o644)
-        holdings.cache.path(checksum).write_text("rot")
-        holdings.cache.path(checksum).chmod(0o444)
+        version_data.cache.path(checksum).chmod(0o644)
+        version_data.cache.path(checksum).write_text("rot")
+        version_data.cache.path(checksum).chmod(0o444)
     shutil.rmtree(supplied / "data/icu/grid")
     (supplied / "dvc.lock").write_text(lock[: len(lock) // 2] + ": [")
     result = recover(supplied, hospital / "ward")

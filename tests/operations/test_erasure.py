@@ -26,9 +26,9 @@ from wardflow.operations.free_text import without_ids
 from wardflow.operations.removal import forget
 from wardflow.operations.status import workspace_status
 from wardflow.registry.promotion import promote
-from wardflow.registry.published.succession import _has_source
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.succession import _has_source
+from wardflow.registry.version_data import VersionData
 
 
 @pytest.fixture(scope="session")
@@ -226,10 +226,12 @@ def test_after_any_history_the_forgotten_are_in_no_byte_and_the_others_are_whole
 def test_a_patient_who_is_erased_from_the_export_too_leaves_it_the_same_source(place):
     forget(place, PATIENT, *WHO)
     set_params(place.root, {"icu.source.mode": "full"})
-    holdings, export = Holdings(Registry.open(place)), place.root.parent / "export"
+    version_data, export = VersionData(Registry.open(place)), place.root.parent / "export"
     for gone, is_same in ((STAY, True), ("old008,2130-02-2[01] 0", False)):
         for path in export.iterdir():
             path.write_text(re.sub(f"(?m)^.*{gone}.*\n", "", path.read_text()))
         run_stages(place, "ingest")
-        files = holdings.put_tree(place.data / "icu/manifest") | holdings.put_tree(place.data / "icu/ingest")
-        assert _has_source(holdings, holdings.registry.resolve("icu@2"), files) == is_same
+        files = version_data.put_tree(place.data / "icu/manifest") | version_data.put_tree(
+            place.data / "icu/ingest"
+        )
+        assert _has_source(version_data, version_data.registry.resolve("icu@2"), files) == is_same

@@ -13,15 +13,15 @@ from wardflow.core.files import hash_tree, read_json
 from wardflow.core.manifest import Source
 from wardflow.core.splits import require_disjoint
 from wardflow.core.workspace import Workspace
-from wardflow.registry.published.results import read_summaries
+from wardflow.registry.published import read_summaries
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 
 def members(folder, model):
-    holdings = Holdings(Registry.open(Workspace.open(folder)))
+    version_data = VersionData(Registry.open(Workspace.open(folder)))
     return pd.read_parquet(
-        holdings.checked(holdings.files(holdings.registry.resolve(model))["members.parquet"])
+        version_data.checked(version_data.files(version_data.registry.resolve(model))["members.parquet"])
     )
 
 

@@ -10,18 +10,18 @@ from wardflow.flows.new_data import score
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.removal import retire
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 
 def test_retire_frees_what_only_that_version_held(audited):
     place = Workspace.open(audited)
-    holdings = Holdings(Registry.open(place))
-    first, second, third = (set(holdings.blobs(version)) for version in holdings.registry.of("icu"))
+    version_data = VersionData(Registry.open(place))
+    first, second, third = (set(version_data.blobs(version)) for version in version_data.registry.of("icu"))
     with pytest.raises(ConfigError, match="is the champion"):
         retire(place, "icu@1", "Me", "Old")
     answer(audited, "retire", "icu@2")
     assert second - first - third and all(
-        holdings.cache.fault(blob) == "removed" for blob in second - first - third
+        version_data.cache.fault(blob) == "removed" for blob in second - first - third
     )
     (removal,) = answer(audited, "audit", "verify")["authorised_removals"]
     assert "the data of icu@2" in removal
@@ -32,8 +32,8 @@ def test_dvc_gc_keeps_every_versions_data(audited, tmp_path):
     (audited / "dvc.lock").unlink()
     command("dvc", "gc", "--workspace", "--force", cwd=audited)
     assert answer(audited, "audit", "verify")["intact"]
-    holdings = Holdings(Registry.open(Workspace.open(audited)))
-    holdings.check_out(holdings.registry.resolve("icu@3"), ["ingest"], tmp_path)
+    version_data = VersionData(Registry.open(Workspace.open(audited)))
+    version_data.check_out(version_data.registry.resolve("icu@3"), ["ingest"], tmp_path)
     assert hash_tree(tmp_path / "ingest") == hash_tree(audited / "data/icu/ingest")
 
 

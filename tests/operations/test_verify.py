@@ -9,19 +9,21 @@ from tests.support import answer
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import verify
-from wardflow.registry.chain_heads import read_anchor
+from wardflow.registry.chain_heads import read_heads
 from wardflow.registry.history import write_history
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 
 def guarded_files(place):
-    holdings = Holdings(Registry.open(place))
-    blobs = holdings.all_blobs()
+    version_data = VersionData(Registry.open(place))
+    blobs = version_data.all_blobs()
     folders = [place.registry, place.data / "predictions"]
     files = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
     return sorted(
-        files | {holdings.cache.path(blob.md5) for blob in blobs} | set(holdings.cache.pin_texts(blobs))
+        files
+        | {version_data.cache.path(blob.md5) for blob in blobs}
+        | set(version_data.cache.pin_texts(blobs))
     )
 
 
@@ -87,7 +89,7 @@ def test_a_removed_batch_of_predictions_shows(audited, which):
 
 def test_only_the_kept_head_shows_a_history_that_was_chained_anew(audited, hospital):
     place = Workspace.open(audited)
-    heads = read_anchor(hospital / "january.json", hospital / "january.pub")
+    heads = read_heads(hospital / "january.json", hospital / "january.pub")
     assert verify(place, heads).faults == []
     history = Registry.open(place).history
     write_history(
@@ -102,9 +104,9 @@ def test_an_edited_head_fails_its_signature(hospital, tmp_path):
     anchor["heads"]["history"]["entries"] -= 1
     (tmp_path / "head.json").write_text(json.dumps(anchor))
     with pytest.raises(VerificationFailed, match="not signed with that key"):
-        read_anchor(tmp_path / "head.json", hospital / "january.pub")
+        read_heads(tmp_path / "head.json", hospital / "january.pub")
     with pytest.raises(ConfigError, match="--public-key"):
-        read_anchor(tmp_path / "head.json", None)
+        read_heads(tmp_path / "head.json", None)
 
 
 def test_a_history_from_a_newer_release_is_refused_as_such(audited):

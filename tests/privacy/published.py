@@ -1,7 +1,7 @@
 """Looking into what is published, number by number."""
 
-from wardflow.registry.published.results import RULES
-from wardflow.registry.published.walk import Field, apply
+from wardflow.registry.published import RULES
+from wardflow.reports.rounding.walk import Field, apply
 
 
 def leaves(content, path=()):

@@ -8,7 +8,7 @@ from wardflow.core.privacy import near, rounded_count
 from wardflow.core.workspace import Workspace
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.net_benefit import net_benefit
-from wardflow.registry.published.results import publish, read_summaries
+from wardflow.registry.published import publish, read_summaries
 from wardflow.registry.registry import Registry
 from wardflow.reports.model import BRANCH_REPORTS
 

@@ -14,7 +14,7 @@ from wardflow.icu.data.missingness import MissingnessMap
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.operations.audit.diff import diff
 from wardflow.operations.removal import forget
-from wardflow.registry.published.results import publish, read_summaries
+from wardflow.registry.published import publish, read_summaries
 from wardflow.registry.registry import Registry
 
 

@@ -13,7 +13,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.evaluation.gate import judge_alone
-from wardflow.registry.published.results import publish
+from wardflow.registry.published import publish
 from wardflow.reports.check import check_sources
 from wardflow.reports.page import Chapter, render_page
 from wardflow.rhythm.data.cohort import measure_cohort

@@ -19,7 +19,7 @@ from wardflow.operations.audit.verify import verify
 from wardflow.operations.backup import restore
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.report import write_report
-from wardflow.registry.published.results import publish
+from wardflow.registry.published import publish
 from wardflow.registry.registry import Registry
 
 

@@ -95,14 +95,14 @@ def verify(
 ) -> None:
     """Whether anything was changed, removed or added, or an approval is forged. Exit code 4 if so."""
     from wardflow.operations.audit import verify as checks
-    from wardflow.registry.chain_heads import read_anchor
+    from wardflow.registry.chain_heads import read_heads
 
     if (public_key and not head) or (pack and head):
         raise ConfigError("--public-key goes with --head, and --head with a workspace rather than a pack.")
     if pack:
         found = checks.verify_pack(pack)
     else:
-        found = checks.verify(workspace(context), read_anchor(head, public_key) if head else None)
+        found = checks.verify(workspace(context), read_heads(head, public_key) if head else None)
     counts = ", ".join(f"{name}: {count:,}" for name, count in found.checked.items())
     emit(
         as_json,
@@ -128,9 +128,9 @@ def head(
 ) -> None:
     """Export the history's latest hash. A rewritten or shortened history will then show."""
     from wardflow.core.files import write_json
-    from wardflow.registry.chain_heads import make_anchor
+    from wardflow.registry.chain_heads import take_heads
 
-    anchor = make_anchor(_registry(context), key)
+    anchor = take_heads(_registry(context), key)
     write_json(out, anchor)
     emit(
         as_json,

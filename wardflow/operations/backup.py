@@ -20,10 +20,10 @@ from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import require_intact
 from wardflow.registry.cache import Blob, md5
-from wardflow.registry.chain_heads import anchor_faults, make_anchor
+from wardflow.registry.chain_heads import head_faults, take_heads
 from wardflow.registry.prediction_log import HEAD, WAIT_S, PredictionLog
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 INDEX = "wardflow-backup.json"
 UNFINISHED = "wardflow-unfinished.json"
@@ -40,11 +40,11 @@ def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> dict
         require_intact(workspace)
         with hold(workspace, "predictions", WAIT_S), hold(workspace, "registry", WAIT_S):
             registry = Registry.read(workspace)
-            files, heads = _lasting_files(registry, scratch), make_anchor(registry)["heads"]
+            files, heads = _lasting_files(registry, scratch), take_heads(registry)["heads"]
         blobs = {name: Blob.of(path) for name, path in files.items()}
         with _remote(workspace, address) as store:
             previous = _read(store, INDEX, scratch) or {"heads": heads, "files": {}}
-            if anchor_faults(registry, previous["heads"]):
+            if head_faults(registry, previous["heads"]):
                 raise VerificationFailed(
                     "The remote holds a backup whose history this workspace does not continue. "
                     "Choose an empty remote, or restore from this one."
@@ -100,8 +100,12 @@ def restore(address: str, folder: Path) -> Workspace:
 
 def _lasting_files(registry: Registry, scratch: Path) -> dict[str, Path]:
     """By name. Those that a promotion, a score or a person may change while the rest is sent are copies."""
-    workspace, holdings, log = registry.workspace, Holdings(registry), PredictionLog(registry.workspace)
-    blobs = holdings.all_blobs()
+    workspace, version_data, log = (
+        registry.workspace,
+        VersionData(registry),
+        PredictionLog(registry.workspace),
+    )
+    blobs = version_data.all_blobs()
 
     def below(*places: Path) -> list[Path]:
         found = (path for place in places for path in (place, *sorted(place.rglob("*"))))
@@ -112,17 +116,19 @@ def _lasting_files(registry: Registry, scratch: Path) -> dict[str, Path]:
         *log.folder.glob("*/"),
         workspace.kept,
     ]
-    files = {path: path for path in below(*folders, *(holdings.cache.path(blob.md5) for blob in blobs))}
+    files = {path: path for path in below(*folders, *(version_data.cache.path(blob.md5) for blob in blobs))}
     loose = [workspace.params_file, workspace.root / "dvc.yaml", workspace.forgotten_file, log.folder / HEAD]
     for number, path in enumerate(below(*loose, workspace.registry, workspace.reports)):
         if path not in files:
             files[path] = Path(shutil.copyfile(path, scratch / str(number)))
-    files |= holdings.cache.draft_pin(blobs, scratch)
+    files |= version_data.cache.draft_pin(blobs, scratch)
 
     def name(path: Path) -> str:
-        is_cached = path.is_relative_to(holdings.cache.folder)
+        is_cached = path.is_relative_to(version_data.cache.folder)
         return (
-            CACHE / path.relative_to(holdings.cache.folder) if is_cached else path.relative_to(workspace.root)
+            CACHE / path.relative_to(version_data.cache.folder)
+            if is_cached
+            else path.relative_to(workspace.root)
         ).as_posix()
 
     return dict(sorted((name(path), source) for path, source in files.items()))

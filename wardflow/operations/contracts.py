@@ -13,7 +13,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.registry.looks import is_read_only
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 
 CONTRACT = "contract"
 WAIT_S = 3600
@@ -34,7 +34,7 @@ def contract_folder(workspace: Workspace, version: Version, model: BranchModel) 
     def build(out: Path) -> None:
         progress(f"Describing the training inputs of {version.name}, once")
         with workspace.scratch() as scratch:
-            Holdings(Registry.open(workspace)).check_out(version, ["ingest", MEMBERS], scratch)
+            VersionData(Registry.open(workspace)).check_out(version, ["ingest", MEMBERS], scratch)
             write_contract(model, scratch / "ingest", scratch / MEMBERS, out)
 
     try:

@@ -20,7 +20,7 @@ from wardflow.operations.traces import mentions, scores_without
 from wardflow.registry.cache import Blob
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 
 _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 _DATA = ("manifest", "ingest", MEMBERS)
@@ -33,8 +33,12 @@ class _Ingested(NamedTuple):
 
 
 class Erasure:
-    def __init__(self, holdings: Holdings, patient_id: str, scratch: Path) -> None:
-        self._holdings, self._workspace, self._scratch = holdings, holdings.registry.workspace, scratch
+    def __init__(self, version_data: VersionData, patient_id: str, scratch: Path) -> None:
+        self._version_data, self._workspace, self._scratch = (
+            version_data,
+            version_data.registry.workspace,
+            scratch,
+        )
         self.forgotten = self._workspace.forgotten().adding("patient", [patient_id])
         self.patient_ids, self._record_ids = {patient_id}, set[str]()
         """With those that the id was merged with."""
@@ -52,7 +56,7 @@ class Erasure:
 
         holders = self._find()
         branches = {holder.branch for holder, _ in holders}
-        blobs = holdings.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
+        blobs = version_data.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
         for holder, ids in holders:
             if holder.version:
                 blobs |= self._rewrite_pinned(holder.version, ids)
@@ -65,7 +69,7 @@ class Erasure:
             return
         branches |= {name for name in BRANCHES if self._is_in([self._workspace.data / name])}
         spare = unneeded_cache_files(
-            holdings, holdings.all_blobs(), read_lock(self._workspace.root / "dvc.lock")
+            version_data, version_data.all_blobs(), read_lock(self._workspace.root / "dvc.lock")
         )
         self.found = bool(branches or self.replace or self._is_in([*self._disposable(), *spare]))
         if self.found:
@@ -76,7 +80,7 @@ class Erasure:
         log = PredictionLog(self._workspace)
         working = (_Ingested(name, self._workspace.data / name / "ingest") for name in BRANCHES)
         places = [place for place in working if any(place.folder.glob("*.*"))]
-        places += self._pinned(self._holdings.registry.versions.values())
+        places += self._pinned(self._version_data.registry.versions.values())
         # Scored files need not say whose they are, so they come after the cohorts.
         places += (
             _Ingested(log.entry(n)["model"].partition("@")[0], log.folder / n / INPUTS) for n in log.names()
@@ -92,11 +96,11 @@ class Erasure:
 
     def _pinned(self, versions: Iterable[Version]) -> Iterator[_Ingested]:
         """Each version's ingested folder, as links into the cache."""
-        checked = cache(self._holdings.checked)
+        checked = cache(self._version_data.checked)
         for version in versions:
-            if version.name not in self._holdings.registry.retired:
+            if version.name not in self._version_data.registry.retired:
                 view = self._scratch / "views" / version.name
-                for name, blob in self._holdings.files(version).items():
+                for name, blob in self._version_data.files(version).items():
                     if name.startswith("ingest/") and not re.match("ingest/(events|shards)/", name):
                         (view / name).parent.mkdir(parents=True, exist_ok=True)
                         (view / name).symlink_to(checked(blob))
@@ -121,9 +125,9 @@ class Erasure:
 
     def _rewrite_pinned(self, version: Version, ids: set[str]) -> set[Blob]:
         """Returns what the version pins afterwards."""
-        holdings, folder = self._holdings, self._scratch / "pinned"
+        version_data, folder = self._version_data, self._scratch / "pinned"
         shutil.rmtree(folder, ignore_errors=True)
-        holdings.check_out(version, _DATA, folder)
+        version_data.check_out(version, _DATA, folder)
         stored_data(version.branch).drop(folder / "ingest", ids)
         _drop_rows(folder / MEMBERS, "id", ids)
         for part in (folder / "manifest").glob("part-*.json"):
@@ -134,10 +138,12 @@ class Erasure:
                 if not (self.forgotten.covers_file(n) or self.forgotten.is_named_in(n))
             }
             write_json(part, {"files": others})
-        files = {name: blob for name, blob in holdings.files(version).items() if not name.startswith(_DATA)}
-        files |= holdings.put_tree(folder / "manifest") | holdings.put_tree(folder / "ingest")
-        files[MEMBERS] = holdings.cache.put(folder / MEMBERS)
-        self.versions[version.name] = holdings.keep(files, self._scratch)
+        files = {
+            name: blob for name, blob in version_data.files(version).items() if not name.startswith(_DATA)
+        }
+        files |= version_data.put_tree(folder / "manifest") | version_data.put_tree(folder / "ingest")
+        files[MEMBERS] = version_data.cache.put(folder / MEMBERS)
+        self.versions[version.name] = version_data.keep(files, self._scratch)
         return {self.versions[version.name], *files.values()}
 
     def _rewrite_batch(self, branch: str, batch: Path, ids: set[str]) -> None:
@@ -187,10 +193,10 @@ class Erasure:
         write_text(draft := self._scratch / "dvc.lock", yaml.safe_dump(lock, sort_keys=False))
         self.replace |= {
             workspace.root / "dvc.lock": draft,
-            **self._holdings.cache.draft_pin(blobs, self._scratch),
+            **self._version_data.cache.draft_pin(blobs, self._scratch),
         }
         self.remove += [*self._disposable(), *(workspace.data / name for name in branches)]
-        self.remove += unneeded_cache_files(self._holdings, blobs, lock)
+        self.remove += unneeded_cache_files(self._version_data, blobs, lock)
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:

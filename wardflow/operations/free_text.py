@@ -16,7 +16,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.traces import id_columns
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 
 _RECENT_SOURCES = 200
 """Plain words are sought in so many of the newest tables. A word with a digit is sought in all."""
@@ -51,7 +51,11 @@ def _known_ids(workspace: Workspace) -> Iterator[pa.Array | pa.ChunkedArray]:
 
 def _sources(registry: Registry) -> Iterator[tuple[str, Path]]:
     """Ingested folders with their branch, and Parquet files."""
-    workspace, holdings, log = registry.workspace, Holdings(registry), PredictionLog(registry.workspace)
+    workspace, version_data, log = (
+        registry.workspace,
+        VersionData(registry),
+        PredictionLog(registry.workspace),
+    )
     yield from ((branch, workspace.data / branch / "ingest") for branch in BRANCHES)
     seen: set[str] = set()
     versions, batches = list(registry.versions.values()), log.names()
@@ -61,8 +65,8 @@ def _sources(registry: Registry) -> Iterator[tuple[str, Path]]:
                 name = batches.pop()
                 yield log.entry(name)["model"].partition("@")[0], log.folder / name / INPUTS
         with suppress(WardflowError, OSError, ValueError, KeyError):
-            for name, blob in holdings.files(versions.pop()).items() if versions else ():
+            for name, blob in version_data.files(versions.pop()).items() if versions else ():
                 if blob.md5 not in seen and re.fullmatch(rf"{MEMBERS}|ingest/(stays/)?[^/]+\.parquet", name):
                     seen.add(blob.md5)
-                    yield "", holdings.cache.path(blob.md5)
+                    yield "", version_data.cache.path(blob.md5)
     yield from (("", path) for path in workspace.kept.rglob("*.parquet"))

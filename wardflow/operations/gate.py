@@ -11,8 +11,8 @@ from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import obstacles, other_outcome, promote
-from wardflow.registry.published.succession import public_findings
 from wardflow.registry.registry import AWAITING, Registry, change
+from wardflow.registry.succession import public_findings
 from wardflow.registry.version import Version
 
 if TYPE_CHECKING:
@@ -100,12 +100,12 @@ def _compare(
 
     from wardflow.evaluation.gate import Finding, judge_against
     from wardflow.operations.loading import LoadedModel
-    from wardflow.registry.version_data import MEMBERS, Holdings
+    from wardflow.registry.version_data import MEMBERS, VersionData
 
-    holdings = Holdings(registry)
+    version_data = VersionData(registry)
     try:
         model = LoadedModel(registry.workspace, rival).model
-        members = pd.read_parquet(holdings.checked(holdings.files(rival)[MEMBERS]))
+        members = pd.read_parquet(version_data.checked(version_data.files(rival)[MEMBERS]))
     except VerificationFailed as error:
         return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
     if why := other_outcome(candidate, rival):

@@ -16,7 +16,7 @@ from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.registry.cache import Blob
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import INDEX, Holdings
+from wardflow.registry.version_data import INDEX, VersionData
 
 # Enough that a parameter changed and changed back is restored, not trained again.
 RECENT_RUNS = 3
@@ -25,16 +25,18 @@ _RECENT = "recent-runs.json"
 
 def prune_cache(workspace: Workspace) -> None:
     """Keep what versions pin, and the outputs of the last few runs. The caller holds the run lock."""
-    holdings = Holdings(Registry.open(workspace))
-    holdings.cache.pin(holdings.all_blobs())
-    if not holdings.cache.folder.resolve().is_relative_to(workspace.root):
+    version_data = VersionData(Registry.open(workspace))
+    version_data.cache.pin(version_data.all_blobs())
+    if not version_data.cache.folder.resolve().is_relative_to(workspace.root):
         return  # A cache elsewhere may hold other projects' files.
     runs = _recent_runs(workspace)
     write_json(workspace.state / _RECENT, {"runs": runs})
     outs = {out["md5"]: out for run in runs for out in run}
     recent = workspace.data / "recent.dvc"
     kept = [
-        {**out, "path": f"recent/{name}"} for name, out in outs.items() if holdings.cache.path(name).exists()
+        {**out, "path": f"recent/{name}"}
+        for name, out in outs.items()
+        if version_data.cache.path(name).exists()
     ]
     try:
         if kept:
@@ -45,9 +47,9 @@ def prune_cache(workspace: Workspace) -> None:
         recent.unlink(missing_ok=True)
 
 
-def unneeded_cache_files(holdings: Holdings, blobs: set[Blob], lock: dict[str, Any]) -> list[Path]:
+def unneeded_cache_files(version_data: VersionData, blobs: set[Blob], lock: dict[str, Any]) -> list[Path]:
     """What can go once only these files are pinned, and `lock` stands for dvc.lock."""
-    cache, workspace = holdings.cache, holdings.registry.workspace
+    cache, workspace = version_data.cache, version_data.registry.workspace
     needed = {*(cache.path(blob.md5) for blob in blobs), *cache.pin_texts(blobs)}
     needed = needed.union(*(cache.with_contents(out["md5"]) for out in _outs(lock)))
     if cache.folder.resolve().is_relative_to(workspace.root):
@@ -58,7 +60,7 @@ def unneeded_cache_files(holdings: Holdings, blobs: set[Blob], lock: dict[str, A
         }
     else:  # A cache elsewhere may hold other projects' files.
         outs = (cache.with_contents(out["md5"]) for run in _recent_runs(workspace) for out in run)
-        ours = {cache.path(blob.md5) for blob in holdings.all_blobs() | cache.pinned()}.union(*outs)
+        ours = {cache.path(blob.md5) for blob in version_data.all_blobs() | cache.pinned()}.union(*outs)
     return sorted(ours - needed)
 
 
@@ -76,27 +78,29 @@ def prune_leftovers(workspace: Workspace) -> None:
 def mend_pins(workspace: Workspace) -> None:
     """Put back damaged pinned files of the newest versions, where a working copy still has their exact bytes."""
     registry = Registry.open(workspace)
-    holdings = Holdings(registry)
+    version_data = VersionData(registry)
     for version in filter(None, map(registry.latest, BRANCHES)):
         data = workspace.data / version.branch
         with suppress(
             ConfigError, VerificationFailed
         ):  # It was retired, or `audit verify` will say what is wrong.
             version.verify()
-            _mend(holdings, holdings.index(version), [data / "register" / INDEX])
-            for name, blob in holdings.files(version).items():
+            _mend(version_data, version_data.index(version), [data / "register" / INDEX])
+            for name, blob in version_data.files(version).items():
                 _mend(
-                    holdings, blob, [data / name, data / "register" / name, version.folder / "model" / name]
+                    version_data,
+                    blob,
+                    [data / name, data / "register" / name, version.folder / "model" / name],
                 )
-    if not holdings.cache.pinned() and registry.versions:
-        holdings.cache.pin(holdings.all_blobs())
+    if not version_data.cache.pinned() and registry.versions:
+        version_data.cache.pin(version_data.all_blobs())
 
 
-def _mend(holdings: Holdings, blob: Blob, copies: list[Path]) -> None:
+def _mend(version_data: VersionData, blob: Blob, copies: list[Path]) -> None:
     for path in copies:
-        if holdings.cache.fault(blob) and path.is_file() and Blob.of(path) == blob:
-            holdings.cache.put(path)
-            progress(f"Mended the pinned file {holdings.shown(blob)} from an intact copy")
+        if version_data.cache.fault(blob) and path.is_file() and Blob.of(path) == blob:
+            version_data.cache.put(path)
+            progress(f"Mended the pinned file {version_data.shown(blob)} from an intact copy")
 
 
 def read_lock(path: Path) -> dict[str, Any]:

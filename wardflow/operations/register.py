@@ -8,21 +8,21 @@ from typing import Any
 from wardflow.config.document import parse_params
 from wardflow.config.governance import Governed
 from wardflow.config.operations import Operated
-from wardflow.config.outcome import outcome_of
 from wardflow.core.branch import load_branch_model, stored_data
 from wardflow.core.files import hash_tree, sha256, write_json, write_text
 from wardflow.core.progress import progress
 from wardflow.core.splits import require_disjoint
 from wardflow.core.workspace import Workspace
+from wardflow.icu.outcomes.definition import outcome_of
 from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.probe import write_probe
 from wardflow.registry import lineage
 from wardflow.registry.cache import Blob
-from wardflow.registry.published.results import read_summaries
-from wardflow.registry.published.succession import public_results
+from wardflow.registry.published import read_summaries
 from wardflow.registry.registry import Registry, change
+from wardflow.registry.succession import public_results
 from wardflow.registry.version import RECORD, ROUNDED, TESTED_AS, Version
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 from wardflow.reports.model import Subject, render_report
 
 # With these and the parameters, every other stage can be run again.
@@ -46,16 +46,16 @@ def register_version(
     stages = lineage.describe_stages(workspace, outputs, stamps)
     fingerprint = lineage.fingerprint(stages, scoring["code"])
     registry = Registry.open(workspace)
-    holdings, latest = Holdings(registry), registry.latest(branch)
-    files = _put_in_cache(holdings, branch, outputs, out)
-    pinned = holdings.keep(files, out)
+    version_data, latest = VersionData(registry), registry.latest(branch)
+    files = _put_in_cache(version_data, branch, outputs, out)
+    pinned = version_data.keep(files, out)
     if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
 
     # Only a run adds versions, and stages run one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
     results, tested_as = public_results(
-        holdings, branch, read_summaries(outputs.values()), lineage.public(stages), files
+        version_data, branch, read_summaries(outputs.values()), lineage.public(stages), files
     )
     facts = {
         "model": f"{branch}@{number}",
@@ -94,20 +94,22 @@ def register_version(
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.
-            holdings.cache.pin({*holdings.all_blobs(), pinned, *files.values()})
+            version_data.cache.pin({*version_data.all_blobs(), pinned, *files.values()})
             pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
             pending.replace[workspace.registry / branch / str(number)] = draft
     progress(f"registered {facts['model']}")
     return Registry.open(workspace).versions[facts["model"]]
 
 
-def _put_in_cache(holdings: Holdings, branch: str, outputs: Mapping[str, Path], out: Path) -> dict[str, Blob]:
-    workspace = holdings.registry.workspace
+def _put_in_cache(
+    version_data: VersionData, branch: str, outputs: Mapping[str, Path], out: Path
+) -> dict[str, Blob]:
+    workspace = version_data.registry.workspace
     members = stored_data(branch).members(workspace.data / branch)
     require_disjoint(members)
     members.to_parquet(out / MEMBERS, index=False, compression="zstd")
-    files = {MEMBERS: holdings.cache.put(out / MEMBERS)}
+    files = {MEMBERS: version_data.cache.put(out / MEMBERS)}
     for folder in outputs.values():
         if folder.name in PINNED_STEPS or folder.is_relative_to(workspace.root / "models"):
-            files |= holdings.put_tree(folder)
+            files |= version_data.put_tree(folder)
     return files

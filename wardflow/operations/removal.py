@@ -18,23 +18,23 @@ from wardflow.operations.free_text import without_ids
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 
 
 def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, Any]:
     """Drop the data that only this version pins. Its record, report and weights stay."""
     who = signed(without_ids(workspace, by), without_ids(workspace, reason))
     with _alone(workspace) as scratch, change(workspace) as pending:
-        version, holdings = pending.registry.resolve(model), Holdings(pending.registry)
+        version, version_data = pending.registry.resolve(model), VersionData(pending.registry)
         if version == pending.registry.champion(version.branch):
             raise ConfigError(
                 f"{version.name} is the champion. Promote another version, or roll back, first."
             )
         if version.name not in pending.registry.retired:
             pending.events.append({"event": "retired", "model": version.name, **who})
-        blobs = holdings.all_blobs(but_for=[version])
-        pending.replace |= holdings.cache.draft_pin(blobs, scratch)
-        pending.remove += unneeded_cache_files(holdings, blobs, read_lock(workspace.root / "dvc.lock"))
+        blobs = version_data.all_blobs(but_for=[version])
+        pending.replace |= version_data.cache.draft_pin(blobs, scratch)
+        pending.remove += unneeded_cache_files(version_data, blobs, read_lock(workspace.root / "dvc.lock"))
         pending.remove.append(workspace.data / "store" / "monitor" / version.branch)
     return {"model": version.name}
 
@@ -50,7 +50,7 @@ def forget(
     if not patient_id:
         raise ConfigError("Name the patient.")
     with _alone(workspace, wait_s) as scratch:
-        erasure = Erasure(Holdings(Registry.open(workspace)), patient_id, scratch)
+        erasure = Erasure(VersionData(Registry.open(workspace)), patient_id, scratch)
         done = {
             "versions": list(erasure.versions),
             "prediction_batches": len(erasure.batches),

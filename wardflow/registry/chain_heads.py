@@ -14,7 +14,7 @@ from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import Registry
 
 
-def make_anchor(registry: Registry, key_file: Path | None = None) -> dict[str, Any]:
+def take_heads(registry: Registry, key_file: Path | None = None) -> dict[str, Any]:
     history = registry.history
     heads = {
         "history": {"entries": len(history), "hash": history[-1]["hash"] if history else None},
@@ -23,7 +23,7 @@ def make_anchor(registry: Registry, key_file: Path | None = None) -> dict[str, A
     return {"heads": heads, "signature": SigningKey(key_file).sign(heads) if key_file else None}
 
 
-def read_anchor(path: Path, public_key_file: Path | None) -> dict[str, Any]:
+def read_heads(path: Path, public_key_file: Path | None) -> dict[str, Any]:
     """The heads in a file, after checking its signature if a key is given."""
     try:
         anchor = read_json(path)
@@ -37,7 +37,7 @@ def read_anchor(path: Path, public_key_file: Path | None) -> dict[str, Any]:
     return heads
 
 
-def anchor_faults(registry: Registry, heads: dict[str, Any]) -> list[str]:
+def head_faults(registry: Registry, heads: dict[str, Any]) -> list[str]:
     """What stood when the heads were taken must still open the history and the log."""
     faults = []
     entries, batches = heads["history"]["entries"], heads["predictions"]["batches"]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.document import parse_params
-from wardflow.config.outcome import Outcome, outcome_of
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
-from wardflow.registry.published.results import publish
+from wardflow.icu.outcomes.definition import Outcome, outcome_of
+from wardflow.registry.published import publish
 
 RECORD = "version.json"
 ROUNDED = "rounded"

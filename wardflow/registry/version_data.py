@@ -15,7 +15,7 @@ INDEX = "index.json"
 MEMBERS = "members.parquet"
 
 
-class Holdings:
+class VersionData:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.cache = Cache(registry.workspace)

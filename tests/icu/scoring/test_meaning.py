@@ -11,9 +11,9 @@ from tests.icu.scoring.ward import TABLES, write
 from tests.support import answer, examples, set_params
 from tests.support import wardflow as command
 from wardflow.config.document import parse_params
-from wardflow.config.outcome import outcome_of
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import hash_tree
+from wardflow.icu.outcomes.definition import outcome_of
 from wardflow.operations.audit.pack import export_pack
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.audit.verify import verify

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.config.outcome import outcome_of
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.store import Store
 from wardflow.evaluation.drift_observations import Signals
@@ -18,6 +17,7 @@ from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.models.factor_scores import TABLES, IcuFactors
+from wardflow.icu.outcomes.definition import outcome_of
 from wardflow.icu.outcomes.labels import with_task
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs

@@ -7,7 +7,7 @@ from wardflow.core.files import digest
 from wardflow.operations.audit.review import review
 from wardflow.registry.approvers import CHANGED
 from wardflow.registry.looks import LOOKED
-from wardflow.registry.published.results import public_entry
+from wardflow.registry.published import public_entry
 from wardflow.registry.registry import Registry
 
 

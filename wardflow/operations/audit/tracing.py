@@ -11,7 +11,7 @@ from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 
 _POSITIONS = ("hour", "start_s")
 _PRIVATE = ("patient_id", "time")
@@ -59,11 +59,11 @@ def _replay(loaded: LoadedModel, inputs: Path, logged: pd.DataFrame) -> float:
 
 def trace_patient(registry: Registry, patient_id: str) -> dict[str, Any]:
     """The versions that used a patient, in which split, and the batches that scored them."""
-    patient_id, holdings = patient_id.strip(), Holdings(registry)
+    patient_id, version_data = patient_id.strip(), VersionData(registry)
     used, ids = [], dict[str, set[str]]()
     for version in registry.versions.values():
         if version.name not in registry.retired:
-            path = holdings.checked(holdings.files(version)[MEMBERS])
+            path = version_data.checked(version_data.files(version)[MEMBERS])
             theirs = pd.read_parquet(path, filters=[("patient_id", "==", patient_id)])
             ids.setdefault(version.branch, set()).update(theirs["id"])
             if len(theirs):

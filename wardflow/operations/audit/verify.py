@@ -13,13 +13,13 @@ from wardflow.operations.audit.pack import pack_faults
 from wardflow.operations.audit.review import review
 from wardflow.registry.approvers import APPROVALS, CHANGED
 from wardflow.registry.cache import Blob
-from wardflow.registry.chain_heads import anchor_faults
+from wardflow.registry.chain_heads import head_faults
 from wardflow.registry.history import HEAD, HISTORY, Entry, read_history
 from wardflow.registry.looks import LOOKED
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import WAIT_S, Registry
 from wardflow.registry.version import RECORD, differences
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
 from wardflow.registry.wording import describe_event
 
 
@@ -53,20 +53,20 @@ def _verify(workspace: Workspace, heads: dict[str, Any] | None) -> Verification:
         listed = None
     found = _verify_entries(registry.history, listed)
     found.faults += strays
-    holdings, pinned = Holdings(registry), dict[Blob, list[str]]()
+    version_data, pinned = VersionData(registry), dict[Blob, list[str]]()
     for version in registry.versions.values():
         faults = version.faults()
         found.faults += faults
         if version.name not in registry.retired and not any(f"/{RECORD} was" in fault for fault in faults):
-            index = holdings.index(version)
-            for blob in [index] if holdings.cache.fault(index) else holdings.blobs(version):
+            index = version_data.index(version)
+            for blob in [index] if version_data.cache.fault(index) else version_data.blobs(version):
                 pinned.setdefault(blob, []).append(version.name)
     for blob, models in pinned.items():
-        if fault := holdings.cache.fault(blob):
-            found.faults.append(f"{holdings.shown(blob)}, pinned by {', '.join(models)}, was {fault}")
+        if fault := version_data.cache.fault(blob):
+            found.faults.append(f"{version_data.shown(blob)}, pinned by {', '.join(models)}, was {fault}")
     # The pin may protect more than this, as it does while a version is being registered.
-    if not pinned.keys() <= holdings.cache.pinned():
-        listing, _ = holdings.cache.pin_texts(pinned)
+    if not pinned.keys() <= version_data.cache.pinned():
+        listing, _ = version_data.cache.pin_texts(pinned)
         found.faults.append(
             f"data/pinned.dvc, or its listing {listing.name} in the cache, was changed or removed"
         )
@@ -74,7 +74,7 @@ def _verify(workspace: Workspace, heads: dict[str, Any] | None) -> Verification:
     log = PredictionLog(workspace)
     found.faults += _log_faults(log, registry)
     if heads and not found.faults:
-        found.faults += anchor_faults(registry, heads)
+        found.faults += head_faults(registry, heads)
     found.checked |= {
         "versions": len(registry.versions),
         "pinned files": len(pinned),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.evaluation.changed_units import Sample, UnitChange, unit_change
 from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import Aspect, Baseline, Check
 from wardflow.evaluation.drift_observations import Entries, Kind, Observations, Signal
-from wardflow.icu.scoring.changed_units import Sample, UnitChange, unit_change
 
 # So many inputs do not change at once for one broken feed.
 MANY_INPUTS = 8

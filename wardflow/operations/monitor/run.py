@@ -18,7 +18,7 @@ from wardflow.operations.loading import LoadedModel
 from wardflow.operations.monitor.summary import summarise
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import ROUNDED
-from wardflow.registry.version_data import MEMBERS, Holdings
+from wardflow.registry.version_data import MEMBERS, VersionData
 from wardflow.reports.monitor import history_point, render_monitor
 
 WAIT_S = 3600
@@ -78,26 +78,26 @@ def reference_of(observer: Observer) -> Observations:
     """The version's own data. They are observed once, and again after `forget` or an upgrade."""
     model = observer.model
     workspace, version = model.workspace, model.version
-    holdings = Holdings(Registry.open(workspace))
+    version_data = VersionData(Registry.open(workspace))
 
     def build(out: Path) -> None:
         progress(f"Describing the training data of {version.name}, once")
         config, trained_on = observer.trained_config, _trained_on(model)
         with workspace.scratch() as scratch:
-            holdings.check_out(version, ["ingest"], scratch)
+            version_data.check_out(version, ["ingest"], scratch)
             ingested = scratch / "ingest"
             observer.observe(ingested, ingested, config, trained_on, is_reference=True)[0].save(out)
 
     code = [*sorted(Path(__file__).parent.glob("*.py")), Path(drift_observations.__file__)]
     store = Store(workspace.data / "store" / "monitor" / version.branch, digest(list(map(sha256, code))))
-    folder = store.cached([version.sha256, holdings.index(version)], build)
+    folder = store.cached([version.sha256, version_data.index(version)], build)
     store.prune()
     return Observations.load(folder)
 
 
 def _trained_on(model: LoadedModel) -> set[str]:
-    holdings = Holdings(Registry.open(model.workspace))
-    members = pd.read_parquet(holdings.checked(holdings.files(model.version)[MEMBERS]))
+    version_data = VersionData(Registry.open(model.workspace))
+    members = pd.read_parquet(version_data.checked(version_data.files(model.version)[MEMBERS]))
     return set(members.loc[members["split"] == "train", "patient_id"])
 
 

@@ -10,7 +10,7 @@ from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import MIN_JUDGED_PATIENTS, Aspect, Baseline, Check, sites_to_judge
 from wardflow.evaluation.drift_observations import Kind, Observations, Signal
 from wardflow.operations.monitor.causes import name_causes
-from wardflow.registry.published.rules import estimate
+from wardflow.reports.rounding.rules import estimate
 
 _NORMAL_95 = 1.96
 

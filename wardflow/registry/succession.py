@@ -13,11 +13,11 @@ from wardflow.core.errors import WardflowError
 from wardflow.core.files import read_json
 from wardflow.core.privacy import COUNT_STEP
 from wardflow.registry.cache import Blob
-from wardflow.registry.published.data import DATA
-from wardflow.registry.published.results import publish
+from wardflow.registry.published import publish
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-from wardflow.registry.version_data import Holdings
+from wardflow.registry.version_data import VersionData
+from wardflow.reports.rounding.data import DATA
 
 Results = Mapping[str, Any]
 
@@ -25,13 +25,13 @@ _COHORT_STEPS = [step for step in DATA if step != "manifest"]
 
 
 def public_results(
-    holdings: Holdings, branch: str, summaries: Results, stages: Results, files: Mapping[str, Blob]
+    version_data: VersionData, branch: str, summaries: Results, stages: Results, files: Mapping[str, Blob]
 ) -> tuple[dict[str, Any], str | None]:
     """The results of a branch's next version, and the version whose test figures they repeat, if any.
 
     `stages` are as its record will have them, and `files` are those that it will pin.
     """
-    registry = holdings.registry
+    registry = version_data.registry
     latest = registry.latest(branch)
     if latest is None or latest.faults():
         return publish(summaries), None
@@ -40,7 +40,7 @@ def public_results(
     if (
         _drift(summaries, earlier) <= COUNT_STEP
         and _is_made_alike(latest, stages, _COHORT_STEPS)
-        and _has_source(holdings, latest, files)
+        and _has_source(version_data, latest, files)
     ):
         results |= {step: earlier[step] for step in _COHORT_STEPS if step in earlier}
     first = registry.versions[latest.tested_as or latest.name]
@@ -82,32 +82,34 @@ def _weights(stages: Results) -> dict[str, list[str]]:
     return {name: stage["outputs"] for name, stage in stages.items() if stage["folder"].startswith("models/")}
 
 
-def _has_source(holdings: Holdings, version: Version, files: Mapping[str, Blob]) -> bool:
+def _has_source(version_data: VersionData, version: Version, files: Mapping[str, Blob]) -> bool:
     """Whether the export is the version's, from whose manifest `forget` takes the files that are a patient's own."""
 
     def listed(pinned: Mapping[str, Blob]) -> set[tuple[str, str]]:
-        parts = (holdings.checked(blob) for name, blob in pinned.items() if name.startswith("manifest/part-"))
+        parts = (
+            version_data.checked(blob) for name, blob in pinned.items() if name.startswith("manifest/part-")
+        )
         return {item for part in parts for item in read_json(part)["files"].items()}
 
     try:
-        theirs = holdings.files(version)
+        theirs = version_data.files(version)
         if (now := listed(files)) and now == listed(theirs):
             return True
         # A hospital may also erase the patient from its export.
-        is_amended = version.name in holdings.registry.amendments("versions")
-        return is_amended and bool(sums := _rows(holdings, files)) and sums == _rows(holdings, theirs)
+        is_amended = version.name in version_data.registry.amendments("versions")
+        return is_amended and bool(sums := _rows(version_data, files)) and sums == _rows(version_data, theirs)
     except WardflowError:  # It was retired, or its pinned files are damaged.
         return False
 
 
-def _rows(holdings: Holdings, pinned: Mapping[str, Blob]) -> Counter[str]:
+def _rows(version_data: VersionData, pinned: Mapping[str, Blob]) -> Counter[str]:
     """A checksum of each sharded table, whatever the order of its rows and the cuts between its shards."""
     import pandas as pd
 
     sums = Counter[str]()
     for name, blob in pinned.items():
         if table := re.fullmatch(r"ingest/([^/]+)/[^/]+\.parquet", name):
-            rows = pd.read_parquet(holdings.checked(blob), dtype_backend="numpy_nullable")
+            rows = pd.read_parquet(version_data.checked(blob), dtype_backend="numpy_nullable")
             rows = rows.loc[:, rows.dtypes != "object"]  # Lists cannot be hashed.
             sums[table[1]] = (
                 sums[table[1]] + int(pd.util.hash_pandas_object(rows, index=False).sum())

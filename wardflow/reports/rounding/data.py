@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from wardflow.core.privacy import MIN_PATIENTS, mean_tolerance, near, share_tolerance
-from wardflow.registry.published.rules import advice, count, faults, safe, share, total, within
-from wardflow.registry.published.walk import Field, Rules
+from wardflow.reports.rounding.rules import advice, count, faults, safe, share, total, within
+from wardflow.reports.rounding.walk import Field, Rules
 
 
 def _kept(field: Field) -> float:

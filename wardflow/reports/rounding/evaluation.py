@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wardflow.core.privacy import mean_tolerance, narrow_tolerance, near, share_tolerance
-from wardflow.registry.published.rules import (
+from wardflow.reports.rounding.rules import (
     count,
     curve,
     decision_curve,
@@ -19,7 +19,7 @@ from wardflow.registry.published.rules import (
     total,
     within,
 )
-from wardflow.registry.published.walk import Field, Rules
+from wardflow.reports.rounding.walk import Field, Rules
 
 # With several labels, no one of them gives a group its cases.
 _ASSUMED_CASES = 0.25

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.registry.published.rules import count, figure, safe, within
-from wardflow.registry.published.walk import Field, Rule, Rules
+from wardflow.reports.rounding.rules import count, figure, safe, within
+from wardflow.reports.rounding.walk import Field, Rule, Rules
 
 
 def _in_parts_of_peak(parts: int) -> Rule:

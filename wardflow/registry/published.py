@@ -6,11 +6,11 @@ from typing import Any
 
 from wardflow.core.files import read_json
 from wardflow.core.privacy import significant
-from wardflow.registry.published.data import DATA
-from wardflow.registry.published.evaluation import EVALUATION
-from wardflow.registry.published.models import MODELS
-from wardflow.registry.published.rules import count, figure
-from wardflow.registry.published.walk import Field, Rules, apply
+from wardflow.reports.rounding.data import DATA
+from wardflow.reports.rounding.evaluation import EVALUATION
+from wardflow.reports.rounding.models import MODELS
+from wardflow.reports.rounding.rules import count, figure
+from wardflow.reports.rounding.walk import Field, Rules, apply
 
 RULES = {**DATA, **MODELS, "evaluate": EVALUATION}
 

@@ -17,7 +17,7 @@ from wardflow.core.privacy import (
     step_within,
     total_tolerance,
 )
-from wardflow.registry.published.walk import Field, Rule
+from wardflow.reports.rounding.walk import Field, Rule
 
 Measure = Callable[[Field], float]
 
