@@ -36,9 +36,9 @@ serve:
   schedules:
     # A cron schedule, or null for triggers only.
     retrain: 0 2 * * *
-    # Scores each branch's scoring.path with its champion.
+    # Scores each model's scoring.path with its champion.
     score: null
-    # Compares each branch's new data with its champion's.
+    # Compares each model's new data with its champion's.
     monitor: null
   # Of the schedules.
   time_zone: UTC
@@ -263,9 +263,9 @@ icu:
     path: null
     # Of that path. null: the champion's.
     format: null
-    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<model>.parquet.
     out: null
-    # For a database. The branch's name is added to it.
+    # For a database. The model's name is added to it.
     table: wardflow_scores
     # Whether that path is complete, fresh and advancing.
     feed:
@@ -283,6 +283,8 @@ icu:
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.
     retrain_on_drift: false
+  # Further models from the same source, by name, each with the keys in which it differs.
+  models: {}
   # Linear CorEx on values and on ordering habits.
   corex:
     # Number of factors, or auto to choose it by likelihood on validation patients.
@@ -450,9 +452,9 @@ ecg:
     path: null
     # Of that path. null: the champion's.
     format: null
-    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<model>.parquet.
     out: null
-    # For a database. The branch's name is added to it.
+    # For a database. The model's name is added to it.
     table: wardflow_scores
     # Whether that path is complete, fresh and advancing.
     feed:
@@ -470,6 +472,8 @@ ecg:
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.
     retrain_on_drift: false
+  # Further models from the same source, by name, each with the keys in which it differs.
+  models: {}
   # Linear CorEx on the shape of beats.
   corex:
     # Number of factors, or auto to choose it by likelihood on validation patients.
@@ -484,7 +488,7 @@ ecg:
     # The most training patients used for the ECG fit, stability and associations.
     max_patients: 5000
 
-# The rhythm branch.
+# The Rhythm branch.
 rhythm:
   # The archive of annotated strips.
   source:
@@ -583,9 +587,9 @@ rhythm:
     path: null
     # Of that path. null: the champion's.
     format: null
-    # A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet.
+    # A .parquet or .csv file, or a database's URL. null: data/scores/<model>.parquet.
     out: null
-    # For a database. The branch's name is added to it.
+    # For a database. The model's name is added to it.
     table: wardflow_scores
     # Whether that path is complete, fresh and advancing.
     feed:
@@ -603,3 +607,5 @@ rhythm:
   monitoring:
     # Whether drift that the monitor flow finds starts a retrain.
     retrain_on_drift: false
+  # Further models from the same source, by name, each with the keys in which it differs.
+  models: {}

@@ -16,12 +16,12 @@ import numpy as np
 from sklearn.covariance import GraphicalLasso, LedoitWolf, log_likelihood
 from sklearn.decomposition import FactorAnalysis, SparsePCA
 
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.models.factors import TIMES_MS, beat_table
 from wardflow.ecg.signals import Signals
 from wardflow.icu.data.features_windows import carry_forward
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.methods.corex.estimator import LinearCorex
+from wardflow.waveforms.channels import LEADS
 
 FIT, CHOOSE, SCORE = 50, 50, 500
 HOURS = 24

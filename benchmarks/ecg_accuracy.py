@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.config.params import Params
+from wardflow.config.document import parse_params
 from wardflow.core.files import read_json
 from wardflow.core.manifest import Source
 from wardflow.core.parallel import Pool, using
@@ -56,8 +56,8 @@ class Study:
 
     def __init__(self, archive: Path, work: Path, name: str) -> None:
         self.archive, self.name, self.folder, self.store = archive, name, work / name, Store(work / "store")
-        self.params = Params.model_validate({"ecg": {"source": {"format": "ptb-xl", "path": str(archive)}}})
-        self.config, self.seed = self.params.ecg_branch, self.params.seed
+        self.params = parse_params({"ecg": {"source": {"format": "ptb-xl", "path": str(archive)}}})
+        self.config, self.seed = self.params.ecg, self.params.seed
 
     @contextmanager
     def step(self, name: str) -> Iterator[Path]:

@@ -36,8 +36,8 @@ from wardflow.icu.models.selection import SHIPPABLE, AlertRule, select
 from wardflow.icu.models.targets import labelled_rows, outcomes
 from wardflow.icu.models.trees import TreeModel, settings_for
 from wardflow.reports.blocks import cell
-from wardflow.tasks import icu as icu_data
 from wardflow.tasks.engine.stage import Run
+from wardflow.tasks.table import stage_table, upstream
 
 FORMATS = {"sepsis": "sepsis-2019", "hospitals": "sepsis-2019", "mortality": "mortality-2012"}
 FOLDS = 5
@@ -45,16 +45,17 @@ FOLDS = 5
 
 def build_grids(format, source, work):
     """Run the data stages, unless `work` already holds their result."""
-    folders = {stage.name: work / stage.out for stage in icu_data.STAGES}
-    if not (folders["icu_grid"] / SPEC_FILE).exists():
+    workspace, grids = Workspace(work), work / "data" / "icu" / "grid"
+    if not (grids / SPEC_FILE).exists():
         params = parse_params({"icu": {"source": {"format": format, "path": str(source.resolve())}}})
-        workspace = Workspace(work)
-        for folder in folders.values():
-            folder.mkdir(parents=True, exist_ok=True)
+        work.mkdir(parents=True, exist_ok=True)
         workspace.params_file.write_text(render_params(params), encoding="utf-8")
-        for stage in icu_data.STAGES:
-            stage.function(Run(workspace, stage, params, folders, Store(work / "store")))
-    return list(read_grids(folders["icu_grid"]))
+        table = upstream(stage_table(params), ["icu_grid"])
+        for name in table:
+            run = Run.of(workspace, table, name, params, Store(work / "store"))
+            run.out.mkdir(parents=True, exist_ok=True)
+            run.stage.step.function(run)
+    return list(read_grids(grids))
 
 
 def fold_of(table, target):

@@ -19,6 +19,7 @@ from scipy.stats import ks_2samp
 from wardflow.config.document import parse_params
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Kind
+from wardflow.icu.scoring.observer import IcuObserver
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 from wardflow.operations.loading import load_model
 from wardflow.operations.monitor.causes import name_causes
@@ -108,14 +109,17 @@ def main():
     arguments = parser.parse_args()
     files, work, count = sorted(arguments.data.rglob("*.psv")), arguments.work.resolve(), arguments.resamples
     random.Random(0).shuffle(files)
-    observer = observer_of(trained(files[:TRAINING], work))
-    baseline, few = Baseline(reference_of(observer)), max(count // 3, 1)
+    model = trained(files[:TRAINING], work)
+    observer = observer_of(model)
+    baseline, few = Baseline(reference_of(model, observer)), max(count // 3, 1)
 
     def pool(change=None):
-        return observe_new(observer, export(files[TRAINING : TRAINING + POOL], work / "new", change))[0]
+        return observe_new(model, observer, export(files[TRAINING : TRAINING + POOL], work / "new", change))[
+            0
+        ]
 
     def causes(new, against=baseline):
-        return name_causes(against.check(new), new, against, "stays")
+        return name_causes(against.check(new), new, against, IcuObserver)
 
     def alarms(title, cohorts):
         found = [(causes(new), rows_differ(new, baseline.seen)) for new in cohorts]
@@ -147,7 +151,7 @@ def main():
     power("B for A", resamples(only_b, STAYS, few), {"hospital": "another hospital (site B)"}, only_a)
 
     folder, start = export(files[-STAYS:], work / "new"), time.process_time()
-    causes(observe_new(observer, folder)[0], Baseline(reference_of(observer)))
+    causes(observe_new(model, observer, folder)[0], Baseline(reference_of(model, observer)))
     print(f"{STAYS} stays, from files to causes: {time.process_time() - start:.1f} CPU seconds")
 
 

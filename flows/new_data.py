@@ -1,11 +1,11 @@
-"""The score and monitor flows: each branch's champion on its `scoring.path`."""
+"""The score and monitor flows: each model's champion on its `scoring.path`."""
 
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from wardflow.config.operations import Scoring
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
@@ -21,27 +21,27 @@ Work = Callable[[Workspace, str, FlowResult], None]
 
 def score(workspace: str | Path) -> FlowResult:
     """Log every prediction, and bring `scoring.out` up to date. A refused export changes nothing there."""
-    return _for_each_branch(Workspace.open(workspace), "score", _score)
+    return _for_each_model(Workspace.open(workspace), "score", _score)
 
 
 def monitor(workspace: str | Path) -> FlowResult:
     """Compare new data with the champion's training data. Drift is told, and is no failure."""
-    return _for_each_branch(Workspace.open(workspace), "monitor", _monitor)
+    return _for_each_model(Workspace.open(workspace), "monitor", _monitor)
 
 
-def _for_each_branch(place: Workspace, flow: str, work: Work) -> FlowResult:
-    def every_branch() -> None:
+def _for_each_model(place: Workspace, flow: str, work: Work) -> FlowResult:
+    def every_model() -> None:
         params = place.params()
-        branches = [name for name in params.branches if params.branch(name).scoring.path]
-        if not branches:
-            raise ConfigError("No branch has new data to read. Set icu.scoring.path, or another branch's.")
-        for branch in branches:
-            job = partial(_patiently, params.runs.retry_seconds, partial(work, place, branch, result))
-            result.attempt(place, f"{flow} {branch}", job)
+        names = [name for name in params.models if params.model(name).scoring.path]
+        if not names:
+            raise ConfigError("No model has new data to read. Set scoring.path in a branch's section.")
+        for name in names:
+            job = partial(_patiently, params.runs.retry_seconds, partial(work, place, name, result))
+            result.attempt(place, f"{flow} {name}", job)
 
     with hold(place, flow, WAIT_S):
         result = FlowResult(flow)
-        result.attempt(place, flow, every_branch)
+        result.attempt(place, flow, every_model)
         return conclude(place, result)
 
 
@@ -54,30 +54,30 @@ def _patiently(waits: tuple[float, ...], work: Callable[[], None]) -> None:
     return work()
 
 
-def _new_data(place: Workspace, branch: str) -> tuple[Any, str | Path]:
-    config = place.params().branch(branch).scoring
-    path = place.locate(config.path)
-    await_marker(path, config.feed, f"{branch}.scoring.feed")
+def _new_data(place: Workspace, name: str) -> tuple[Scoring, str | Path]:
+    config, setting = place.params().model(name).scoring, place.params().setting(name, "scoring")
+    path = place.locate(str(config.path))
+    await_marker(path, config.feed, f"{setting}.feed")
     if isinstance(path, Path) and not path.exists():
-        raise SourceUnavailable(f"{branch}.scoring.path is not there. Check it, and its drive.")
-    require_fresh(path, config.feed, f"{branch}.scoring.feed")
+        raise SourceUnavailable(f"{setting}.path is not there. Check it, and its drive.")
+    require_fresh(path, config.feed, f"{setting}.feed")
     return config, path
 
 
-def _score(place: Workspace, branch: str, result: FlowResult) -> None:
+def _score(place: Workspace, name: str, result: FlowResult) -> None:
     from wardflow.operations.advance import note_advance
     from wardflow.operations.delivery import deliver, require_some_risk
     from wardflow.operations.loading import load_model
 
-    model = load_model(place.root, branch)
-    config, path = _new_data(place, branch)
-    out = place.locate(config.out) if config.out else place.scores / f"{branch}.parquet"
+    model = load_model(place.root, name)
+    config, path = _new_data(place, name)
+    out = place.locate(config.out) if config.out else place.scores / f"{name}.parquet"
     # Until they are delivered, or the scores of a patient who was forgotten meanwhile would be.
     with place.using_data():
         scores = model.score_quietly(path, config.format)
-        require_some_risk(scores)
-        advance = note_advance(place, branch, config.feed, path, scores["prediction_id"].iloc[0])
-        delivered = deliver(scores, out, f"{config.table}_{branch}")
+        require_some_risk(scores, model.branch)
+        advance = note_advance(model, config.feed, path, scores["prediction_id"].iloc[0])
+        delivered = deliver(scores, out, f"{config.table}_{name}", model.branch)
     result.figures |= {
         f"{model.version.name} rows": len(scores),
         f"{model.version.name} rows not scored": int(scores["not_scored"].notna().sum()),
@@ -86,7 +86,7 @@ def _score(place: Workspace, branch: str, result: FlowResult) -> None:
     }
     if advance.went_back:
         text = (
-            f"score {branch}: the export has gone back in time for {advance.went_back:,} records, so their later "
+            f"score {name}: the export has gone back in time for {advance.went_back:,} records, so their later "
             "hours have left scoring.out. Check whether it comes from an old copy."
         )
         result.events.append(Event("data went back", text))
@@ -95,20 +95,20 @@ def _score(place: Workspace, branch: str, result: FlowResult) -> None:
         raise DataRefused(
             f"The data have stopped advancing{where}: nothing newer has come for {advance.stalled_hours:,.0f} "
             "hours, so the newest scores are old. Check the job that writes the export. The limit is "
-            f"{branch}.scoring.feed.max_stall_hours."
+            f"{place.params().setting(name, 'scoring.feed.max_stall_hours')}."
         )
 
 
-def _monitor(place: Workspace, branch: str, result: FlowResult) -> None:
+def _monitor(place: Workspace, name: str, result: FlowResult) -> None:
     from wardflow.operations.loading import load_model
     from wardflow.operations.monitor.run import monitor_model
 
-    model = load_model(place.root, branch)
-    config, path = _new_data(place, branch)
+    model = load_model(place.root, name)
+    config, path = _new_data(place, name)
     causes = monitor_model(model, path, config.format)["causes"]
     result.figures[f"{model.version.name} signs of drift"] = len(causes)
     if causes:
         more = f", and {len(causes) - CAUSES_TOLD} more" if len(causes) > CAUSES_TOLD else ""
         result.events.append(Event("drift", f"{model.version.name}: {'; '.join(causes[:CAUSES_TOLD])}{more}"))
-        if place.params().branch(branch).monitoring.retrain_on_drift:
+        if place.params().model(name).monitoring.retrain_on_drift:
             result.details["retrain"] = True

@@ -13,8 +13,9 @@ from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import embedded
 from wardflow.operations.audit.diff import changes
+from wardflow.registry.lineage import by_step, step_of
 from wardflow.registry.registry import Registry
-from wardflow.registry.version_data import VersionData
+from wardflow.registry.version_data import PINNED_STEPS, VersionData
 from wardflow.tasks.create import create_workspace
 from wardflow.tasks.engine.stamp import stamp_file
 from wardflow.tasks.engine.warm import warm_process
@@ -32,21 +33,28 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     version.verify()
     record, params = version.record(), parse_params(version.record()["params"])
     table = stage_table(params)
-    names = [
-        name
-        for name, stage in table.items()
-        if name in record["stages"] and stage.step not in ("manifest", "ingest")
-    ]
+    recorded = by_step(record["stages"])
+    # The scratch workspace has the version's settings as its branch's own model.
+    stages = {
+        stage.step.name: stage
+        for stage in table.values()
+        if stage.branch and stage.step.name not in (*PINNED_STEPS, "register", "gate")
+    }
+    steps = [step for step in stages if step in recorded]
     with place.scratch() as folder:
         scratch = create_workspace(folder, params)
         VersionData(registry).check_out(version, ["ingest"], scratch.data / version.branch)
         with embedded(scratch), warm_process(scratch.root):
-            _run_stages(scratch, [STAMP, *names])
-        stamps = {name: read_json(scratch.root / stamp_file(name)) for name in names}
-        made = {name: sorted(hash_tree(scratch.root / table[name].out).values()) for name in names}
-        exact = read_json(scratch.data / version.branch / "evaluate" / "summary.json")["headline"]
+            _run_stages(scratch, [STAMP, *(stage.name for stage in stages.values())])
+        stamps = {step: read_json(scratch.root / stamp_file(stages[step].name)) for step in steps}
+        made = {step: sorted(hash_tree(scratch.root / stages[step].out).values()) for step in steps}
+        exact = read_json(scratch.root / stages["evaluate"].out / "summary.json")["headline"]
     headline = {name: rounded_figure(name, value) for name, value in exact.items()}
-    differing = [name for name in names if made[name] != record["stages"][name]["outputs"]]
+    differing = [
+        name
+        for name, stage in record["stages"].items()
+        if made.get(step_of(name), stage["outputs"]) != stage["outputs"]
+    ]
     figures: dict[str, list[Any]] = {
         name: [value, headline.get(name)] for name, value in version.headline.items() if value is not None
     }
@@ -56,8 +64,8 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     installed = {
         kind: {
             key: pair
-            for name in names
-            for key, pair in changes(record["stages"][name][kind], stamps[name][kind]).items()
+            for step in steps
+            for key, pair in changes(recorded[step][kind], stamps[step][kind]).items()
         }
         for kind in ("code", "libraries")
     }

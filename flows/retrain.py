@@ -13,7 +13,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.flows.engine import embedded
 from wardflow.flows.outcome import FlowResult, conclude
 from wardflow.operations.notify import Event
-from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers
+from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers, prune_removed_models
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
 from wardflow.tasks.engine.driver import Driver, drive
@@ -28,7 +28,7 @@ def retrain(
     as_of: str | None = None,
     served: bool = False,
 ) -> FlowResult:
-    """Bring a workspace up to date, or as far as the named stages. A failed branch does not stop another.
+    """Bring a workspace up to date, or as far as the named stages. A failed model does not stop another.
 
     `served` says that the caller is a Prefect flow already. Otherwise Prefect is started if there is work.
     """
@@ -42,7 +42,7 @@ def retrain(
 def _retrain(
     place: Workspace, stages: list[str], as_of: str | None, served: bool, result: FlowResult
 ) -> None:
-    if as_of and "icu" not in place.params().branches:
+    if as_of and not place.params().dated_branches:
         raise ConfigError("--as-of applies to an ICU source, and params.yaml has none.")
     known, waits = len(Registry.open(place).history), list(place.params().runs.retry_seconds)
     with drive(place, stages, as_of) as driver:
@@ -62,6 +62,7 @@ def _retrain(
     mend_pins(place)
     if worked:
         prune_cache(place)
+    prune_removed_models(place)
     prune_leftovers(place)
 
 

@@ -1,25 +1,18 @@
 """Makes a workspace."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from wardflow.config.document import parse_params, render_params
 from wardflow.config.params import Params
+from wardflow.core.branch import branch_named
 from wardflow.core.dvc_repo import ensure_repo
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import write_text
-from wardflow.core.workspace import SYNTHETIC, Workspace
+from wardflow.core.workspace import Workspace
+from wardflow.tasks.demo import DEMO
 from wardflow.tasks.engine.runner import refresh_dvc_yaml
 from wardflow.tasks.table import stage_table
-
-DEMO: dict[str, Any] = {
-    "synthetic": {},
-    "icu": {"source": {"format": "sepsis-2019", "path": f"{SYNTHETIC}/icu"}},
-    "ecg": {"source": {"format": "files", "path": f"{SYNTHETIC}/ecg"}},
-    "rhythm": {"source": {"format": "wfdb", "path": f"{SYNTHETIC}/rhythm"}},
-}
 
 
 def init_workspace(folder: Path, sources: Mapping[str, tuple[str, str]]) -> Workspace:
@@ -35,15 +28,8 @@ def init_workspace(folder: Path, sources: Mapping[str, tuple[str, str]]) -> Work
             raise ConfigError(
                 f"The workspace would lie inside the {branch} source. Choose a folder outside it."
             )
-        sections[branch] = _draft(branch, format.lower(), text if "://" in text else str(path))
+        sections[branch] = branch_named(branch).draft(format.lower(), text if "://" in text else str(path))
     return create_workspace(folder, parse_params(sections))
-
-
-def _draft(branch: str, format: str, path: str) -> dict[str, Any]:
-    """A branch's section, with as much of its mapping as the export shows."""
-    if branch not in ("icu", "ecg"):
-        return {"source": {"format": format, "path": path}}
-    return import_module(f"wardflow.{branch}.sources.draft").draft_section(format, path)
 
 
 def demo_workspace(folder: Path) -> Workspace:

@@ -1,23 +1,25 @@
-"""ECG stages from the archive to the signal store."""
+"""The ECG steps: from an archive to signals, a predictor, the DR-VAE that explains it, and their test."""
 
-from wardflow.tasks.engine.stage import Run, stage
+from wardflow.core.files import write_json
+from wardflow.ecg.config import Ecg
+from wardflow.tasks.engine.stage import Run, step
 
 
-@stage(after=["ecg_manifest"], params=["ecg.source.format", "ecg.labels"])
-def ecg_ingest(run: Run) -> None:
+@step(after=["manifest"], params=["ecg.source.format", "ecg.labels"])
+def ingest(run: Run[Ecg]) -> None:
     from wardflow.ecg.sources.ingest import ingest
 
-    config = run.params.ecg_branch
+    config = run.config
     ingest(run.source(), config.source.format, config.labels, run.out, run.store, run.workspace.forgotten())
 
 
-@stage(after=["ecg_ingest"], params=["ecg.contract", "ecg.labels.min_cases", "split"])
-def ecg_validate(run: Run) -> None:
+@step(after=["ingest"], params=["ecg.contract", "ecg.labels.min_cases", "split"])
+def validate(run: Run[Ecg]) -> None:
     from wardflow.ecg.data.validate import validate
 
-    config = run.params.ecg_branch
+    config = run.config
     validate(
-        run.input("ecg_ingest"),
+        run.inputs["ingest"],
         run.out,
         run.quarantine,
         run.store,
@@ -27,11 +29,59 @@ def ecg_validate(run: Run) -> None:
     )
 
 
-@stage(after=["ecg_validate"], params=["ecg.contract"])
-def ecg_signals(run: Run) -> None:
+@step(after=["validate"], params=["ecg.contract"])
+def signals(run: Run[Ecg]) -> None:
     from wardflow.ecg.data.cohort import build_signals
 
-    build_signals(run.input("ecg_validate"), run.params.ecg_branch.contract, run.out)
+    build_signals(run.inputs["validate"], run.config.contract, run.out)
 
 
-STAGES = [ecg_ingest, ecg_validate, ecg_signals]
+@step(after=["signals"], params=["seed", "ecg.corex"], weights=True)
+def corex(run: Run[Ecg]) -> None:
+    from wardflow.ecg.models.factors import fit_ecg_factors
+    from wardflow.ecg.signals import Signals
+
+    signals = Signals(run.inputs["signals"])
+    summary = fit_ecg_factors(signals, run.config.corex, run.params.seed, run.out)
+    write_json(run.out / "summary.json", summary)
+
+
+@step(after=["signals"], params=["seed", "ecg.predictor", "ecg.compute"], weights=True)
+def predictor(run: Run[Ecg]) -> None:
+    from wardflow.ecg.models.predictor import computing
+    from wardflow.ecg.models.train import train_predictor
+    from wardflow.ecg.signals import Signals
+
+    config, signals = run.config, Signals(run.inputs["signals"])
+    with computing(config.compute):
+        train_predictor(
+            signals, config.predictor, run.out, run.store, seed=run.params.seed, device=config.compute.device
+        )
+
+
+@step(after=["signals", "predictor"], params=["seed", "ecg.drvae", "ecg.compute"], weights=True)
+def drvae(run: Run[Ecg]) -> None:
+    from wardflow.ecg.models.generative import train_explainer
+    from wardflow.ecg.models.predictor import Predictor, computing
+    from wardflow.ecg.signals import Signals
+
+    config, signals = run.config, Signals(run.inputs["signals"])
+    with computing(config.compute):
+        predictor = Predictor.load(run.inputs["predictor"], config.compute.device)
+        train_explainer(signals, predictor, config.drvae, run.out, run.params.seed)
+
+
+@step(after=["signals", "predictor", "drvae"], params=["seed"])
+def evaluate(run: Run[Ecg]) -> None:
+    from wardflow.ecg.models.evaluation import evaluate
+    from wardflow.ecg.models.generators import Explainer
+    from wardflow.ecg.models.predictor import SCORING, Predictor, computing
+    from wardflow.ecg.signals import Signals
+
+    with computing(SCORING):
+        predictor = Predictor.load(run.inputs["predictor"], SCORING.device)
+        explainer = Explainer.load(run.inputs["drvae"], predictor)
+        evaluate(Signals(run.inputs["signals"]), predictor, explainer, run.out, run.params.seed)
+
+
+STEPS = [ingest, validate, signals, corex, predictor, drvae, evaluate]

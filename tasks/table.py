@@ -1,65 +1,86 @@
 """The one table of stages. dvc.yaml and the Prefect flow are both made from it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import yaml
 
 from wardflow.config.params import Params
+from wardflow.core.branch import branch_named
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.core.workspace import SYNTHETIC
-from wardflow.tasks import common, ecg_models, factors, icu_models, rhythm
-from wardflow.tasks import ecg as ecg_data
-from wardflow.tasks import icu as icu_data
-from wardflow.tasks.engine.stage import Stage
+from wardflow.core.workspace import SYNTHETIC, model_data
+from wardflow.tasks import common, demo
+from wardflow.tasks.engine.stage import Stage, Step
 from wardflow.tasks.engine.stamp import STAMPS, stamp_file
 
-BRANCH_STAGES = [
-    *icu_data.STAGES,
-    *ecg_data.STAGES,
-    *factors.STAGES,
-    *icu_models.STAGES,
-    *ecg_models.STAGES,
-    *rhythm.STAGES,
-]
 STAMP = "stamp"
+SOURCE_STEPS = ("manifest", "ingest", "validate")
+"""These run once for a branch. Every other step runs once for each of its models."""
 
 
 def stage_table(params: Params) -> dict[str, Stage]:
-    """The stages of the configured branches, each after those that it reads. All follow `stamp`."""
-    made_up = ("seed", "synthetic", *(["rhythm.source.format"] if params.rhythm else []))
-    stages = [Stage("synthetic", common.synthetic, SYNTHETIC, params=made_up)] if params.synthetic else []
-    sources = tuple(stage.name for stage in stages)
+    """The stages of the configured sources and models, each after those that it reads. All follow `stamp`."""
+    made_up = ("seed", "synthetic", *(f"{branch}.source.format" for branch in params.branches))
+    synthetic = Stage("synthetic", Step("synthetic", demo.synthetic, params=made_up), SYNTHETIC)
+    stages = [synthetic] if params.synthetic else []
     for branch in params.branches:
-        own = [stage for stage in BRANCH_STAGES if stage.branch == branch]
-        # A branch whose source need not be files brings its own manifest stage.
-        function = own.pop(0).function if own[0].step == "manifest" else common.manifest
-        out, keys = f"data/{branch}/manifest", (f"{branch}.source", f"{branch}.feed")
-        own.insert(0, Stage(f"{branch}_manifest", function, out, sources, keys, always=True))
-        stages += [*own, *_release(branch, tuple(stage.name for stage in own))]
-    gates = tuple(f"{branch}_gate" for branch in params.branches)
-    stages.append(Stage("report", common.report, "reports/latest", gates, cache=False))
+        stages += _branch_stages(params, branch)
+    gates = tuple(stage.name for stage in stages if stage.step.name == "gate")
+    pages = tuple(branch_named(branch).report for branch in params.branches)
+    stages.append(
+        Stage("report", Step("report", common.report, uses=pages, cache=False), "reports/latest", gates)
+    )
+    if taken := params.models.keys() & {
+        STAMP,
+        *(n for stage in stages for n in (stage.name, stage.step.name)),
+    }:
+        raise ConfigError(f"params.yaml: the model {min(taken)!r} has the name of a stage. Choose another.")
     return {stage.name: stage for stage in stages}
 
 
-def _release(branch: str, after: tuple[str, ...]) -> list[Stage]:
-    register = Stage(f"{branch}_register", common.register, f"data/{branch}/register", after, cache=False)
-    reads, params = (
-        (register.name, f"{branch}_ingest", f"{branch}_evaluate"),
-        (f"{branch}.gate", f"{branch}.promotion"),
+def _branch_stages(params: Params, branch: str) -> Iterator[Stage]:
+    steps = _steps(branch, after_synthetic=params.synthetic is not None)
+
+    def stage(step: Step, model: str) -> Stage:
+        def name(other: str) -> str:
+            return other if other == "synthetic" else f"{branch if other in SOURCE_STEPS else model}_{other}"
+
+        folder = f"models/{model}" if step.weights else model_data(branch, model or branch)
+        return Stage(
+            name(step.name), step, f"{folder}/{step.name}", tuple(map(name, step.after)), branch, model
+        )
+
+    yield from (stage(step, "") for step in steps if step.name in SOURCE_STEPS)
+    for model in (branch, *params.branch(branch).models):
+        yield from (stage(step, model) for step in steps if step.name not in SOURCE_STEPS)
+
+
+def _steps(branch: str, *, after_synthetic: bool) -> list[Step]:
+    """The `STEPS` of the branch's file in this package, with those that every branch has."""
+    own: dict[str, Step] = {step.name: step for step in import_module(f"{__package__}.{branch}").STEPS}
+    # A branch whose source need not be files brings its own manifest step.
+    manifest = replace(
+        own.pop("manifest", Step("manifest", common.manifest)),
+        after=("synthetic",) if after_synthetic else (),
+        params=(f"{branch}.source", f"{branch}.feed"),
+        always=True,
     )
+    pages = (branch_named(branch).report, branch_named(branch).rounding)
+    register = Step("register", common.register, ("manifest", *own), uses=pages, cache=False)
     # A verdict holds for one champion, which DVC does not track.
-    return [
-        register,
-        Stage(f"{branch}_gate", common.gate, f"data/{branch}/gate", reads, params, always=True, cache=False),
-    ]
+    criteria = (f"{branch}.gate", f"{branch}.promotion")
+    gate = Step("gate", common.gate, ("register", "ingest", "evaluate"), criteria, always=True, cache=False)
+    return [manifest, *own.values(), register, gate]
 
 
 def upstream(table: dict[str, Stage], targets: list[str]) -> dict[str, Stage]:
-    """The targets and all that they need. A target is a stage, a branch, or a step of every branch."""
+    """The targets and all that they need. A target is a stage, a branch, a model, or a step of all of them."""
     wanted = set()
     for target in targets:
-        found = {name for name, stage in table.items() if target in (name, stage.branch, stage.step)}
-        if not found:
+        found = {name for name, s in table.items() if target in (name, s.branch, s.model, s.step.name)}
+        if not found or not target:
             raise ConfigError(f"There is no stage {target!r}. {suggest(target, table)}")
         wanted |= found
     for name in reversed(table):
@@ -74,8 +95,8 @@ def render_dvc_yaml(table: dict[str, Stage]) -> str:
         stages[name] = {
             "cmd": _command(name),
             "deps": [stamp_file(name), *(table[before].out for before in stage.after)],
-            "outs": [stage.out if stage.cache else {stage.out: {"cache": False}}],
-            **({"always_changed": True} if stage.always else {}),
+            "outs": [stage.out if stage.step.cache else {stage.out: {"cache": False}}],
+            **({"always_changed": True} if stage.step.always else {}),
         }
     return (
         "# Generated by wardflow from its stage table; edits are overwritten.\n"

@@ -33,19 +33,20 @@ def headline(study):
     print(f"note: AUROC {wardflow.load(study, 'icu@1').version.headline['auroc']:.3f}")
 
 
-def prepare(study, stages=4):
+def prepare(study, until="icu_grid"):
     """The ICU data stages as plain functions, without DVC and Prefect."""
     from wardflow.core.store import Store
     from wardflow.core.workspace import Workspace
-    from wardflow.tasks import icu as icu_data
     from wardflow.tasks.engine.stage import Run
+    from wardflow.tasks.table import stage_table, upstream
 
     place = Workspace.open(study)
-    folders = {stage.name: place.root / stage.out for stage in icu_data.STAGES}
-    for stage in icu_data.STAGES[:stages]:
-        shutil.rmtree(folders[stage.name], ignore_errors=True)
-        folders[stage.name].mkdir(parents=True)
-        stage.function(Run(place, stage, place.params(), folders, Store(place.data / "store" / stage.name)))
+    table = upstream(stage_table(place.params()), [until])
+    for name in table:
+        run = Run.of(place, table, name, place.params(), Store(place.data / "store" / name))
+        shutil.rmtree(run.out, ignore_errors=True)
+        run.out.mkdir(parents=True)
+        run.stage.step.function(run)
     return place
 
 

@@ -66,7 +66,7 @@ class Driver:
     def has_work(self) -> bool:
         """Go through the quick stages that always run, until DVC says that another is out of date."""
         self.settle(STAMP)
-        for always, group in groupby(self.stages.values(), lambda stage: stage.always):
+        for always, group in groupby(self.stages.values(), lambda stage: stage.step.always):
             waiting = [stage.name for stage in group if not self._is_blocked(stage.name)]
             if always:
                 for name in waiting:
@@ -86,8 +86,9 @@ class Driver:
                 self.outcomes.pop(name, None)
 
     def report_what_finished(self) -> None:
-        """DVC holds the report back when a branch fails, but the other branches' versions belong in it."""
-        registered = [o.status == "ran" for name, o in self.outcomes.items() if name.endswith("_register")]
+        """DVC holds the report back when a model fails, but the other models' versions belong in it."""
+        ran = (name for name, outcome in self.outcomes.items() if outcome.status == "ran" and name != STAMP)
+        registered = [self.stages[name].step.name == "register" for name in ran]
         if self.outcomes.get("report") == Outcome("blocked") and any(registered):
             failed = subprocess.run(
                 [sys.executable, "-P", "-m", "wardflow.tasks", "report"], check=False
@@ -123,7 +124,7 @@ class Driver:
         if not changed:
             return Outcome("unchanged")
         outcome = Outcome("ran" if record.exists() else "restored", time.monotonic() - start)
-        if name in self.stages and not self.stages[name].always:
+        if name in self.stages and not self.stages[name].step.always:
             progress(f"{name}: {outcome.status} in {outcome.seconds:.1f} s")
         return outcome
 

@@ -9,29 +9,35 @@ from pathlib import Path
 from typing import Any
 
 import wardflow
+from wardflow.core.branch import Branch
 from wardflow.core.files import digest, sha256
 
 # These reach every branch's configuration. Stamps hold the values of parameters instead.
-_FRAME = {"wardflow.config.params", "wardflow.tasks.engine.stage", "wardflow.core.workspace"}
+_FRAME = {
+    "wardflow.config.params",
+    "wardflow.core.branch",
+    "wardflow.core.workspace",
+    "wardflow.tasks.engine.stage",
+}
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "pyyaml"}
 _ROOT = Path(wardflow.__file__).parent.parent
 
 
-def fingerprint(function: Callable[..., Any]) -> dict[str, dict[str, str]]:
-    """Hashes of a function and of the modules that it can reach, and the versions of their libraries."""
-    own = _with_helpers(_tree(Path(function.__code__.co_filename)), function.__name__)
-    found = _reached(set(_imports(own)), _FRAME.__contains__)
-    found["code"][f"{function.__module__}.{function.__name__}"] = digest(ast.unparse(own))
+def fingerprint(*functions: Callable[..., Any]) -> dict[str, dict[str, str]]:
+    """Hashes of some functions and of the modules that they can reach, and the versions of their libraries."""
+    own = {f"{function.__module__}.{function.__qualname__}": _code_of(function) for function in functions}
+    found = _reached({name for code in own.values() for name in _imports(code)}, _FRAME.__contains__)
+    found["code"] |= {name: digest(ast.unparse(code)) for name, code in own.items()}
     return {**found, "code": dict(sorted(found["code"].items()))}
 
 
-def scoring_fingerprint(branch: str) -> dict[str, dict[str, str]]:
-    """The same for all that makes a branch's scores. Its modules are loaded by name, which no import shows."""
-    roots = {
-        f"wardflow.{name}"
-        for name in ("operations.loading", f"{branch}.scoring.model", f"{branch}.sources.stored")
-    }
-    return _reached(roots, lambda name: name.startswith("wardflow.reports"))
+def scoring_fingerprint(branch: Branch[Any, Any]) -> dict[str, dict[str, str]]:
+    """The same for all that makes a branch's scores. Pages do not."""
+    roots = {name for method in (branch.load, branch.stored) for name in _imports(_code_of(method))}
+    return _reached(
+        {"wardflow.operations.loading", *roots},
+        lambda name: name in _FRAME or not {"report", "reports", "pages"}.isdisjoint(name.split(".")),
+    )
 
 
 def _reached(waiting: set[str], is_left_out: Callable[[str], bool]) -> dict[str, dict[str, str]]:
@@ -50,16 +56,21 @@ def _reached(waiting: set[str], is_left_out: Callable[[str], bool]) -> dict[str,
     }
 
 
-def _with_helpers(module: ast.Module, name: str) -> ast.Module:
-    """The module without the other stages, which are its other public functions."""
-    return ast.Module(
-        [
-            node
-            for node in module.body
-            if not isinstance(node, ast.FunctionDef) or node.name == name or node.name.startswith("_")
-        ],
-        [],
+def _code_of(function: Callable[..., Any]) -> ast.Module:
+    """A function with its module's imports, constants and private helpers, but not its other public functions."""
+    module, (*owner, name) = _tree(Path(function.__code__.co_filename)), function.__qualname__.split(".")
+    members = (
+        member
+        for node in module.body
+        for member in (node.body if isinstance(node, ast.ClassDef) and [node.name] == owner else [node])
     )
+    return ast.Module([node for node in members if _belongs_with(name, node)], [])
+
+
+def _belongs_with(name: str, node: ast.stmt) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return node.name == name or node.name.startswith("_")
+    return not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING")
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:

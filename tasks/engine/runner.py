@@ -28,7 +28,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.registry.approvers import record_approvers
 from wardflow.tasks.engine.stage import Run, Stage
-from wardflow.tasks.engine.stamp import only, read_snapshot, stamp_file, write_stamps
+from wardflow.tasks.engine.stamp import read_snapshot, stamp_file, write_stamps
 from wardflow.tasks.table import STAMP, render_dvc_yaml, stage_table
 
 # Set by a caller that prints the outcome itself.
@@ -74,7 +74,8 @@ def _stamp(workspace: Workspace) -> None:
     params = workspace.params()
     if as_of := os.environ.get(AS_OF):
         plain = params.model_dump(mode="json")
-        plain["icu"]["source"]["as_of"] = as_of
+        for branch in params.dated_branches:
+            plain[branch]["source"]["as_of"] = as_of
         params = parse_params(plain)
     table = stage_table(params)
     if refresh_dvc_yaml(workspace, table):
@@ -99,24 +100,23 @@ def _run(workspace: Workspace, name: str) -> None:
     if name not in table:
         raise ConfigError(f"There is no stage {name!r}. {suggest(name, table)}")
     stage, stamp = table[name], workspace.root / stamp_file(name)
-    inputs = {before: workspace.root / table[before].out for before in stage.after}
     store = Store(workspace.data / "store" / name, sha256(stamp))
-    run = Run(workspace, stage, only(params, stage.params), inputs, store)
-    if stage.step == "manifest":
+    run = Run.of(workspace, table, name, params, store)
+    if stage.step.name == "manifest":
         await_export(workspace, stage.branch, params.branch(stage.branch).feed)
-    watched = [stamp, *inputs.values()]
+    watched = [stamp, *(workspace.root / table[before].out for before in stage.after)]
     before = _signature(watched)
     _emptied(run.out)
     # This timer needs no interpreter lock, so it also ends a stage that hangs inside a library.
     faulthandler.dump_traceback_later(60 * params.runs.stage_limit_minutes, exit=True)
     try:
         with working(workspace, workspace.params().workers):
-            stage.function(run)
+            stage.step.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
         if _signature(watched) != before:
             raise WardflowError("An input changed while the stage ran. Run again.")
         # A backfill is meant to be smaller than today's data.
-        if stage.step == "validate" and not os.environ.get(AS_OF):
+        if stage.step.name == "validate" and not os.environ.get(AS_OF):
             summary = read_json(run.out / "summary.json")
             compare_with_earlier(workspace, stage.branch, params.branch(stage.branch).feed, summary)
     except BaseException:

@@ -10,7 +10,7 @@ from typing import Any
 
 from wardflow.config.document import parse_params
 from wardflow.config.params import Params
-from wardflow.config.section import Section
+from wardflow.core.branch import branch_named
 from wardflow.core.files import digest, read_json, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.tasks.engine.fingerprint import fingerprint, scoring_fingerprint
@@ -26,36 +26,28 @@ def stamp_file(name: str) -> str:
 
 def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten: Forgotten) -> None:
     plain = params.model_dump(mode="json", exclude={"approvers", "backup", "notify", "serve", "workers"})
-    for branch in params.branches:
+    for section in (plain[branch] for branch in params.branches):
         # Only the export's content counts. Its path may name a patient, and stamps go into the registry.
-        plain[branch]["source"]["path"] = "."
-        for key in ("scoring", "monitoring", "card"):
-            del plain[branch][key]
+        section["source"]["path"] = "."
+        for keys in (section, *section["models"].values()):
+            for key in ("scoring", "monitoring", "card"):
+                keys.pop(key, None)
     write_json(root / SNAPSHOT, plain)
+    snapshot, views = parse_params(plain), dict[str, Any]()
     for stage in stages:
-        stamp: dict[str, Any] = {"params": {key: _lookup(plain, key) for key in stage.params}}
-        if forgotten and stage.step == "ingest":
+        if stage.model not in views:
+            views[stage.model] = stage.view(snapshot).model_dump(mode="json")
+        step = stage.step
+        stamp: dict[str, Any] = {"params": {key: _lookup(views[stage.model], key) for key in step.params}}
+        if forgotten and step.name == "ingest":
             stamp["forgotten"] = digest(sorted(forgotten.marks))
-        if stage.step == "register":
-            stamp["scoring"] = scoring_fingerprint(stage.branch)
-        write_json(root / stamp_file(stage.name), stamp | fingerprint(stage.function))
+        if step.name == "register":
+            stamp["scoring"] = scoring_fingerprint(branch_named(stage.branch))
+        write_json(root / stamp_file(stage.name), stamp | fingerprint(step.function, *step.uses))
 
 
 def read_snapshot(root: Path) -> Params:
     return parse_params(read_json(root / SNAPSHOT))
-
-
-def only(section: Any, keys: Iterable[str]) -> Any:
-    """A copy with nothing but the dotted keys, so that a stage cannot use what it did not declare."""
-    paths = [key.partition(".") for key in keys]
-    copy = section.model_copy()
-    for name, value in section:
-        below = [rest for head, _, rest in paths if head == name]
-        if not below:
-            del vars(copy)[name]
-        elif all(below) and isinstance(value, Section):
-            vars(copy)[name] = only(value, below)
-    return copy
 
 
 def _lookup(plain: Any, key: str) -> Any:

@@ -4,7 +4,7 @@ from tests.support import REPOSITORY
 from wardflow.config.document import parse_params, read_params, render_params
 from wardflow.config.section import Section
 from wardflow.core.errors import ConfigError
-from wardflow.tasks.create import DEMO
+from wardflow.tasks.demo import DEMO
 
 
 def test_rendered_params_read_back_equal(tmp_path):

@@ -14,11 +14,11 @@ from wardflow.ecg.config import EcgData
 from wardflow.ecg.data import dipole
 from wardflow.ecg.data.cohort import build_signals
 from wardflow.ecg.data.validate import validate
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.scoring.records import records_from_ingested
 from wardflow.ecg.sources.ingest import ingest
 from wardflow.ecg.sources.unlabelled import ingest_unlabelled
 from wardflow.ecg.synthetic import write_archive
+from wardflow.waveforms.channels import LEADS
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import signal
 
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.sources.ingest import write_records
 from wardflow.ecg.sources.shards import shard_path, write_shard
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.recording import Channels, Recording
 
 BANDS_HZ = ((0.5, 40), (0.5, 5), (1, 10), (5, 15), (3, 8), (15, 25))

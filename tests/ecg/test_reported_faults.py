@@ -6,7 +6,7 @@ import pytest
 
 from wardflow.core.files import read_json
 from wardflow.ecg.data.beats import r_peaks, representative_beat
-from wardflow.ecg.leads import LEADS
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.recording import INVALID_INT16
 
 

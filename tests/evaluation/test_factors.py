@@ -19,8 +19,7 @@ from wardflow.icu.models.factors import fit_icu_factors, spread_rows
 from wardflow.reports.factors import sections
 from wardflow.reports.page import Chapter, render_page
 from wardflow.tasks.engine.stage import Run
-from wardflow.tasks.engine.stamp import only
-from wardflow.tasks.factors import ecg_corex, icu_corex
+from wardflow.tasks.table import stage_table
 
 QUICK = {"resamples": 3, "max_factors": 4}
 # Values go together by letter, and tests are ordered together by digit.
@@ -86,14 +85,12 @@ def store_ecgs(folder, counts, test_seed=1, flat=False):
     return folder
 
 
-def run_stage(stage, root, source):
-    source_format = {"icu": "sepsis-2019", "ecg": "files"}[stage.branch]
-    params = parse_params({stage.branch: {"source": {"format": source_format, "path": "x"}, "corex": QUICK}})
-    run = Run(
-        Workspace(root), stage, only(params, stage.params), {stage.after[0]: source}, Store(root / "store")
-    )
+def run_stage(branch, root, source):
+    source_format = {"icu": "sepsis-2019", "ecg": "files"}[branch]
+    params = parse_params({branch: {"source": {"format": source_format, "path": "x"}, "corex": QUICK}})
+    run = Run.of(Workspace(root), stage_table(params), f"{branch}_corex", params, Store(root / "store"))
     run.out.mkdir(parents=True)
-    stage.function(run)
+    run.stage.step.function(replace(run, inputs=dict.fromkeys(run.inputs, source)))
     return run.out
 
 
@@ -103,11 +100,11 @@ def icu_outputs(root, test_seed):
         make_grid("validation", 40, 1),
         make_grid("test", 20 + test_seed, test_seed),
     )
-    return run_stage(icu_corex, root, store_grids(root / "grid", *grids))
+    return run_stage("icu", root, store_grids(root / "grid", *grids))
 
 
 def ecg_outputs(root, test_seed):
-    return run_stage(ecg_corex, root, store_ecgs(root / "signals", [45, 10, 3 + test_seed], test_seed))
+    return run_stage("ecg", root, store_ecgs(root / "signals", [45, 10, 3 + test_seed], test_seed))
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,12 @@
 """A hospital's own exports, and the data stages run over them in a workspace."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import yaml
 
+from tests.stages import run_stages
 from wardflow.core.files import read_json
 from wardflow.core.forgotten import Forgotten
-from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.grid import concatenate, read_grids
@@ -16,9 +14,6 @@ from wardflow.icu.scoring.grids import grids_from_ingested
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.draft import draft_section
 from wardflow.icu.sources.stored import ingest_for_scoring
-from wardflow.tasks import icu as icu_data
-from wardflow.tasks.engine.stage import Run
-from wardflow.tasks.engine.stamp import only
 
 START = pd.Timestamp("2026-03-14 08:00")
 NO_FLOORS = {"min_stays": 1, "min_values": 1, "min_coverage": {}, "max_set_aside": 1, "max_masked": 1}
@@ -69,19 +64,6 @@ def merged(base, changes):
     }
 
 
-def run_stages(workspace, until):
-    """The data stages' functions as the runner calls them, without DVC."""
-    for stage in icu_data.STAGES:
-        inputs = {name: workspace.data / name.replace("_", "/") for name in stage.after}
-        store = Store(workspace.data / "store" / stage.name)
-        run = Run(workspace, stage, only(workspace.params(), stage.params), inputs, store)
-        shutil.rmtree(run.out, ignore_errors=True)
-        run.out.mkdir(parents=True)
-        stage.function(run)
-        if stage.step == until:
-            break
-
-
 class Hospital:
     """A workspace with the drafted mapping, and these sections laid over it."""
 
@@ -98,10 +80,10 @@ class Hospital:
 
     @property
     def config(self):
-        return self.workspace.params().icu_branch
+        return self.workspace.params().icu
 
     def run(self, until="grid"):
-        run_stages(self.workspace, until)
+        run_stages(self.workspace, f"icu_{until}")
         return self
 
     def out(self, step):

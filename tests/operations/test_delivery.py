@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -9,11 +10,14 @@ from wardflow.config.document import parse_params
 from wardflow.config.operations import Notify
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.workspace import Workspace
+from wardflow.icu.branch import BRANCH
 from wardflow.icu.sources.tables import CUT_OFF
-from wardflow.operations.delivery import deliver, require_some_risk
+from wardflow.operations import delivery
 from wardflow.operations.notify import Event, announce
 from wardflow.operations.output import score_writer
 
+deliver = partial(delivery.deliver, branch=BRANCH)
+require_some_risk = partial(delivery.require_some_risk, branch=BRANCH)
 TABLE = 'scores"; drop table x; --'
 TYPES = {"stay_id": "str", "hour": "Int32", "risk": "float64", "alert": "boolean", "not_scored": "str"}
 

@@ -1,6 +1,6 @@
 """Looking into what is published, number by number."""
 
-from wardflow.registry.published import RULES
+from wardflow.core.branch import branch_named
 from wardflow.reports.rounding.walk import Field, apply
 
 
@@ -18,8 +18,8 @@ def moved(before, after):
     return {path for path in before | after if before.get(path) != after.get(path)}
 
 
-def unclassed(summaries):
-    """The numbers for which `wardflow.registry.published` has no rule."""
+def unclassed(branch, summaries):
+    """The numbers for which the branch has no rule."""
     found = []
-    apply(RULES, Field(summaries), lambda field: found.append(field.path))
+    apply(branch_named(branch).rounding(), Field(summaries), lambda field: found.append(field.path))
     return found

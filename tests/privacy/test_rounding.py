@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.privacy.published import leaves, unclassed
+from wardflow.core.branch import branch_named
 from wardflow.core.privacy import near, rounded_count
 from wardflow.core.workspace import Workspace
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.net_benefit import net_benefit
 from wardflow.registry.published import publish, read_summaries
 from wardflow.registry.registry import Registry
-from wardflow.reports.model import BRANCH_REPORTS
 
 
 def exact_of(workspace, branch):
@@ -38,17 +38,17 @@ def test_a_figure_never_drifts_from_the_truth_however_long_it_is_carried_on():
 @pytest.mark.parametrize("branch", ["icu", "ecg"])
 def test_every_number_has_a_rule_and_every_key_is_kept(trained, branch):
     exact = exact_of(trained, branch)
-    assert unclassed(exact) == []
+    assert unclassed(branch, exact) == []
     told = Registry.open(Workspace.open(trained)).latest(branch).results()
     keys = [{tuple(k for k in path if isinstance(k, str)) for path in leaves(r)} for r in (exact, told)]
-    assert told == publish(exact) and keys[0] == keys[1]
+    assert told == publish(branch, exact) and keys[0] == keys[1]
 
 
 def test_a_number_without_a_rule_is_found_and_does_not_go_out_as_it_is(trained):
     exact = exact_of(trained, "icu")
     exact["grid"]["flow"] |= {"readmitted": 3, "mean_age": 61.2345}
-    assert unclassed(exact) == ["grid.flow.readmitted", "grid.flow.mean_age"]
-    flow = publish(exact)["grid"]["flow"]
+    assert unclassed("icu", exact) == ["grid.flow.readmitted", "grid.flow.mean_age"]
+    flow = publish("icu", exact)["grid"]["flow"]
     assert (flow["readmitted"], flow["mean_age"]) == (None, 61)
 
 
@@ -60,7 +60,7 @@ def test_advice_quotes_no_count(trained):
             for check in results["validate"]["checks"]
             if any(map(str.isdigit, check["advice"].replace("fio2", "")))
         ]
-        for results in (exact, publish(exact))
+        for results in (exact, publish("icu", exact))
     ]
     assert quoting[0] and not quoting[1]
 
@@ -74,7 +74,9 @@ def test_a_page_can_be_drawn_when_every_count_of_the_data_is_hidden(trained, bra
 
     exact = exact_of(trained, branch)
     exact |= {step: few(exact[step]) for step in ("ingest", "validate", "signals") if step in exact}
-    page = "".join(block for section in BRANCH_REPORTS[branch][1](publish(exact)) for block in section.blocks)
+    page = "".join(
+        block for section in branch_named(branch).report(publish(branch, exact)) for block in section.blocks
+    )
     assert "too few to show" in page and ">None<" not in page
 
 
@@ -84,7 +86,7 @@ def test_an_hourly_task_with_under_11_cases_has_no_headline(trained):
     test |= {"net_benefit": None, "per_stay": None, "subgroups": []}
     label, patients = np.arange(600) < 60, np.arange(600) // 6
     test["candidates"] = {test["shipped"]: evaluate_binary(label, 0.2 + 0.5 * label, patients, resamples=5)}
-    told = publish({"evaluate": test})["evaluate"]
+    told = publish("icu", {"evaluate": test})["evaluate"]
     assert test["headline"] and told["headline"] == {}
     assert {value for value in leaves(told["candidates"]).values() if isinstance(value, float)} == set()
 
@@ -95,7 +97,7 @@ def test_curves_and_shares_stay_true_but_give_no_count(patients):
     risk = rng.beta(1, 3, patients)
     label, ids = rng.random(patients) < risk, np.arange(patients)
     exact = evaluate_binary(label, risk, ids, resamples=5) | {"net_benefit": net_benefit(label, risk, ids)}
-    told = publish({"evaluate": {"labels": {"X": exact}}})["evaluate"]["labels"]["X"]
+    told = publish("ecg", {"evaluate": {"labels": {"X": exact}}})["evaluate"]["labels"]["X"]
     assert told["prevalence"] == pytest.approx(told["cases"] / told["patients"], abs=5e-4)
 
     curve, room = told["curves"], min(5 / label.sum(), 0.1)

@@ -43,7 +43,7 @@ def test_a_forgotten_case_moves_no_number_of_the_reports_the_history_or_the_diff
 def test_no_single_patient_moves_the_cohort_or_the_missingness_map(trained):
     exact = read_summaries(trained / "data/icu" / step for step in ("validate", "grid"))
     grid = concatenate([part for split in SPLITS for part in read_grids(trained / "data/icu/grid", split)])
-    told, whole, telling = publish(exact), MissingnessMap(grid.spec), 0
+    told, whole, telling = publish("icu", exact), MissingnessMap(grid.spec), 0
     whole.add(grid)
     for place, stay in enumerate(grid.stays.itertuples()):
         own, rest = MissingnessMap(grid.spec), MissingnessMap(grid.spec)
@@ -60,7 +60,7 @@ def test_no_single_patient_moves_the_cohort_or_the_missingness_map(trained):
         flow = flow | {"found": flow["found"] - 1, "included": flow["included"] - 1}
         flow["splits"] = flow["splits"] | {stay.split: split}
         without = {**exact, "grid": {**exact["grid"], "flow": flow, "missingness": rest.summary()}}
-        found = moved(told["grid"], publish(without, told)["grid"])
+        found = moved(told["grid"], publish("icu", without, told)["grid"])
         assert split["cases"] < MIN_PATIENTS or not any(path[0] == "flow" for path in found)
         telling += bool(found)
     assert telling <= 0.02 * len(grid.stays), telling
@@ -75,7 +75,7 @@ def test_no_single_test_patient_moves_a_subgroup_and_no_hidden_site_follows_from
         exact = evaluate_subgroups(
             rows["label"], rows["risk_gil"], rows["patient_id"], groupings, resamples=40
         )
-        told = publish({"evaluate": {"subgroups": exact}}, {"evaluate": {"subgroups": earlier}})
+        told = publish("icu", {"evaluate": {"subgroups": exact}}, {"evaluate": {"subgroups": earlier}})
         return told["evaluate"]["subgroups"], {group[key] for group in exact for key in ("patients", "cases")}
 
     told, counts = subgroups(rows)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.privacy.published import unclassed
 from wardflow.config.document import parse_params
+from wardflow.core.check_report import check_sources
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.forgotten import Forgotten
@@ -14,7 +15,6 @@ from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.evaluation.gate import judge_alone
 from wardflow.registry.published import publish
-from wardflow.reports.check import check_sources
 from wardflow.reports.page import Chapter, render_page
 from wardflow.rhythm.data.cohort import measure_cohort
 from wardflow.rhythm.data.validate import judge, survey
@@ -31,7 +31,7 @@ from wardflow.rhythm.synthetic import make_rhythm, write_archive, write_record
 from wardflow.tasks.create import init_workspace
 
 PARAMS = parse_params({"rhythm": {"source": {"format": "wfdb", "path": "."}}})
-CONFIG = PARAMS.rhythm_branch
+CONFIG = PARAMS.rhythm
 
 
 def run_stages(source, root):
@@ -200,8 +200,8 @@ def test_check_counts_what_would_be_set_aside(made_up, tmp_path):
 
 
 def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up, tmp_path, open_page):
-    report = render_page("Report", [Chapter("Rhythm", rhythm.sections(publish(results(made_up))))])
-    assert "strip0" not in report and unclassed(results(made_up)) == []
+    report = render_page("Report", [Chapter("Rhythm", rhythm.sections(publish("rhythm", results(made_up))))])
+    assert "strip0" not in report and unclassed("rhythm", results(made_up)) == []
     (tmp_path / "report.html").write_text(report)
     text = open_page(tmp_path / "report.html").inner_text("body")
     assert "no defibrillator" in text and "over 0.99" in text and "Without labels" in text

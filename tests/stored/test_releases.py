@@ -54,6 +54,9 @@ def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_pat
     latest, pack = read_json(tmp_path / "report/report.json"), read_json(tmp_path / "pack/report.json")
     for version in registry.versions.values():
         exact = read_json(version.folder / "report.json")
-        assert unclassed(exact) == [] and latest[version.branch]["results"] == publish(exact) != exact
+        assert (
+            unclassed(version.branch, exact) == []
+            and latest[version.branch]["results"] == publish(version.branch, exact) != exact
+        )
     assert pack == latest["icu"]["results"]
     assert not re.search(r"\.\d{4}", json.dumps({**show(registry, "icu@1"), "threshold": None}))

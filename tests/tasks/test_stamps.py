@@ -8,8 +8,8 @@ from wardflow.config.document import parse_params
 from wardflow.core.dvc_repo import CONFIG
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import hash_tree
-from wardflow.tasks.create import DEMO
-from wardflow.tasks.engine.stamp import only
+from wardflow.tasks.demo import DEMO
+from wardflow.tasks.engine.stage import only
 from wardflow.tasks.table import render_dvc_yaml, stage_table, upstream
 
 
@@ -47,8 +47,8 @@ def test_targets_bring_what_they_need():
 
 def test_a_stage_cannot_read_what_it_did_not_declare():
     params = only(parse_params(DEMO), ["seed", "icu.corex"])
-    assert params.seed == 0 and params.icu_branch.corex == parse_params(DEMO).icu_branch.corex
-    for read in (lambda: params.split, lambda: params.icu_branch.source, lambda: params.ecg_branch):
+    assert params.seed == 0 and params.icu.corex == parse_params(DEMO).icu.corex
+    for read in (lambda: params.split, lambda: params.icu.source, lambda: params.ecg):
         with pytest.raises(AttributeError):
             read()
 

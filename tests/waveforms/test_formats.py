@@ -16,8 +16,8 @@ from tests.ecg import exports
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgData
-from wardflow.ecg.leads import LEADS, lead_position, units_per_mv
 from wardflow.ecg.sources.unlabelled import ingest_unlabelled
+from wardflow.waveforms.channels import LEADS, lead_position, units_per_mv
 from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import INVALID_INT16, Patient, Unusable
 

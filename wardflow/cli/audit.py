@@ -34,7 +34,7 @@ def show(
     shown = lineage.show(_registry(context), model)
     if out:
         from wardflow.core.files import write_text
-        from wardflow.reports.card import render_lineage
+        from wardflow.operations.pages.card import render_lineage
 
         write_text(out, render_lineage(shown))
     source, gate = shown["source"], shown["gate"]
@@ -130,11 +130,11 @@ def head(
     from wardflow.core.files import write_json
     from wardflow.registry.chain_heads import take_heads
 
-    anchor = take_heads(_registry(context), key)
-    write_json(out, anchor)
+    heads = take_heads(_registry(context), key)
+    write_json(out, heads)
     emit(
         as_json,
-        anchor,
+        heads,
         f"Wrote {out}{', signed' if key else ''}. Check against it with `audit verify --head`.",
     )
 

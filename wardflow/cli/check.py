@@ -10,7 +10,7 @@ from wardflow.cli.common import Json, columns, emit, workspace
 from wardflow.core.errors import DataRefused
 
 if TYPE_CHECKING:
-    from wardflow.reports.check import CheckReport
+    from wardflow.core.check_report import CheckReport
 
 app = typer.Typer()
 
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 def check(context: typer.Context, as_json: Json = False) -> None:
     """Say what maps, what does not, and what would be set aside. Exits 3 if `run` would refuse."""
-    from wardflow.reports.check import check_sources
+    from wardflow.tasks.check import check_sources
 
     reports = check_sources(workspace(context))
     code = DataRefused.exit_code if any(report.refusal for report in reports.values()) else 0

@@ -14,7 +14,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Format = Annotated[str | None, typer.Option(help="By default, the one that the version reads.")]
 ModelName = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="icu, ecg or rhythm, with @3, @latest or @champion (the default)."),
+    typer.Argument(metavar="MODEL", help="A name such as icu, with @3, @latest or @champion (the default)."),
 ]
 Numbered = Annotated[str, typer.Argument(metavar="MODEL", help="A numbered version, such as icu@3.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides. The system account is recorded too.")]

@@ -25,7 +25,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
         found,
         columns(["Flow", "Last run", "Next"], flows),
         "",
-        columns(["Branch", "Latest", "Champion"], branches),
+        columns(["Model", "Latest", "Champion"], branches),
         "",
         "Needs a person:" if found["needs_a_person"] else "Nothing needs a person.",
         *(f"  {need}" for need in found["needs_a_person"]),

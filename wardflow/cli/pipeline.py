@@ -1,12 +1,14 @@
 """Commands that make a workspace and run it."""
 
 import sys
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardflow.cli.common import Json, emit, figures, workspace
+from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -25,27 +27,12 @@ def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
     _run(demo_workspace(folder), [], as_json)
 
 
-@app.command()
-def init(
-    folder: Folder,
-    icu: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FORMAT=PATH",
-            help="table, sql, mimic-iv, meds, omop, fhir, sepsis-2019 or mortality-2012.",
-        ),
-    ] = None,
-    ecg: Annotated[
-        str | None, typer.Option(metavar="FORMAT=PATH", help="files, ptb-xl or challenge-2021.")
-    ] = None,
-    rhythm: Annotated[str | None, typer.Option(metavar="FORMAT=PATH", help="wfdb.")] = None,
-    as_json: Json = False,
-) -> None:
+def init(folder: Folder, as_json: Json = False, **options: str | None) -> None:
     """Make a workspace for your exports."""
     from wardflow.tasks.create import init_workspace
 
     sources = {}
-    for branch, option in {"icu": icu, "ecg": ecg, "rhythm": rhythm}.items():
+    for branch, option in options.items():
         if option is not None:
             format, _, path = option.partition("=")
             if not path:
@@ -60,12 +47,25 @@ def init(
     )
 
 
+def _source_option(branch: str) -> Parameter:
+    option = typer.Option(metavar="FORMAT=PATH", help=f"{branch_named(branch).formats}.")
+    return Parameter(branch, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option])
+
+
+# Typer makes a command's options from its signature: here one for each branch, such as --icu.
+_fixed = list(signature(init).parameters.values())[:-1]
+vars(init)["__signature__"] = Signature([*_fixed, *map(_source_option, BRANCHES)])
+app.command()(init)
+
+
 @app.command()
 def run(
     context: typer.Context,
     stages: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[STAGE]...", help="Go only as far as these: icu_trees, validate, ecg."),
+        typer.Argument(
+            metavar="[STAGE]...", help="Go only as far as these: icu_trees, validate, ecg, or a model."
+        ),
     ] = None,
     wait: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for another run.")

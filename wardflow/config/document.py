@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from wardflow.config.params import Params
-from wardflow.config.section import Section
+from wardflow.config.params import WITH_BRANCHES, Params
+from wardflow.config.section import Section, faults_in_words
 from wardflow.core.errors import ConfigError
 
 HEADER = "# wardflow's only configuration. A key that you leave out takes its default.\n"
@@ -47,13 +47,9 @@ def _parse_text(text: bytes) -> Params:
 
 def parse_params(content: Any) -> Params:
     try:
-        return Params.model_validate(content)
+        return WITH_BRANCHES.model_validate(content)
     except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
-            for fault in error.errors()
-        ]
-        raise ConfigError("params.yaml: " + "; ".join(faults)) from None
+        raise ConfigError(f"params.yaml: {faults_in_words(error)}") from None
 
 
 def render_params(params: Params) -> str:

@@ -74,8 +74,8 @@ class Workers(Section):
 
 class Schedules(Section):
     retrain: Cron | None = Field("0 2 * * *", description="A cron schedule, or null for triggers only.")
-    score: Cron | None = Field(None, description="Scores each branch's scoring.path with its champion.")
-    monitor: Cron | None = Field(None, description="Compares each branch's new data with its champion's.")
+    score: Cron | None = Field(None, description="Scores each model's scoring.path with its champion.")
+    monitor: Cron | None = Field(None, description="Compares each model's new data with its champion's.")
 
 
 class Serve(Section):
@@ -143,9 +143,9 @@ class Scoring(Section):
     )
     format: str | None = Field(None, description="Of that path. null: the champion's.")
     out: Address | None = Field(
-        None, description="A .parquet or .csv file, or a database's URL. null: data/scores/<branch>.parquet."
+        None, description="A .parquet or .csv file, or a database's URL. null: data/scores/<model>.parquet."
     )
-    table: str = Field("wardflow_scores", description="For a database. The branch's name is added to it.")
+    table: str = Field("wardflow_scores", description="For a database. The model's name is added to it.")
     feed: ScoringFeed = Field(
         ScoringFeed(), description="Whether that path is complete, fresh and advancing."
     )

@@ -1,34 +1,18 @@
 """The whole of params.yaml."""
 
+from collections import Counter
+from os.path import normpath
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
-from wardflow.config.corex import Corex
-from wardflow.config.governance import Approvers, Backup, Governed
-from wardflow.config.operations import Notify, Operated, Runs, Serve, Workers
+from wardflow.config.branch import BranchSettings
+from wardflow.config.governance import Approvers, Backup
+from wardflow.config.operations import Notify, Runs, Serve, Workers
 from wardflow.config.section import Section
 from wardflow.config.split import Split
+from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.errors import ConfigError
-from wardflow.ecg.config import EcgData
-from wardflow.ecg.models.config import EcgModels
-from wardflow.icu.config import IcuData
-from wardflow.icu.models.config import IcuModels
-from wardflow.rhythm.config import RhythmCriteria, RhythmSettings
-
-BRANCHES = ("icu", "ecg", "rhythm")
-
-
-class Icu(Operated, Governed, IcuModels, IcuData):
-    corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
-
-
-class Ecg(Operated, Governed, EcgModels, EcgData):
-    corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
-
-
-class Rhythm(Operated, Governed, RhythmSettings):
-    gate: RhythmCriteria = Field(RhythmCriteria(), description=Governed.model_fields["gate"].description)
 
 
 class Synthetic(Section):
@@ -38,6 +22,8 @@ class Synthetic(Section):
 
 
 class Params(Section):
+    """The shared settings. `WITH_BRANCHES` adds a section for each branch."""
+
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
     split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
     runs: Runs = Field(Runs(), description="Time limits, retries and logs.")
@@ -53,17 +39,29 @@ class Params(Section):
         "`promote` and `remap` need --key.",
     )
     synthetic: Synthetic | None = Field(None, description="A made-up hospital, written to data/synthetic.")
-    icu: Icu | None = Field(None, description="The ICU branch.")
-    ecg: Ecg | None = Field(None, description="The ECG branch.")
-    rhythm: Rhythm | None = Field(None, description="The rhythm branch.")
 
     @model_validator(mode="after")
-    def _approvers_approve(self) -> Self:
-        for name in self.branches:
-            if self.approvers and self.branch(name).promotion == "automatic":
+    def _models_fit_together(self) -> Self:
+        names = Counter(
+            [*BRANCHES, *(name for branch in self.branches for name in self.branch(branch).models)]
+        )
+        if taken := [name for name, count in names.items() if count > 1]:
+            raise ValueError(
+                f"the name {taken[0]!r} under `models` is a branch's, or is used twice. Choose another."
+            )
+        files: dict[str, str] = {}
+        for name in self.models:
+            config = self.model(name)
+            if self.approvers and config.promotion == "automatic":
                 raise ValueError(
-                    f"{name}.promotion is automatic, but with approvers every promotion needs a signature. "
-                    "Set it to manual."
+                    f"{self.setting(name, 'promotion')} is automatic, but with approvers every promotion needs a "
+                    "signature. Set it to manual."
+                )
+            out = config.scoring.out or f"data/scores/{name}.parquet"
+            other = files.setdefault(normpath(out), name)
+            if other != name and "://" not in out:
+                raise ValueError(
+                    f"{other} and {name} would write their scores to one file. Change a scoring.out."
                 )
         return self
 
@@ -73,22 +71,39 @@ class Params(Section):
         return [name for name in BRANCHES if getattr(self, name) is not None]
 
     @property
-    def icu_branch(self) -> Icu:
-        """`icu`, for code that only runs when it is configured."""
-        return self.branch("icu")
+    def dated_branches(self) -> list[str]:
+        """Those whose source can be read as it stood on an earlier day."""
+        return [name for name in self.branches if hasattr(self.branch(name).source, "as_of")]
 
     @property
-    def ecg_branch(self) -> Ecg:
-        """`ecg`, for code that only runs when it is configured."""
-        return self.branch("ecg")
+    def models(self) -> dict[str, str]:
+        """The branch of each model. A branch's own model comes before its others."""
+        return {name: branch for branch in self.branches for name in (branch, *self.branch(branch).models)}
 
-    @property
-    def rhythm_branch(self) -> Rhythm:
-        """`rhythm`, for code that only runs when it is configured."""
-        return self.branch("rhythm")
-
-    def branch(self, name: str) -> Any:
+    def branch(self, name: str) -> BranchSettings:
         section = getattr(self, name)
         if section is None:
             raise ConfigError(f"params.yaml has no {name} section.")
         return section
+
+    def model(self, name: str) -> BranchSettings:
+        """A model's whole settings."""
+        if name not in self.models:
+            raise ConfigError(f"params.yaml no longer defines the model {name}. Put it back first.")
+        return self.branch(self.models[name]).model(name)
+
+    def for_model(self, name: str) -> Self:
+        """A copy in which the section of a model's branch holds that model's settings."""
+        return self.model_copy(update={self.models[name]: self.model(name)})
+
+    def setting(self, model: str, key: str) -> str:
+        """Where in params.yaml a model's key is set, for messages."""
+        branch = self.models[model]
+        return f"{branch}.{key}" if model == branch else f"{branch}.models.{model}.{key}"
+
+
+_SECTIONS: dict[str, Any] = {
+    branch.name: (branch.settings() | None, Field(None, description=f"The {branch.title} branch."))
+    for branch in map(branch_named, BRANCHES)
+}
+WITH_BRANCHES = create_model("Params", __base__=Params, **_SECTIONS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from wardflow.core.errors import suggest
 
@@ -23,3 +23,11 @@ class Section(BaseModel):
                 if key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
         return content
+
+
+def faults_in_words(error: ValidationError, *above: str) -> str:
+    """Each wrong setting by its dotted key, with what is wrong. `above` are the keys that lead to the section."""
+    return "; ".join(
+        f"{'.'.join(map(str, (*above, *fault['loc']))) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in error.errors()
+    )

@@ -1,79 +1,113 @@
-"""What registration, the gate, the prediction log and erasure ask of every branch."""
+"""A branch is a kind of data, such as ICU stays. Shared code reaches its package only through its `Branch`."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from wardflow.core.forgotten import Forgotten
+from wardflow.core.check_report import CheckReport
+from wardflow.core.protocols import BranchModel, Kept, StoredData
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from wardflow.config.branch import BranchSettings
+    from wardflow.config.outcome import Outcome
+    from wardflow.core.workspace import Workspace
+    from wardflow.evaluation.observer import Observer, Watched
+    from wardflow.reports.blocks import Section
+    from wardflow.reports.rounding.walk import Rules
 
-    from wardflow.reports.page import Chapter
+BRANCHES = ("icu", "ecg", "rhythm")
+"""Each has a package with a `branch.BRANCH`, a file in tasks/ with its `STEPS`, and a section of params.yaml."""
 
-
-class BranchModel(Protocol):
-    """`Model` in a branch's `model` module, made from a folder laid out as models/<branch>/."""
-
-    def score_ingested(self, folder: Path, patients: set[str] | None = None) -> "pd.DataFrame":
-        """The model's bare answers for an ingested folder, whatever its inputs look like.
-
-        They never change for a stored version, and serve the probe, the gate, the monitor and replays.
-        """
-
-    def write_contract(self, ingested: Path, patients: set[str], out: Path) -> None:
-        """Describe the inputs of these training patients in the folder `out`. It holds aggregates only."""
-
-    def read_contract(self, folder: Path) -> Any:
-        """What `write_contract` wrote, in the form that the methods below take."""
-
-    def score_checked(self, folder: Path, contract: Any, config: Any) -> "pd.DataFrame":
-        """The scores that are given out: `score_ingested`'s, held against the contract.
-
-        A risk is the bare one, or is withheld with a reason in `not_scored`. `caution` says why one deserves
-        less trust. A broken export raises DataRefused. `config` is the section that the folder was read with.
-        """
-
-    def write_probe(self, folder: Path) -> None:
-        """A few made-up stays or records in ingested form, which exercise the model's inputs."""
-
-    def explain(self, folder: Path, contract: Any, config: Any) -> "list[Chapter]":
-        """What drove the checked scores of an ingested folder's record, or of its first few."""
+Settings = TypeVar("Settings", bound="BranchSettings")
+Results = TypeVar("Results", bound=Mapping[str, Any])
 
 
-class StoredData(Protocol):
-    """A branch's `stored` module."""
+@dataclass(frozen=True)
+class DryRun(Generic[Settings]):
+    """What `wardflow check` has left of a model's first stages, as far as the one that refused the data."""
 
-    ID: str
-    """The column of scores that names a stay or record."""
-
-    def ingest_for_scoring(
-        self, path: str | Path, config: Any, out: Path, forgotten: Forgotten, contract: Any = None
-    ) -> Forgotten | None:
-        """Like the ingest stage, but needing no labels and leaving no trace outside `out`.
-
-        Where an export can link more ids to the forgotten, it returns them with those.
-        """
-
-    def reach(self, folder: Path) -> "pd.Series":
-        """By id, and perhaps by `site`, a number that grows as the data of a stay or record go on in time."""
-
-    def identities(self, folder: Path) -> "pd.DataFrame":
-        """`id`, `patient_id` (null if unknown) and `files` (those of this id alone) for an ingested folder.
-
-        What could not be read is listed too.
-        """
-
-    def drop(self, folder: Path, ids: set[str]) -> None:
-        """Remove every trace of these ids from an ingested folder. Untouched files keep their bytes."""
-
-    def members(self, data: Path) -> "pd.DataFrame":
-        """`patient_id`, `id` and `split` of the cohort, from a folder laid out as data/<branch>/."""
+    config: Settings
+    outputs: Mapping[str, Path]
+    """By step. The last one may be unfinished."""
+    quarantine: Path
+    """The private folder of the lists that the report points to."""
 
 
-def load_branch_model(branch: str, folder: Path) -> BranchModel:
-    return import_module(f"wardflow.{branch}.scoring.model").Model(folder)
+class Branch(ABC, Generic[Settings, Results]):
+    """`Settings` is the branch's section of params.yaml, and `Results` a version's summaries by step.
+
+    Methods import what they need when they are called, so that no command waits for another branch's libraries.
+    """
+
+    name: str
+    title: str
+    """Of its models in a report."""
+    formats: str
+    """Those that it reads, in words, for `wardflow init --help`."""
+
+    @abstractmethod
+    def settings(self) -> type[Settings]:
+        """The class of its section."""
+
+    @abstractmethod
+    def outcome(self, config: Settings, results: Results) -> "Outcome":
+        """What a version with these settings and results predicts."""
+
+    @abstractmethod
+    def stored(self) -> StoredData:
+        """Its reader for scoring, and its ingested folders."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> BranchModel:
+        """The model in a folder laid out as models/<model>/."""
+
+    @abstractmethod
+    def rounding(self) -> "Mapping[str, Rules]":
+        """By step, how each number of the results is hidden or rounded before anybody sees it."""
+
+    @abstractmethod
+    def report(self, results: Results) -> "Sequence[Section]":
+        """The sections of a version's report, from its rounded results."""
+
+    def draft(self, format: str, path: str) -> dict[str, Any]:
+        """The section that `init` writes, with as much of the mapping as the export shows."""
+        return {"source": {"format": format, "path": path}}
+
+    def describe_source(self, tried: DryRun[Settings]) -> CheckReport:
+        """What `check` says of the export, whichever model learns from it."""
+        return CheckReport()
+
+    def describe_labels(self, tried: DryRun[Settings]) -> CheckReport:
+        """What `check` says of one model's labels. It is asked once the step `labels` has run or refused."""
+        return CheckReport()
+
+    def in_format(self, config: Settings, format: str, path: str) -> Settings:
+        """The settings that read an export of another format than `config`'s."""
+        return config.changed({"source": {"format": format}})
+
+    def require_same_inputs(self, trained: Settings, today: Settings, contract: Any) -> None:
+        """Raise ConfigError if today's mapping would give a version other inputs than it learnt from."""
+        return
+
+    def uncovered_reasons(self) -> Sequence[str]:
+        """The values of `not_scored` for a record that the export holds only in part. Its earlier scores stand."""
+        return ()
+
+    def early_reasons(self) -> Sequence[str]:
+        """The values of `not_scored` for a record whose time of prediction has not come."""
+        return ()
+
+    def observer(self, watched: "Watched[Settings, Results]") -> "Observer[Settings] | None":
+        """What the monitor sees of new data besides their scores, if anything."""
+        return None
+
+    def kept(self, workspace: "Workspace") -> Kept:
+        """What it carries from one run to the next."""
+        return Kept()
 
 
-def stored_data(branch: str) -> StoredData:
-    return cast(StoredData, import_module(f"wardflow.{branch}.sources.stored"))
+def branch_named(name: str) -> Branch[Any, Any]:
+    return import_module(f"wardflow.{name}.branch").BRANCH

@@ -153,7 +153,11 @@ def _installation() -> str:
     """A version's record names the code that made it, which must then be true of every worker."""
     package = Path(__file__).parents[1]
     # Those two are links in a clone, and hold no job.
-    code = [path for path in sorted(package.rglob("*.py")) if path.parent.name not in ("flows", "tasks")]
+    code = [
+        path
+        for path in sorted(package.rglob("*.py"))
+        if path.relative_to(package).parts[0] not in ("flows", "tasks")
+    ]
     libraries = [
         re.split(r"[^\w.-]", line)[0] for line in requires("wardflow") or () if "extra ==" not in line
     ]

@@ -18,6 +18,11 @@ SYNTHETIC = "data/synthetic"
 DATA_WAIT_S = 1800
 
 
+def model_data(branch: str, model: str) -> str:
+    """The folder of a model's data stages. All that a source's patients are in lies under data/<branch>/."""
+    return f"data/{branch}" if model == branch else f"data/{branch}/models/{model}"
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path

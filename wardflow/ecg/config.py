@@ -1,11 +1,14 @@
 """Where ECGs come from, how they are labelled, and the contract that they must meet."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, model_validator
 
+from wardflow.config.branch import BranchSettings
+from wardflow.config.corex import Corex
 from wardflow.config.section import Section
+from wardflow.ecg.models.config import EcgModels
 
 
 class EcgSource(Section):
@@ -105,3 +108,20 @@ class EcgData(Section):
     source: EcgSource = Field(description="The ECG archive.")
     labels: EcgLabels = Field(EcgLabels(), description="What to predict, and whose ECG each record is.")
     contract: EcgContract = Field(EcgContract(), description="What is masked, set aside or refused.")
+
+
+_WHOSE = (
+    "table", "by_time", "records_table", "record_column", "patient_column", "time_column",
+    "one_ecg_per_patient", "time_zone", "day_first",
+)  # fmt: skip
+"""The keys of `labels` that say whose ECG each record is, and when it was taken."""
+
+
+class Ecg(BranchSettings, EcgModels, EcgData):
+    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "contract", *(f"labels.{key}" for key in _WHOSE))
+    OUTCOME_KEYS = ("labels.only", "labels.future", "labels.gap_days", "labels.horizon_days")
+
+    corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
+
+    def mapping(self) -> dict[str, Any]:
+        return super().mapping() | {"labels": self.labels.model_dump(mode="json", include=set(_WHOSE))}

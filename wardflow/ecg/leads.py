@@ -1,19 +1,8 @@
-"""The standard form of an ECG: twelve leads in a fixed order, one rate, and why a sample may be masked."""
+"""The rate of an ECG in standard form, and why a sample of a lead may be masked."""
 
-import re
 from enum import IntEnum
 
-LEADS = ("I", "II", "III", "aVR", "aVL", "aVF", "V1", "V2", "V3", "V4", "V5", "V6")
 RATE_HZ = 100
-
-_POSITION = {name.casefold(): position for position, name in enumerate(LEADS)}
-_PREFIXES = re.compile(r"(?:(?:mdc|e[ck]g|lead)[ _]*)*")
-_UNITS_PER_MV = {
-    **dict.fromkeys(("mv", "millivolt"), 1.0),
-    **dict.fromkeys(("uv", "μv", "microvolt"), 1e3),
-    **dict.fromkeys(("nv", "nanovolt"), 1e6),
-    **dict.fromkeys(("v", "volt"), 1e-3),
-}
 
 
 class Reason(IntEnum):
@@ -29,17 +18,3 @@ class Reason(IntEnum):
     @property
     def text(self) -> str:
         return self.name.lower().replace("_", " ")
-
-
-def lead_position(name: str) -> int | None:
-    """Where a channel of this name belongs in LEADS, or None: a bare V, an MCL1 or an MLII is never guessed.
-
-    >>> [lead_position(name) for name in ("AVR", "Lead II", "V")]
-    [3, 1, None]
-    """
-    return _POSITION.get(_PREFIXES.sub("", name.strip().casefold(), count=1))
-
-
-def units_per_mv(unit: str) -> float | None:
-    """None for what is no unit of voltage. Folding case also turns the micro sign into the Greek letter."""
-    return _UNITS_PER_MV.get(unit.strip().casefold().removesuffix("s"))

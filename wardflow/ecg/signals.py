@@ -17,8 +17,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.files import read_json, write_json
-from wardflow.ecg.leads import LEADS, RATE_HZ, Reason
+from wardflow.ecg.leads import RATE_HZ, Reason
 from wardflow.waveforms.ages import UNREADABLE_AGE
+from wardflow.waveforms.channels import LEADS
 
 RECORD_COLUMNS = ("record_id", "patient_id", "time", "age", "sex", "site", "split", "samples")
 

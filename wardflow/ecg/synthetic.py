@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.ecg.data import dipole
-from wardflow.ecg.leads import LEADS
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.recording import INVALID_INT16
 
 FAULTS = {

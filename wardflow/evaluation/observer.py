@@ -1,37 +1,59 @@
 """From an ingested folder to observations: scores, alerts and outcomes here, and inputs by the branch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
 
-from wardflow.core.branch import stored_data
+from wardflow.core.branch import Results, Settings
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.protocols import BranchModel, StoredData
 from wardflow.core.splits import sample_patients
+from wardflow.core.units import OtherUnit
 from wardflow.evaluation.drift_observations import Entries, Kind, Observations, Signal, Signals
-from wardflow.operations.loading import LoadedModel
 
 FACTS = {"site": "str", "last_hour": "float64", "is_open": "bool"}
 
 
-class Observer:
+@dataclass(frozen=True)
+class Watched(Generic[Settings, Results]):
+    """The version that is monitored."""
+
+    model: BranchModel
+    folder: Path
+    """Laid out as models/<model>/."""
+    results: Results
+    trained: Settings
+    reading: Settings
+    """`trained`, with the mapping that the version has today."""
+    stored: StoredData
+    forgotten: Forgotten
+
+
+class Observer(Generic[Settings]):
     """Sees what any branch shows through its scores. A branch's own observer adds its inputs and labels."""
 
     noun = "records"
     max_patients = 8000
     """More would add little power, since changes that are too small to matter are ignored anyway."""
 
-    def __init__(self, model: LoadedModel) -> None:
-        self.model = model
-        self.trained_config = model.version.settings
-        self._stored = stored_data(model.version.branch)
+    def __init__(self, watched: Watched[Settings, Any]) -> None:
+        self.watched = watched
+        self._stored = watched.stored
 
-    def with_labels(self, path: str | Path, config: Any, ingested: Path, scratch: Path) -> Path:
+    @staticmethod
+    def other_units(signal: Signal) -> Iterable[OtherUnit]:
+        """The units in which a value might be charted instead of its own."""
+        return ()
+
+    def with_labels(self, path: str | Path, config: Settings, ingested: Path, scratch: Path) -> Path:
         """The export ingested with whatever labels it has."""
         return ingested
 
-    def labels(self, labelled: Path, config: Any) -> pd.DataFrame:
+    def labels(self, labelled: Path, config: Settings) -> pd.DataFrame:
         """The columns that identify a row of scores, and `label` or `label_<X>` where it is known."""
         return pd.DataFrame()
 
@@ -40,10 +62,16 @@ class Observer:
         return pd.DataFrame(), []
 
     def scores(self, ingested: Path, members: pd.DataFrame) -> pd.DataFrame:
-        return self.model.model.score_ingested(ingested)
+        return self.watched.model.score_ingested(ingested)
 
     def observe(
-        self, ingested: Path, labelled: Path, config: Any, trained_on: set[str], *, is_reference: bool = False
+        self,
+        ingested: Path,
+        labelled: Path,
+        config: Settings,
+        trained_on: set[str],
+        *,
+        is_reference: bool = False,
     ) -> tuple[Observations, int]:
         """A sample of the folder's patients, and how many it had. This empties the folder of the others.
 

@@ -8,8 +8,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
+from wardflow.config.branch import BranchSettings
+from wardflow.config.corex import Corex
 from wardflow.config.section import Section
 from wardflow.core.errors import suggest
+from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.mapping import MAX_VARIABLES, VARIABLE_NAME, Group, TableMap, VariableMap, as_list
 
@@ -195,3 +198,23 @@ class IcuData(Section):
             if not VARIABLE_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} must be lower-case letters and digits, joined by underscores")
         return variables
+
+
+class Icu(BranchSettings, IcuModels, IcuData):
+    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "variables", "contract")
+    OUTCOME_KEYS = ("task",)
+
+    corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
+
+    def mapping(self) -> dict[str, Any]:
+        return super().mapping() | self.model_dump(mode="json", include={"variables"})
+
+    def mapping_for_scores(self) -> dict[str, Any]:
+        """Without the tables of outcomes."""
+        mapping = self.mapping()
+        mapping["source"]["tables"] = {
+            name: table
+            for name, table in mapping["source"]["tables"].items()
+            if table.get("holds", name) not in ("outcomes", "labels")
+        }
+        return mapping

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.operations import ScoringFeed
-from wardflow.core.branch import stored_data
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json
-from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import file_age_hours
+from wardflow.operations.loading import LoadedModel
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 
 _FEWEST = 4
@@ -31,23 +30,23 @@ class Advance:
     """The number of records whose newest data are older than before, if that is most of them."""
 
 
-def note_advance(
-    workspace: Workspace, branch: str, feed: ScoringFeed, path: str | Path, prediction_id: str
-) -> Advance:
+def note_advance(model: LoadedModel, feed: ScoringFeed, path: str | Path, prediction_id: str) -> Advance:
     """Take note of the export behind a prediction. Refuses one that has shrunk by more than the feed allows."""
+    workspace, name = model.workspace, model.version.model
     log, stored, state = (
         PredictionLog(workspace),
-        stored_data(branch),
-        workspace.last_run(f"advance-{branch}"),
+        model.branch.stored(),
+        workspace.last_run(f"advance-{name}"),
     )
     (batch, _), now_s = log.find(prediction_id), time.time()
     then: dict[str, Any] = read_json(state) if state.exists() else {"batch": "none", "advanced_s": {}}
     after, earlier = stored.reach(log.folder / batch / INPUTS), log.folder / then["batch"] / INPUTS
     before = stored.reach(earlier) if earlier.exists() else after.head(0)
     if len(after) < (1 - feed.max_drop) * len(before):
+        setting = workspace.params().setting(name, "scoring.feed.max_drop")
         raise DataRefused(
             f"The export has shrunk from {len(before):,} records with data to {len(after):,}. Check the job that "
-            f"writes it. If the fall is meant, set {branch}.scoring.feed.max_drop to 1 for one run."
+            f"writes it. If the fall is meant, set {setting} to 1 for one run."
         )
     sites = after.index.to_frame().reindex(columns=["site"])["site"].to_numpy()
     after, before = (reach.set_axis(reach.index.get_level_values(0)) for reach in (after, before))

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.core.branch import BranchModel
 from wardflow.core.errors import ConfigError
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
+from wardflow.core.protocols import BranchModel
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
 from wardflow.registry.looks import is_read_only

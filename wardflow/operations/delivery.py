@@ -4,16 +4,17 @@ A row is its stay or record, its position in it, and the version. A rescore repl
 as it may after a correction, and removes the positions that a stay no longer has. The prediction log keeps all.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wardflow.core.branch import Branch
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.spreadsheet import as_text
 from wardflow.evaluation.gate import KEYS
-from wardflow.icu.sources.tables import BEFORE_THE_EXPORT, NO_PREDICTION_TIME
 from wardflow.operations.output import score_writer
 
 # Well under what any database allows in one statement.
@@ -23,16 +24,21 @@ FEWEST_RECORDS = 4
 SENTENCES = ("caution", "outcome")
 
 
-def deliver(scores: pd.DataFrame, out: str | Path, table: str) -> int:
+def deliver(scores: pd.DataFrame, out: str | Path, table: str, branch: Branch[Any, Any]) -> int:
     """Returns how many rows were new or changed."""
-    return _to_file(scores, out) if isinstance(out, Path) else _to_table(scores, out, table)
+    uncovered = branch.uncovered_reasons()
+    return (
+        _to_file(scores, out, uncovered)
+        if isinstance(out, Path)
+        else _to_table(scores, out, table, uncovered)
+    )
 
 
-def require_some_risk(scores: pd.DataFrame) -> None:
+def require_some_risk(scores: pd.DataFrame, branch: Branch[Any, Any]) -> None:
     """Scores that are all reasons would take the place of good rows, and nobody would hear of it."""
     if scores.empty:
         raise DataRefused("The export holds nothing to score. Check the feed.")
-    faulty = scores[~scores["not_scored"].isin([*BEFORE_THE_EXPORT, NO_PREDICTION_TIME])]
+    faulty = scores[~scores["not_scored"].isin([*branch.uncovered_reasons(), *branch.early_reasons()])]
     records = faulty[next(key for key in KEYS if key in scores)].nunique()
     if records >= FEWEST_RECORDS and faulty["not_scored"].notna().all():
         raise DataRefused(
@@ -41,7 +47,9 @@ def require_some_risk(scores: pd.DataFrame) -> None:
         )
 
 
-def _news(scores: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+def _news(
+    scores: pd.DataFrame, before: pd.DataFrame, uncovered: Sequence[str]
+) -> tuple[pd.DataFrame, pd.Series]:
     """The rows to add, and the prediction ids to remove."""
     place = [key for key in KEYS if key in scores]
     keys, risks = [*place, "model_version"], [column for column in scores if column.startswith("risk")]
@@ -54,7 +62,7 @@ def _news(scores: pd.DataFrame, before: pd.DataFrame) -> tuple[pd.DataFrame, pd.
     ):
         same &= (scores[name].array == old[name].array) | (scores[name].array.isna() & old[name].array.isna())
     # An export that begins after an admission says nothing against that stay's hours.
-    covered = scores.loc[~scores["not_scored"].isin(BEFORE_THE_EXPORT), place[0]]
+    covered = scores.loc[~scores["not_scored"].isin(uncovered), place[0]]
     is_alike = before["model_version"].isin(scores["model_version"].unique())
     is_alike |= before["outcome"].isin(scores["outcome"].unique())
     found = before[is_alike & before[place[0]].isin(covered.unique())].merge(
@@ -72,7 +80,7 @@ def _like(scores: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
     return before.astype(scores.dtypes.drop("alert", errors="ignore"))
 
 
-def _to_file(scores: pd.DataFrame, path: Path) -> int:
+def _to_file(scores: pd.DataFrame, path: Path, uncovered: Sequence[str]) -> int:
     write, before = score_writer(path), scores.head(0)
     if path.suffix.lower() == ".csv":
         scores = as_text(scores)
@@ -89,13 +97,13 @@ def _to_file(scores: pd.DataFrame, path: Path) -> int:
                 "scoring.out names a file that holds something other than scores. Choose another."
             )
     before = _like(scores, before)
-    added, superseded = _news(scores, before)
+    added, superseded = _news(scores, before, uncovered)
     if len(added) or len(superseded) or not path.exists():
         write(pd.concat([before[~before["prediction_id"].isin(superseded)], added], ignore_index=True))
     return len(added)
 
 
-def _to_table(scores: pd.DataFrame, url: str, name: str) -> int:
+def _to_table(scores: pd.DataFrame, url: str, name: str, uncovered: Sequence[str]) -> int:
     import sqlalchemy as sa
 
     key = next(key for key in KEYS if key in scores)
@@ -109,7 +117,7 @@ def _to_table(scores: pd.DataFrame, url: str, name: str) -> int:
                 pd.read_sql(table.select().where(table.c[key].in_(ids)), connection)
                 for ids in _chunks(scores[key].unique().tolist())
             ]
-            added, superseded = _news(scores, pd.concat([_like(scores, rows) for rows in found]))
+            added, superseded = _news(scores, pd.concat([_like(scores, rows) for rows in found]), uncovered)
             for ids in _chunks(superseded.tolist()):
                 connection.execute(table.delete().where(table.c.prediction_id.in_(ids)))
             added.to_sql(name, connection, if_exists="append", index=False, chunksize=10_000)

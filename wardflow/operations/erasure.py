@@ -2,19 +2,17 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import yaml
 
-from wardflow.config.params import BRANCHES
-from wardflow.core.branch import stored_data
+from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.files import read_json, replacing, sha256, write_json, write_text
-from wardflow.icu.sources import kept
-from wardflow.icu.sources.intake import ledger_of
+from wardflow.core.workspace import SYNTHETIC
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
 from wardflow.operations.traces import mentions, scores_without
 from wardflow.registry.cache import Blob
@@ -54,6 +52,7 @@ class Erasure:
         self.replace: dict[Path, Path] = {}
         self.remove: list[Path] = []
 
+        self._kept = [branch_named(name).kept(self._workspace) for name in BRANCHES]
         holders = self._find()
         branches = {holder.branch for holder, _ in holders}
         blobs = version_data.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
@@ -62,7 +61,9 @@ class Erasure:
                 blobs |= self._rewrite_pinned(holder.version, ids)
             elif holder.folder.name == INPUTS:
                 self._rewrite_batch(holder.branch, holder.folder.parent, ids)
-        self.replace |= kept.without(ledger_of(self._workspace), self.forgotten, scratch)
+        for name, kept in zip(BRANCHES, self._kept, strict=True):
+            (scratch / f"kept-{name}").mkdir()
+            self.replace |= kept.without(self.forgotten, scratch / f"kept-{name}")
         self._rewrite_scores()
         self.found = bool(branches or self.replace)
         if self.is_record_id and not self.found:  # Any mention of it is of that stay.
@@ -77,20 +78,21 @@ class Erasure:
 
     def _find(self) -> list[tuple[_Ingested, set[str]]]:
         """The ingested folders that hold the patient, each with their stays or records."""
-        log = PredictionLog(self._workspace)
+        log, registry = PredictionLog(self._workspace), self._version_data.registry
         working = (_Ingested(name, self._workspace.data / name / "ingest") for name in BRANCHES)
         places = [place for place in working if any(place.folder.glob("*.*"))]
-        places += self._pinned(self._version_data.registry.versions.values())
+        places += self._pinned(registry.versions.values())
         # Scored files need not say whose they are, so they come after the cohorts.
         places += (
-            _Ingested(log.entry(n)["model"].partition("@")[0], log.folder / n / INPUTS) for n in log.names()
+            _Ingested(registry.resolve(log.entry(n)["model"]).branch, log.folder / n / INPUTS)
+            for n in log.names()
         )
-        links, known = kept.links(ledger_of(self._workspace)), None
+        known = None
         while known != self.patient_ids:
-            known, self.forgotten = set(self.patient_ids), links.follow(self.forgotten)
-            self.patient_ids |= {
-                id for pair in links.merges for id in pair if id and self.forgotten.covers("", id)
-            }
+            known = set(self.patient_ids)
+            for kept in self._kept:
+                self.forgotten, merged = kept.follow(self.forgotten)
+                self.patient_ids.update(merged)
             found = [(place, self._ids(place.branch, place.folder)) for place in places]
         return [(place, ids) for place, ids in found if ids]
 
@@ -108,7 +110,7 @@ class Erasure:
 
     def _ids(self, branch: str, folder: Path) -> set[str]:
         """The patient's stays or records in an ingested folder. They, their files and merged ids join the list."""
-        known = stored_data(branch).identities(folder)
+        known = branch_named(branch).stored().identities(folder)
         patients = known["patient_id"].astype("str").fillna(known["id"].astype("str"))
         by_patient = pd.Series([self.forgotten.covers(branch, id) for id in patients], known.index, bool)
         by_record = pd.Series(
@@ -128,7 +130,7 @@ class Erasure:
         version_data, folder = self._version_data, self._scratch / "pinned"
         shutil.rmtree(folder, ignore_errors=True)
         version_data.check_out(version, _DATA, folder)
-        stored_data(version.branch).drop(folder / "ingest", ids)
+        branch_named(version.branch).stored().drop(folder / "ingest", ids)
         _drop_rows(folder / MEMBERS, "id", ids)
         for part in (folder / "manifest").glob("part-*.json"):
             listed = read_json(part)["files"].items()
@@ -147,7 +149,10 @@ class Erasure:
         return {self.versions[version.name], *files.values()}
 
     def _rewrite_batch(self, branch: str, batch: Path, ids: set[str]) -> None:
-        draft, stored = Path(shutil.copytree(batch, self._scratch / batch.name)), stored_data(branch)
+        draft, stored = (
+            Path(shutil.copytree(batch, self._scratch / batch.name)),
+            branch_named(branch).stored(),
+        )
         stored.drop(draft / INPUTS, ids)
         _drop_rows(draft / SCORES, stored.ID, ids)
         write_json(draft / AMENDED, {"files": batch_files(draft)})
@@ -159,7 +164,7 @@ class Erasure:
             if path.suffix == ".tmp" or not path.exists():
                 continue
             name = path.relative_to(self._workspace.root).as_posix()
-            if held := scores_without(path, self.forgotten, draft):
+            if held := scores_without(path, self.forgotten, self._version_data.registry.models, draft):
                 self.replace[path.resolve()] = draft
                 self.remove += [path.with_name(path.name + ending) for ending in _SQLITE_COMPANIONS]
                 self.score_files.append(name)
@@ -178,7 +183,7 @@ class Erasure:
             *(workspace.quarantine, workspace.state / "scratch", *workspace.logs.rglob("*.log")),
             *(folder for folder in self._scratch.parent.iterdir() if folder != self._scratch),
             *(draft for folder in (workspace.scores, workspace.kept) for draft in folder.rglob(".*.tmp")),
-            *ledger_of(workspace).leftovers,
+            *(path for kept in self._kept for path in kept.leftovers()),
         ]
 
     def _is_in(self, paths: Iterable[Path]) -> bool:
@@ -186,10 +191,8 @@ class Erasure:
 
     def _clear_working_data(self, branches: set[str], blobs: set[Blob]) -> None:
         workspace, lock = self._workspace, read_lock(self._workspace.root / "dvc.lock")
-        gone = {"synthetic", *branches}
-        lock["stages"] = {
-            name: stage for name, stage in lock["stages"].items() if name.partition("_")[0] not in gone
-        }
+        gone = (SYNTHETIC, *(f"data/{name}/" for name in branches))
+        lock["stages"] = {name: stage for name, stage in lock["stages"].items() if not _touches(stage, gone)}
         write_text(draft := self._scratch / "dvc.lock", yaml.safe_dump(lock, sort_keys=False))
         self.replace |= {
             workspace.root / "dvc.lock": draft,
@@ -197,6 +200,12 @@ class Erasure:
         }
         self.remove += [*self._disposable(), *(workspace.data / name for name in branches)]
         self.remove += unneeded_cache_files(self._version_data, blobs, lock)
+
+
+def _touches(stage: Mapping[str, Any], folders: tuple[str, ...]) -> bool:
+    """Whether an entry of dvc.lock writes to these folders, or reads from a branch's."""
+    read = (dep["path"] for dep in stage.get("deps", ()) if dep["path"] != SYNTHETIC)
+    return any(path.startswith(folders) for path in (*read, *(out["path"] for out in stage["outs"])))
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:

@@ -19,7 +19,7 @@ COMMON = 0.2
 def await_export(workspace: Workspace, branch: str, feed: Feed) -> None:
     path = workspace.locate(workspace.params().branch(branch).source.path)
     await_marker(path, feed, f"{branch}.feed")
-    if isinstance(path, Path) and not path.exists() and Registry.open(workspace).latest(branch):
+    if isinstance(path, Path) and not path.exists() and Registry.open(workspace).newest_from(branch):
         raise SourceUnavailable(
             f"The {branch} export is not there. Check its drive, and {branch}.source.path."
         )
@@ -57,7 +57,7 @@ def file_age_hours(path: str | Path) -> float:
 
 def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary: Mapping[str, Any]) -> None:
     """Refuse a validation summary whose records or `coverage` fell far under the newest version's."""
-    latest = Registry.open(workspace).latest(branch)
+    latest = Registry.open(workspace).newest_from(branch)
     if latest is None or latest.synthetic != workspace.is_synthetic(branch):
         return
     before, floor = latest.results()["validate"], 1 - feed.max_drop

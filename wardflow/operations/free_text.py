@@ -8,8 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.config.params import BRANCHES
-from wardflow.core.branch import stored_data
+from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.errors import WardflowError
 from wardflow.core.forgotten import HIDDEN, possible_ids, word_pattern
 from wardflow.core.workspace import Workspace
@@ -41,7 +40,7 @@ def _known_ids(workspace: Workspace) -> Iterator[pa.Array | pa.ChunkedArray]:
     for branch, source in _sources(Registry.open(workspace)):
         with suppress(OSError, ValueError, KeyError, pa.ArrowException):
             if source.is_dir():
-                known = stored_data(branch).identities(source)
+                known = branch_named(branch).stored().identities(source)
                 yield from (
                     pa.array(known[name], pa.string(), from_pandas=True) for name in ("id", "patient_id")
                 )
@@ -63,7 +62,7 @@ def _sources(registry: Registry) -> Iterator[tuple[str, Path]]:
         with suppress(WardflowError, OSError, ValueError, KeyError):
             if batches:
                 name = batches.pop()
-                yield log.entry(name)["model"].partition("@")[0], log.folder / name / INPUTS
+                yield registry.resolve(log.entry(name)["model"]).branch, log.folder / name / INPUTS
         with suppress(WardflowError, OSError, ValueError, KeyError):
             for name, blob in version_data.files(versions.pop()).items() if versions else ():
                 if blob.md5 not in seen and re.fullmatch(rf"{MEMBERS}|ingest/(stays/)?[^/]+\.parquet", name):

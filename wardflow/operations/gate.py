@@ -8,7 +8,7 @@ from wardflow.config.governance import Criteria, Governed
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import digest, read_json
 from wardflow.core.progress import progress
-from wardflow.core.workspace import Workspace
+from wardflow.core.workspace import Workspace, model_data
 from wardflow.registry.history import Entry
 from wardflow.registry.promotion import obstacles, other_outcome, promote
 from wardflow.registry.registry import AWAITING, Registry, change
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 
 def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Entry | None:
-    """The verdict on the version that the branch's current outputs made.
+    """The verdict on the version that the model's current outputs made.
 
     It is judged again only if the criteria or the champion changed, and never once it has been champion.
     """
     registry = Registry.open(workspace)
     version, criteria = registry.resolve(model), config.gate.model_dump(mode="json")
-    champion, verdict = registry.champion(version.branch), registry.verdicts.get(model)
+    champion, verdict = registry.champion(version.model), registry.verdicts.get(model)
     if registry.statuses[model] in ("champion", "former champion", "rolled back", "retired"):
         return verdict
     if not verdict or (verdict["criteria"], verdict["champion"]) != (criteria, champion and champion.name):
@@ -49,15 +49,15 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
 
     from wardflow.evaluation.gate import judge_alone
 
-    tested = registry.workspace.data / version.branch / "evaluate"
+    tested = registry.workspace.root / model_data(version.branch, version.model) / "evaluate"
     rows, exact = pd.read_parquet(tested / "predictions.parquet"), read_json(tested / "summary.json")
     findings = judge_alone(rows, criteria, exact["headline"])
-    champion = registry.champion(version.branch)
+    champion = registry.champion(version.model)
     for rival in _rivals(registry, version):
         findings += _compare(registry, rows, version, rival, criteria, latest_too=rival == champion)
     split = digest(version.record()["params"]["split"])[:16]
     earlier = [
-        e for e in registry.history if e["event"] == "gated" and e["model"].startswith(f"{version.branch}@")
+        e for e in registry.history if e["event"] == "gated" and e["model"].startswith(f"{version.model}@")
     ]
     plain = criteria.model_dump(mode="json")
     first = next((entry for entry in earlier if entry["model"] == version.name), None)
@@ -76,7 +76,7 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
 
 def _rivals(registry: Registry, candidate: Version) -> list[Version]:
     """The champion and the best like one before it, so that quality cannot slide by one margin a night."""
-    line = registry.champions(candidate.branch)
+    line = registry.champions(candidate.model)
     earlier = [version for version in line if version != line[-1] and version.name not in registry.retired]
     # A damaged version cannot say what it predicts, and fails the comparison for that.
     alike = (v for v in sorted(earlier, key=_merit)[::-1] if v.faults() or not other_outcome(candidate, v))

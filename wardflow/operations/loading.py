@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wardflow.config.document import parse_params
-from wardflow.config.mapping import mapping_of, with_mapping, with_todays
-from wardflow.core.branch import load_branch_model, stored_data
+from wardflow.config.branch import BranchSettings
+from wardflow.core.branch import branch_named
 from wardflow.core.cluster import working
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import digest, hash_tree
@@ -39,7 +38,8 @@ class LoadedModel:
         version.verify()
         self.workspace = workspace
         self.version = version
-        self.model = load_branch_model(version.branch, version.folder / "model")
+        self.branch = branch_named(version.branch)
+        self.model = self.branch.load(version.folder / "model")
         check_probe(self.model, version)
 
     @cached_property
@@ -75,7 +75,7 @@ class LoadedModel:
             facts = {
                 "model": self.version.name,
                 "model_sha256": self.version.sha256,
-                "mapping_sha256": digest(mapping_of(self.version.branch, config)),
+                "mapping_sha256": digest(config.mapping()),
                 "input_sha256": digest(inputs),
                 "rows": len(scores),
             }
@@ -83,7 +83,7 @@ class LoadedModel:
             # How long the history was tells an auditor what had been approved by then.
             entries = len(Registry.open(self.workspace).history)
             PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries}, files)
-        clear_refusal(self.workspace, self.version.branch)
+        clear_refusal(self.workspace, self.version.model)
         ids = pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-")
         # The columns up to these keep their places, for programs that read a CSV file by position.
         place = list(scores).index("not_scored") + 1
@@ -91,7 +91,7 @@ class LoadedModel:
         scores.insert(place + 1, "model_version", self.version.name)
         return scores
 
-    def checked_scores(self, path: str | Path, config: Any, inputs: Path) -> pd.DataFrame:
+    def checked_scores(self, path: str | Path, config: BranchSettings, inputs: Path) -> pd.DataFrame:
         """Scores that are neither logged nor told. The parsed export is left in the folder `inputs`."""
         with working(self.workspace, self.workspace.params().workers):
             linked = self.ingest(path, config, inputs)
@@ -107,8 +107,8 @@ class LoadedModel:
         The look is recorded. A read-only workspace takes no record, and the work is then done in a private
         folder under `spare`, or else under TMPDIR.
         """
+        from wardflow.operations.pages.version import outcome_line, synthetic_note
         from wardflow.reports.blocks import note
-        from wardflow.reports.model import outcome_line, synthetic_note
         from wardflow.reports.page import render_page
 
         config = self.config(path, format)
@@ -122,36 +122,27 @@ class LoadedModel:
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
         return render_page(f"What {self.version.name} saw", chapters, lead)
 
-    def ingest(self, path: str | Path, config: Any, out: Path) -> Forgotten | None:
+    def ingest(self, path: str | Path, config: BranchSettings, out: Path) -> Forgotten | None:
         """Read an export as scoring does. Patients who were forgotten are left out."""
         out.mkdir(parents=True)
         source = path if "://" in str(path) else Path(path).expanduser()
-        stored, forgotten = stored_data(self.version.branch), self.workspace.forgotten()
+        stored, forgotten = self.branch.stored(), self.workspace.forgotten()
         return stored.ingest_for_scoring(source, config, out, forgotten, self.contract)
 
-    def reading(self, mapping: Mapping[str, Any] | None = None) -> Any:
-        """The version's own section, with its mapping or this one, and today's description of the export."""
-        branch, mapping = self.version.branch, mapping or Registry.open(self.workspace).mapping(self.version)
-        section = with_mapping(branch, self.version.settings, mapping)
-        return with_todays(section, self.workspace.params().branch(branch))
+    def reading(self, mapping: Mapping[str, Any] | None = None) -> BranchSettings:
+        """The version's own settings, with its mapping or this one, and today's description of the export."""
+        mapping = mapping or Registry.open(self.workspace).reading(self.version).mapping()
+        today = self.workspace.params().branch(self.version.branch)
+        return self.version.settings.with_mapping(mapping).with_todays(today)
 
-    def config(self, path: str | Path, format: str | None = None) -> Any:
-        """How to read this export."""
-        return in_format(self.version.branch, self.reading(), path, format)
-
-
-def in_format(branch: str, section: Any, path: str | Path, format: str | None) -> Any:
-    """The section, or for another format than its own, one that is drafted from the export."""
-    if format is None or format.lower() == section.source.format:
-        return section
-    if branch == "icu":
-        from wardflow.icu.sources.draft import for_format
-
-        other = for_format(section, format.lower(), str(path))
-        return section.model_copy(update={"source": other.source, "variables": other.variables})
-    plain = section.model_dump(mode="json")
-    plain["source"]["format"] = format.lower()
-    return parse_params({branch: plain}).branch(branch)
+    def config(
+        self, path: str | Path, format: str | None = None, mapping: Mapping[str, Any] | None = None
+    ) -> BranchSettings:
+        """How to read this export. For another format than the version's, that is drafted from the export."""
+        own = self.reading(mapping)
+        if format is None or format.lower() == own.source.format:
+            return own
+        return self.branch.in_format(own, format.lower(), str(path))
 
 
 def load_model(workspace: str | Path, model: str) -> LoadedModel:

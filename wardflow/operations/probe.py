@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wardflow.core.branch import BranchModel
 from wardflow.core.errors import VerificationFailed, WardflowError
+from wardflow.core.protocols import BranchModel
 from wardflow.registry.version import Version
 
 TOLERANCE = 1e-4

@@ -8,12 +8,11 @@ from typing import Any
 
 import yaml
 
-from wardflow.config.params import BRANCHES
 from wardflow.core.dvc_repo import open_repo
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.progress import progress
-from wardflow.core.workspace import Workspace
+from wardflow.core.workspace import Workspace, model_data
 from wardflow.registry.cache import Blob
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import INDEX, VersionData
@@ -75,12 +74,29 @@ def prune_leftovers(workspace: Workspace) -> None:
                     shutil.rmtree(folder)
 
 
+def prune_removed_models(workspace: Workspace) -> None:
+    """The working data of models that params.yaml no longer has. Their versions stay."""
+    params = workspace.params()
+    for branch in params.branches:
+        for folder in (workspace.data / branch / "models").glob("*/"):
+            if params.models.get(folder.name) != branch:
+                stores = (workspace.data / "store").glob(f"{folder.name}_*")
+                for path in (
+                    *(store for store in stores if store.name.rpartition("_")[0] == folder.name),
+                    folder,
+                ):
+                    shutil.rmtree(path)
+
+
 def mend_pins(workspace: Workspace) -> None:
     """Put back damaged pinned files of the newest versions, where a working copy still has their exact bytes."""
     registry = Registry.open(workspace)
     version_data = VersionData(registry)
-    for version in filter(None, map(registry.latest, BRANCHES)):
-        data = workspace.data / version.branch
+    for version in filter(None, map(registry.latest, registry.models)):
+        source, data = (
+            workspace.data / version.branch,
+            workspace.root / model_data(version.branch, version.model),
+        )
         with suppress(
             ConfigError, VerificationFailed
         ):  # It was retired, or `audit verify` will say what is wrong.
@@ -90,7 +106,7 @@ def mend_pins(workspace: Workspace) -> None:
                 _mend(
                     version_data,
                     blob,
-                    [data / name, data / "register" / name, version.folder / "model" / name],
+                    [source / name, data / "register" / name, version.folder / "model" / name],
                 )
     if not version_data.cache.pinned() and registry.versions:
         version_data.cache.pin(version_data.all_blobs())

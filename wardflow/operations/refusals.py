@@ -13,19 +13,19 @@ from wardflow.registry.version import Version
 def tell_refusal(workspace: Workspace, version: Version, refusal: DataRefused) -> None:
     event = Event("data refused", f"score {version.name}: {refusal}")
     undelivered = tell(workspace, workspace.params().notify, "score", refusal.exit_code, [event])
-    write_json(_file(workspace, version.branch), {"needs": [event.text, *undelivered]})
+    write_json(_file(workspace, version.model), {"needs": [event.text, *undelivered]})
 
 
-def clear_refusal(workspace: Workspace, branch: str) -> None:
-    _file(workspace, branch).unlink(missing_ok=True)
+def clear_refusal(workspace: Workspace, model: str) -> None:
+    _file(workspace, model).unlink(missing_ok=True)
 
 
-def open_refusal(workspace: Workspace, branch: str) -> list[str]:
+def open_refusal(workspace: Workspace, model: str) -> list[str]:
     """What needs a person."""
     with suppress(FileNotFoundError):
-        return read_json(_file(workspace, branch))["needs"]
+        return read_json(_file(workspace, model))["needs"]
     return []
 
 
-def _file(workspace: Workspace, branch: str) -> Path:
-    return workspace.last_run(f"refusal-{branch}")
+def _file(workspace: Workspace, model: str) -> Path:
+    return workspace.last_run(f"refusal-{model}")

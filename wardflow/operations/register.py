@@ -1,20 +1,23 @@
-"""Turns a finished run of a branch into a version."""
+"""Turns a finished run of a model into a version."""
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wardflow.config.document import parse_params
-from wardflow.config.governance import Governed
-from wardflow.config.operations import Operated
-from wardflow.core.branch import load_branch_model, stored_data
+import pandas as pd
+
+from wardflow.config.branch import BranchSettings
+from wardflow.config.params import Params
+from wardflow.core.branch import branch_named
+from wardflow.core.errors import ConfigError
 from wardflow.core.files import hash_tree, sha256, write_json, write_text
 from wardflow.core.progress import progress
 from wardflow.core.splits import require_disjoint
-from wardflow.core.workspace import Workspace
-from wardflow.icu.outcomes.definition import outcome_of
+from wardflow.core.workspace import Workspace, model_data
 from wardflow.operations.contracts import CONTRACT, write_contract
+from wardflow.operations.pages.version import Subject, render_report
 from wardflow.operations.probe import write_probe
 from wardflow.registry import lineage
 from wardflow.registry.cache import Blob
@@ -22,32 +25,40 @@ from wardflow.registry.published import read_summaries
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.succession import public_results
 from wardflow.registry.version import RECORD, ROUNDED, TESTED_AS, Version
-from wardflow.registry.version_data import MEMBERS, VersionData
-from wardflow.reports.model import Subject, render_report
-
-# With these and the parameters, every other stage can be run again.
-PINNED_STEPS = ("manifest", "ingest")
+from wardflow.registry.version_data import MEMBERS, PINNED_STEPS, VersionData
 
 
-def register_version(
-    workspace: Workspace,
-    branch: str,
-    outputs: Mapping[str, Path],
-    stamps: Mapping[str, Path],
-    params: Mapping[str, Any],
-    scoring: Mapping[str, Any],
-    out: Path,
-) -> Version:
+@dataclass(frozen=True)
+class Training:
+    """A finished run of one model."""
+
+    model: str
+    params: Params
+    """As the stages saw them."""
+    outputs: Mapping[str, Path]
+    stamps: Mapping[str, Path]
+    """Both by the name of the stage."""
+    scoring: Mapping[str, Any]
+    """The hashes of the `code` that makes scores, and the versions of its `libraries`."""
+
+
+def register_version(workspace: Workspace, training: Training, out: Path) -> Version:
     """A new version from the stages' outputs, or the newest one if it has equal outputs and scoring code.
 
-    `scoring` has the hashes of the `code` that makes scores, and the versions of its `libraries`.
     The cohort's members and the index of pinned files are left in `out`, as spare copies.
     """
-    stages = lineage.describe_stages(workspace, outputs, stamps)
-    fingerprint = lineage.fingerprint(stages, scoring["code"])
+    name, params, outputs = training.model, training.params, training.outputs
+    branch, config = branch_named(params.models[name]), params.model(name)
+    stages = lineage.describe_stages(workspace, outputs, training.stamps)
+    fingerprint = lineage.fingerprint(stages, training.scoring["code"])
     registry = Registry.open(workspace)
-    version_data, latest = VersionData(registry), registry.latest(branch)
-    files = _put_in_cache(version_data, branch, outputs, out)
+    if registry.models.get(name, branch.name) != branch.name:
+        raise ConfigError(
+            f"The versions of {name} are of the branch {registry.models[name]}. Choose another name."
+        )
+    version_data, latest = VersionData(registry), registry.latest(name)
+    members = branch.stored().members(workspace.root / model_data(branch.name, name))
+    files = _put_in_cache(version_data, members, outputs, out)
     pinned = version_data.keep(files, out)
     if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
@@ -55,28 +66,24 @@ def register_version(
     # Only a run adds versions, and stages run one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
     results, tested_as = public_results(
-        version_data, branch, read_summaries(outputs.values()), lineage.public(stages), files
+        version_data, name, branch.name, read_summaries(outputs.values()), lineage.public(stages), files
     )
     facts = {
-        "model": f"{branch}@{number}",
+        "model": f"{name}@{number}",
+        "branch": branch.name,
         "fingerprint": fingerprint,
-        "synthetic": workspace.is_synthetic(branch),
+        "synthetic": workspace.is_synthetic(branch.name),
         "headline": results["evaluate"]["headline"],
         TESTED_AS: tested_as,
-        "outcome": outcome_of(
-            parse_params(params).branch(branch), results["evaluate"].get("labels", ())
-        ).words,
+        "outcome": branch.outcome(config, results).words,
     }
-    own = {
-        key: value
-        for key, value in params[branch].items()
-        if key not in Governed.model_fields | Operated.model_fields
-    }
+    # The keys that every branch has say how a model is operated, and not how it was made.
+    own = config.model_dump(mode="json", exclude=set(BranchSettings.model_fields))
     record = {
         **facts,
-        "params": {"seed": params["seed"], "split": params["split"], branch: own},
+        "params": {**params.model_dump(mode="json", include={"seed", "split"}), branch.name: own},
         "stages": lineage.public(stages),
-        "scoring": scoring,
+        "scoring": training.scoring,
         "environment": lineage.environment(),
         ROUNDED: True,
     }
@@ -85,27 +92,28 @@ def register_version(
         for folder in outputs.values():
             if folder.is_relative_to(workspace.root / "models"):
                 shutil.copytree(folder, draft / "model" / folder.name)
-        model = load_branch_model(branch, draft / "model")
+        model = branch.load(draft / "model")
         write_probe(model, draft)
-        write_contract(model, outputs[f"{branch}_ingest"], out / MEMBERS, draft / CONTRACT)
+        write_contract(model, lineage.by_step(outputs)["ingest"], out / MEMBERS, draft / CONTRACT)
         write_json(draft / "report.json", results)
-        write_text(draft / "report.html", render_report([Subject(record, results, facts["outcome"])]))
+        write_text(
+            draft / "report.html", render_report([Subject(branch.name, record, results, facts["outcome"])])
+        )
         lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.
             version_data.cache.pin({*version_data.all_blobs(), pinned, *files.values()})
             pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
-            pending.replace[workspace.registry / branch / str(number)] = draft
+            pending.replace[workspace.registry / name / str(number)] = draft
     progress(f"registered {facts['model']}")
     return Registry.open(workspace).versions[facts["model"]]
 
 
 def _put_in_cache(
-    version_data: VersionData, branch: str, outputs: Mapping[str, Path], out: Path
+    version_data: VersionData, members: pd.DataFrame, outputs: Mapping[str, Path], out: Path
 ) -> dict[str, Blob]:
     workspace = version_data.registry.workspace
-    members = stored_data(branch).members(workspace.data / branch)
     require_disjoint(members)
     members.to_parquet(out / MEMBERS, index=False, compression="zstd")
     files = {MEMBERS: version_data.cache.put(out / MEMBERS)}

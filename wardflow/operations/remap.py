@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardflow.config.mapping import differences, mapping_of
+from wardflow.config.branch import mapping_differences
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import digest
 from wardflow.core.workspace import Workspace
 from wardflow.evaluation.gate import KEYS
-from wardflow.operations.loading import LoadedModel, in_format, load_model
+from wardflow.operations.loading import LoadedModel, load_model
 from wardflow.operations.probe import TOLERANCE
 from wardflow.registry.approvers import admit, approve
 from wardflow.registry.history import Entry
@@ -35,14 +35,11 @@ def remap(
     That is `export`, or else `scoring.path`, or else the source. These scores are neither logged nor delivered.
     """
     who, loaded = signed(by, reason), load_model(workspace.root, model)
-    version, section = loaded.version, workspace.params().branch(loaded.version.branch)
-    old, new = Registry.open(workspace).mapping(version), mapping_of(version.branch, section)
-    if not (changed := differences(version.branch, old, new)):
+    version, section = loaded.version, workspace.params().model(loaded.version.model)
+    old, new = Registry.open(workspace).reading(version).mapping(), section.mapping()
+    if not (changed := list(mapping_differences(version.branch, old, new))):
         raise ConfigError(f"{version.name} already reads exports as params.yaml says.")
-    if version.branch == "icu":
-        from wardflow.icu.scoring.remapping import require_same_inputs
-
-        require_same_inputs(version.settings, section, loaded.contract)
+    loaded.branch.require_same_inputs(version.settings, section, loaded.contract)
     path, format = workspace.locate(section.source.path), None
     if export:
         path = export if "://" in export else Path(export).expanduser()
@@ -63,7 +60,7 @@ def remap(
     if not record:
         return event
     with change(workspace) as pending:
-        if pending.registry.mapping(version) != old:
+        if pending.registry.reading(version).mapping() != old:
             raise ConfigError(f"{version.name} was remapped meanwhile. Run the command again.")
         return approve(pending, event, key)
 
@@ -74,7 +71,7 @@ def _scores(
     """Or why there are none. A mapping may be adopted ahead of the export that it is meant for."""
     with model.workspace.scratch() as scratch:
         try:
-            config = in_format(model.version.branch, model.reading(mapping), path, format)
+            config = model.config(path, format, mapping)
             return model.checked_scores(path, config, scratch / "inputs")
         except (ConfigError, DataRefused) as error:
             return str(error)

@@ -26,7 +26,7 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
     who = signed(without_ids(workspace, by), without_ids(workspace, reason))
     with _alone(workspace) as scratch, change(workspace) as pending:
         version, version_data = pending.registry.resolve(model), VersionData(pending.registry)
-        if version == pending.registry.champion(version.branch):
+        if version == pending.registry.champion(version.model):
             raise ConfigError(
                 f"{version.name} is the champion. Promote another version, or roll back, first."
             )
@@ -35,7 +35,7 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
         blobs = version_data.all_blobs(but_for=[version])
         pending.replace |= version_data.cache.draft_pin(blobs, scratch)
         pending.remove += unneeded_cache_files(version_data, blobs, read_lock(workspace.root / "dvc.lock"))
-        pending.remove.append(workspace.data / "store" / "monitor" / version.branch)
+        pending.remove.append(workspace.data / "store" / "monitor" / version.model)
     return {"model": version.name}
 
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from wardflow.config.mapping import differences, for_scores, mapping_of
+from wardflow.config.branch import mapping_differences
 from wardflow.config.operations import FLOWS, Serve
 from wardflow.core.files import read_json
 from wardflow.core.locks import is_held
@@ -36,13 +36,15 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
             "from stored versions and scores, run `wardflow forget` for that patient again."
         )
     branches = {}
-    for branch in params.branches:
-        latest, champion = registry.latest(branch), registry.champion(branch)
-        branches[branch] = {"latest": latest and latest.name, "champion": champion and champion.name}
-        needs += open_refusal(workspace, branch)
-        if champion and not champion.faults():
-            mappings = registry.mapping(champion), mapping_of(branch, params.branch(branch))
-            if keys := differences(branch, *map(for_scores, mappings)):
+    for model, branch in params.models.items():
+        latest, champion = registry.latest(model), registry.champion(model)
+        branches[model] = {"latest": latest and latest.name, "champion": champion and champion.name}
+        needs += open_refusal(workspace, model)
+        if champion and champion.branch == branch and not champion.faults():
+            own, todays = (
+                side.mapping_for_scores() for side in (registry.reading(champion), params.branch(branch))
+            )
+            if keys := list(mapping_differences(branch, own, todays)):
                 needs.append(
                     f"{champion.name} reads exports by its own mapping, and params.yaml differs in {', '.join(keys)}. "
                     f"To adopt that: wardflow remap {champion.name} --by NAME --reason TEXT"

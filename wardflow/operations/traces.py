@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wardflow.config.params import BRANCHES
+from wardflow.core.branch import BRANCHES
 from wardflow.core.forgotten import SHORTEST_ID, Forgotten, word_pattern
 
 ID_COLUMNS = {"id", "patient_id", "stay_id", "record_id", "patient", "stay", "into"}
@@ -45,15 +45,15 @@ def id_columns(path: Path) -> list[pa.ChunkedArray]:
     return [column.cast(pa.string()) for column in table.columns]
 
 
-def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool | None:
+def scores_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], draft: Path) -> bool | None:
     """Write a Parquet, CSV or SQLite file of scores to `draft` without the forgotten, if it holds any.
 
-    None if it is no such file.
+    None if it is no such file. `models` has the branch of each model.
     """
     with path.open("rb") as file:
         start = file.read(len(_SQLITE))
     if start == _SQLITE:
-        return _database_without(path, forgotten, draft)
+        return _database_without(path, forgotten, models, draft)
     is_csv, name = path.name.lower().endswith((".csv", ".csv.gz")), path.name.lower()
     if not (is_csv or start.startswith(_PARQUET)):
         return None
@@ -63,7 +63,7 @@ def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool | None
         return None
     if rows.columns.intersection(_SCORED).empty:
         return None
-    if (theirs := _theirs(rows, forgotten)).any():
+    if (theirs := _theirs(rows, forgotten, models)).any():
         if is_csv:
             rows[~theirs].to_csv(draft, index=False, compression="gzip" if name.endswith(".gz") else None)
         else:
@@ -71,25 +71,25 @@ def scores_without(path: Path, forgotten: Forgotten, draft: Path) -> bool | None
     return bool(theirs.any())
 
 
-def _database_without(path: Path, forgotten: Forgotten, draft: Path) -> bool:
+def _database_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], draft: Path) -> bool:
     with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(draft)) as copy:
         original.backup(copy)
         for (name,) in copy.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
             table = '"{}"'.format(name.replace('"', '""'))
             rows = pd.read_sql(f"SELECT * FROM {table}", copy)
             if "prediction_id" in rows:
-                gone = rows.loc[_theirs(rows, forgotten), ["prediction_id"]].to_numpy().tolist()
+                gone = rows.loc[_theirs(rows, forgotten, models), ["prediction_id"]].to_numpy().tolist()
                 copy.executemany(f"DELETE FROM {table} WHERE prediction_id = ?", gone)
         copy.commit()
         copy.execute("VACUUM")  # Deleted rows stay in free pages until then.
         return copy.total_changes > 0
 
 
-def _theirs(rows: pd.DataFrame, forgotten: Forgotten) -> pd.Series:
+def _theirs(rows: pd.DataFrame, forgotten: Forgotten, models: Mapping[str, str]) -> pd.Series:
     keys = rows.reindex(columns=["model_version", *_SCORED]).astype("str").fillna("")
 
     def is_theirs(model: str, patient: str, stay: str, record: str) -> bool:
-        branches = [model.partition("@")[0]] if model else BRANCHES
+        branches = [models[name]] if (name := model.partition("@")[0]) in models else BRANCHES
         # In CSV, an id that looks like a formula has gained an apostrophe.
         spellings = [
             (patient, stay or record),

@@ -26,8 +26,8 @@ def take_heads(registry: Registry, key_file: Path | None = None) -> dict[str, An
 def read_heads(path: Path, public_key_file: Path | None) -> dict[str, Any]:
     """The heads in a file, after checking its signature if a key is given."""
     try:
-        anchor = read_json(path)
-        heads, signature = anchor["heads"], anchor["signature"]
+        kept = read_json(path)
+        heads, signature = kept["heads"], kept["signature"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise ConfigError(f"{path} is not a file that `wardflow audit head` wrote.") from None
     if public_key_file is None and signature:

@@ -12,6 +12,21 @@ from wardflow.core.files import digest, hash_tree, read_json, write_text
 from wardflow.core.workspace import Workspace
 
 
+def step_of(stage: str) -> str:
+    """The step of icu_trees and of kidney_trees is trees."""
+    return stage.rpartition("_")[2]
+
+
+def by_step(stages: Mapping[str, Any]) -> dict[str, Any]:
+    return {step_of(name): stage for name, stage in stages.items()}
+
+
+def cohort_steps(stages: Mapping[str, Any]) -> list[str]:
+    """The steps of a record that lead from the export's files to what the model learnt from."""
+    steps = (step for step, stage in by_step(stages).items() if stage["folder"].startswith("data/"))
+    return [step for step in steps if step not in ("manifest", "evaluate")]
+
+
 def describe_stages(
     workspace: Workspace, outputs: Mapping[str, Path], stamps: Mapping[str, Path]
 ) -> dict[str, Any]:
@@ -31,7 +46,7 @@ def describe_stages(
 
 def fingerprint(stages: Mapping[str, Any], scoring_code: Mapping[str, str]) -> str:
     """The manifest is left out: a file that no reader takes changes nothing."""
-    outputs = {name: stage["outputs"] for name, stage in stages.items() if not name.endswith("_manifest")}
+    outputs = {name: stage["outputs"] for name, stage in stages.items() if step_of(name) != "manifest"}
     return digest([outputs, scoring_code])
 
 

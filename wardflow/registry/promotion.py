@@ -31,7 +31,7 @@ def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) ->
     if verdict is None:
         return ["it has not been through the gate"]
     found = [f"it did not meet: {reason}" for reason in unmet(verdict)]
-    champion = registry.champion(version.branch)
+    champion = registry.champion(version.model)
     if verdict["champion"] != (champion and champion.name):
         found.append("the champion has changed since its gate")
     if verdict["criteria"] != criteria:
@@ -59,10 +59,10 @@ def promote(
     approval = {"event": "promoted", "model": version.name, **who}
     key = admit(workspace, approval, key_file)
     with change(workspace) as pending:
-        if version == pending.registry.champion(version.branch):
+        if version == pending.registry.champion(version.model):
             raise ConfigError(f"{version.name} is the champion already.")
         _require_usable(pending.registry, version)
-        criteria = workspace.params().branch(version.branch).gate.model_dump(mode="json")
+        criteria = workspace.params().model(version.model).gate.model_dump(mode="json")
         against = obstacles(pending.registry, version, criteria)
         if override or not against:
             return approve(pending, {**approval, "override": bool(against), "obstacles": against}, key)
@@ -73,14 +73,14 @@ def promote(
     )
 
 
-def rollback(workspace: Workspace, branch: str, by: str, reason: str) -> Entry:
+def rollback(workspace: Workspace, model: str, by: str, reason: str) -> Entry:
     """Return to the champion before this one. It needs no key, since a harmful model cannot wait for one."""
     who = signed(by, reason)
-    if "@" in branch:
+    if "@" in model:
         raise ConfigError("rollback takes a name without a version, such as icu. It goes back one champion.")
     with change(workspace) as pending:
-        current = pending.registry.resolve(branch)
-        line = pending.registry.champions(current.branch)
+        current = pending.registry.resolve(model)
+        line = pending.registry.champions(current.model)
         if len(line) < 2:
             raise ConfigError(f"There is no earlier champion than {current.name} to return to.")
         _require_usable(pending.registry, line[-2])

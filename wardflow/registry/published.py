@@ -4,15 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from wardflow.core.branch import branch_named
 from wardflow.core.files import read_json
 from wardflow.core.privacy import significant
-from wardflow.reports.rounding.data import DATA
-from wardflow.reports.rounding.evaluation import EVALUATION
-from wardflow.reports.rounding.models import MODELS
 from wardflow.reports.rounding.rules import count, figure
 from wardflow.reports.rounding.walk import Field, Rules, apply
-
-RULES = {**DATA, **MODELS, "evaluate": EVALUATION}
 
 
 def read_summaries(folders: Iterable[Path]) -> dict[str, Any]:
@@ -21,9 +17,11 @@ def read_summaries(folders: Iterable[Path]) -> dict[str, Any]:
     return {path.parent.name: read_json(path) for path in paths if path.exists()}
 
 
-def publish(summaries: Mapping[str, Any], earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def publish(
+    branch: str, summaries: Mapping[str, Any], earlier: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """The stages' summaries by step, hidden and rounded. `earlier` is what the version before published."""
-    return apply(RULES, Field(summaries, earlier), _unclassed)
+    return apply(branch_named(branch).rounding(), Field(summaries, earlier), _unclassed)
 
 
 def public_entry(entry: Mapping[str, Any]) -> dict[str, Any]:

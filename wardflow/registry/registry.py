@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wardflow.config.mapping import mapping_of, with_mapping
-from wardflow.config.params import BRANCHES
+from wardflow.config.branch import BranchSettings
 from wardflow.core import journal
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.locks import hold
@@ -34,13 +33,18 @@ class Registry:
         self.statuses = {entry["model"]: status for entry in history if (status := _status(entry))}
         for entry in history:
             if entry["event"] == "registered":
-                branch, _, number = entry["model"].partition("@")
+                model, _, number = entry["model"].partition("@")
+                branch = entry.get("branch", model)  # Release 0.1.0 had one model for each branch.
                 facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
                 facts |= {"recorded_outcome": entry.get("outcome"), TESTED_AS: entry.get(TESTED_AS)}
-                folder = workspace.registry / branch / number
-                self.versions[entry["model"]] = Version(branch, int(number), folder, entry["time"], **facts)
-        for branch in BRANCHES:
-            if champion := self.champion(branch):
+                folder = workspace.registry / model / number
+                self.versions[entry["model"]] = Version(
+                    model, branch, int(number), folder, entry["time"], **facts
+                )
+        self.models = {version.model: version.branch for version in self.versions.values()}
+        """The branch of each model that has a version."""
+        for model in self.models:
+            if champion := self.champion(model):
                 self.statuses[champion.name] = "champion"
 
     @classmethod
@@ -54,37 +58,37 @@ class Registry:
         _recover(workspace)
         return cls(workspace, read_history(workspace.registry))
 
-    def of(self, branch: str) -> list[Version]:
-        """A branch's versions, oldest first."""
-        return [version for version in self.versions.values() if version.branch == branch]
+    def of(self, model: str) -> list[Version]:
+        """A model's versions, oldest first."""
+        return [version for version in self.versions.values() if version.model == model]
 
-    def latest(self, branch: str) -> Version | None:
-        return next(reversed(self.of(branch)), None)
+    def latest(self, model: str) -> Version | None:
+        return next(reversed(self.of(model)), None)
 
-    def champions(self, branch: str) -> list[Version]:
+    def newest_from(self, branch: str) -> Version | None:
+        """The newest version of any of a branch's models."""
+        return next(
+            (version for version in reversed(self.versions.values()) if version.branch == branch), None
+        )
+
+    def champions(self, model: str) -> list[Version]:
         """The champion, last, after those that a rollback would return to."""
         line: list[Version] = []
         for entry in self.history:
-            if (
-                entry["event"] in ("promoted", "rolled back")
-                and self.versions[entry["model"]].branch == branch
-            ):
+            if entry["event"] in ("promoted", "rolled back") and self.versions[entry["model"]].model == model:
                 line = [*line, self.versions[entry["model"]]] if entry["event"] == "promoted" else line[:-1]
         return line
 
-    def champion(self, branch: str) -> Version | None:
-        return next(reversed(self.champions(branch)), None)
+    def champion(self, model: str) -> Version | None:
+        return next(reversed(self.champions(model)), None)
 
-    def mapping(self, version: Version) -> dict[str, Any]:
-        """How a version reads exports: as it was trained, or as `remap` last had it."""
+    def reading(self, version: Version) -> BranchSettings:
+        """A version's settings, with the mapping that it was trained with or that `remap` last gave it."""
         remaps = (
             e for e in reversed(self.history) if e["event"] == "remapped" and e["model"] == version.name
         )
         entry = next(remaps, None)
-        section = (
-            with_mapping(version.branch, version.settings, entry["mapping"]) if entry else version.settings
-        )
-        return mapping_of(version.branch, section)
+        return version.settings.with_mapping(entry["mapping"]) if entry else version.settings
 
     def amendments(self, kind: str) -> dict[str, Any]:
         """What stands for each of the "versions" or prediction "batches" since patients were forgotten."""
@@ -95,28 +99,30 @@ class Registry:
             for key, new in entry[kind].items()
         }
 
-    def resolve(self, model: str) -> Version:
+    def resolve(self, name: str) -> Version:
         """The version that `icu`, `icu@champion`, `icu@latest` or `icu@3` names."""
-        branch, _, which = model.strip().lower().partition("@")
-        if branch not in BRANCHES:
-            raise ConfigError(f"There is no model called {branch!r}. {suggest(branch, BRANCHES)}")
-        latest = self.latest(branch)
+        model, _, which = name.strip().lower().partition("@")
+        if model not in self.models and model not in (defined := self.workspace.params().models):
+            raise ConfigError(
+                f"There is no model called {model!r}. {suggest(model, {*defined, *self.models})}"
+            )
+        latest = self.latest(model)
         if latest is None:
-            raise ConfigError(f"{branch} has no version yet. `wardflow run` makes one.")
+            raise ConfigError(f"{model} has no version yet. `wardflow run` makes one.")
         if which == "latest":
             return latest
         if which in ("", "champion"):
-            if champion := self.champion(branch):
+            if champion := self.champion(model):
                 return champion
             raise ConfigError(
-                f"{branch} has no champion yet. Use {branch}@latest, or approve a version with "
+                f"{model} has no champion yet. Use {model}@latest, or approve a version with "
                 f"`wardflow promote {latest.name} --by NAME --reason TEXT`."
             )
         if not re.fullmatch("[0-9]{1,9}", which):
             raise ConfigError(f"After the @ comes a number, latest or champion, not {which!r}.")
-        if version := self.versions.get(f"{branch}@{int(which)}"):
+        if version := self.versions.get(f"{model}@{int(which)}"):
             return version
-        raise ConfigError(f"There is no {branch}@{which}. The newest version is {latest.name}.")
+        raise ConfigError(f"There is no {model}@{which}. The newest version is {latest.name}.")
 
 
 def _status(entry: Entry) -> str | None:

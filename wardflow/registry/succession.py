@@ -13,36 +13,39 @@ from wardflow.core.errors import WardflowError
 from wardflow.core.files import read_json
 from wardflow.core.privacy import COUNT_STEP
 from wardflow.registry.cache import Blob
+from wardflow.registry.lineage import by_step, cohort_steps
 from wardflow.registry.published import publish
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 from wardflow.registry.version_data import VersionData
-from wardflow.reports.rounding.data import DATA
 
 Results = Mapping[str, Any]
 
-_COHORT_STEPS = [step for step in DATA if step != "manifest"]
-
 
 def public_results(
-    version_data: VersionData, branch: str, summaries: Results, stages: Results, files: Mapping[str, Blob]
+    version_data: VersionData,
+    model: str,
+    branch: str,
+    summaries: Results,
+    stages: Results,
+    files: Mapping[str, Blob],
 ) -> tuple[dict[str, Any], str | None]:
-    """The results of a branch's next version, and the version whose test figures they repeat, if any.
+    """The results of a model's next version, and the version whose test figures they repeat, if any.
 
     `stages` are as its record will have them, and `files` are those that it will pin.
     """
     registry = version_data.registry
-    latest = registry.latest(branch)
+    latest = registry.latest(model)
     if latest is None or latest.faults():
-        return publish(summaries), None
+        return publish(branch, summaries), None
     earlier = latest.results()
-    results = publish(summaries, earlier)
+    results, cohort = publish(branch, summaries, earlier), cohort_steps(stages)
     if (
         _drift(summaries, earlier) <= COUNT_STEP
-        and _is_made_alike(latest, stages, _COHORT_STEPS)
+        and _is_made_alike(latest, stages, cohort)
         and _has_source(version_data, latest, files)
     ):
-        results |= {step: earlier[step] for step in _COHORT_STEPS if step in earlier}
+        results |= {step: earlier[step] for step in cohort if step in earlier}
     first = registry.versions[latest.tested_as or latest.name]
     if (
         first.name in registry.amendments("versions")
@@ -70,11 +73,9 @@ def _drift(summaries: Results, published: Results) -> int:
 
 def _is_made_alike(version: Version, stages: Results, steps: Iterable[str]) -> bool:
     """Whether these steps have the version's code and settings."""
-    theirs, names = version.record()["stages"], (f"{version.branch}_{step}" for step in steps)
+    theirs, ours = by_step(version.record()["stages"]), by_step(stages)
     return all(
-        theirs.get(name, {}).get(key) == stages.get(name, {}).get(key)
-        for name in names
-        for key in ("code", "params")
+        theirs.get(step, {}).get(key) == ours[step][key] for step in steps for key in ("code", "params")
     )
 
 

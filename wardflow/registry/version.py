@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from wardflow.config.branch import BranchSettings
 from wardflow.config.document import parse_params
+from wardflow.config.outcome import Outcome
+from wardflow.core.branch import branch_named
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
-from wardflow.icu.outcomes.definition import Outcome, outcome_of
 from wardflow.registry.published import publish
 
 RECORD = "version.json"
@@ -24,6 +26,7 @@ TESTED_AS = "tested_as"
 class Version:
     """What the history says of a version. The rest is in its folder."""
 
+    model: str
     branch: str
     number: int
     folder: Path
@@ -46,20 +49,20 @@ class Version:
 
     @property
     def name(self) -> str:
-        return f"{self.branch}@{self.number}"
+        return f"{self.model}@{self.number}"
 
     @property
     def predicts(self) -> str:
         return self.recorded_outcome or self.outcome.words
 
     @cached_property
-    def settings(self) -> Any:
-        """The branch's section of params.yaml, as it was trained."""
+    def settings(self) -> BranchSettings:
+        """The model's settings, as it was trained."""
         return parse_params({self.branch: self.record()["params"][self.branch]}).branch(self.branch)
 
     @cached_property
     def outcome(self) -> Outcome:
-        return outcome_of(self.settings, self.results()["evaluate"].get("labels", ()))
+        return branch_named(self.branch).outcome(self.settings, self.results())
 
     def record(self) -> dict[str, Any]:
         return read_json(self.folder / RECORD)
@@ -67,7 +70,7 @@ class Version:
     def results(self, earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The stages' summaries by step, as published. Exact ones are rounded now, beside `earlier` results."""
         stored = read_json(self.folder / "report.json")
-        return stored if self.record().get(ROUNDED) else publish(stored, earlier)
+        return stored if self.record().get(ROUNDED) else publish(self.branch, stored, earlier)
 
     def faults(self) -> list[str]:
         """Each file that was changed, removed or added since registration."""
@@ -77,7 +80,7 @@ class Version:
             expected |= self.record()["files"]
         else:
             found = {name: value for name, value in found.items() if name == RECORD}
-        return differences(f"registry/{self.branch}/{self.number}", expected, found)
+        return differences(f"registry/{self.model}/{self.number}", expected, found)
 
     def verify(self) -> None:
         if faults := self.faults():

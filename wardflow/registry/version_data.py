@@ -13,6 +13,8 @@ from wardflow.registry.version import Version
 
 INDEX = "index.json"
 MEMBERS = "members.parquet"
+PINNED_STEPS = ("manifest", "ingest")
+"""With their outputs and the parameters, every other stage can be run again."""
 
 
 class VersionData:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from wardflow.config.branch import BranchSettings
 from wardflow.config.governance import Criteria
 from wardflow.config.section import Section
 
@@ -89,3 +90,11 @@ class RhythmSettings(Section):
     windows: WindowGates = Field(WindowGates(), description="Which 8 s windows are never measured or scored.")
     contract: RhythmContract = Field(RhythmContract(), description="When the archive is refused.")
     decision: Decision = Field(Decision(), description="The densities, the prior and the losses.")
+
+
+class Rhythm(BranchSettings, RhythmSettings):
+    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "windows", "contract")
+
+    gate: RhythmCriteria = Field(
+        RhythmCriteria(), description=BranchSettings.model_fields["gate"].description
+    )

@@ -8,8 +8,8 @@ from pathlib import Path
 from posixpath import basename
 
 from wardflow.core.manifest import Source
-from wardflow.ecg.leads import lead_position
 from wardflow.waveforms import wfdb_records
+from wardflow.waveforms.channels import lead_position
 from wardflow.waveforms.formats import dicom, edf, xml_records
 from wardflow.waveforms.recording import Recording, Select, Unusable
 

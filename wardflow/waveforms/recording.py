@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import UNREADABLE, Source
 
+MAX_TABLE_BYTES = 2**29
 MAX_DURATION_H = 48
 MAX_SAMPLES = 50_000_000  # over the channels that are read: a day of one lead at 500 Hz, or 2 hours of twelve
 MAX_CHANNELS = 256

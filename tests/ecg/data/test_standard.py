@@ -7,8 +7,9 @@ from scipy.signal import resample
 from tests.ecg.faults import from_electrodes
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.standard import standardise
-from wardflow.ecg.leads import LEADS, Reason, lead_position
+from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import decode, reasons_of
+from wardflow.waveforms.channels import LEADS, lead_position
 from wardflow.waveforms.recording import Channels, Recording
 
 

@@ -11,10 +11,11 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.leads import LEADS, Reason
+from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources import ingest
 from wardflow.ecg.synthetic import FAULTS, write_archive
+from wardflow.waveforms.channels import LEADS
 
 PLANTED = {fault: f"ecg{number:06d}" for number, fault in FAULTS.items()}
 

@@ -15,13 +15,13 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.data import dipole
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.scoring.checks.verdicts import OLD, ONE_WAVE, PACED, PARTLY_NOISE, UNLIKE, UNREAD, YOUNG
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources import stored
 from wardflow.ecg.synthetic import FAULT_PERIOD, FAULTS, write_archive
 from wardflow.rhythm.sources.ingest import read_channel
+from wardflow.waveforms.channels import LEADS
 
 
 class Ward:

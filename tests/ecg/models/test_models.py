@@ -17,7 +17,6 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgContract, EcgData
 from wardflow.ecg.data import dipole
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.models.config import EcgModels
 from wardflow.ecg.models.evaluation import evaluate
 from wardflow.ecg.models.generative import train_explainer
@@ -31,6 +30,7 @@ from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals, encode, write_index
 from wardflow.ecg.sources.stored import ingest_for_scoring
 from wardflow.reports.page import Chapter, render_page
+from wardflow.waveforms.channels import LEADS
 
 RARE = "<b>rare</b> $1"
 CONFIG = EcgModels(

@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 from tests.ecg import exports
 from wardflow.core.forgotten import Forgotten
 from wardflow.ecg.config import EcgData
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.stored import ingest_for_scoring
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.recording import INVALID_INT16
 
 CONFIG = EcgData(source={"format": "files", "path": "unused"})

@@ -4,10 +4,10 @@ import torch
 
 from wardflow.ecg.data import dipole
 from wardflow.ecg.data.beats import Beat, representative_beat
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.models.morphs import typical_row
 from wardflow.ecg.models.strips import ROW_SIZE, OnStrips, lay_out, parts, to_row
 from wardflow.methods.drvae.estimator import DRVAE
+from wardflow.waveforms.channels import LEADS
 
 
 @pytest.fixture(scope="module")

@@ -1,17 +1,13 @@
 import pytest
 
+from tests.stages import run_stages
 from wardflow.config.document import parse_params, render_params
-from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
 from wardflow.icu.scoring.input_survey import survey
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.sources.stored import ingest_for_scoring, members
 from wardflow.icu.synthetic import write_hospital
 from wardflow.reports.page import render_page
-from wardflow.tasks import icu as icu_data
-from wardflow.tasks import icu_models
-from wardflow.tasks.engine.stage import Run
-from wardflow.tasks.engine.stamp import only
 
 QUICK = {"trees": {"bags": 2, "rounds": 40, "learning_rate": 0.15}, "gil": {"hidden_units": 16, "epochs": 2}}
 
@@ -20,13 +16,7 @@ def run_icu(root, export, format="sepsis-2019", **icu):
     """Run the ICU stages in this process, and return the branch's configuration."""
     params = parse_params({"icu": {"source": {"format": format, "path": str(export)}, **QUICK, **icu}})
     root.joinpath("params.yaml").write_text(render_params(params), encoding="utf-8")
-    folders = {}
-    for stage in [*icu_data.STAGES, *icu_models.STAGES]:
-        inputs = {name: folders[name] for name in stage.after}
-        run = Run(Workspace(root), stage, only(params, stage.params), inputs, Store(root / "store"))
-        run.out.mkdir(parents=True)
-        stage.function(run)
-        folders[stage.name] = run.out
+    run_stages(Workspace(root), "icu_evaluate")
     return params.icu
 
 

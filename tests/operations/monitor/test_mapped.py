@@ -10,7 +10,7 @@ from wardflow.evaluation.drift_observations import Observations
 from wardflow.evaluation.observer import members_of
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.scoring.observed_inputs import icu_inputs
-from wardflow.icu.scoring.observer import icu_labels
+from wardflow.icu.scoring.observer import IcuObserver, icu_labels
 from wardflow.icu.sources.stored import identities, ingest_for_scoring
 from wardflow.operations.monitor.causes import name_causes
 
@@ -33,7 +33,7 @@ def causes(tmp_path_factory):
 
     def find(stays, events):
         new = observe(stays, events)
-        return name_causes(baseline.check(new), new, baseline, "stays")
+        return name_causes(baseline.check(new), new, baseline, IcuObserver)
 
     return find
 

@@ -15,6 +15,7 @@ from wardflow.evaluation.drift_observations import Observations
 from wardflow.evaluation.observer import members_of
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.scoring.observed_inputs import icu_inputs
+from wardflow.icu.scoring.observer import IcuObserver
 from wardflow.icu.sources.stored import identities, ingest_for_scoring
 from wardflow.operations.monitor.causes import name_causes
 
@@ -49,7 +50,7 @@ def unchanged(files, observed):
 
 
 def causes(new, baseline):
-    return name_causes(baseline.check(new), new, baseline, "stays")
+    return name_causes(baseline.check(new), new, baseline, IcuObserver)
 
 
 def draw(pool, seed, chances=None):

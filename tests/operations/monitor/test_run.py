@@ -70,16 +70,16 @@ def test_training_patients_give_no_scores_and_leave_the_reference_when_forgotten
     result = monitor_model(model, stays)
     assert result["causes"] == []
     assert any(note.startswith("The model was trained on") for note in result["notes"])
-    seen = observe_new(Observer(model), stays)[0]
+    seen = observe_new(model, Observer(observer_of(model).watched), stays)[0]
     assert {signal.kind for signal in seen.signals} == {"score", "alert", "not scored"}
     for signal, entries in seen.signals.items():
         assert seen.members["trained_on"].to_numpy()[entries.member].any() == (signal.kind == "not scored")
 
-    before = reference_of(observer_of(model)).patients
+    before = reference_of(model, observer_of(model)).patients
     forget(Workspace.open(study), min(stays.rglob("*.psv")).stem, "Dr Osei", "Asked to be forgotten")
     assert not (study / "data" / "store" / "monitor").exists()
     again = monitor_model(load(study, "icu@latest"), export(later[:5], tmp_path / "ward"))
-    assert reference_of(observer_of(model)).patients == before - 1
+    assert reference_of(model, observer_of(model)).patients == before - 1
     assert again["reference_patients"] == result["reference_patients"]
 
 

@@ -15,8 +15,9 @@ from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.splits import SPLITS, assign_splits
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.measure import masked_samples
-from wardflow.ecg.leads import LEADS, Reason
+from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import shard_file, write_index
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.links import share
 
 UNLABELLED = "the labels are unknown"

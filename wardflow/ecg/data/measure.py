@@ -15,9 +15,10 @@ from wardflow.core.progress import tally
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.standard import standardise
-from wardflow.ecg.leads import LEADS, Reason
+from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import append_codes, shard_file
 from wardflow.ecg.sources.shards import read_shard, shard_path
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.links import share
 from wardflow.waveforms.recording import Unusable
 

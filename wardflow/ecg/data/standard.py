@@ -13,8 +13,9 @@ from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.bridge import shape_bridges
 from wardflow.ecg.data.limbs import derive_masked, derive_unstored
 from wardflow.ecg.data.masks import fill_masked, find_masks, to_millivolts
-from wardflow.ecg.leads import LEADS, RATE_HZ, Reason, lead_position, units_per_mv
+from wardflow.ecg.leads import RATE_HZ, Reason
 from wardflow.ecg.signals import encode
+from wardflow.waveforms.channels import LEADS, lead_position, units_per_mv
 from wardflow.waveforms.recording import Channels, Recording
 from wardflow.waveforms.resample import resample
 

@@ -17,8 +17,9 @@ from wardflow.core.validation import Check, Validator, conclude
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.cohort import choose_findings, choose_labels, members, select
 from wardflow.ecg.data.measure import masked_samples, measure
-from wardflow.ecg.leads import LEADS, Reason
+from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import RECORD_COLUMNS
+from wardflow.waveforms.channels import LEADS
 
 LEFT_OUT = "left-out.csv"
 

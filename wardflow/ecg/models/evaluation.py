@@ -10,7 +10,6 @@ import pandas as pd
 from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.models.generators import Explainer
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
@@ -20,6 +19,7 @@ from wardflow.ecg.scoring.model import risk_columns
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.waveforms.channels import LEADS
 
 LEAD_SETS = (("I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), ("II", "V1", "V5"), ("I",))
 

@@ -12,9 +12,10 @@ from wardflow.config.corex import Corex
 from wardflow.core.splits import sample_patients
 from wardflow.ecg.data.beat_frame import R_INDEX
 from wardflow.ecg.data.beats import representative_beat
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.factors import Study, run_study
+from wardflow.waveforms.channels import LEADS
 
 # From before the P wave to the end of T at usual rates. Further out, many beats hold only padding.
 _SAMPLES = np.arange(-24, 44)

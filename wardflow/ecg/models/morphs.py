@@ -13,12 +13,12 @@ from scipy.special import expit
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.data.morphology import measure
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.models.generators import Explainer
 from wardflow.ecg.models.strips import OnStrips, parts
 from wardflow.ecg.report.paper import layout
 from wardflow.methods.drvae.morph import Morph, model_free_morph
 from wardflow.methods.ecgnet.estimator import ECGNet
+from wardflow.waveforms.channels import LEADS
 
 LOW_RISK, HIGH_RISK = 0.05, 0.9
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.signals import Signals
+from wardflow.waveforms.channels import LEADS
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from torch import Tensor
 
 from wardflow.ecg.data.beat_frame import BEAT_SAMPLES, R_INDEX
 from wardflow.ecg.data.beats import Beat, representative_beat
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.models.recordings import Cohort
+from wardflow.waveforms.channels import LEADS
 
 ROW_SIZE = len(LEADS) * BEAT_SAMPLES + 2
 FULL_SAMPLES = 10 * RATE_HZ

@@ -1,9 +1,11 @@
 """A dry run over the ECG source: what is read, what is labelled, and what would be set aside."""
 
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
+from wardflow.core.check_report import CheckReport, CheckTable
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
 from wardflow.core.manifest import Source
@@ -11,18 +13,17 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.splits import SPLITS
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
-from wardflow.ecg.config import EcgData
+from wardflow.ecg.config import Ecg, EcgData
 from wardflow.ecg.data.cohort import choose_labels, label_sizes, members, select
 from wardflow.ecg.data.measure import masked_samples, measure
 from wardflow.ecg.data.validate import judge, lead_coverage
 from wardflow.ecg.sources.ingest import ingest
-from wardflow.reports.check import CheckReport, CheckTable
 
 
 def check(workspace: Workspace) -> CheckReport:
     """Ingest and validate in a scratch folder. Only the private lists of what was not kept remain."""
     params, forgotten = workspace.params(), workspace.forgotten()
-    config, lists = params.ecg_branch, workspace.quarantine / "ecg-check"
+    config, lists = cast(Ecg, params.model("ecg")), workspace.quarantine / "ecg-check"
     source = Source.scan(workspace.source_path("ecg")).without(forgotten)
     refusal = None
     with workspace.scratch() as work:

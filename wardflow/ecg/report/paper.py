@@ -7,7 +7,8 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
+from wardflow.waveforms.channels import LEADS
 
 MM_PER_S = 25
 MM_PER_MV = 10

@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
-from wardflow.ecg.config import EcgData
+from wardflow.ecg.config import Ecg, EcgData
 from wardflow.ecg.data.beat_frame import R_INDEX
 from wardflow.ecg.data.beats import STRETCH_SAMPLES, Beat, representative_beat
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.models.factors import TIMES_MS, VARIABLES
+from wardflow.ecg.results import EcgResults
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.scoring.records import records_from_ingested
 from wardflow.ecg.sources.ingest import RECORDS, ingest
 from wardflow.evaluation.drift_observations import Entries, Kind, Signal, Signals
-from wardflow.evaluation.observer import Observer
+from wardflow.evaluation.observer import Observer, Watched
 from wardflow.methods.corex.estimator import LinearCorex
-from wardflow.operations.loading import LoadedModel
+from wardflow.waveforms.channels import LEADS
 
 AMPLITUDE = Signal(Kind.VALUE, "ECG amplitude", "mV")
 _MASKED_SHARE = 0.1
@@ -32,25 +33,21 @@ _QRS = slice(R_INDEX - 5, R_INDEX + 6)
 Millivolts = NDArray[np.float32]
 
 
-class EcgObserver(Observer):
+class EcgObserver(Observer[Ecg]):
     noun = "ECGs"
     max_patients = 4000
 
-    def __init__(self, model: LoadedModel) -> None:
-        super().__init__(model)
-        self._predictor = cast(Model, model.model).predictor
-        folder = model.version.folder / "model" / "corex" / "beats"
-        factors = model.version.results()["corex"]["fits"]["beats"].get("factors", [])
+    def __init__(self, watched: Watched[Ecg, EcgResults]) -> None:
+        super().__init__(watched)
+        self._predictor = cast(Model, watched.model).predictor
+        folder = watched.folder / "corex" / "beats"
+        factors = watched.results["corex"]["fits"]["beats"].get("factors", [])
         self._factors = LinearCorex.load(folder) if factors else None
         self._factor_names = [f"the beat's {factor['name']}" for factor in factors]
 
     def with_labels(self, path: str | Path, config: EcgData, ingested: Path, scratch: Path) -> Path:
         """The table of labels also gives sites, ages and sexes."""
-        out, folder, forgotten = (
-            scratch / "labelled",
-            Path(path).expanduser(),
-            self.model.workspace.forgotten(),
-        )
+        out, folder, forgotten = (scratch / "labelled", Path(path).expanduser(), self.watched.forgotten)
         if not folder.is_dir():
             return ingested
         try:

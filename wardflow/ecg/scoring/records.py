@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data import dipole
 from wardflow.ecg.data.standard import standardise
-from wardflow.ecg.leads import LEADS
 from wardflow.ecg.signals import decode
 from wardflow.ecg.sources.ingest import RECORDS, write_records
 from wardflow.ecg.sources.shards import read_shard, shard_path, write_shard
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.recording import INVALID_INT16, Channels, Recording, Unusable
 
 BATCH_RECORDS = 256

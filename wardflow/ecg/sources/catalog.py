@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
+from wardflow.tabular.cells import identifiers
 from wardflow.tabular.delimited import UnreadableTable, name_key, parse_numbers, read_table
 from wardflow.waveforms.ages import plausible, read_age
 from wardflow.waveforms.readers import names_patient
-from wardflow.waveforms.recording import Unusable, read_file
-
-MAX_TABLE_BYTES = 2**29
+from wardflow.waveforms.recording import MAX_TABLE_BYTES, Unusable, read_file
 
 SCHEMA = pa.schema(
     {
@@ -77,11 +76,6 @@ def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
     )
     rows.loc[rows.duplicated("file", keep=False), "problem"] = "the table's rows for the record disagree"
     return rows.drop_duplicates("file")
-
-
-def identifiers(cells: pd.Series) -> pd.Series:
-    """Text as it stands, but for the ".0" that a pass through floating point adds to a number."""
-    return cells.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
 
 
 def sites(cells: pd.Series) -> pd.Series:

@@ -11,11 +11,11 @@ from wardflow.core.errors import ConfigError, DataRefused, suggest
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.sources.catalog import (
-    identifiers,
     numbers,
     table_bytes,
     text_table,
 )
+from wardflow.tabular.cells import identifiers
 from wardflow.tabular.delimited import MAX_TITLE_LINES, MISSING_WORDS, name_key
 from wardflow.waveforms.readers import without_suffix
 

@@ -18,7 +18,6 @@ from wardflow.ecg.sources.catalog import (
     Catalog,
     ages,
     have_offsets,
-    identifiers,
     one_row_per_record,
     sites,
     times,
@@ -36,6 +35,7 @@ from wardflow.ecg.sources.label_sheet import (
     read_sheet,
     row_labels,
 )
+from wardflow.tabular.cells import identifiers
 from wardflow.waveforms.ages import UNREADABLE_AGE
 from wardflow.waveforms.readers import NO_RECORD, find_records, names_patient, without_suffix
 from wardflow.waveforms.recording import Patient, sex_of

@@ -13,7 +13,6 @@ from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.sources.catalog import (
     Catalog,
     ages,
-    identifiers,
     numbers,
     one_row_per_record,
     sites,
@@ -21,6 +20,7 @@ from wardflow.ecg.sources.catalog import (
     text_table,
     times,
 )
+from wardflow.tabular.cells import identifiers
 from wardflow.waveforms import readers
 from wardflow.waveforms.recording import Patient
 

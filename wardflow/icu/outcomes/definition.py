@@ -1,40 +1,18 @@
-"""What a branch's settings predict: in words, and as the settings that two comparable models must share."""
+"""What ICU settings predict: in words, and as the settings that two comparable models must share."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
-from wardflow.ecg.config import EcgData
+from wardflow.config.outcome import Outcome
 from wardflow.icu.config import IcuData, IcuSource
 from wardflow.icu.outcomes.task import Condition, IcuTask
 from wardflow.icu.sources.mapping import VariableMap
-from wardflow.rhythm.config import RhythmSettings
 
-_MOST_LABELS_NAMED = 8
 _LABEL_TABLES = {"table": "outcomes", "labels": "labels"}
 _LABEL_ROLES = ("label", "onset")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    words: str
-    definition: dict[str, Any]
-    """The outcome, its horizon and who is included, by the name of the setting."""
-
-    def differences(self, other: "Outcome") -> list[str]:
-        ours, theirs = self.definition, other.definition
-        return sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key))
-
-
-def outcome_of(section: IcuData | EcgData | RhythmSettings, labels: Collection[str] = ()) -> Outcome:
-    """`labels` are those that an ECG model learnt."""
-    if isinstance(section, IcuData):
-        return _mapped(section) if section.source.is_mapped else _challenge(section)
-    if isinstance(section, EcgData):
-        return _ecg(section, labels)
-    rate = section.labels.rapid_bpm
-    words = f"a shockable rhythm: ventricular fibrillation, flutter, or tachycardia over {rate:g} a minute"
-    return Outcome(words, {"labels.rapid_bpm": rate})
+def outcome_of(section: IcuData) -> Outcome:
+    return _mapped(section) if section.source.is_mapped else _challenge(section)
 
 
 def _challenge(section: IcuData) -> Outcome:
@@ -108,14 +86,3 @@ def _condition(condition: Condition) -> str:
     words += [f"is {condition.category}"] if condition.category else []
     words += [f"in the last {condition.for_hours:g} hours"] if condition.for_hours else []
     return " ".join(words)
-
-
-def _ecg(section: EcgData, labels: Collection[str]) -> Outcome:
-    config = section.labels
-    definition = {f"labels.{key}": sorted(getattr(config, key)) for key in ("columns", "only", "future")}
-    definition |= {f"labels.{key}": getattr(config, key) for key in ("set", "gap_days", "horizon_days")}
-    named = ", ".join(labels) if 0 < len(labels) <= _MOST_LABELS_NAMED else f"{len(labels)} findings"
-    if not config.future:
-        return Outcome(f"{named} on this ECG", definition)
-    end = f"to {config.horizon_days:g}" if config.horizon_days else "or more"
-    return Outcome(f"{named} {config.gap_days:g} {end} days after this ECG", definition)

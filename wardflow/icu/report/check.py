@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
+from wardflow.core.check_report import CheckReport, CheckTable
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import digest, read_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.spreadsheet import write_csv
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
-from wardflow.icu.config import IcuData
+from wardflow.icu.config import Icu, IcuData
 from wardflow.icu.data.rules import MASKED_AS, likely_unit
 from wardflow.icu.data.spec import grid_spec, withheld
 from wardflow.icu.data.validate import Findings, decide, examine
@@ -23,7 +24,6 @@ from wardflow.icu.sources.exports.ingest import ingest_parts, take_in
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.ingest import FILES, read_patients
 from wardflow.icu.sources.variables import OR, similar_variable
-from wardflow.reports.check import CheckReport, CheckTable
 
 UNMAPPED = "unmapped-codes.csv"
 _MOST_CODES_SHOWN = 30
@@ -32,7 +32,7 @@ _MOST_SITES_SHOWN = 8
 
 
 def check(workspace: Workspace) -> CheckReport:
-    config, quarantine = workspace.params().icu_branch, workspace.quarantine / "icu"
+    config, quarantine = cast(Icu, workspace.params().model("icu")), workspace.quarantine / "icu"
     grid_spec(config)  # a wrong setting should not wait for the data
     require_known_absences(config)
     with workspace.scratch() as work:

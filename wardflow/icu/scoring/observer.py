@@ -1,5 +1,6 @@
 """The ICU branch under the monitor: its inputs, CorEx factors and labels."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.store import Store
-from wardflow.evaluation.drift_observations import Signals
-from wardflow.evaluation.observer import Observer
-from wardflow.icu.config import IcuData
+from wardflow.core.units import OtherUnit
+from wardflow.evaluation.changed_units import CLOSE
+from wardflow.evaluation.drift_observations import Signal, Signals
+from wardflow.evaluation.observer import Observer, Watched
+from wardflow.icu.config import Icu, IcuData
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
@@ -19,32 +22,48 @@ from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.models.factor_scores import TABLES, IcuFactors
 from wardflow.icu.outcomes.definition import outcome_of
 from wardflow.icu.outcomes.labels import with_task
+from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
+from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.formats.catalog import format_of
 from wardflow.icu.sources.intake import ingest_files, scan
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME, Tables, read_tables
-from wardflow.operations.loading import LoadedModel
+from wardflow.icu.sources.units import conversion
+
+_USUAL_UNITS = (
+    "mg/dL", "mmol/L", "µmol/L", "g/L", "g/dL", "mg/L", "mEq/L", "ng/L", "µkat/L", "kPa", "lb", "in", "K", "d",
+    "mo",
+)  # fmt: skip
 
 
-class IcuObserver(Observer):
+class IcuObserver(Observer[Icu]):
     noun = "stays"
 
-    def __init__(self, model: LoadedModel) -> None:
-        super().__init__(model)
-        self._spec = cast(Model, model.model).spec
-        self._factors = IcuFactors(model.version.folder / "model" / "corex")
-        fits = model.version.results()["corex"]["fits"]
+    def __init__(self, watched: Watched[Icu, IcuResults]) -> None:
+        super().__init__(watched)
+        self._spec = cast(Model, watched.model).spec
+        self._factors = IcuFactors(watched.folder / "corex")
+        fits = watched.results["corex"]["fits"]
         self._factor_names = [
             f"{'the values of' if table == 'values' else 'the ordering of'} {factor['name']}"
             for table in TABLES
             for factor in fits[table].get("factors", [])
         ]
 
+    @staticmethod
+    def other_units(signal: Signal) -> Iterator[OtherUnit]:
+        if entry := DICTIONARY.get(signal.name):
+            yield from entry.other_units
+        for unit in _USUAL_UNITS if signal.unit else ():
+            way = conversion(unit, signal.unit, signal.name)
+            if way and (way[1] or max(way[0], 1 / way[0]) > CLOSE):
+                yield OtherUnit(unit, *way)
+
     def with_labels(self, path: str | Path, config: IcuData, ingested: Path, scratch: Path) -> Path:
         if not config.source.is_mapped and format_of(config.source).outcome_files is None:
             return ingested  # any labels stand in the stays' own files
-        out, forgotten = scratch / "labelled", self.model.workspace.forgotten()
+        out, forgotten = scratch / "labelled", self.watched.forgotten
         out.mkdir()
         try:
             files, forgotten = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
@@ -55,12 +74,12 @@ class IcuObserver(Observer):
 
     def labels(self, labelled: Path, config: IcuData) -> pd.DataFrame:
         """Under the task that the version was trained for, whatever params.yaml says today."""
-        new, own = config.source, self.trained_config.source
+        new, own = config.source, self.watched.trained.source
         # Another named format's labels answer another question.
         is_alike = new.format == own.format or (new.is_mapped and own.is_mapped)
         # So does another column, which `remap` may have brought along.
-        is_alike &= not outcome_of(self.model.reading()).differences(outcome_of(self.trained_config))
-        return icu_labels(labelled, self.trained_config, self._spec) if is_alike else pd.DataFrame()
+        is_alike &= not outcome_of(self.watched.reading).differences(outcome_of(self.watched.trained))
+        return icu_labels(labelled, self.watched.trained, self._spec) if is_alike else pd.DataFrame()
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
         return icu_inputs(ingested, self._spec, ids, self._score_factors)

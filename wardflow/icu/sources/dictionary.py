@@ -5,14 +5,7 @@ A range is what a living patient's chart can hold, far wider than the normal ran
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class OtherUnit:
-    """A unit that a variable is also charted in: `value * scale + shift` is in the dictionary's unit."""
-
-    name: str
-    scale: float
-    shift: float = 0.0
+from wardflow.core.units import OtherUnit
 
 
 @dataclass(frozen=True)

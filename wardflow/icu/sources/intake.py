@@ -181,7 +181,7 @@ def origin(workspace: Workspace, source: IcuSource) -> str | None:
 
 def _path(workspace: Workspace) -> str:
     # A stage's own parameters leave the path out.
-    return workspace.params().icu_branch.source.path
+    return workspace.params().branch("icu").source.path
 
 
 def _snapshot(workspace: Workspace) -> Path:

@@ -1,6 +1,7 @@
 """Forgotten patients among the increments and stays that the ICU branch keeps between runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,13 +9,29 @@ import pyarrow.parquet as pq
 
 from wardflow.core.files import write_json
 from wardflow.core.forgotten import Forgotten
+from wardflow.core.protocols import Kept
 from wardflow.icu.sources.exports.links import Links
 from wardflow.icu.sources.exports.staging import INDEX, Part, piece_writer, without_forgotten
 from wardflow.icu.sources.ledger import Ledger
 
 
-def links(ledger: Ledger) -> Links:
-    return Links(listed=set(ledger.stays.items())).add_parts(ledger.increments)
+class KeptIncrements(Kept):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    @cached_property
+    def _links(self) -> Links:
+        return Links(listed=set(self._ledger.stays.items())).add_parts(self._ledger.increments)
+
+    def follow(self, forgotten: Forgotten) -> tuple[Forgotten, Iterable[str]]:
+        linked = self._links.follow(forgotten)
+        return linked, [id for pair in self._links.merges for id in pair if id and linked.covers("", id)]
+
+    def without(self, forgotten: Forgotten, scratch: Path) -> dict[Path, Path]:
+        return without(self._ledger, forgotten, scratch)
+
+    def leftovers(self) -> Iterable[Path]:
+        return self._ledger.leftovers
 
 
 def without(ledger: Ledger, forgotten: Forgotten, scratch: Path) -> dict[Path, Path]:

@@ -6,16 +6,15 @@ from typing import Any
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import digest
 from wardflow.operations.audit.lineage import merged
+from wardflow.registry.lineage import cohort_steps
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
-
-_COHORT_STEPS = ("ingest", "validate", "grid", "signals", "measures")
 
 
 def diff(registry: Registry, first: str, second: str) -> dict[str, Any]:
     """What changed, by topic. Each change is [before, after], with None for absent or too few to show."""
     versions = [registry.resolve(first), registry.resolve(second)]
-    if versions[0].branch != versions[1].branch:
+    if versions[0].model != versions[1].model:
         raise ConfigError("Compare two versions of the same model, such as icu@1 and icu@2.")
     for version in versions:
         version.verify()
@@ -35,7 +34,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, li
 def _topics(version: Version, results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     record, test = version.record(), results["evaluate"]
     outputs = {f"output of {name}": digest(stage["outputs"]) for name, stage in record["stages"].items()}
-    counts = {step: results[step] for step in _COHORT_STEPS if step in results}
+    counts = {step: results[step] for step in cohort_steps(record["stages"]) if step in results}
     return {
         "data": {f"source {key}": value for key, value in results["manifest"].items()} | outputs,
         "cohort": {key: value for key, value in flatten(counts) if type(value) is int},

@@ -40,6 +40,7 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         warnings.append(f"the account that trained {version.name}, {trainer}, also approved it")
     return {
         "model": version.name,
+        "branch": version.branch,
         "status": registry.statuses[version.name],
         "outcome": version.predicts,
         "registered": version.created,
@@ -48,7 +49,7 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         "source": {"format": record["params"][version.branch]["source"]["format"], **results["manifest"]},
         "stages": stages,
         "scoring_code_sha256": digest(record["scoring"]["code"]) if "scoring" in record else None,
-        "mapping_sha256": digest(registry.mapping(version)),
+        "mapping_sha256": digest(registry.reading(version).mapping()),
         "metrics": results["evaluate"]["headline"],
         "threshold": results["evaluate"].get("threshold"),
         "gate": next((entry for entry in reversed(events) if entry["event"] == "gated"), None),

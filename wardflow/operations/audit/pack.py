@@ -23,16 +23,16 @@ rounded, for this pack. SHA256SUMS covers them. The hashes in version.json are t
 
 
 def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
-    from wardflow.reports.card import render_card
-    from wardflow.reports.model import Subject, render_report
+    from wardflow.operations.pages.card import render_card
+    from wardflow.operations.pages.version import Subject, render_report
 
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export into a new folder.")
     shown = show(registry, model)
     version = registry.versions[shown["model"]]
     record, results = version.record(), version.results()
-    section = getattr(registry.workspace.params(), version.branch)
-    stated = section.card.model_dump() if section else {}
+    params = registry.workspace.params()
+    stated = params.model(version.model).card.model_dump() if version.model in params.models else {}
     statements = {topic: text and without_ids(registry.workspace, text) for topic, text in stated.items()}
     texts = {
         "model-card.html": render_card(shown, record, results, statements),
@@ -45,7 +45,10 @@ def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
     for name in _COPIED if record.get(ROUNDED) else [RECORD]:
         shutil.copyfile(version.folder / name, folder / name)
     if not record.get(ROUNDED):
-        write_text(folder / "report.html", render_report([Subject(record, results, version.predicts)]))
+        write_text(
+            folder / "report.html",
+            render_report([Subject(version.branch, record, results, version.predicts)]),
+        )
         write_json(folder / "report.json", results)
         write_text(folder / _REMADE, _WHY_REMADE)
     write_text(folder / SUMS, _sums(hash_tree(folder)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from wardflow.core.branch import stored_data
+from wardflow.core.branch import branch_named
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
@@ -33,7 +33,9 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
         Registry(registry.workspace, registry.history[: entry["history_entries"]]),
     )
     approvals = [e for e in then.history if e["event"] == "promoted" and e["model"] == version.name]
-    shown = logged.drop(columns=[stored_data(version.branch).ID, *_PRIVATE], errors="ignore").astype(object)
+    shown = logged.drop(
+        columns=[branch_named(version.branch).stored().ID, *_PRIVATE], errors="ignore"
+    ).astype(object)
     trace = {
         "prediction_id": prediction_id,
         **{key: entry[key] for key in ("time", "account", "model", "input_sha256", "mapping_sha256")},
@@ -49,7 +51,7 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
 
 
 def _replay(loaded: LoadedModel, inputs: Path, logged: pd.DataFrame) -> float:
-    stored = stored_data(loaded.version.branch)
+    stored = branch_named(loaded.version.branch).stored()
     known = stored.identities(inputs)
     patients = known.loc[known["id"].isin(logged[stored.ID]), "patient_id"]
     again = loaded.model.score_ingested(inputs, set(patients) if patients.notna().all() else None)
@@ -71,7 +73,7 @@ def trace_patient(registry: Registry, patient_id: str) -> dict[str, Any]:
     log, scored = PredictionLog(registry.workspace), []
     for name in log.names():
         entry = log.entry(name)
-        stored = stored_data(branch := entry["model"].partition("@")[0])
+        stored = branch_named(branch := registry.resolve(entry["model"]).branch).stored()
         known = stored.identities(log.folder / name / INPUTS)
         # Scored files need not say whose they are; the cohorts may.
         is_theirs = (known["patient_id"].fillna(known["id"]) == patient_id) | known["id"].isin(

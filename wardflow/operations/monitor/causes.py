@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from wardflow.evaluation.changed_units import Sample, UnitChange, unit_change
 from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import Aspect, Baseline, Check
 from wardflow.evaluation.drift_observations import Entries, Kind, Observations, Signal
+from wardflow.evaluation.observer import Observer
 
 # So many inputs do not change at once for one broken feed.
 MANY_INPUTS = 8
@@ -46,9 +47,11 @@ class _Cause(NamedTuple):
     text: str
 
 
-def name_causes(checks: Sequence[Check], new: Observations, baseline: Baseline, noun: str) -> list[str]:
+def name_causes(
+    checks: Sequence[Check], new: Observations, baseline: Baseline, observer: type[Observer[Any]]
+) -> list[str]:
     """The most telling first."""
-    wording = _Wording(new, baseline, noun)
+    wording = _Wording(new, baseline, observer)
     causes, left = [], _once_each(checks)
     # A changed unit explains all else about its variable's values.
     for check in sorted(left, key=lambda check: (check.signal.kind != Kind.UNKNOWN_UNIT, bool(check.site))):
@@ -99,7 +102,7 @@ def _once_each(checks: Sequence[Check]) -> list[Check]:
 class _Wording:
     new: Observations
     baseline: Baseline
-    noun: str
+    observer: type[Observer[Any]]
 
     def changed_unit(self, check: Check) -> str | None:
         signal = check.signal
@@ -109,7 +112,7 @@ class _Wording:
             signal = next((s for s in self.new.signals if s[:2] == (Kind.VALUE, signal.name)), signal)
         if signal.kind != Kind.VALUE or not (samples := self._samples(signal, check.site)):
             return None
-        change = unit_change(signal, *samples)
+        change = unit_change(list(self.observer.other_units(signal)), *samples)
         return change and _unit_sentence(signal, change, _where(check), self._typically(signal, check.site))
 
     def cause(self, check: Check) -> _Cause:
@@ -133,7 +136,7 @@ class _Wording:
     def _share(self, check: Check) -> str:
         signal, (new, old) = check.signal, check.shift
         text = _SHARES[signal.kind].format(
-            name=signal.name, new=percent(check, new), noun=self.noun, where=_where(check)
+            name=signal.name, new=percent(check, new), noun=self.observer.noun, where=_where(check)
         )
         whose = "on held-out patients" if signal.kind in (Kind.ALERT, Kind.SENSITIVITY) else "in training"
         text += f", against {percent(check, old)} {whose}"

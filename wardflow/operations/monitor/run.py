@@ -1,6 +1,7 @@
 """One look at new data: compare them with the version's training data, and add to the history and its page."""
 
 from datetime import UTC, datetime
+from inspect import getfile
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,15 @@ from wardflow.core.files import digest, hash_tree, read_json, sha256, write_json
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
-from wardflow.evaluation import drift_observations
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
-from wardflow.evaluation.observer import Observer
+from wardflow.evaluation.observer import Observer, Watched
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.monitor.summary import summarise
+from wardflow.operations.pages.monitor import history_point, render_monitor
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import ROUNDED
 from wardflow.registry.version_data import MEMBERS, VersionData
-from wardflow.reports.monitor import history_point, render_monitor
 
 WAIT_S = 3600
 
@@ -27,13 +27,13 @@ WAIT_S = 3600
 def monitor_model(model: LoadedModel, path: str | Path, format: str | None = None) -> dict[str, Any]:
     """`causes` lists what changed, the most telling first, and `report` is the page. No patient data."""
     workspace, version, observer = model.workspace, model.version, observer_of(model)
-    with hold(workspace, f"monitor-{version.branch}", WAIT_S):
-        new, patients, input_sha256 = observe_new(observer, path, format)
-        folder = workspace.reports / "monitor" / version.branch
+    with hold(workspace, f"monitor-{version.model}", WAIT_S):
+        new, patients, input_sha256 = observe_new(model, observer, path, format)
+        folder = workspace.reports / "monitor" / version.model
         last = read_json(folder / "report.json") if (folder / "report.json").exists() else {}
         # Release 0.1.0 wrote exact figures, which must not be carried on.
         earlier = last if last.get(ROUNDED) else None
-        summary = summarise(new, patients, Baseline(reference_of(observer)), observer.noun, earlier)
+        summary = summarise(new, patients, Baseline(reference_of(model, observer)), observer, earlier)
         result = {
             "model": version.name,
             "synthetic": version.synthetic,
@@ -47,24 +47,17 @@ def monitor_model(model: LoadedModel, path: str | Path, format: str | None = Non
     return {**result, "report": str(folder / "report.html")}
 
 
-def observer_of(model: LoadedModel) -> Observer:
-    """Each branch's libraries are loaded only for its own models."""
-    if model.version.branch == "icu":
-        from wardflow.icu.scoring.observer import IcuObserver
-
-        return IcuObserver(model)
-    if model.version.branch == "ecg":
-        from wardflow.ecg.scoring.observer import EcgObserver
-
-        return EcgObserver(model)
-    return Observer(model)
+def observer_of(model: LoadedModel) -> Observer[Any]:
+    version, stored, forgotten = model.version, model.branch.stored(), model.workspace.forgotten()
+    folder, results = version.folder / "model", version.results()
+    watched = Watched(model.model, folder, results, version.settings, model.reading(), stored, forgotten)
+    return model.branch.observer(watched) or Observer(watched)
 
 
 def observe_new(
-    observer: Observer, path: str | Path, format: str | None = None
+    model: LoadedModel, observer: Observer[Any], path: str | Path, format: str | None = None
 ) -> tuple[Observations, int, str]:
     """The observations of an export, its number of patients, and the hash of what scoring would read."""
-    model = observer.model
     config = model.config(path, format)
     with model.workspace.scratch() as scratch:
         ingested = scratch / "ingest"
@@ -74,22 +67,24 @@ def observe_new(
         return *observer.observe(ingested, labelled, config, _trained_on(model)), content
 
 
-def reference_of(observer: Observer) -> Observations:
+def reference_of(model: LoadedModel, observer: Observer[Any]) -> Observations:
     """The version's own data. They are observed once, and again after `forget` or an upgrade."""
-    model = observer.model
     workspace, version = model.workspace, model.version
     version_data = VersionData(Registry.open(workspace))
 
     def build(out: Path) -> None:
         progress(f"Describing the training data of {version.name}, once")
-        config, trained_on = observer.trained_config, _trained_on(model)
+        config, trained_on = version.settings, _trained_on(model)
         with workspace.scratch() as scratch:
             version_data.check_out(version, ["ingest"], scratch)
             ingested = scratch / "ingest"
             observer.observe(ingested, ingested, config, trained_on, is_reference=True)[0].save(out)
 
-    code = [*sorted(Path(__file__).parent.glob("*.py")), Path(drift_observations.__file__)]
-    store = Store(workspace.data / "store" / "monitor" / version.branch, digest(list(map(sha256, code))))
+    code = [
+        *sorted(Path(getfile(type(observer))).parent.glob("*.py")),
+        *map(Path, map(getfile, (Observer, Observations))),
+    ]
+    store = Store(workspace.data / "store" / "monitor" / version.model, digest(list(map(sha256, code))))
     folder = store.cached([version.sha256, version_data.index(version)], build)
     store.prune()
     return Observations.load(folder)

@@ -9,6 +9,7 @@ from wardflow.core.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_
 from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import MIN_JUDGED_PATIENTS, Aspect, Baseline, Check, sites_to_judge
 from wardflow.evaluation.drift_observations import Kind, Observations, Signal
+from wardflow.evaluation.observer import Observer
 from wardflow.operations.monitor.causes import name_causes
 from wardflow.reports.rounding.rules import estimate
 
@@ -18,19 +19,19 @@ Row = Mapping[str, Any]
 
 
 def summarise(
-    new: Observations, patients: int, baseline: Baseline, noun: str, earlier: Row | None = None
+    new: Observations, patients: int, baseline: Baseline, observer: Observer[Any], earlier: Row | None = None
 ) -> dict[str, Any]:
     """`patients` is how many the export had, of whom `new` may be a sample. `earlier` is the last look's result."""
     before = earlier or {}
     rows = {_key(row): row for row in before.get("checks", ())}
     outcomes = {(row["outcome"], row["site"]): row for row in before.get("performance", ())}
     checks = baseline.check(new)
-    causes = name_causes(checks, new, baseline, noun)
+    causes = name_causes(checks, new, baseline, type(observer))
     sites = new.members.groupby("site")["patient"].nunique()
     return {
         "status": "drift" if causes else "no drift" if checks else "too small to judge",
         "causes": causes,
-        "notes": list(_notes(new, patients, baseline, checks, noun)),
+        "notes": list(_notes(new, patients, baseline, checks, observer.noun)),
         "patients": rounded_count(patients, before.get("patients")),
         "reference_patients": rounded_count(baseline.seen.patients, before.get("reference_patients")),
         "sites": {

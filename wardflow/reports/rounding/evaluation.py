@@ -7,7 +7,8 @@ are therefore told no more finely than a few patients would move them.
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.core.privacy import mean_tolerance, narrow_tolerance, near, share_tolerance
+from wardflow.core.privacy import narrow_tolerance, near, share_tolerance
+from wardflow.reports.rounding.data import patients_around
 from wardflow.reports.rounding.rules import (
     count,
     curve,
@@ -15,7 +16,6 @@ from wardflow.reports.rounding.rules import (
     figure,
     rate,
     safe,
-    share,
     total,
     within,
 )
@@ -35,26 +35,22 @@ def _whole(field: Field) -> Mapping[str, Any]:
     return {}
 
 
-def _patients(field: Field) -> float:
-    return field.around("patients").exact or 0
-
-
-def _everyone(field: Field) -> float:
+def all_patients(field: Field) -> float:
     return _whole(field)["patients"]
 
 
-def _cases(field: Field) -> float:
+def all_cases(field: Field) -> float:
     return _whole(field)["cases"] or 1
 
 
-def _others(field: Field) -> float:
-    return max(_everyone(field) - _cases(field), 1)
+def all_others(field: Field) -> float:
+    return max(all_patients(field) - all_cases(field), 1)
 
 
-def _group_cases(field: Field) -> float:
+def group_cases(field: Field) -> float:
     """The smaller class of a group: as counted, or else as it would be at the whole's rate."""
-    patients, whole = _patients(field), _whole(field)
-    expected = patients * (_cases(field) / whole["patients"] if whole else _ASSUMED_CASES)
+    patients, whole = patients_around(field), _whole(field)
+    expected = patients * (all_cases(field) / whole["patients"] if whole else _ASSUMED_CASES)
     cases = next(field.upwards()).exact.get("cases") or expected
     return min(cases, patients - cases)
 
@@ -74,20 +70,20 @@ def _quality(field: Field) -> Any:
 
 
 def _prevalence(field: Field) -> float:
-    if field.around("rows").exact == _everyone(field):
+    if field.around("rows").exact == all_patients(field):
         return round((count(field.around("cases")) or 0) / (count(field.around("patients")) or 1), 3)
-    return near(field.exact, field.exact * share_tolerance(_cases(field)), field.earlier)
+    return near(field.exact, field.exact * share_tolerance(all_cases(field)), field.earlier)
 
 
 def _brier(field: Field) -> Any:
     """A poor model's is all but the prevalence."""
-    return dict.fromkeys(field.exact) if _is_unjudged(field) else rate(_cases)(field)
+    return dict.fromkeys(field.exact) if _is_unjudged(field) else rate(all_cases)(field)
 
 
 def _bin_tolerance(field: Field) -> float:
     """A bin that held every case would have the rate `full`, and each case adds its part of that."""
     full = _whole(field)["prevalence"] * len(next(field.upwards()).exact)
-    return narrow_tolerance(_cases(field) / full)
+    return narrow_tolerance(all_cases(field) / full)
 
 
 def _subgroup_cases(field: Field) -> int | None:
@@ -95,86 +91,25 @@ def _subgroup_cases(field: Field) -> int | None:
     return count(field) if field.around("auroc").exact else None
 
 
-def _stressed_burden(field: Field) -> float:
-    """The change is rounded, not each side of it, or a hair's difference could read as a whole step."""
-    usual = field.around("as_charted")["burden"]
-    told = rate(_patients)
-    return round(told(usual) * round(field.exact / usual.exact, 2), 6) if usual.exact else told(field)
-
-
-def _stressed_sensitivity(field: Field) -> float:
-    usual = field.around("as_charted")["sensitivity"]
-    change = near(field.exact - usual.exact, narrow_tolerance(_group_cases(field)))
-    return round(min(max(share(_group_cases)(usual) + change, 0), 1), 6)
-
-
-_in_group = within(lambda field: narrow_tolerance(_group_cases(field)))
-_BINARY: Mapping[str, Rules] = {
+in_group = within(lambda field: narrow_tolerance(group_cases(field)))
+BINARY: Mapping[str, Rules] = {
     **dict.fromkeys(("auroc", "auprc", "utility", "calibration_slope", "calibration_intercept"), _quality),
-    "rows": total(_patients),
+    "rows": total(patients_around),
     "patients": count,
     "cases": count,
     "prevalence": _prevalence,
     "brier": _brier,
-    "curves": {"grid": safe, "sensitivity": curve(_others, _cases), "precision": curve(_cases, _cases)},
-    "calibration": {"predicted": rate(_cases), "observed": within(_bin_tolerance)},
-    "net_benefit": decision_curve(_cases),
+    "curves": {
+        "grid": safe,
+        "sensitivity": curve(all_others, all_cases),
+        "precision": curve(all_cases, all_cases),
+    },
+    "calibration": {"predicted": rate(all_cases), "observed": within(_bin_tolerance)},
+    "net_benefit": decision_curve(all_cases),
 }
-_ALERTS: Mapping[str, Rules] = {
-    **dict.fromkeys(("sensitivity", "precision"), share(_cases)),
-    **dict.fromkeys(("specificity", "alerted_share"), share(_others)),
-}
-_RANKING: Mapping[str, Rules] = dict.fromkeys(("auroc", "auprc", "utility"), figure)
-_REFITTED: Rules = {**_RANKING, "burden": rate(_everyone), "predicted_over_observed": rate(_cases)}
-_IN_GROUP: Rules = {
-    **dict.fromkeys(_RANKING, _in_group),
-    **dict.fromkeys(("burden", "predicted_over_observed"), rate(_group_cases)),
-}
-_TRANSFER: Rules = {"patients": count, "left_out": _IN_GROUP, "included": _IN_GROUP}
-_STRESSED: Rules = {
-    **_RANKING,
-    "mean_risk_ratio": figure,
-    "flipped_share": within(lambda field: mean_tolerance(field.exact, _patients(field))),
-    "burden": _stressed_burden,
-    "sensitivity": _stressed_sensitivity,
-}
-# Cross-validation deals its folds anew when a patient leaves, which moves every group's figures.
-_DETECTED: Rules = {"patients": {"*": count}, "sensitivity": figure, "specificity": figure, "goal": safe}
 
-EVALUATION: Rules = {
+EVALUATE: Mapping[str, Rules] = {
     "headline": _headline,
     **dict.fromkeys(("task", "threshold", "alert_budget", "folds"), safe),
-    "subgroups": {"patients": count, "cases": _subgroup_cases, "auroc": _in_group},
-    # ICU
-    "candidates": {"*": _BINARY},
-    "per_stay": _BINARY,
-    "net_benefit": _BINARY["net_benefit"],
-    "alarm": {
-        **_ALERTS,
-        "silence_hours": safe,
-        "alerts_per_100_patient_days": rate(_everyone),
-        "stays_to_review_per_case": rate(_cases),
-        "lead_hours_quartiles": within(lambda field: max(1, field.exact / 4)),
-        "lead_hours_bins": {"above_h": safe, "up_to_h": safe, "cases": count},
-    },
-    "cut_off": {"hourly": _RANKING, "per_stay": _RANKING, "alerts": _ALERTS},
-    "studies": {"inputs": {"*": _REFITTED}, "sites": _TRANSFER, "later": _TRANSFER},
-    "stress": {
-        **dict.fromkeys(("lost_share", "delay_h"), safe),
-        **dict.fromkeys(("as_charted", "scenarios"), _STRESSED),
-        "patients": count,
-    },
-    # ECG
-    "patients": count,
-    "records": total(_patients),
-    "macro": figure,
-    "labels": {"*": _BINARY},
-    "lead_sets": {"auroc": figure},
-    "reconstruction": {
-        "beats_auroc": figure,
-        "*": {"auroc": figure, **dict.fromkeys(("generative", "discriminative", "logit_rmse"), safe)},
-    },
-    # Rhythm
-    **dict.fromkeys(("test", "protocols", "rhythms", "databases"), _DETECTED),
-    "not_scored": figure,
+    "subgroups": {"patients": count, "cases": _subgroup_cases, "auroc": in_group},
 }

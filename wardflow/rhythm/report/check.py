@@ -1,14 +1,16 @@
 """A dry run over the rhythm source: what is read, how windows are labelled, and what would be set aside."""
 
 from pathlib import Path
+from typing import cast
 
+from wardflow.core.check_report import CheckReport, CheckTable
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.store import Store
 from wardflow.core.validation import SET_ASIDE
 from wardflow.core.workspace import Workspace
-from wardflow.reports.check import CheckReport, CheckTable
+from wardflow.rhythm.config import Rhythm
 from wardflow.rhythm.data.validate import judge, rhythm_counts, survey
 from wardflow.rhythm.sources.ingest import ingest
 
@@ -16,7 +18,7 @@ from wardflow.rhythm.sources.ingest import ingest
 def check(workspace: Workspace) -> CheckReport:
     """Ingest and validate in a scratch folder. Only the private list of what was set aside remains."""
     params, forgotten = workspace.params(), workspace.forgotten()
-    config, lists = params.rhythm_branch, workspace.quarantine / "rhythm-check"
+    config, lists = cast(Rhythm, params.model("rhythm")), workspace.quarantine / "rhythm-check"
     source, refusal = Source.scan(workspace.source_path("rhythm")).without(forgotten), None
     with workspace.scratch() as work:
         store = Store(work / "store")

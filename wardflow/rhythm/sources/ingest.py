@@ -16,13 +16,13 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.progress import tally
 from wardflow.core.store import Build, Store
-from wardflow.ecg.leads import units_per_mv
 from wardflow.rhythm.config import RhythmSource
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.sources.annotations import read_events
 from wardflow.rhythm.sources.patients import TABLE, read_patients
 from wardflow.rhythm.sources.strips import EVENTS, SIGNAL, strip_folder, write_records, write_strip
 from wardflow.waveforms import wfdb_records
+from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.links import share
 from wardflow.waveforms.on_demand import OnDemand
 from wardflow.waveforms.readers import find_records, record_ids

@@ -4,9 +4,9 @@ from pathlib import PurePosixPath
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source
-from wardflow.ecg.sources.catalog import MAX_TABLE_BYTES, identifiers
+from wardflow.tabular.cells import identifiers
 from wardflow.tabular.delimited import UnreadableTable, read_table
-from wardflow.waveforms.recording import Unusable, read_file
+from wardflow.waveforms.recording import MAX_TABLE_BYTES, Unusable, read_file
 
 TABLE = "patients.csv"
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from xml.etree.ElementTree import Element
 
-from wardflow.ecg.leads import units_per_mv
+from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.formats.document import attribute, digits, number, text
 from wardflow.waveforms.formats.traces import Trace, about, compact_moment, join, patient, years_between
 from wardflow.waveforms.recording import Recording, Select, Unusable

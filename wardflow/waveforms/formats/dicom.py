@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.core.manifest import Source
-from wardflow.ecg.leads import LEADS
+from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.formats.traces import SHORT, Trace, about, age_of, compact_moment, join, patient
 from wardflow.waveforms.recording import Recording, Select, Unusable, blamed_on_record, read_file
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sierraecg.lzw import LzwDecoder
 from sierraecg.xli import xli_decode_deltas
 
-from wardflow.ecg.leads import LEADS, lead_position
+from wardflow.waveforms.channels import LEADS, lead_position
 from wardflow.waveforms.formats.document import attribute, digits, number, text
 from wardflow.waveforms.formats.traces import SHORT, Trace, about, age_of, join, moment, patient
 from wardflow.waveforms.recording import Recording, Select, Unusable, check_size

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from wardflow.core.files import digest, read_json, write_json
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.scoring.checks.heartbeat import origins
 from wardflow.ecg.scoring.checks.likeness import Likeness, traits
 from wardflow.ecg.scoring.checks.pieces import Pieces, cut
 from wardflow.ecg.scoring.checks.wiring import Wiring, have_limbs
 from wardflow.ecg.scoring.records import BATCH_RECORDS, Shard, batches, shards_of
 from wardflow.ecg.sources.ingest import RECORDS
+from wardflow.waveforms.channels import LEADS
 
 MAX_PATIENTS = 3000
 

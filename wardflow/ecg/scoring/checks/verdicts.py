@@ -12,7 +12,7 @@ from scipy.ndimage import maximum_filter1d
 
 from wardflow.core.errors import DataRefused
 from wardflow.ecg.data.standard import TOO_HIGH, TOO_LOW
-from wardflow.ecg.leads import LEADS, RATE_HZ
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.scoring.checks.contract import InputContract
 from wardflow.ecg.scoring.checks.heartbeat import (
     PACED_FROM,
@@ -28,6 +28,7 @@ from wardflow.ecg.scoring.checks.pieces import Pieces, cut
 from wardflow.ecg.scoring.checks.wiring import FAULTS
 from wardflow.ecg.scoring.records import ScoringRecord
 from wardflow.waveforms.ages import UNREADABLE_AGE
+from wardflow.waveforms.channels import LEADS
 
 NOISE = "no heartbeats can be made out: this is noise and no ECG, or else fibrillation or asystole"
 GENERATED = "this is no ECG, but an artificial wave such as a sine or a square wave"

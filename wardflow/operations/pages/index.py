@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from wardflow.config.params import BRANCHES
+from wardflow.operations.pages.decisions import history_table
 from wardflow.registry.looks import LOOKED
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
@@ -19,32 +19,26 @@ from wardflow.reports.blocks import (
     note,
     table,
 )
-from wardflow.reports.decisions import history_table
 from wardflow.reports.page import Chapter, render_page
 
 
 def render_index(registry: Registry) -> str:
     """For reports/index.html: links are relative to it."""
     chapters = []
-    for branch in BRANCHES:
-        if versions := registry.of(branch):
-            names = list(dict.fromkeys(name for version in versions for name in version.headline))
-            rows = (_row(registry, version, names) for version in reversed(versions))
-            listing = table(
-                [
-                    "Version",
-                    "Status",
-                    "Outcome",
-                    "Registered",
-                    *map(figure_name, names),
-                    "Uses of the test patients",
-                ],
-                rows,
-            )
-            trend = (
-                _trend(registry, versions, names) if names else note("Too few cases to judge any version.")
-            )
-            chapters.append(Chapter(branch, [Section("Versions", [trend, listing])]))
+    for model in registry.models:
+        versions = registry.of(model)
+        names = list(dict.fromkeys(name for version in versions for name in version.headline))
+        header = [
+            "Version",
+            "Status",
+            "Outcome",
+            "Registered",
+            *map(figure_name, names),
+            "Uses of the test patients",
+        ]
+        listing = table(header, (_row(registry, version, names) for version in reversed(versions)))
+        trend = _trend(registry, versions, names) if names else note("Too few cases to judge any version.")
+        chapters.append(Chapter(model, [Section("Versions", [trend, listing])]))
     entries = [entry for entry in reversed(registry.history) if entry["event"] != LOOKED]
     log = details(f"All {len(entries):,} entries other than looks at patients' data", history_table(entries))
     return render_page("Model versions", [*chapters, Chapter("History", [Section("Who did what", [log])])])
@@ -52,7 +46,7 @@ def render_index(registry: Registry) -> str:
 
 def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[object]:
     link = Markup('<a href="../registry/{}/{}/report.html">{}</a>').format(
-        version.branch, version.number, version.name
+        version.model, version.number, version.name
     )
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
     status += f" (figures of {version.tested_as})" if version.tested_as else ""

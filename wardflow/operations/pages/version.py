@@ -1,31 +1,24 @@
 """The report on one or more versions."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
 
+from wardflow.core.branch import branch_named
 from wardflow.core.files import digest
 from wardflow.core.privacy import COUNT_STEP, MIN_PATIENTS
-from wardflow.ecg.report import sections as ecg
-from wardflow.icu.report import sections as icu
+from wardflow.operations.pages.decisions import gate_section
 from wardflow.registry.version import TESTED_AS
 from wardflow.reports.blocks import Section, details, note, paragraph, table
-from wardflow.reports.decisions import gate_section
 from wardflow.reports.page import Chapter, render_page
-from wardflow.rhythm.report import sections as rhythm
-
-BRANCH_REPORTS: dict[str, tuple[str, Callable[[Any], Sequence[Section]]]] = {
-    "icu": ("ICU model", icu.sections),
-    "ecg": ("ECG model", ecg.sections),
-    "rhythm": ("Rhythm model", rhythm.sections),
-}
 
 
 @dataclass(frozen=True)
 class Subject:
+    branch: str
     record: Mapping[str, Any]
     """The content of version.json."""
     results: Mapping[str, Any]
@@ -37,12 +30,13 @@ def render_report(subjects: Sequence[Subject]) -> str:
     chapters, lead = [], []
     for subject in subjects:
         name = subject.record["model"]
-        title, sections = BRANCH_REPORTS[name.partition("@")[0]]
+        branch = branch_named(subject.branch)
         lead += [outcome_line(name, subject.outcome), *repeat_note(subject.record)]
         gate = [gate_section(subject.verdict)] if subject.verdict else []
         chapters.append(
             Chapter(
-                f"{title} {name}", [*sections(subject.results), *gate, provenance_section(subject.record)]
+                f"{branch.title} model {name}",
+                [*branch.report(subject.results), *gate, provenance_section(subject.record)],
             )
         )
     if made_up := [subject.record["model"] for subject in subjects if subject.record["synthetic"]]:

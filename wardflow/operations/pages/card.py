@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
-from wardflow.reports.decisions import gate_section, history_table
-from wardflow.reports.graph import lineage_figure
-from wardflow.reports.model import (
-    BRANCH_REPORTS,
+from wardflow.core.branch import branch_named
+from wardflow.operations.pages.decisions import gate_section, history_table
+from wardflow.operations.pages.graph import lineage_figure
+from wardflow.operations.pages.version import (
     outcome_line,
     provenance_section,
     repeat_note,
     rounding_line,
     synthetic_note,
 )
+from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.page import Chapter, render_page
 
 GAP = "GAP: not stated"
@@ -66,7 +66,7 @@ def render_card(
     results: Mapping[str, Any],
     statements: Mapping[str, str],
 ) -> str:
-    _, sections = BRANCH_REPORTS[shown["model"].partition("@")[0]]
+    sections = branch_named(shown["branch"]).report(results)
     stated = [
         paragraph("The owner wrote these in params.yaml. wardflow has not checked them."),
         table(
@@ -88,7 +88,7 @@ def render_card(
         [
             Chapter("Recorded by wardflow", _record(shown)),
             Chapter("Stated by the owner", [Section("Statements", stated)]),
-            Chapter("Measured by wardflow", [*sections(results), provenance_section(record)]),
+            Chapter("Measured by wardflow", [*sections, provenance_section(record)]),
             Chapter("Checklist", [Section("TRIPOD+AI", items)]),
         ],
         [*_lead(shown), *repeat_note(record), rounding_line()],

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from wardflow.operations.pages.version import rounding_line, synthetic_note
 from wardflow.reports.blocks import (
     COLOURS,
     GREY,
@@ -23,7 +24,6 @@ from wardflow.reports.blocks import (
     table,
     tiles,
 )
-from wardflow.reports.model import rounding_line, synthetic_note
 from wardflow.reports.page import Chapter, render_page
 
 DRAWN_POINTS = 180

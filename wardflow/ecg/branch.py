@@ -1,0 +1,72 @@
+"""The ECG branch, as shared code reaches it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wardflow.core.branch import Branch
+
+if TYPE_CHECKING:
+    from wardflow.config.outcome import Outcome
+    from wardflow.core.check_report import CheckReport
+    from wardflow.core.protocols import BranchModel, StoredData
+    from wardflow.core.workspace import Workspace
+    from wardflow.ecg.config import Ecg
+    from wardflow.ecg.results import EcgResults
+    from wardflow.evaluation.observer import Observer, Watched
+    from wardflow.reports.blocks import Section
+    from wardflow.reports.rounding.walk import Rules
+
+
+class EcgBranch(Branch["Ecg", "EcgResults"]):
+    name = "ecg"
+    title = "ECG"
+    formats = "files, ptb-xl or challenge-2021"
+
+    def settings(self) -> "type[Ecg]":
+        from wardflow.ecg.config import Ecg
+
+        return Ecg
+
+    def outcome(self, config: "Ecg", results: "EcgResults") -> "Outcome":
+        from wardflow.ecg.outcomes.definition import outcome_of
+
+        return outcome_of(config, results["evaluate"].get("labels", ()))
+
+    def stored(self) -> "StoredData":
+        from wardflow.ecg.sources import stored
+
+        return stored
+
+    def load(self, folder: Path) -> "BranchModel":
+        from wardflow.ecg.scoring.model import Model
+
+        return Model(folder)
+
+    def rounding(self) -> "Mapping[str, Rules]":
+        from wardflow.ecg.report.rounding import RULES
+
+        return RULES
+
+    def report(self, results: "EcgResults") -> "Sequence[Section]":
+        from wardflow.ecg.report.sections import sections
+
+        return sections(results)
+
+    def check(self, workspace: "Workspace") -> "CheckReport":
+        from wardflow.ecg.report.check import check
+
+        return check(workspace)
+
+    def draft(self, format: str, path: str) -> dict[str, Any]:
+        from wardflow.ecg.sources.draft import draft_section
+
+        return draft_section(format, path)
+
+    def observer(self, watched: "Watched[Ecg, EcgResults]") -> "Observer[Ecg]":
+        from wardflow.ecg.scoring.observer import EcgObserver
+
+        return EcgObserver(watched)
+
+
+BRANCH = EcgBranch()

@@ -1,0 +1,99 @@
+"""The ICU branch, as shared code reaches it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wardflow.core.branch import Branch
+
+if TYPE_CHECKING:
+    from wardflow.config.outcome import Outcome
+    from wardflow.core.check_report import CheckReport
+    from wardflow.core.protocols import BranchModel, Kept, StoredData
+    from wardflow.core.workspace import Workspace
+    from wardflow.evaluation.observer import Observer, Watched
+    from wardflow.icu.config import Icu
+    from wardflow.icu.results import IcuResults
+    from wardflow.reports.blocks import Section
+    from wardflow.reports.rounding.walk import Rules
+
+
+class IcuBranch(Branch["Icu", "IcuResults"]):
+    name = "icu"
+    title = "ICU"
+    formats = "table, sql, mimic-iv, meds, omop, fhir, sepsis-2019 or mortality-2012"
+
+    def settings(self) -> "type[Icu]":
+        from wardflow.icu.config import Icu
+
+        return Icu
+
+    def outcome(self, config: "Icu", results: "IcuResults") -> "Outcome":
+        from wardflow.icu.outcomes.definition import outcome_of
+
+        return outcome_of(config)
+
+    def stored(self) -> "StoredData":
+        from wardflow.icu.sources import stored
+
+        return stored
+
+    def load(self, folder: Path) -> "BranchModel":
+        from wardflow.icu.scoring.model import Model
+
+        return Model(folder)
+
+    def rounding(self) -> "Mapping[str, Rules]":
+        from wardflow.icu.report.rounding import RULES
+
+        return RULES
+
+    def report(self, results: "IcuResults") -> "Sequence[Section]":
+        from wardflow.icu.report.sections import sections
+
+        return sections(results)
+
+    def check(self, workspace: "Workspace") -> "CheckReport":
+        from wardflow.icu.report.check import check
+
+        return check(workspace)
+
+    def draft(self, format: str, path: str) -> dict[str, Any]:
+        from wardflow.icu.sources.draft import draft_section
+
+        return draft_section(format, path)
+
+    def observer(self, watched: "Watched[Icu, IcuResults]") -> "Observer[Icu]":
+        from wardflow.icu.scoring.observer import IcuObserver
+
+        return IcuObserver(watched)
+
+    def in_format(self, config: "Icu", format: str, path: str) -> "Icu":
+        from wardflow.icu.sources.draft import for_format
+
+        other = for_format(config, format, path)
+        return config.model_copy(update={"source": other.source, "variables": other.variables})
+
+    def require_same_inputs(self, trained: "Icu", today: "Icu", contract: Any) -> None:
+        from wardflow.icu.scoring.remapping import require_same_inputs
+
+        require_same_inputs(trained, today, contract)
+
+    def uncovered_reasons(self) -> Sequence[str]:
+        from wardflow.icu.sources.tables import BEFORE_THE_EXPORT
+
+        return BEFORE_THE_EXPORT
+
+    def early_reasons(self) -> Sequence[str]:
+        from wardflow.icu.sources.tables import NO_PREDICTION_TIME
+
+        return [NO_PREDICTION_TIME]
+
+    def kept(self, workspace: "Workspace") -> "Kept":
+        from wardflow.icu.sources.intake import ledger_of
+        from wardflow.icu.sources.kept import KeptIncrements
+
+        return KeptIncrements(ledger_of(workspace))
+
+
+BRANCH = IcuBranch()

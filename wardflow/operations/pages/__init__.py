@@ -1,0 +1,1 @@
+"""The pages about versions and their history, whatever the branch."""

@@ -1,0 +1,61 @@
+"""The rhythm branch, as shared code reaches it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wardflow.core.branch import Branch
+
+if TYPE_CHECKING:
+    from wardflow.config.outcome import Outcome
+    from wardflow.core.check_report import CheckReport
+    from wardflow.core.protocols import BranchModel, StoredData
+    from wardflow.core.workspace import Workspace
+    from wardflow.reports.blocks import Section
+    from wardflow.reports.rounding.walk import Rules
+    from wardflow.rhythm.config import Rhythm
+    from wardflow.rhythm.results import RhythmResults
+
+
+class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
+    name = "rhythm"
+    title = "Rhythm"
+    formats = "wfdb"
+
+    def settings(self) -> "type[Rhythm]":
+        from wardflow.rhythm.config import Rhythm
+
+        return Rhythm
+
+    def outcome(self, config: "Rhythm", results: "RhythmResults") -> "Outcome":
+        from wardflow.rhythm.outcomes.definition import outcome_of
+
+        return outcome_of(config)
+
+    def stored(self) -> "StoredData":
+        from wardflow.rhythm.sources import stored
+
+        return stored
+
+    def load(self, folder: Path) -> "BranchModel":
+        from wardflow.rhythm.scoring.model import Model
+
+        return Model(folder)
+
+    def rounding(self) -> "Mapping[str, Rules]":
+        from wardflow.rhythm.report.rounding import RULES
+
+        return RULES
+
+    def report(self, results: "RhythmResults") -> "Sequence[Section]":
+        from wardflow.rhythm.report.sections import sections
+
+        return sections(results)
+
+    def check(self, workspace: "Workspace") -> "CheckReport":
+        from wardflow.rhythm.report.check import check
+
+        return check(workspace)
+
+
+BRANCH = RhythmBranch()
