@@ -72,7 +72,7 @@ def every_stay(study):
     from wardflow.icu.grid import read_spec
     from wardflow.icu.sources.tables import OUTCOMES, build_table, read_shard, read_shard_names
 
-    data = prepare(study, stages=3).data / "icu/validate"
+    data = prepare(study, "icu_validate").data / "icu/validate"
     spec = read_spec(data)
     spec = replace(spec, task=replace(spec.task, hourly=True, prediction_hour=None))
 

@@ -7,7 +7,6 @@ import pytest
 
 from tests.privacy.published import unclassed
 from wardflow.config.document import parse_params
-from wardflow.core.check_report import check_sources
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.forgotten import Forgotten
@@ -28,6 +27,7 @@ from wardflow.rhythm.scoring.model import Model
 from wardflow.rhythm.sources import stored
 from wardflow.rhythm.sources.ingest import ingest
 from wardflow.rhythm.synthetic import make_rhythm, write_archive, write_record
+from wardflow.tasks.check import check_sources
 from wardflow.tasks.create import init_workspace
 
 PARAMS = parse_params({"rhythm": {"source": {"format": "wfdb", "path": "."}}})

@@ -9,10 +9,10 @@ import pytest
 from tests.icu.hospital import Hospital, at, event, observed, save, stay
 from wardflow.core.errors import ConfigError, SourceUnavailable
 from wardflow.core.forgotten import Forgotten
+from wardflow.icu.branch import BRANCH
 from wardflow.icu.sources.exports.cut_off import CUT_OFF, MAYBE_CUT_OFF
 from wardflow.icu.sources.ingest import read_set_aside
 from wardflow.icu.sources.stored import ingest_for_scoring
-from wardflow.operations.loading import in_format
 
 ADMITTED = {"a": 0, "b": 1, "c": 2, "d": 3, "e": 20, "f": 48, "g": 52, "late": 53, "h": 54}
 
@@ -66,10 +66,10 @@ def test_another_format_gets_its_own_tables_and_keeps_local_codes(tmp_path):
         for name in ("stays", "events"):
             pd.read_csv(export / f"{name}.csv").to_sql(name, connection, index=False)
     url = f"sqlite:///{tmp_path}/icu.db"
-    ingest_for_scoring(url, in_format("icu", study.config, url, "sql"), tmp_path / "out", Forgotten())
+    ingest_for_scoring(url, BRANCH.in_format(study.config, "sql", str(url)), tmp_path / "out", Forgotten())
     assert observed(study.grid_of(tmp_path / "out"), "heart_rate") == {1: 70}
-    assert not in_format("icu", study.config, export, "sepsis-2019").source.tables
-    for missing in (lambda path: in_format("icu", study.config, path, "meds"), study.scored):
+    assert not BRANCH.in_format(study.config, "sepsis-2019", str(export)).source.tables
+    for missing in (lambda path: BRANCH.in_format(study.config, "meds", str(path)), study.scored):
         with pytest.raises(ConfigError, match="does not exist"):
             missing(tmp_path / "nowhere")
 
