@@ -1,6 +1,7 @@
-"""Commands that make a workspace and run it."""
+"""Commands that make a workspace, explain its settings and run it."""
 
 import sys
+from dataclasses import asdict
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,6 +57,21 @@ def _source_option(branch: str) -> Parameter:
 _fixed = list(signature(init).parameters.values())[:-1]
 vars(init)["__signature__"] = Signature([*_fixed, *map(_source_option, BRANCHES)])
 app.command()(init)
+
+
+@app.command()
+def settings(
+    key: Annotated[
+        str,
+        typer.Argument(metavar="[KEY]", help="A section or one setting, such as serve or icu.task.outcome."),
+    ] = "",
+    as_json: Json = False,
+) -> None:
+    """List the settings of params.yaml, with their defaults and meanings. Needs no workspace."""
+    from wardflow.config.reference import as_text, settings_under
+
+    found = settings_under(key)
+    emit(as_json, {"settings": [asdict(setting) for setting in found]}, as_text(found))
 
 
 @app.command()

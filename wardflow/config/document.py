@@ -1,19 +1,26 @@
 """Reading and writing params.yaml."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from yaml.representer import SafeRepresenter
 
+from wardflow.config.decisions import decisions, models_example
 from wardflow.config.params import WITH_BRANCHES, Params
 from wardflow.config.section import Section, faults_in_words
 from wardflow.core.errors import ConfigError
 
-HEADER = "# wardflow's only configuration. A key that you leave out takes its default.\n"
+HEADER = """\
+# wardflow's only configuration. A key that is left out takes its default.
+# `wardflow settings` lists every key, and `wardflow settings KEY` explains one, such as split or serve.
+# `wardflow check` tries this file on your data, and trains nothing.
+"""
+_WIDTH = 110
 
 
 class _Loader(yaml.SafeLoader):
@@ -53,28 +60,45 @@ def parse_params(content: Any) -> Params:
 
 
 def render_params(params: Params) -> str:
-    """Every setting with its comment."""
-    return HEADER + "\n".join(_lines(params, "")) + "\n"
+    """The settings that a user must decide and those that differ from their defaults, each with its comment."""
+    shown = [f"{branch}.{key}" for branch in params.branches for key in decisions(branch)]
+    parts = [HEADER]
+    for name in dict.fromkeys([*params.branches, *type(params).model_fields]):
+        lines = list(_setting_lines(params, name, name, shown))
+        if name in params.branches and not params.branch(name).models:
+            lines += [f"  # {line}" for line in models_example(name).splitlines()]
+        if lines:
+            parts.append("".join(f"{line}\n" for line in lines))
+    return "\n".join(parts)
 
 
-def _lines(section: Section, indent: str) -> Iterator[str]:
-    plain = section.model_dump(mode="json")
-    for name, field in type(section).model_fields.items():
-        value = getattr(section, name)
-        if not indent:
-            if value is None:
-                continue
-            yield ""
-        comment = f"{indent}# "
-        yield from textwrap.wrap(
-            field.description or "", 110, initial_indent=comment, subsequent_indent=comment
-        )
-        if isinstance(value, Section):
-            yield f"{indent}{name}:"
-            yield from _lines(value, indent + "  ")
-        else:
-            flow = None if isinstance(plain[name], list | dict) and plain[name] else False
-            text = yaml.safe_dump(
-                {name: plain[name]}, default_flow_style=flow, sort_keys=False, allow_unicode=True
-            )
-            yield textwrap.indent(text.rstrip("\n"), indent)
+def _setting_lines(section: Section, name: str, key: str, shown: Collection[str]) -> Iterator[str]:
+    """Nothing for a setting at its default, unless its dotted `key` is among `shown` or leads to one of them."""
+    field, value = type(section).model_fields[name], getattr(section, name)
+    if value == field.default and not any(f"{other}.".startswith(f"{key}.") for other in shown):
+        return
+    indent = "  " * key.count(".")
+    comment = f"{indent}# "
+    yield from textwrap.wrap(
+        field.description or "", _WIDTH, initial_indent=comment, subsequent_indent=comment
+    )
+    if isinstance(value, Section):
+        names = type(value).model_fields
+        lines = [line for inner in names for line in _setting_lines(value, inner, f"{key}.{inner}", shown)]
+        yield f"{indent}{name}:" if lines else f"{indent}{name}: {{}}"
+        yield from lines
+    else:
+        yield textwrap.indent(_as_yaml(name, section.model_dump(mode="json", include={name})[name]), indent)
+
+
+def _as_yaml(name: str, value: Any) -> str:
+    """A key with its value. In a table of entries, such as `variables`, each short entry takes one line."""
+    root = SafeRepresenter(default_flow_style=None, sort_keys=False).represent_data({name: value})
+    assert isinstance(root, yaml.MappingNode)
+    root.flow_style = False
+    if isinstance(value, dict):
+        [(_, table)] = root.value
+        for (_, node), entry in zip(table.value, value.values(), strict=True):
+            if isinstance(entry, dict) and len(str(entry)) < _WIDTH - 20:
+                node.flow_style = True
+    return yaml.serialize(root, allow_unicode=True, width=_WIDTH).rstrip("\n")
