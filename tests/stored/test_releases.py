@@ -1,6 +1,7 @@
 """What users stored with a release opens, whole, in this one. The archives are synthetic, and never remade."""
 
 import json
+import pkgutil
 import re
 import tarfile
 from pathlib import Path
@@ -9,9 +10,13 @@ import pandas as pd
 import pytest
 
 import wardflow
+from tests.hospital import APPROVAL
 from tests.privacy.published import unclassed
+from tests.stored.nightly import STAYS_A_NIGHT, write_night
+from tests.support import answer, files_holding, set_params
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
+from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.pack import export_pack, pack_faults
 from wardflow.operations.audit.tracing import trace_prediction
@@ -60,3 +65,48 @@ def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_pat
         )
     assert pack == latest["icu"]["results"]
     assert not re.search(r"\.\d{4}", json.dumps({**show(registry, "icu@1"), "threshold": None}))
+
+
+def test_a_workspace_with_increments_goes_on_to_its_next_version_and_a_second_model(tmp_path):
+    with tarfile.open(Path(__file__).with_name("0.1.0-nightly.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    study, then = tmp_path / "study", pd.read_csv(tmp_path / "scores.csv")
+    assert verify(Workspace.open(study)).faults == []
+    write_night(tmp_path / "export", 2)
+    set_params(study, {"icu.models": {"early": {"task": {"outcome": "table", "prediction_hour": 2}}}})
+    assert answer(study, "run")["registered"] == ["icu@2", "early@1"]
+    registry = Registry.open(Workspace.open(study))
+    assert registry.statuses == {"icu@1": "former champion", "icu@2": "champion", "early@1": "champion"}
+    assert len(pd.read_parquet(study / "data/icu/register/members.parquet")) == 3 * STAYS_A_NIGHT
+    assert trace_prediction(registry, then["prediction_id"].iloc[0])["replay"]["matches"]
+    write_night(tmp_path / "night", 1)
+    now = wardflow.load(study, "icu@1").score(tmp_path / "night").set_index("stay_id")
+    assert now.loc[then["stay_id"], "risk"].tolist() == pytest.approx(then["risk"].tolist(), abs=1e-6)
+    assert answer(study, "forget", "P00160", *APPROVAL)["versions"] == ["icu@1", "icu@2", "early@1"]
+    assert files_holding(["P00160", "S00160"], study) == [] == verify(Workspace.open(study)).faults
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"wardflow.{name}" for name in ("cli", "config", "evaluation", "flows", "load", "methods.drvae")),
+        *(f"wardflow.{name}" for name in ("operations", "registry", "reports", "tasks")),
+        *(
+            f"wardflow.methods.{name}"
+            for name in ("DRVAE", "DensityClassifier", "GILClassifier", "LinearCorex")
+        ),
+        "wardflow.methods.corex.stability.cluster_stability",
+        "wardflow.methods.density.em.fit_gaussians",
+        "wardflow.methods.density.em.fit_lines",
+        "wardflow.methods.density.modes.find_modes",
+        "wardflow.methods.ecgnet.estimator.ECGNet",
+        "wardflow.methods.gil.policy.PolicySettings",
+        "wardflow.ecg.leads.Reason",
+        "wardflow.ecg.signals.Signals",
+        "wardflow.ecg.synthetic.write_archive",
+        "wardflow.icu.grid.read_grids",
+        "wardflow.icu.synthetic.write_hospital",
+    ],
+)
+def test_the_python_names_in_the_released_docs_import(name):
+    assert pkgutil.resolve_name(name)
