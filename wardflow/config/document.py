@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from yaml.representer import SafeRepresenter
 
 from wardflow.config.decisions import decisions, models_example
 from wardflow.config.params import WITH_BRANCHES, Params
@@ -93,8 +92,9 @@ def _setting_lines(section: Section, name: str, key: str, shown: Collection[str]
 
 def _as_yaml(name: str, value: Any) -> str:
     """A key with its value. In a table of entries, such as `variables`, each short entry takes one line."""
-    root = SafeRepresenter(default_flow_style=None, sort_keys=False).represent_data({name: value})
-    assert isinstance(root, yaml.MappingNode)
+    root = yaml.compose(
+        yaml.safe_dump({name: value}, default_flow_style=None, sort_keys=False, allow_unicode=True)
+    )
     root.flow_style = False
     if isinstance(value, dict):
         [(_, table)] = root.value

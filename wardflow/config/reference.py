@@ -118,4 +118,5 @@ def _in_words(field: Schema) -> str:
     if choices := field.get("enum", [field["const"]] if "const" in field else []):
         return ", ".join(map(str, choices))
     bounds = (f"{word} {field[bound]:,.10g}" for bound, word in _BOUNDS.items() if bound in field)
-    return " ".join([_TYPES.get(field["type"], field["type"]), *bounds])
+    kind: str = field["type"]
+    return " ".join([_TYPES.get(kind, kind), *bounds])
