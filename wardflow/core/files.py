@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -62,20 +62,21 @@ def sync(*paths: Path) -> None:
             os.close(descriptor)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, object]) -> None:
     """Store a mapping with the format's version. NumPy values are fine; NaN is not, so use None."""
     stored = {"format_version": FORMAT_VERSION, **content}
     write_text(path, json.dumps(stored, indent=1, allow_nan=False, default=_plain) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """The mapping that `write_json` stored."""
+def read_json(path: Path) -> Any:
+    """Read what `write_json` stored. The caller states its type."""
     content = json.loads(path.read_bytes())
     require_format(content.pop("format_version"), path.name)
     return content
 
 
 def require_format(version: int, name: str) -> None:
+    """Refuse a file that a newer release wrote."""
     if version > FORMAT_VERSION:
         raise ConfigError(
             f"{name} has format version {version}, and this wardflow reads up to {FORMAT_VERSION}. "

@@ -3,17 +3,16 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wardflow.methods.corex.covariance import LowRankCovariance
@@ -23,6 +22,7 @@ from wardflow.methods.corex.selection import Folds, Split, best_n_factors, score
 from wardflow.methods.corex.solver import Settings
 from wardflow.methods.corex.storage import read_fit, write_fit
 from wardflow.methods.corex.table import Table, chunks, reduce_table
+from wardflow.methods.parameters import TwoOrMore, check_parameters
 
 
 class FewerFactorsWarning(UserWarning):
@@ -61,30 +61,18 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     n_iter_, converged_ : the solver's accepted steps, and whether it met `tol`.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_factors": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
-        "gaussianize": [StrOptions(set(get_args(Gaussianize)))],
-        "covariance": [StrOptions(set(get_args(Covariance)))],
-        "one_parent_refinement": ["boolean"],
-        "duplicate_correlation": [Interval(Real, 0.9, 1 - 1e-9, closed="both")],
-        "max_factors": [Interval(Integral, 1, None, closed="left")],
-        "n_folds": [Interval(Integral, 2, None, closed="left")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-    }
-
     def __init__(
         self,
-        n_factors: int | Literal["auto"] = "auto",
+        n_factors: PositiveInt | Literal["auto"] = "auto",
         *,
         gaussianize: Gaussianize = "standard",
         covariance: Covariance = "blended",
         one_parent_refinement: bool = False,
-        duplicate_correlation: float = 0.99999,
-        max_factors: int = 128,
-        n_folds: int = 5,
-        max_iter: int = 5000,
-        tol: float = 1e-4,
+        duplicate_correlation: Annotated[float, Field(ge=0.9, le=1 - 1e-9)] = 0.99999,
+        max_factors: PositiveInt = 128,
+        n_folds: TwoOrMore = 5,
+        max_iter: PositiveInt = 5000,
+        tol: NonNegativeFloat = 1e-4,
     ) -> None:
         self.n_factors = n_factors
         self.gaussianize = gaussianize
@@ -109,7 +97,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         "auto" scores the `validation` rows if given, and otherwise folds of `X` that keep `groups` whole.
         The same choose the blend. With a count and neither argument, a formula for independent rows does.
         """
-        self._validate_params()
+        check_parameters(self, LinearCorex)
         rows = self._checked(X, reset=True)
         table = self._reduce(rows)
         grouped = groups is not None and self.covariance == "blended"
@@ -126,7 +114,7 @@ class LinearCorex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         The pieces are read up to five times: pass a sequence, or a function that yields them afresh.
         """
-        self._validate_params()
+        check_parameters(self, LinearCorex)
         if self.n_factors == "auto" and validation is None:
             raise ValueError('With shards, n_factors="auto" needs validation rows. Pass them, or a count.')
         if isinstance(shards, Iterator):

@@ -3,15 +3,14 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
+from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wardflow.core.progress import progress
@@ -31,8 +30,9 @@ from wardflow.methods.gil.cases import (
 from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Encoded, Scaler, encode
 from wardflow.methods.gil.policy import TABLE_POLICY, PolicySettings
 from wardflow.methods.gil.predictors import LSTM, MLP, Predictor
-from wardflow.methods.gil.step import VARIANTS, StepSettings
+from wardflow.methods.gil.step import StepSettings, Variant
 from wardflow.methods.gil.training import Schedule, train
+from wardflow.methods.parameters import RandomState, TwoOrMore, check_parameters
 from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
 
 KIND = "gil"
@@ -90,44 +90,25 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         it was observed, and where it was missing. NaN where it has no such entry.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "variant": [StrOptions(set(VARIANTS))],
-        "inputs": [StrOptions(set(COLUMNS_PER_VARIABLE)), None],
-        "placeholder": [Interval(Real, None, None, closed="neither")],
-        "scaling": [StrOptions({"quantile", "standard"})],
-        "time_column": [Interval(Integral, 0, None, closed="left"), None],
-        "units": [Interval(Integral, 1, None, closed="left"), tuple, list, None],
-        "dropout": [Interval(Real, 0, 1, closed="left")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
-        "batch_size": [Interval(Integral, 2, None, closed="left")],
-        "max_epochs": [Interval(Integral, 1, None, closed="left"), None],
-        "patience": [Interval(Integral, 1, None, closed="left"), None],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "policy": [PolicySettings, None],
-        "device": [str, None],
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
-        variant: str = "gil",
+        variant: Variant = "gil",
         *,
-        inputs: str | None = None,
+        inputs: Literal["values", "masks", "history"] | None = None,
         placeholder: float = 0.0,
-        scaling: str = "quantile",
-        time_column: int | None = None,
-        units: int | tuple[int, ...] | None = None,
-        dropout: float = 0.1,
-        learning_rate: float = 3e-3,
-        weight_decay: float = 0.1,
-        batch_size: int = 128,
-        max_epochs: int | None = None,
-        patience: int | None = None,
-        validation_fraction: float = 0.15,
-        policy: PolicySettings | None = None,
+        scaling: Literal["quantile", "standard"] = "quantile",
+        time_column: NonNegativeInt | None = None,
+        units: PositiveInt | tuple[PositiveInt, ...] | None = None,
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1,
+        learning_rate: PositiveFloat = 3e-3,
+        weight_decay: NonNegativeFloat = 0.1,
+        batch_size: TwoOrMore = 128,
+        max_epochs: PositiveInt | None = None,
+        patience: PositiveInt | None = None,
+        validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15,
+        policy: InstanceOf[PolicySettings] | None = None,
         device: str | None = "auto",
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.variant = variant
         self.inputs = inputs
@@ -165,7 +146,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         is held out, and cases with equal `groups` (a patient's stays) stay on one side. Progress lines use
         `variable_names`, one for each column, or else a data frame's column names.
         """
-        self._validate_params()
+        check_parameters(self, GILClassifier)
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
         self.__dict__.pop("predictor_", None)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -12,7 +13,8 @@ from wardflow.methods.gil.policy import Agent, PolicySettings, random_importance
 from wardflow.methods.gil.predictors import Importance, Predictor, decay_groups
 from wardflow.methods.gil.replay import Outcome, Replay, transitions
 
-VARIANTS = ("gil", "gil-d", "gil-h", "plain", "random")
+Variant = Literal["gil", "gil-d", "gil-h", "plain", "random"]
+VARIANTS = get_args(Variant)
 MAX_GRADIENT_NORM = 5.0
 REUSED_BLOCK_BYTES = 31 * 2**20
 
