@@ -95,6 +95,7 @@ def _as_yaml(name: str, value: Any) -> str:
     root = yaml.compose(
         yaml.safe_dump({name: value}, default_flow_style=None, sort_keys=False, allow_unicode=True)
     )
+    assert isinstance(root, yaml.MappingNode)
     root.flow_style = False
     if isinstance(value, dict):
         [(_, table)] = root.value
