@@ -6,7 +6,7 @@ TORCH_FLAGS ?=
 # For the tested versions: PIP_FLAGS="--constraint deploy/constraints.txt"
 PIP_FLAGS ?=
 
-.PHONY: install demo test lint workspace
+.PHONY: install demo test lint docs workspace
 
 install: .venv/installed-dev
 
@@ -31,6 +31,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/html. A broken link or an unknown Python name fails the build.
+docs: install
+	$(BIN)/python docs/assemble.py
+	$(BIN)/zensical build --clean --strict
 
 # The repository root is the demo's workspace. This rewrites its params.yaml and dvc.yaml.
 workspace: install

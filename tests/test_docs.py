@@ -3,6 +3,7 @@
 The tests of their subjects run own-data.md, audit.md, the README's first run, `serve` and `trigger`.
 """
 
+import pkgutil
 import re
 
 import numpy as np
@@ -14,6 +15,7 @@ import yaml
 from tests.hospital import APPROVAL
 from tests.support import REPOSITORY, answer, examples, wardflow
 from wardflow.config.document import parse_params
+from wardflow.config.reference import all_settings, as_markdown
 from wardflow.rhythm.synthetic import write_archive
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -93,5 +95,32 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            text = target.read_text() + (as_markdown(all_settings()) if target.name == "settings.md" else "")
+            headings = re.findall(r"(?m)^#+ (.*)", text.lower())
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_and_python_names_exist(page):
+    text = page.read_text()
+    for path in re.findall(r"(?<![\w/.])(?:wardflow|tasks|tests|benchmarks|deploy)/[\w/.]*\w", text):
+        assert (REPOSITORY / path).exists(), path
+    for name in re.findall(r"(?:`|::: )(wardflow\.[\w.]*\w)", text):
+        assert pkgutil.resolve_name(name)
+
+
+def test_the_api_reference_has_what_the_examples_import():
+    listed = re.findall(r"(?m)^::: (.*)", (REPOSITORY / "docs/api.md").read_text())
+    imported = [
+        pkgutil.resolve_name(f"{module}:{name}")
+        for _, text in blocks("python")
+        for module, names in re.findall(r"(?m)^from (wardflow\S*) import (.*)", text)
+        for name in names.split(", ")
+    ]
+    assert imported and set(imported) <= set(map(pkgutil.resolve_name, listed))
+
+
+def test_the_site_lists_every_page():
+    sections = yaml.safe_load((REPOSITORY / "mkdocs.yml").read_text())["nav"]
+    listed = {page for section in sections for pages in section.values() for page in pages}
+    assert listed == {"index.md", "changelog.md", *(page.name for page in PAGES[1:])}
