@@ -27,13 +27,13 @@ from wardflow.core.store import Store
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.data.cohort import build_signals
 from wardflow.ecg.data.validate import validate
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.evaluation import evaluate
 from wardflow.ecg.models.factors import fit_ecg_factors
-from wardflow.ecg.models.generative import train_explainer
-from wardflow.ecg.models.generators import Explainer
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
-from wardflow.ecg.models.train import train_predictor
+from wardflow.ecg.models.train_autoencoders import train_explainer
+from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.ingest import RECORDS, ingest

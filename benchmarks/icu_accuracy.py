@@ -31,7 +31,7 @@ from wardflow.evaluation.utility import utility, utility_estimate
 from wardflow.icu.grid import SPEC_FILE, read_grids
 from wardflow.icu.models.config import IcuModels
 from wardflow.icu.models.gil import GilModel
-from wardflow.icu.models.predictors import load_predictors, score_labelled
+from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
 from wardflow.icu.models.selection import SHIPPABLE, AlertRule, select
 from wardflow.icu.models.targets import labelled_rows, outcomes
 from wardflow.icu.models.trees import TreeModel, settings_for

@@ -49,7 +49,7 @@ def corex(run: Run[Ecg]) -> None:
 @step(after=["signals"], params=["seed", "ecg.predictor", "ecg.compute"], weights=True)
 def predictor(run: Run[Ecg]) -> None:
     from wardflow.ecg.models.predictor import computing
-    from wardflow.ecg.models.train import train_predictor
+    from wardflow.ecg.models.train_predictor import train_predictor
     from wardflow.ecg.signals import Signals
 
     config, signals = run.config, Signals(run.inputs["signals"])
@@ -61,8 +61,8 @@ def predictor(run: Run[Ecg]) -> None:
 
 @step(after=["signals", "predictor"], params=["seed", "ecg.drvae", "ecg.compute"], weights=True)
 def drvae(run: Run[Ecg]) -> None:
-    from wardflow.ecg.models.generative import train_explainer
     from wardflow.ecg.models.predictor import Predictor, computing
+    from wardflow.ecg.models.train_autoencoders import train_explainer
     from wardflow.ecg.signals import Signals
 
     config, signals = run.config, Signals(run.inputs["signals"])
@@ -73,8 +73,8 @@ def drvae(run: Run[Ecg]) -> None:
 
 @step(after=["signals", "predictor", "drvae"], params=["seed"])
 def evaluate(run: Run[Ecg]) -> None:
+    from wardflow.ecg.models.beat_autoencoders import Explainer
     from wardflow.ecg.models.evaluation import evaluate
-    from wardflow.ecg.models.generators import Explainer
     from wardflow.ecg.models.predictor import SCORING, Predictor, computing
     from wardflow.ecg.signals import Signals
 

@@ -86,7 +86,7 @@ def gil(run: Run[Icu]) -> None:
 def select(run: Run[Icu]) -> None:
     from wardflow.icu.data.features_habits import Usual
     from wardflow.icu.grid import read_grids, read_spec
-    from wardflow.icu.models.predictors import load_predictors, score_labelled
+    from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
     from wardflow.icu.models.selection import AlertRule, describe, save_usual, select
 
     config, grids = run.config, run.inputs["grid"]
@@ -108,7 +108,7 @@ def evaluate(run: Run[Icu]) -> None:
     from wardflow.evaluation.stays import can_judge
     from wardflow.icu.grid import read_grids
     from wardflow.icu.models.evaluation import evaluate, predictions
-    from wardflow.icu.models.predictors import load_predictors, score_labelled
+    from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
     from wardflow.icu.models.selection import Selection, load_usual
     from wardflow.icu.models.stress import stress_test
     from wardflow.icu.models.studies import Studies, read_sample

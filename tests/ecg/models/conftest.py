@@ -8,7 +8,7 @@ from wardflow.ecg.data.cohort import build_signals
 from wardflow.ecg.data.validate import validate
 from wardflow.ecg.models import config as ecg_models
 from wardflow.ecg.models.predictor import SCORING, computing
-from wardflow.ecg.models.train import train_predictor
+from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.ingest import ingest

@@ -17,12 +17,12 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgContract, EcgData
 from wardflow.ecg.data import dipole
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.config import EcgModels
 from wardflow.ecg.models.evaluation import evaluate
-from wardflow.ecg.models.generative import train_explainer
-from wardflow.ecg.models.generators import Explainer
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
-from wardflow.ecg.models.train import train_predictor
+from wardflow.ecg.models.train_autoencoders import train_explainer
+from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.report import morphs as ecg_morphs
 from wardflow.ecg.report.sections import results_section
 from wardflow.ecg.scoring.checks.contract import InputContract
@@ -164,7 +164,7 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
 
 
 def test_noise_is_not_explained_and_an_ecg_without_a_usual_beat_gets_no_slider(study, tmp_path, monkeypatch):
-    monkeypatch.setattr("wardflow.ecg.scoring.explanation.representative_beat", lambda signal: None)
+    monkeypatch.setattr("wardflow.ecg.scoring.patient_morphs.representative_beat", lambda signal: None)
     rng = np.random.default_rng(0)
     ecgs = {f"ecg{n}": dipole.record(dipole.heart([], rng), 6, 100, rng) for n in range(4)}
     write_files(tmp_path, {"a_noise": rng.normal(0, 0.3, (12, 600)), **ecgs})

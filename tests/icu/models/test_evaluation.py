@@ -10,7 +10,7 @@ from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.models import studies
 from wardflow.icu.models.evaluation import evaluate, periods, predictions
-from wardflow.icu.models.predictors import load_predictors, score_labelled
+from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
 from wardflow.icu.models.selection import AlertRule, Selection
 from wardflow.icu.models.stress import stress_test
 from wardflow.icu.models.targets import gains, outcomes

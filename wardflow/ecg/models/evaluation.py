@@ -10,7 +10,7 @@ import pandas as pd
 from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.data.morphology import measure
-from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.strips import OnStrips, parts
 from wardflow.ecg.report.paper import layout
 from wardflow.methods.drvae.morph import Morph, model_free_morph

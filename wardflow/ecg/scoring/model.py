@@ -78,9 +78,9 @@ class Model:
     def explain(self, folder: Path, contract: InputContract, config: object) -> "list[Chapter]":
         """A chapter for each of the first few ECGs that have risks, and one that says what was left out."""
         # Scoring should not wait for the plotting and beat libraries.
-        from wardflow.ecg.models.generators import Explainer
-        from wardflow.ecg.report.explanation import left_out_section
-        from wardflow.ecg.scoring.explanation import explain_signal
+        from wardflow.ecg.models.beat_autoencoders import Explainer
+        from wardflow.ecg.report.patient_page import left_out_section
+        from wardflow.ecg.scoring.patient_morphs import explain_signal
         from wardflow.reports.page import Chapter
 
         scores = self.score_checked(folder, contract, config).set_index("record_id")

@@ -17,7 +17,7 @@ from wardflow.evaluation.net_benefit import net_benefit
 from wardflow.evaluation.stays import discrimination, peaks
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
-from wardflow.icu.models.predictors import BEDSIDE
+from wardflow.icu.models.predictors.scores import BEDSIDE
 from wardflow.icu.models.selection import Selection
 
 _MOST_PERIODS = 8

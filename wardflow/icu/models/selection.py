@@ -20,7 +20,7 @@ from wardflow.evaluation.utility import steady_threshold, utility
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import GridSpec, TaskSpec
 from wardflow.icu.models.config import IcuModels
-from wardflow.icu.models.predictors import BASELINE, BEDSIDE, Predictor
+from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE, Predictor
 
 SHIPPABLE = ("trees", "gil", "blend")
 GIL_SHARES = (0.2, 0.3, 0.4, 0.5, 0.65, 0.8)

@@ -19,7 +19,7 @@ from wardflow.evaluation.stays import can_judge, peaks
 from wardflow.evaluation.utility import utility
 from wardflow.icu.data.features_habits import delayed, panels, thinned
 from wardflow.icu.grid import Grid, concatenate
-from wardflow.icu.models.predictors import Predictor
+from wardflow.icu.models.predictors.scores import Predictor
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.models.targets import labelled_rows, outcomes
 

@@ -25,7 +25,7 @@ from wardflow.evaluation.stays import can_judge, discrimination
 from wardflow.evaluation.utility import utility_estimate
 from wardflow.icu.data.features_habits import Usual, masks_only, values_only
 from wardflow.icu.grid import Grid, read_grids
-from wardflow.icu.models.predictors import score_labelled
+from wardflow.icu.models.predictors.scores import score_labelled
 from wardflow.icu.models.selection import AlertRule, fit_candidate
 from wardflow.icu.models.targets import require_both_classes
 from wardflow.icu.models.trees import TreeModel

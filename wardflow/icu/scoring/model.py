@@ -12,7 +12,7 @@ from scipy.special import expit
 from wardflow.core.parallel import spread
 from wardflow.icu.config import IcuData
 from wardflow.icu.grid import Grid
-from wardflow.icu.models.predictors import load_predictors
+from wardflow.icu.models.predictors.scores import load_predictors
 from wardflow.icu.models.selection import Selection, load_usual
 from wardflow.icu.scoring.checked import checked_scores
 from wardflow.icu.scoring.grids import (

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from wardflow.ecg.data.beats import representative_beat
-from wardflow.ecg.models.generators import Explainer
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, both_ways, measured
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.strips import OnStrips, to_row
-from wardflow.ecg.report.explanation import Frame, Slider, recording_section, slider_section
+from wardflow.ecg.report.patient_page import Frame, Slider, recording_section, slider_section
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.reports.blocks import Section, note
 from wardflow.waveforms.channels import LEADS

@@ -12,8 +12,8 @@ from wardflow.core.files import write_json
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
+from wardflow.ecg.models.beat_autoencoders import Explainer
 from wardflow.ecg.models.config import Drvae
-from wardflow.ecg.models.generators import Explainer
 from wardflow.ecg.models.morphs import describe_morph, typical_row
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
