@@ -27,12 +27,12 @@ from wardflow.core.store import Store
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.data.cohort import build_signals
 from wardflow.ecg.data.validate import validate
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.evaluation import evaluate
 from wardflow.ecg.models.factors import fit_ecg_factors
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
-from wardflow.ecg.models.train_autoencoders import train_explainer
+from wardflow.ecg.models.train_autoencoders import train_autoencoders
 from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
@@ -87,16 +87,16 @@ class Study:
                 train_predictor(signals, self.config.predictor, out, self.store, seed=self.seed, device="cpu")
         return Predictor.load(self.folder / "predictor")
 
-    def explainer(self) -> Explainer | None:
+    def autoencoders(self) -> BeatAutoencoders | None:
         predictor = self.predictor()
         with self.step("drvae") as out:
-            train_explainer(self.signals(), predictor, self.config.drvae, out, self.seed)
-        return Explainer.load(out, predictor)
+            train_autoencoders(self.signals(), predictor, self.config.drvae, out, self.seed)
+        return BeatAutoencoders.load(out, predictor)
 
-    def evaluate(self, explainer: Explainer | None = None) -> dict[str, Any]:
+    def evaluate(self, autoencoders: BeatAutoencoders | None = None) -> dict[str, Any]:
         predictor = self.predictor()
         with self.step("evaluate") as out:
-            evaluate(self.signals(), predictor, explainer, out, self.seed)
+            evaluate(self.signals(), predictor, autoencoders, out, self.seed)
         return read_json(out / "summary.json")
 
 
@@ -129,7 +129,7 @@ def future(study: Study) -> None:
 
 
 def drvae(study: Study) -> None:
-    errors = study.evaluate(study.explainer())["reconstruction"]
+    errors = study.evaluate(study.autoencoders())["reconstruction"]
     for name in ("drvae", "plain", "ppca"):
         own, plain = errors[name], errors["plain"]
         shares = (
@@ -176,7 +176,7 @@ def run(part: str, archive: Path, work: Path, chapman_archive: Path | None) -> N
     if part == "drvae":
         drvae(Study(archive, work, "superclasses"))
     elif part == "rhythm-morphs":
-        Study(archive, work, "rhythm").explainer()
+        Study(archive, work, "rhythm").autoencoders()
         morphs(Study(archive, work, "rhythm"))
     elif part == "future":
         future(Study(archive, work, part))

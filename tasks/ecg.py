@@ -62,26 +62,26 @@ def predictor(run: Run[Ecg]) -> None:
 @step(after=["signals", "predictor"], params=["seed", "ecg.drvae", "ecg.compute"], weights=True)
 def drvae(run: Run[Ecg]) -> None:
     from wardflow.ecg.models.predictor import Predictor, computing
-    from wardflow.ecg.models.train_autoencoders import train_explainer
+    from wardflow.ecg.models.train_autoencoders import train_autoencoders
     from wardflow.ecg.signals import Signals
 
     config, signals = run.config, Signals(run.inputs["signals"])
     with computing(config.compute):
         predictor = Predictor.load(run.inputs["predictor"], config.compute.device)
-        train_explainer(signals, predictor, config.drvae, run.out, run.params.seed)
+        train_autoencoders(signals, predictor, config.drvae, run.out, run.params.seed)
 
 
 @step(after=["signals", "predictor", "drvae"], params=["seed"])
 def evaluate(run: Run[Ecg]) -> None:
-    from wardflow.ecg.models.beat_autoencoders import Explainer
+    from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
     from wardflow.ecg.models.evaluation import evaluate
     from wardflow.ecg.models.predictor import SCORING, Predictor, computing
     from wardflow.ecg.signals import Signals
 
     with computing(SCORING):
         predictor = Predictor.load(run.inputs["predictor"], SCORING.device)
-        explainer = Explainer.load(run.inputs["drvae"], predictor)
-        evaluate(Signals(run.inputs["signals"]), predictor, explainer, run.out, run.params.seed)
+        autoencoders = BeatAutoencoders.load(run.inputs["drvae"], predictor)
+        evaluate(Signals(run.inputs["signals"]), predictor, autoencoders, run.out, run.params.seed)
 
 
 STEPS = [ingest, validate, signals, corex, predictor, drvae, evaluate]

@@ -17,11 +17,11 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgContract, EcgData
 from wardflow.ecg.data import dipole
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.config import EcgModels
 from wardflow.ecg.models.evaluation import evaluate
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
-from wardflow.ecg.models.train_autoencoders import train_explainer
+from wardflow.ecg.models.train_autoencoders import train_autoencoders
 from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.report import morphs as ecg_morphs
 from wardflow.ecg.report.sections import results_section
@@ -68,8 +68,8 @@ def train(root, signals, config):
         store = Store(root / "store")
         train_predictor(signals, config.predictor, models / "predictor", store, seed=0, device="cpu")
         predictor = Predictor.load(models / "predictor")
-        train_explainer(signals, predictor, config.drvae, models / "drvae", seed=0)
-        evaluate(signals, predictor, Explainer.load(models / "drvae", predictor), out, seed=0)
+        train_autoencoders(signals, predictor, config.drvae, models / "drvae", seed=0)
+        evaluate(signals, predictor, BeatAutoencoders.load(models / "drvae", predictor), out, seed=0)
     return {
         path.parent.name: read_json(path) for path in (*models.glob("*/summary.json"), out / "summary.json")
     }
@@ -112,7 +112,7 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     assert high["qrs_ms"] > low["qrs_ms"] + 5
     assert high["witness_risk"] > low["witness_risk"] + 0.3
     predictor = Model(root / "models").predictor
-    model = Explainer.load(root / "models" / "drvae", predictor).model
+    model = BeatAutoencoders.load(root / "models" / "drvae", predictor).model
     rows = torch.randn(2, 1202, generator=torch.Generator().manual_seed(0)) / 10
     np.testing.assert_allclose(model(rows).sigmoid(), predictor.risks(model.strips(rows).numpy()), atol=1e-5)
     assert not any(name in str(results) for name in signals.records["record_id"])

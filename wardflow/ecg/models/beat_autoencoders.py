@@ -14,7 +14,7 @@ _DESCRIPTION = "explainer.json"
 
 
 @dataclass(frozen=True)
-class Explainer:
+class BeatAutoencoders:
     """`model` is the registered predictor on 10 s strips. All three take the rows of `strips.beat_rows`."""
 
     model: OnStrips
@@ -33,7 +33,7 @@ class Explainer:
         write_json(folder / _DESCRIPTION, {"leads": self.model.leads})
 
     @classmethod
-    def load(cls, folder: Path, predictor: Predictor) -> "Explainer | None":
+    def load(cls, folder: Path, predictor: Predictor) -> "BeatAutoencoders | None":
         """None where there were too few beats to fit one."""
         if not (folder / _DESCRIPTION).exists():
             return None

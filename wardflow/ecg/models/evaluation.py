@@ -10,7 +10,7 @@ import pandas as pd
 from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
@@ -27,7 +27,7 @@ _MAX_BEATS = 3000
 
 
 def evaluate(
-    signals: Signals, predictor: Predictor, explainer: Explainer | None, out: Path, seed: int
+    signals: Signals, predictor: Predictor, autoencoders: BeatAutoencoders | None, out: Path, seed: int
 ) -> None:
     """Write `summary.json`, and the private `predictions.parquet` with a row for each test ECG."""
     test = Cohort.of(signals, "test")
@@ -54,7 +54,8 @@ def evaluate(
             {"leads": LEADS, "auroc": macro["auroc"]},
             *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),
         ],
-        "reconstruction": explainer and _reconstruction(explainer, test.at_most(_MAX_BEATS, seed), seed),
+        "reconstruction": autoencoders
+        and _reconstruction(autoencoders, test.at_most(_MAX_BEATS, seed), seed),
     }
     write_json(out / "summary.json", summary)
 
@@ -75,19 +76,19 @@ def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> dict[str, Any]
     return {"leads": test.leads, "auroc": macro["auroc"]}
 
 
-def _reconstruction(explainer: Explainer, sample: Cohort, seed: int) -> dict[str, Any] | None:
+def _reconstruction(autoencoders: BeatAutoencoders, sample: Cohort, seed: int) -> dict[str, Any] | None:
     """Each model's errors, and the predictor's AUROC on its reconstructions and on the beats themselves."""
     rows, test = beat_rows(sample)
     if len(set(test.patients)) < MIN_PATIENTS:
         return None
 
     def auroc(examples: Any) -> Any:
-        return macro_metrics(test.labels, explainer.drvae.logits(examples), test.patients, seed)["auroc"]
+        return macro_metrics(test.labels, autoencoders.drvae.logits(examples), test.patients, seed)["auroc"]
 
     return {
         "beats_auroc": auroc(rows),
         **{
             name: {**asdict(member.errors(rows)), "auroc": auroc(member.reconstruct(rows))}
-            for name, member in explainer.members.items()
+            for name, member in autoencoders.members.items()
         },
     }

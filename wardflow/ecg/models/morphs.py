@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.data.morphology import measure
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.strips import OnStrips, parts
 from wardflow.ecg.report.paper import layout
 from wardflow.methods.drvae.morph import Morph, model_free_morph
@@ -54,9 +54,11 @@ def both_ways(morph: Callable[..., Morph], low_risk: float, high_risk: float) ->
     )
 
 
-def describe_morph(explainer: Explainer, witness: ECGNet, start: Row, output: int) -> dict[str, Any]:
+def describe_morph(
+    autoencoders: BeatAutoencoders, witness: ECGNet, start: Row, output: int
+) -> dict[str, Any]:
     """The low and the high end of one label's morph, by the DR-VAE and by the naive gradient."""
-    model, device = explainer.model, explainer.drvae.autoencoder_.centre.device
+    model, device = autoencoders.model, autoencoders.drvae.autoencoder_.centre.device
 
     def ends(morph: Callable[..., Morph]) -> dict[str, Any]:
         paths = both_ways(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
@@ -66,7 +68,7 @@ def describe_morph(explainer: Explainer, witness: ECGNet, start: Row, output: in
         }
 
     naive = partial(model_free_morph, lambda rows: model(rows.to(device)))
-    return {"drvae": ends(explainer.drvae.morph), "naive": ends(naive)}
+    return {"drvae": ends(autoencoders.drvae.morph), "naive": ends(naive)}
 
 
 def measured(row: Row, leads: tuple[str, ...]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from wardflow.core.files import write_json
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.config import Drvae
 from wardflow.ecg.models.morphs import describe_morph, typical_row
 from wardflow.ecg.models.predictor import Predictor
@@ -33,7 +33,7 @@ _WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
 Rows = NDArray[np.float32]
 
 
-def train_explainer(signals: Signals, predictor: Predictor, config: Drvae, out: Path, seed: int) -> None:
+def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, out: Path, seed: int) -> None:
     rows, training = beat_rows(Cohort.of(signals, "train").at_most(config.max_beats, seed))
     validation_size = round(config.max_beats * _VALIDATION_SHARE)
     validation_rows, validation = beat_rows(Cohort.of(signals, "validation").at_most(validation_size, seed))
@@ -45,26 +45,26 @@ def train_explainer(signals: Signals, predictor: Predictor, config: Drvae, out: 
         write_json(out / "summary.json", {"skipped": reason})
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
-    explainer, tried = _sweep(model, rows, validation_rows, config, seed, predictor.net.device)
-    explainer.save(out)
+    autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor.net.device)
+    autoencoders.save(out)
     start, patients = typical_row(rows, training.patients)
     summary = {
         "skipped": None,
         "latents": config.latents,
         "penalty": config.penalty,
         "generative_allowance": config.generative_allowance,
-        "beta": explainer.drvae.beta,
+        "beta": autoencoders.drvae.beta,
         "sweep": tried,
-        "ppca": asdict(explainer.ppca.errors(validation_rows)),
+        "ppca": asdict(autoencoders.ppca.errors(validation_rows)),
         "start_patients": patients,
-        "morphs": _morphs(explainer, predictor, training, start, config.morphs, seed),
+        "morphs": _morphs(autoencoders, predictor, training, start, config.morphs, seed),
     }
     write_json(out / "summary.json", summary)
 
 
 def _sweep(
     model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, device: str | None
-) -> tuple[Explainer, list[dict[str, float]]]:
+) -> tuple[BeatAutoencoders, list[dict[str, float]]]:
     # Training passes one window through the predictor, at a quarter of the cost. Errors are for whole strips.
     template = DRVAE(
         replace(model, samples=WINDOW_SAMPLES, coarse_rhythm=False),
@@ -83,12 +83,14 @@ def _sweep(
         errors[drvae.beta] = drvae.errors(validation_rows)
         progress(f"DR-VAE: beta {drvae.beta:g}, discriminative error {errors[drvae.beta].discriminative:.4f}")
     chosen = fitted[choose_beta(errors, config.generative_allowance)]
-    explainer = Explainer(model, chosen, fitted[0], PPCA(model, config.latents, device=device).fit(rows))
-    return explainer, [{"beta": beta, **asdict(error)} for beta, error in errors.items()]
+    autoencoders = BeatAutoencoders(
+        model, chosen, fitted[0], PPCA(model, config.latents, device=device).fit(rows)
+    )
+    return autoencoders, [{"beta": beta, **asdict(error)} for beta, error in errors.items()]
 
 
 def _morphs(
-    explainer: Explainer, predictor: Predictor, training: Cohort, start: Rows, count: int, seed: int
+    autoencoders: BeatAutoencoders, predictor: Predictor, training: Cohort, start: Rows, count: int, seed: int
 ) -> list[dict[str, Any]]:
     common = np.argsort(-training.labels.sum(axis=0), kind="stable")[:count].tolist()
     if not common:
@@ -99,6 +101,6 @@ def _morphs(
     )
     witness = net.fit(training, training.labels)
     return [
-        {"label": predictor.labels[output], **describe_morph(explainer, witness, start, output)}
+        {"label": predictor.labels[output], **describe_morph(autoencoders, witness, start, output)}
         for output in common
     ]

@@ -78,7 +78,7 @@ class Model:
     def explain(self, folder: Path, contract: InputContract, config: object) -> "list[Chapter]":
         """A chapter for each of the first few ECGs that have risks, and one that says what was left out."""
         # Scoring should not wait for the plotting and beat libraries.
-        from wardflow.ecg.models.beat_autoencoders import Explainer
+        from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
         from wardflow.ecg.report.patient_page import left_out_section
         from wardflow.ecg.scoring.patient_morphs import explain_signal
         from wardflow.reports.page import Chapter
@@ -93,9 +93,9 @@ class Model:
         signals = ((r.record_id, r.signal) for r in records if r.signal is not None and r.record_id in scored)
         cautions, chapters = scores["caution"].dropna(), []
         with computing(SCORING):
-            explainer = Explainer.load(self._folder / "drvae", self.predictor)
+            autoencoders = BeatAutoencoders.load(self._folder / "drvae", self.predictor)
             for name, signal in islice(signals, MAX_EXPLAINED):
-                sections = explain_signal(signal, self.predictor, explainer, cautions.get(name))
+                sections = explain_signal(signal, self.predictor, autoencoders, cautions.get(name))
                 chapters.append(Chapter(f"ECG {name}", sections))
         if len(chapters) < len(scores):
             chapters.append(Chapter("Not shown", [left_out_section(len(chapters), len(scored), reasons)]))

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from wardflow.ecg.data.beats import representative_beat
-from wardflow.ecg.models.beat_autoencoders import Explainer
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, both_ways, measured
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.strips import OnStrips, to_row
@@ -24,13 +24,16 @@ _MAX_FRAMES = 20
 
 
 def explain_signal(
-    signal_mv: NDArray[np.float32], predictor: Predictor, explainer: Explainer | None, caution: str | None
+    signal_mv: NDArray[np.float32],
+    predictor: Predictor,
+    autoencoders: BeatAutoencoders | None,
+    caution: str | None,
 ) -> list[Section]:
     """The ECG with its cautions and risks, and a slider for each of the likeliest labels."""
     risks = predictor.risks([signal_mv])[0]
     by_label = dict(zip(predictor.labels, risks.tolist(), strict=True))
     sections = [recording_section(signal_mv, by_label, caution)]
-    if explainer is None:
+    if autoencoders is None:
         return [
             *sections,
             _no_morph("This version has no DR-VAE: too few training ECGs had recognisable beats."),
@@ -39,10 +42,10 @@ def explain_signal(
     if beat is None:
         return [*sections, _no_morph("No two beats of this ECG are alike, so it has no usual beat to morph.")]
     own = [lead for lead, row in zip(LEADS, beat.waveform_mv, strict=True) if np.isfinite(row).all()]
-    model = replace(explainer.model, leads=tuple(lead for lead in own if lead in explainer.model.leads))
+    model = replace(autoencoders.model, leads=tuple(lead for lead in own if lead in autoencoders.model.leads))
     if not model.leads:
         return [*sections, _no_morph("This ECG has none of the leads that the DR-VAE learnt from.")]
-    drvae = copy.copy(explainer.drvae).set_params(model=model)
+    drvae = copy.copy(autoencoders.drvae).set_params(model=model)
     return sections + [
         slider_section(_slider(drvae, model, to_row(beat), output, predictor.labels[output]), risks[output])
         for output in np.argsort(-risks, kind="stable")[:MAX_SLIDERS].tolist()
