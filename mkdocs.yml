@@ -14,7 +14,6 @@ extra_css: [style.css]
 validation: {invalid_links: true, invalid_link_anchors: true}
 
 markdown_extensions:
-  - pycon
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
@@ -27,6 +26,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/docstrings.py]
             heading_level: 3
             show_root_heading: true
             show_source: false
