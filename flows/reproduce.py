@@ -11,7 +11,7 @@ from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.flows.engine import embedded
+from wardflow.flows.local_server import embedded
 from wardflow.operations.audit.diff import changes
 from wardflow.registry.lineage import by_step, step_of
 from wardflow.registry.registry import Registry

@@ -10,7 +10,7 @@ from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.flows.engine import embedded
+from wardflow.flows.local_server import embedded
 from wardflow.flows.outcome import FlowResult, conclude
 from wardflow.operations.notify import Event
 from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers, prune_removed_models

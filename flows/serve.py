@@ -11,7 +11,7 @@ from wardflow.core.files import write_json, write_text
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.flows.engine import Server, client_settings, new_password
+from wardflow.flows.local_server import Server, client_settings, new_password
 from wardflow.flows.outcome import now
 from wardflow.flows.trigger import WORKSPACE, connection, deployment_name, mark_abandoned
 

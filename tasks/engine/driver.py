@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wardflow.core.dvc_repo import ensure_repo, open_repo
+from wardflow.core.dvc_repo.cache import Cache
 from wardflow.core.errors import safe_message
 from wardflow.core.files import read_json
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.registry.cache import Cache
 from wardflow.tasks.engine.runner import AS_OF, DRIVEN, INTERRUPTED, outcome_file, refresh_dvc_yaml
 from wardflow.tasks.engine.stage import Stage
 from wardflow.tasks.engine.warm import warm_process

@@ -12,7 +12,7 @@ import requests
 from tests.support import answer, environment, examples, files_holding, free_port, set_params, until, wardflow
 from wardflow.core.locks import hold, is_held
 from wardflow.core.workspace import Workspace
-from wardflow.flows.engine import Server
+from wardflow.flows.local_server import Server
 from wardflow.flows.trigger import Api, trigger
 
 FINAL = ("COMPLETED", "FAILED", "CRASHED")

@@ -14,12 +14,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wardflow.core.dvc_repo import ensure_repo, open_repo
+from wardflow.core.dvc_repo.cache import Blob, md5
 from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.files import read_json, write_json
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import require_intact
-from wardflow.registry.cache import Blob, md5
 from wardflow.registry.chain_heads import head_faults, take_heads
 from wardflow.registry.prediction_log import HEAD, WAIT_S, PredictionLog
 from wardflow.registry.registry import Registry

@@ -11,11 +11,11 @@ import pandas as pd
 import yaml
 
 from wardflow.core.branch import BRANCHES, branch_named
+from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.files import read_json, replacing, sha256, write_json, write_text
 from wardflow.core.workspace import SYNTHETIC
 from wardflow.operations.pruning import read_lock, unneeded_cache_files
 from wardflow.operations.traces import mentions, scores_without
-from wardflow.registry.cache import Blob
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
 from wardflow.registry.version_data import MEMBERS, VersionData

@@ -9,11 +9,11 @@ from typing import Any
 import yaml
 
 from wardflow.core.dvc_repo import open_repo
+from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace, model_data
-from wardflow.registry.cache import Blob
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import INDEX, VersionData
 

@@ -11,6 +11,7 @@ import pandas as pd
 from wardflow.config.branch import BranchSettings
 from wardflow.config.params import Params
 from wardflow.core.branch import branch_named
+from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import hash_tree, sha256, write_json, write_text
 from wardflow.core.progress import progress
@@ -20,7 +21,6 @@ from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.pages.version import Subject, render_report
 from wardflow.operations.probe import write_probe
 from wardflow.registry import lineage
-from wardflow.registry.cache import Blob
 from wardflow.registry.published import read_summaries
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.succession import public_results

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.errors import WardflowError
 from wardflow.core.files import read_json
 from wardflow.core.privacy import COUNT_STEP
-from wardflow.registry.cache import Blob
 from wardflow.registry.lineage import by_step, cohort_steps
 from wardflow.registry.published import publish
 from wardflow.registry.registry import Registry

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from wardflow.core.dvc_repo.cache import Blob, Cache
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import read_json, write_json
-from wardflow.registry.cache import Blob, Cache
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import sha256
 from wardflow.core.locks import hold
@@ -12,7 +13,6 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.pack import pack_faults
 from wardflow.operations.audit.review import review
 from wardflow.registry.approvers import APPROVALS, CHANGED
-from wardflow.registry.cache import Blob
 from wardflow.registry.chain_heads import head_faults
 from wardflow.registry.history import HEAD, HISTORY, Entry, read_history
 from wardflow.registry.looks import LOOKED
