@@ -1,6 +1,5 @@
-"""Prefect as wardflow runs it: its own home in the workspace, loopback only, behind a password."""
+"""Start, watch and stop a Prefect server of wardflow's own: in the workspace, on loopback, behind a password."""
 
-import os
 import secrets
 import socket
 import subprocess
@@ -11,37 +10,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import httpx
 
 from wardflow.core.errors import WardflowError
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
+from wardflow.flows.prefect_adapter import API_ONLY, connected, server_environment
 
 # The first start creates the database, which takes minutes on a busy machine.
 START_S = 300
 
 
-def client_settings(home: Path) -> dict[str, str]:
-    """Keeps the user's own Prefect profile out of a run, and a run's text out of Prefect."""
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return {
-        "PREFECT_HOME": str(home),
-        "PREFECT_PROFILES_PATH": str(home / "profiles.toml"),
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-        "PREFECT_LOGGING_LOG_PRINTS": "false",
-        "PREFECT_RESULTS_PERSIST_BY_DEFAULT": "false",
-        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "false",
-        # A proxy of the hospital's must not be asked for loopback.
-        "no_proxy": ",".join(
-            filter(None, ["127.0.0.1", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))])
-        ),
-    }
-
-
 @dataclass
 class Server:
+    """A server in a child process. `password` is user:password, and `settings` are environment variables."""
+
     home: Path
     log: Path
     port: int
@@ -56,18 +40,7 @@ class Server:
         return f"http://127.0.0.1:{self.port}/api"
 
     def start(self) -> None:
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
-        environment |= client_settings(self.home) | {
-            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
-            "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-            "PREFECT_API_URL": self.api_url,
-            "PREFECT_SERVER_API_AUTH_STRING": self.password,
-            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self.api_url.removesuffix("/api"),
-            "PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED": "true",
-            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
-            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-            **self.settings,
-        }
+        environment = server_environment(self.home, self.api_url, self.password) | self.settings
         self.log.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "wardflow.flows.server", str(self.port)]
         with self.log.open("ab") as log:
@@ -81,7 +54,7 @@ class Server:
         return self._process is not None and self._process.poll() is None
 
     def wait_until_ready(self) -> None:
-        """From then on, a server that dies is started again."""
+        """Wait until the server answers. From then on it is started again whenever it dies."""
         deadline = time.monotonic() + START_S
         user, _, secret = self.password.partition(":")
         with httpx.Client(auth=(user, secret), trust_env=False) as client:
@@ -125,41 +98,17 @@ def new_password() -> str:
 
 
 @contextmanager
-def embedded(workspace: Workspace, name: str = "prefect") -> Iterator[None]:
+def temporary_server(workspace: Workspace) -> Iterator[None]:
     """Flows called inside this block run against a server that lives as long as the block."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    only_the_api = {
-        "PREFECT__SERVER_EPHEMERAL": "1",
-        "PREFECT_SERVER_UI_ENABLED": "false",
-        # Runs are recorded. Their events are three times as large, and only `serve` would ever prune them.
-        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
-    }
-    server = Server(workspace.state / name, workspace.log("prefect"), port, new_password(), only_the_api)
-    before = dict(os.environ)
+    server = Server(workspace.state / "prefect", workspace.log("prefect"), port, new_password(), API_ONLY)
     server.start()
     try:
-        os.environ.update(client_settings(server.home))
-        # Imported while the server starts.
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
-        from prefect.settings import temporary_settings
-
-        server.wait_until_ready()
-        # A context rather than the environment, since a program may have imported Prefect before it called us.
-        address: dict[Any, Any] = {
-            "PREFECT_API_URL": server.api_url,
-            "PREFECT_API_AUTH_STRING": server.password,
-            "PREFECT_API_KEY": None,
-        }
-        with temporary_settings(address):
-            try:
-                yield
-            finally:
-                APILogWorker.drain_all(timeout=10)
-                EventsWorker.drain_all(timeout=10)
+        # Entered first, so that Prefect is imported while the server starts.
+        with connected(server.home, server.api_url, server.password):
+            server.wait_until_ready()
+            yield
     finally:
         server.stop()
-        os.environ.clear()
-        os.environ.update(before)

@@ -10,7 +10,7 @@ from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.flows.outcome import FlowResult, conclude
-from wardflow.operations.feed import await_marker, require_fresh
+from wardflow.operations.feed import await_arrival
 from wardflow.operations.notify import Event
 
 CAUSES_TOLD = 5
@@ -36,7 +36,7 @@ def _for_each_model(place: Workspace, flow: str, work: Work) -> FlowResult:
         if not names:
             raise ConfigError("No model has new data to read. Set scoring.path in a branch's section.")
         for name in names:
-            job = partial(_patiently, params.runs.retry_seconds, partial(work, place, name, result))
+            job = partial(_with_retries, params.runs.retry_seconds, partial(work, place, name, result))
             result.attempt(place, f"{flow} {name}", job)
 
     with hold(place, flow, WAIT_S):
@@ -45,22 +45,19 @@ def _for_each_model(place: Workspace, flow: str, work: Work) -> FlowResult:
         return conclude(place, result)
 
 
-def _patiently(waits: tuple[float, ...], work: Callable[[], None]) -> None:
-    for wait in waits:
+def _with_retries(waits_s: tuple[float, ...], work: Callable[[], None]) -> None:
+    for wait_s in waits_s:
         try:
             return work()
         except SourceUnavailable:
-            time.sleep(wait)
+            time.sleep(wait_s)
     return work()
 
 
-def _new_data(place: Workspace, name: str) -> tuple[Scoring, str | Path]:
+def _await_new_data(place: Workspace, name: str) -> tuple[Scoring, str | Path]:
     config, setting = place.params().model(name).scoring, place.params().setting(name, "scoring")
     path = place.locate(str(config.path))
-    await_marker(path, config.feed, f"{setting}.feed")
-    if isinstance(path, Path) and not path.exists():
-        raise SourceUnavailable(f"{setting}.path is not there. Check it, and its drive.")
-    require_fresh(path, config.feed, f"{setting}.feed")
+    await_arrival(path, config.feed, f"{setting}.path", f"{setting}.feed")
     return config, path
 
 
@@ -70,9 +67,9 @@ def _score(place: Workspace, name: str, result: FlowResult) -> None:
     from wardflow.operations.loading import load_model
 
     model = load_model(place.root, name)
-    config, path = _new_data(place, name)
+    config, path = _await_new_data(place, name)
     out = place.locate(config.out) if config.out else place.scores / f"{name}.parquet"
-    # Until they are delivered, or the scores of a patient who was forgotten meanwhile would be.
+    # `forget` must wait until the scores are delivered, or it would miss them.
     with place.using_data():
         scores = model.score_quietly(path, config.format)
         require_some_risk(scores, model.branch)
@@ -104,7 +101,7 @@ def _monitor(place: Workspace, name: str, result: FlowResult) -> None:
     from wardflow.operations.monitor.run import monitor_model
 
     model = load_model(place.root, name)
-    config, path = _new_data(place, name)
+    config, path = _await_new_data(place, name)
     causes = monitor_model(model, path, config.format)["causes"]
     result.figures[f"{model.version.name} signs of drift"] = len(causes)
     if causes:

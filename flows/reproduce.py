@@ -11,7 +11,8 @@ from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.flows.local_server import embedded
+from wardflow.flows.local_server import temporary_server
+from wardflow.flows.prefect_adapter import as_flow, as_task
 from wardflow.operations.audit.diff import changes
 from wardflow.registry.lineage import by_step, step_of
 from wardflow.registry.registry import Registry
@@ -44,7 +45,7 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
     with place.scratch() as folder:
         scratch = create_workspace(folder, params)
         VersionData(registry).check_out(version, ["ingest"], scratch.data / version.branch)
-        with embedded(scratch), warm_process(scratch.root):
+        with temporary_server(scratch), warm_process(scratch.root):
             _run_stages(scratch, [STAMP, *(stage.name for stage in stages.values())])
         stamps = {step: read_json(scratch.root / stamp_file(stages[step].name)) for step in steps}
         made = {step: sorted(hash_tree(scratch.root / stages[step].out).values()) for step in steps}
@@ -84,8 +85,6 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
 
 
 def _run_stages(scratch: Workspace, names: list[str]) -> None:
-    from prefect import flow, task
-
     def run(name: str) -> None:
         command = [sys.executable, "-P", "-m", "wardflow.tasks", name]
         if code := subprocess.run(command, cwd=scratch.root, check=False).returncode:
@@ -94,6 +93,6 @@ def _run_stages(scratch: Workspace, names: list[str]) -> None:
 
     def in_order() -> None:
         for name in names:
-            task(name=name, task_run_name=name)(run)(name)
+            as_task(name, run)(name)
 
-    flow(name="reproduce")(in_order)()
+    as_flow("reproduce", in_order)()

@@ -10,10 +10,11 @@ from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.flows.local_server import embedded
+from wardflow.flows.local_server import temporary_server
 from wardflow.flows.outcome import FlowResult, conclude
+from wardflow.flows.prefect_adapter import as_flow, as_task
 from wardflow.operations.notify import Event
-from wardflow.operations.pruning import mend_pins, prune_cache, prune_leftovers, prune_removed_models
+from wardflow.operations.pruning import mend_pinned_files, prune_cache, prune_leftovers, prune_removed_models
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
 from wardflow.tasks.engine.driver import Driver, drive
@@ -59,7 +60,7 @@ def _retrain(
         if outcome.status == "failed":
             result.fail_with(name, outcome.exit_code, outcome.message)
     _tell_of_versions(Registry.open(place), known, result)
-    mend_pins(place)
+    mend_pinned_files(place)
     if worked:
         prune_cache(place)
     prune_removed_models(place)
@@ -68,25 +69,21 @@ def _retrain(
 
 def _one_pass(driver: Driver, served: bool) -> bool:
     """Settle every stage, and say whether there was work."""
-    from_here = driver.has_work()
+    has_work = driver.has_work()
     if served:
         _run_tasks(driver)
-    elif from_here:
+    elif has_work:
         expect(name for name in driver.stages if name not in driver.outcomes)
-        with embedded(driver.workspace):
-            from prefect import flow
-
-            flow(name="retrain")(lambda: _run_tasks(driver, strict=True))(return_state=True)
+        with temporary_server(driver.workspace):
+            as_flow("retrain", lambda: _run_tasks(driver, strict=True))(return_state=True)
     # If Prefect's server died midway, the remaining stages still run.
     for name in driver.edges:
         driver.settle(name)
-    return from_here
+    return has_work
 
 
 def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
-    """Prefect learns the stages' names and exit codes, and nothing else."""
-    from prefect import task
-    from prefect.cache_policies import NO_CACHE
+    """Settle each stage as a task. Prefect learns its name and exit code only. With `strict`, a failure is raised."""
 
     def settle(name: str) -> None:
         try:
@@ -98,13 +95,14 @@ def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
 
     states: dict[str, Any] = {}
     for name, before in driver.edges.items():
-        step: Any = task(name=name, task_run_name=name, cache_policy=NO_CACHE)(settle)
+        step = as_task(name, settle)
         states[name] = step(name, wait_for=[states[other] for other in before], return_state=True)
     if strict and (failed := [name for name, state in states.items() if state.is_failed()]):
         raise WardflowError(f"Failed: {', '.join(failed)}")
 
 
 def _tell_of_versions(registry: Registry, known: int, result: FlowResult) -> None:
+    """Add to the result what the history has gained since it had `known` entries."""
     for entry in registry.history[known:]:
         model = entry.get("model", "")
         if entry["event"] == "registered":

@@ -1,6 +1,5 @@
 """Runs stages one at a time through DVC, which alone decides what is up to date."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -11,11 +10,16 @@ from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from wardflow.core.dvc_repo import ensure_repo, open_repo
-from wardflow.core.dvc_repo.cache import Cache
-from wardflow.core.errors import safe_message
+from wardflow.core.dvc_repo import ensure_repo
+from wardflow.core.dvc_repo.stages import (
+    CommandFailed,
+    NotRecorded,
+    any_out_of_date,
+    recover_from_crash,
+    restore_or_run,
+)
 from wardflow.core.files import read_json
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
@@ -37,7 +41,7 @@ class Outcome:
     exit_code: int = 0
     message: str = ""
     passing: bool = False
-    """The fault may be gone at the next try."""
+    """Whether the fault is temporary, so that another try may succeed."""
 
     @property
     def ok(self) -> bool:
@@ -58,6 +62,7 @@ class Driver:
         return {STAMP: (), **{name: stage.after or (STAMP,) for name, stage in self.stages.items()}}
 
     def settle(self, name: str) -> Outcome:
+        """Bring a stage up to date, after those that it waits for."""
         if name not in self.outcomes:
             ready = all(self.settle(before).ok for before in self.edges[name])
             self.outcomes[name] = self._reproduce(name) if ready else Outcome("blocked")
@@ -72,9 +77,8 @@ class Driver:
                 for name in waiting:
                     self.settle(name)
             elif names := [name for name in waiting if name not in self.outcomes]:
-                with open_repo(self.workspace) as repo:
-                    if repo.status(targets=names):
-                        return True
+                if any_out_of_date(self.workspace, names):
+                    return True
                 self.outcomes.update(dict.fromkeys(names, Outcome("unchanged")))
         return False
 
@@ -86,7 +90,7 @@ class Driver:
                 self.outcomes.pop(name, None)
 
     def report_what_finished(self) -> None:
-        """DVC holds the report back when a model fails, but the other models' versions belong in it."""
+        """Write the report that DVC holds back when one model fails, if another model has a new version."""
         ran = (name for name, outcome in self.outcomes.items() if outcome.status == "ran" and name != STAMP)
         registered = [self.stages[name].step.name == "register" for name in ran]
         if self.outcomes.get("report") == Outcome("blocked") and any(registered):
@@ -102,25 +106,15 @@ class Driver:
         )
 
     def _reproduce(self, name: str) -> Outcome:
-        from dvc.exceptions import ReproductionError
-        from dvc.lock import LockError
-        from dvc.stage.exceptions import StageCmdFailedError
-
         record, start = outcome_file(self.workspace, name), time.monotonic()
         record.unlink(missing_ok=True)
-        with open_repo(self.workspace) as repo:
-            try:
-                changed = self._restore_or_run(repo, name)
-            except ReproductionError as error:
-                cause = error.__cause__ or error
-                if isinstance(cause, LockError):
-                    raise cause from None
-                progress(f"{name}: failed")
-                if isinstance(cause, StageCmdFailedError):
-                    return self._failure(name, time.monotonic() - start)
-                return Outcome(
-                    "failed", time.monotonic() - start, 1, f"DVC could not record it. {safe_message(cause)}"
-                )
+        try:
+            changed = restore_or_run(self.workspace, name, has_run=record.exists)
+        except (CommandFailed, NotRecorded) as error:
+            progress(f"{name}: failed")
+            if isinstance(error, CommandFailed):
+                return self._failure(name, time.monotonic() - start)
+            return Outcome("failed", time.monotonic() - start, error.exit_code, str(error))
         if not changed:
             return Outcome("unchanged")
         outcome = Outcome("ran" if record.exists() else "restored", time.monotonic() - start)
@@ -128,27 +122,8 @@ class Driver:
             progress(f"{name}: {outcome.status} in {outcome.seconds:.1f} s")
         return outcome
 
-    def _restore_or_run(self, repo: Any, name: str) -> bool:
-        """DVC trusts its cache unread, and would hand a damaged file to the next stage."""
-        from dvc.exceptions import ReproductionError
-
-        cache, record = Cache(self.workspace), outcome_file(self.workspace, name)
-        try:
-            changed = repo.reproduce(name, single_item=True)
-            if (
-                not changed
-                or record.exists()
-                or not cache.discard_damaged(changed[0].outs[0].hash_info.value)
-            ):
-                return bool(changed)
-        except ReproductionError as error:
-            if record.exists() or not _is_from_the_cache(error.__cause__):
-                raise
-            cache.discard_damaged()
-        progress(f"{name}: its cached output is damaged, so it runs again")
-        return bool(repo.reproduce(name, single_item=True, force=True))
-
     def _failure(self, name: str, seconds: float) -> Outcome:
+        """Why a stage's command failed: as the stage recorded it, or else the likeliest cause."""
         record = outcome_file(self.workspace, name)
         if record.exists() and (said := read_json(record))["exit_code"]:
             if said["exit_code"] == INTERRUPTED:
@@ -170,14 +145,6 @@ class Driver:
         )
 
 
-def _is_from_the_cache(cause: BaseException | None) -> bool:
-    from dvc.exceptions import CheckoutError
-    from dvc_data.hashfile.checkout import CheckoutError as DataCheckoutError
-    from dvc_objects.errors import ObjectFormatError
-
-    return isinstance(cause, CheckoutError | DataCheckoutError | ObjectFormatError | json.JSONDecodeError)
-
-
 @contextmanager
 def drive(workspace: Workspace, targets: list[str], as_of: str | None = None) -> Iterator[Driver]:
     """A run as far as the targets, or all of it. The caller holds the workspace's run lock."""
@@ -186,28 +153,15 @@ def drive(workspace: Workspace, targets: list[str], as_of: str | None = None) ->
     with _stage_environment(workspace, as_of):
         ensure_repo(workspace)
         refresh_dvc_yaml(workspace, table)
-        _clear_wreckage(workspace)
+        with hold(workspace, "stage", wait_s=3):
+            recover_from_crash(workspace)
         with warm_process(workspace.root):
             yield Driver(workspace, stages)
 
 
-def _clear_wreckage(workspace: Workspace) -> None:
-    """What a crash or a full disk leaves behind, and would block every later run."""
-    from dvc.exceptions import DvcException
-
-    with hold(workspace, "stage", wait_s=3), open_repo(workspace) as repo, repo.lock:
-        # DVC's note of who is writing what: empty, or naming a PID that is in use again.
-        Path(repo.tmp_dir, "rwlock").unlink(missing_ok=True)
-        try:
-            repo.stage.load_all("dvc.yaml")
-        except DvcException:
-            # DVC writes its lock in place. Without it, finished stages come back from the run cache.
-            (workspace.root / "dvc.lock").unlink(missing_ok=True)
-
-
 @contextmanager
 def _stage_environment(workspace: Workspace, as_of: str | None) -> Iterator[None]:
-    """DVC starts stages with this process's folder, environment and file mode."""
+    """Set this process's folder, environment and file mode, which the stages inherit through DVC."""
     environment, mode = dict(os.environ), os.umask(0o077)
     os.environ["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]

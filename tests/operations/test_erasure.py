@@ -16,6 +16,7 @@ from tests.crashes import FORMER_ID, PATIENT, STAY, WHO, holdings_of
 from tests.icu.hospital import run_stages
 from tests.icu.scoring import ward
 from tests.support import REPOSITORY, answer, command, copy_workspace, files_holding, set_params
+from wardflow.core.dvc_repo.remote import Remote
 from wardflow.core.errors import DataRefused, WardflowError
 from wardflow.core.files import hash_tree
 from wardflow.core.workspace import Workspace
@@ -137,7 +138,7 @@ def test_forget_waits_for_a_score_that_is_under_way(place, monkeypatch):
 
 
 def test_a_backup_restores_whatever_happens_between_its_hashing_and_its_sending(place, monkeypatch, tmp_path):
-    sending = backup._send
+    sending = Remote.send
 
     def late(*given):
         promote(place, "icu@2", *WHO)
@@ -150,7 +151,7 @@ def test_a_backup_restores_whatever_happens_between_its_hashing_and_its_sending(
     victim.unlink()
     victim.write_text("cut short")
     (place.reports / "index.html").write_text("old")
-    monkeypatch.setattr(backup, "_send", late)
+    monkeypatch.setattr(Remote, "send", late)
     send(place)
     again = backup.restore(str(place.root.parent / "remote"), tmp_path / "again")
     assert Registry.open(again).champion("icu").name == "icu@1" and again.params().seed == 0

@@ -1,20 +1,20 @@
-"""What must change for a patient to be gone from a workspace. Nothing is changed here: the drafts lie in scratch."""
+"""Find a patient in all that a workspace stores, and draft the files without them. `removal.forget` commits these."""
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
-import yaml
 
 from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.dvc_repo.cache import Blob
-from wardflow.core.files import read_json, replacing, sha256, write_json, write_text
+from wardflow.core.dvc_repo.lock_file import LockFile, lock_path
+from wardflow.core.files import read_json, replacing, sha256, write_json
 from wardflow.core.workspace import SYNTHETIC
-from wardflow.operations.pruning import read_lock, unneeded_cache_files
+from wardflow.operations.pruning import cache_leftovers
 from wardflow.operations.traces import mentions, scores_without
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
@@ -31,6 +31,8 @@ class _Ingested(NamedTuple):
 
 
 class Erasure:
+    """The plan for forgetting one patient: drafts in `scratch` that `replace` files, and paths to `remove`."""
+
     def __init__(self, version_data: VersionData, patient_id: str, scratch: Path) -> None:
         self._version_data, self._workspace, self._scratch = (
             version_data,
@@ -39,7 +41,7 @@ class Erasure:
         )
         self.forgotten = self._workspace.forgotten().adding("patient", [patient_id])
         self.patient_ids, self._record_ids = {patient_id}, set[str]()
-        """With those that the id was merged with."""
+        """The patient's id with those merged into it, and the ids of their stays and records."""
         self.versions: dict[str, Blob] = {}
         """The new index of each version that held the patient."""
         self.batches: dict[str, str] = {}
@@ -69,9 +71,7 @@ class Erasure:
         if self.is_record_id and not self.found:  # Any mention of it is of that stay.
             return
         branches |= {name for name in BRANCHES if self._is_in([self._workspace.data / name])}
-        spare = unneeded_cache_files(
-            version_data, version_data.all_blobs(), read_lock(self._workspace.root / "dvc.lock")
-        )
+        spare = cache_leftovers(version_data, version_data.all_blobs(), LockFile.read(self._workspace))
         self.found = bool(branches or self.replace or self._is_in([*self._disposable(), *spare]))
         if self.found:
             self._clear_working_data(branches, blobs)
@@ -126,7 +126,7 @@ class Erasure:
         return set(theirs["id"])
 
     def _rewrite_pinned(self, version: Version, ids: set[str]) -> set[Blob]:
-        """Returns what the version pins afterwards."""
+        """Cache a version's data without these stays or records, and return what it pins afterwards."""
         version_data, folder = self._version_data, self._scratch / "pinned"
         shutil.rmtree(folder, ignore_errors=True)
         version_data.check_out(version, _DATA, folder)
@@ -176,7 +176,7 @@ class Erasure:
         return sorted(self.patient_ids | self._record_ids)
 
     def _disposable(self) -> list[Path]:
-        """All of these may hold patient data, and none is needed: a run makes them again."""
+        """The files and folders that may hold patient data, and that a run makes again."""
         workspace = self._workspace
         return [
             *(workspace.data / name for name in ("store", "pinned")),
@@ -190,22 +190,22 @@ class Erasure:
         return any(mentions(path, self._known_ids) for path in _files(paths))
 
     def _clear_working_data(self, branches: set[str], blobs: set[Blob]) -> None:
-        workspace, lock = self._workspace, read_lock(self._workspace.root / "dvc.lock")
+        workspace, lock = self._workspace, LockFile.read(self._workspace)
         gone = (SYNTHETIC, *(f"data/{name}/" for name in branches))
-        lock["stages"] = {name: stage for name, stage in lock["stages"].items() if not _touches(stage, gone)}
-        write_text(draft := self._scratch / "dvc.lock", yaml.safe_dump(lock, sort_keys=False))
+        lock = lock.only(name for name in lock.names() if not _touches(lock, name, gone))
+        lock.write(draft := self._scratch / "lock")
         self.replace |= {
-            workspace.root / "dvc.lock": draft,
+            lock_path(workspace): draft,
             **self._version_data.cache.draft_pin(blobs, self._scratch),
         }
         self.remove += [*self._disposable(), *(workspace.data / name for name in branches)]
-        self.remove += unneeded_cache_files(self._version_data, blobs, lock)
+        self.remove += cache_leftovers(self._version_data, blobs, lock)
 
 
-def _touches(stage: Mapping[str, Any], folders: tuple[str, ...]) -> bool:
-    """Whether an entry of dvc.lock writes to these folders, or reads from a branch's."""
-    read = (dep["path"] for dep in stage.get("deps", ()) if dep["path"] != SYNTHETIC)
-    return any(path.startswith(folders) for path in (*read, *(out["path"] for out in stage["outs"])))
+def _touches(lock: LockFile, stage: str, folders: tuple[str, ...]) -> bool:
+    """Whether a stage writes to these folders, or reads from a branch's."""
+    read = (path for path in lock.paths_read(stage) if path != SYNTHETIC)
+    return any(path.startswith(folders) for path in (*read, *lock.paths_written(stage)))
 
 
 def _files(paths: Iterable[Path]) -> list[Path]:

@@ -13,20 +13,27 @@ from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
 
 # Rarer variables come and go by chance.
-COMMON = 0.2
+COMMON_SHARE = 0.2
 
 
 def await_export(workspace: Workspace, branch: str, feed: Feed) -> None:
+    """`await_arrival` of a branch's source. Before its first version, an absent source is a wrong setting instead."""
     path = workspace.locate(workspace.params().branch(branch).source.path)
-    await_marker(path, feed, f"{branch}.feed")
-    if isinstance(path, Path) and not path.exists() and Registry.open(workspace).newest_from(branch):
-        raise SourceUnavailable(
-            f"The {branch} export is not there. Check its drive, and {branch}.source.path."
-        )
-    require_fresh(path, feed, f"{branch}.feed")
+    has_version = Registry.open(workspace).newest_from(branch) is not None
+    await_arrival(path, feed, f"{branch}.source.path", f"{branch}.feed", must_exist=has_version)
 
 
-def await_marker(path: str | Path, feed: Arrival, setting: str) -> None:
+def await_arrival(
+    path: str | Path, feed: Arrival, path_setting: str, feed_setting: str, *, must_exist: bool = True
+) -> None:
+    """Wait for an export's marker file, then refuse an export that is absent or stale. Errors name the settings."""
+    _await_marker(path, feed, feed_setting)
+    if must_exist and isinstance(path, Path) and not path.exists():
+        raise SourceUnavailable(f"The export is not there. Check its drive, and {path_setting}.")
+    _require_fresh(path, feed, feed_setting)
+
+
+def _await_marker(path: str | Path, feed: Arrival, setting: str) -> None:
     if not (feed.marker and isinstance(path, Path)):
         return
     marker = (path if path.suffix == "" or path.is_dir() else path.parent) / feed.marker
@@ -39,7 +46,7 @@ def await_marker(path: str | Path, feed: Arrival, setting: str) -> None:
         time.sleep(1)
 
 
-def require_fresh(path: str | Path, feed: Arrival, setting: str) -> None:
+def _require_fresh(path: str | Path, feed: Arrival, setting: str) -> None:
     if feed.max_age_hours and (age_hours := file_age_hours(path)) > feed.max_age_hours:
         raise DataRefused(
             f"The export is stale: its newest file is {age_hours:,.0f} hours old, and {setting}.max_age_hours "
@@ -48,7 +55,7 @@ def require_fresh(path: str | Path, feed: Arrival, setting: str) -> None:
 
 
 def file_age_hours(path: str | Path) -> float:
-    """Of an export's newest file, and 0 for a database."""
+    """The age of an export's newest file. It is 0 for a database."""
     if not isinstance(path, Path) or not path.exists():
         return 0
     files = (file for file in (path, *path.rglob("*")) if file.is_file())
@@ -68,7 +75,7 @@ def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary:
         falls.append(f"{summary['kept']:,} {summary['unit']} against about {kept:,}")
     for name, share in before.get("coverage", {}).items():
         now = summary.get("coverage", {}).get(name, 0)
-        if share and share >= COMMON and now < floor * (share - share_tolerance(kept - COUNT_STEP)):
+        if share and share >= COMMON_SHARE and now < floor * (share - share_tolerance(kept - COUNT_STEP)):
             falls.append(f"{name} in {now:.0%} of {summary['unit']} against {share:.0%}")
     if falls:
         raise DataRefused(

@@ -130,10 +130,14 @@ class LoadedModel:
         return stored.ingest_for_scoring(source, config, out, forgotten, self.contract)
 
     def reading(self, mapping: Mapping[str, Any] | None = None) -> BranchSettings:
-        """The version's own settings, with its mapping or this one, and today's description of the export."""
-        mapping = mapping or Registry.open(self.workspace).reading(self.version).mapping()
-        today = self.workspace.params().branch(self.version.branch)
-        return self.version.settings.with_mapping(mapping).with_todays(today)
+        """The settings that read today's exports, by the version's mapping or by this one."""
+        version = self.version
+        own = (
+            version.settings.with_mapping(mapping)
+            if mapping
+            else Registry.open(self.workspace).scoring_settings(version)
+        )
+        return own.with_todays(self.workspace.params().branch(version.branch))
 
     def config(
         self, path: str | Path, format: str | None = None, mapping: Mapping[str, Any] | None = None

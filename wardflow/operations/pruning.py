@@ -2,16 +2,16 @@
 
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from wardflow.core.dvc_repo import open_repo
+from wardflow.core.dvc_repo import blocking_dvc_commands
 from wardflow.core.dvc_repo.cache import Blob
+from wardflow.core.dvc_repo.lock_file import LockFile, Tracked
 from wardflow.core.errors import ConfigError, VerificationFailed
-from wardflow.core.files import read_json, write_json, write_text
+from wardflow.core.files import read_json, write_json
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace, model_data
 from wardflow.registry.registry import Registry
@@ -23,48 +23,41 @@ _RECENT = "recent-runs.json"
 
 
 def prune_cache(workspace: Workspace) -> None:
-    """Keep what versions pin, and the outputs of the last few runs. The caller holds the run lock."""
+    """Keep what versions pin, what DVC tracks, and the last few runs' outputs. The caller holds the run lock."""
     version_data = VersionData(Registry.open(workspace))
-    version_data.cache.pin(version_data.all_blobs())
-    if not version_data.cache.folder.resolve().is_relative_to(workspace.root):
-        return  # A cache elsewhere may hold other projects' files.
+    cache, blobs = version_data.cache, version_data.all_blobs()
+    cache.pin(blobs)
+    if cache.is_shared:
+        return
     runs = _recent_runs(workspace)
     write_json(workspace.state / _RECENT, {"runs": runs})
-    outs = {out["md5"]: out for run in runs for out in run}
-    recent = workspace.data / "recent.dvc"
-    kept = [
-        {**out, "path": f"recent/{name}"}
-        for name, out in outs.items()
-        if version_data.cache.path(name).exists()
-    ]
-    try:
-        if kept:
-            write_text(recent, yaml.safe_dump({"outs": kept}))
-        with open_repo(workspace) as repo:
-            repo.gc(workspace=True, force=True)
-    finally:
-        recent.unlink(missing_ok=True)
+    with blocking_dvc_commands(workspace):
+        for path in unneeded_cache_files(version_data, blobs, chain(cache.tracked_outputs(), *runs)):
+            path.unlink(missing_ok=True)
 
 
-def unneeded_cache_files(version_data: VersionData, blobs: set[Blob], lock: dict[str, Any]) -> list[Path]:
-    """What can go once only these files are pinned, and `lock` stands for dvc.lock."""
-    cache, workspace = version_data.cache, version_data.registry.workspace
-    needed = {*(cache.path(blob.md5) for blob in blobs), *cache.pin_texts(blobs)}
-    needed = needed.union(*(cache.with_contents(out["md5"]) for out in _outs(lock)))
-    if cache.folder.resolve().is_relative_to(workspace.root):
-        ours = {
-            *cache.folder.glob("files/md5/*/*"),
-            *cache.folder.glob("files/md5/*.tmp"),
-            cache.folder / "runs",
-        }
-    else:  # A cache elsewhere may hold other projects' files.
-        outs = (cache.with_contents(out["md5"]) for run in _recent_runs(workspace) for out in run)
-        ours = {cache.path(blob.md5) for blob in version_data.all_blobs() | cache.pinned()}.union(*outs)
-    return sorted(ours - needed)
+def unneeded_cache_files(
+    version_data: VersionData, blobs: set[Blob], outputs: Iterable[Tracked]
+) -> list[Path]:
+    """The workspace's cached files that can go once only `blobs` are pinned and only `outputs` are kept."""
+    cache = version_data.cache
+    if cache.is_shared:
+        ours = cache.files_for(
+            version_data.all_blobs() | cache.pinned(), chain(*_recent_runs(cache.workspace))
+        )
+    else:
+        ours = cache.all_files()
+    return sorted(ours - cache.files_for(blobs, outputs))
+
+
+def cache_leftovers(version_data: VersionData, blobs: set[Blob], lock: LockFile) -> list[Path]:
+    """What a removal deletes from the cache: all but `blobs` and the outputs in `lock`, so earlier runs go too."""
+    run_records = [] if version_data.cache.is_shared else [version_data.cache.run_records]
+    return [*unneeded_cache_files(version_data, blobs, lock.outputs()), *run_records]
 
 
 def prune_leftovers(workspace: Workspace) -> None:
-    """Logs past `runs.keep_logs_days`, and scratch folders that nothing has touched for two days."""
+    """Delete logs past `runs.keep_logs_days`, and scratch folders that nothing has touched for two days."""
     ages = {workspace.logs: workspace.params().runs.keep_logs_days, workspace.data / "scratch": 2}
     for parent, days in ages.items():
         for folder in parent.glob("*/"):
@@ -75,7 +68,7 @@ def prune_leftovers(workspace: Workspace) -> None:
 
 
 def prune_removed_models(workspace: Workspace) -> None:
-    """The working data of models that params.yaml no longer has. Their versions stay."""
+    """Delete the working data of models that params.yaml no longer has. Their versions stay."""
     params = workspace.params()
     for branch in params.branches:
         for folder in (workspace.data / branch / "models").glob("*/"):
@@ -88,7 +81,7 @@ def prune_removed_models(workspace: Workspace) -> None:
                     shutil.rmtree(path)
 
 
-def mend_pins(workspace: Workspace) -> None:
+def mend_pinned_files(workspace: Workspace) -> None:
     """Put back damaged pinned files of the newest versions, where a working copy still has their exact bytes."""
     registry = Registry.open(workspace)
     version_data = VersionData(registry)
@@ -97,9 +90,8 @@ def mend_pins(workspace: Workspace) -> None:
             workspace.data / version.branch,
             workspace.root / model_data(version.branch, version.model),
         )
-        with suppress(
-            ConfigError, VerificationFailed
-        ):  # It was retired, or `audit verify` will say what is wrong.
+        # It may have been retired. Of other faults `audit verify` will tell.
+        with suppress(ConfigError, VerificationFailed):
             version.verify()
             _mend(version_data, version_data.index(version), [data / "register" / INDEX])
             for name, blob in version_data.files(version).items():
@@ -119,15 +111,8 @@ def _mend(version_data: VersionData, blob: Blob, copies: list[Path]) -> None:
             progress(f"Mended the pinned file {version_data.shown(blob)} from an intact copy")
 
 
-def read_lock(path: Path) -> dict[str, Any]:
-    return yaml.safe_load(path.read_bytes()) if path.exists() else {"schema": "2.0", "stages": {}}
-
-
-def _outs(lock: dict[str, Any]) -> list[dict[str, Any]]:
-    return [out for stage in lock["stages"].values() for out in stage["outs"]]
-
-
-def _recent_runs(workspace: Workspace) -> list[list[dict[str, Any]]]:
-    path, now = workspace.state / _RECENT, _outs(read_lock(workspace.root / "dvc.lock"))
+def _recent_runs(workspace: Workspace) -> list[list[Tracked]]:
+    """The outputs of each of the last few runs, ending with those in dvc.lock."""
+    path, now = workspace.state / _RECENT, LockFile.read(workspace).outputs()
     runs = [run for run in (read_json(path)["runs"] if path.exists() else []) if run != now]
     return [*runs, now][-RECENT_RUNS:]

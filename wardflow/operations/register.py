@@ -12,6 +12,7 @@ from wardflow.config.branch import BranchSettings
 from wardflow.config.params import Params
 from wardflow.core.branch import branch_named
 from wardflow.core.dvc_repo.cache import Blob
+from wardflow.core.dvc_repo.lock_file import LockFile
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import hash_tree, sha256, write_json, write_text
 from wardflow.core.progress import progress
@@ -99,7 +100,7 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
         write_text(
             draft / "report.html", render_report([Subject(branch.name, record, results, facts["outcome"])])
         )
-        lineage.write_lock(workspace, list(outputs), draft / "stages.lock")
+        LockFile.read(workspace).only(outputs).write(draft / "stages.lock")
         write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.

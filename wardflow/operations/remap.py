@@ -36,7 +36,7 @@ def remap(
     """
     who, loaded = signed(by, reason), load_model(workspace.root, model)
     version, section = loaded.version, workspace.params().model(loaded.version.model)
-    old, new = Registry.open(workspace).reading(version).mapping(), section.mapping()
+    old, new = Registry.open(workspace).scoring_settings(version).mapping(), section.mapping()
     if not (changed := list(mapping_differences(version.branch, old, new))):
         raise ConfigError(f"{version.name} already reads exports as params.yaml says.")
     loaded.branch.require_same_inputs(version.settings, section, loaded.contract)
@@ -60,7 +60,7 @@ def remap(
     if not record:
         return event
     with change(workspace) as pending:
-        if pending.registry.reading(version).mapping() != old:
+        if pending.registry.scoring_settings(version).mapping() != old:
             raise ConfigError(f"{version.name} was remapped meanwhile. Run the command again.")
         return approve(pending, event, key)
 

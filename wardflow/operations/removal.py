@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wardflow.core.dvc_repo import SITE_CACHE, open_repo
+from wardflow.core.dvc_repo import SITE_CACHE, blocking_dvc_commands
+from wardflow.core.dvc_repo.lock_file import LockFile
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import sha256
 from wardflow.core.forgotten import HIDDEN, word_pattern
@@ -15,7 +16,7 @@ from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.erasure import Erasure
 from wardflow.operations.free_text import without_ids
-from wardflow.operations.pruning import read_lock, unneeded_cache_files
+from wardflow.operations.pruning import cache_leftovers
 from wardflow.registry.promotion import signed
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version_data import VersionData
@@ -24,7 +25,7 @@ from wardflow.registry.version_data import VersionData
 def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, Any]:
     """Drop the data that only this version pins. Its record, report and weights stay."""
     who = signed(without_ids(workspace, by), without_ids(workspace, reason))
-    with _alone(workspace) as scratch, change(workspace) as pending:
+    with _exclusive_scratch(workspace) as scratch, change(workspace) as pending:
         version, version_data = pending.registry.resolve(model), VersionData(pending.registry)
         if version == pending.registry.champion(version.model):
             raise ConfigError(
@@ -34,7 +35,7 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
             pending.events.append({"event": "retired", "model": version.name, **who})
         blobs = version_data.all_blobs(but_for=[version])
         pending.replace |= version_data.cache.draft_pin(blobs, scratch)
-        pending.remove += unneeded_cache_files(version_data, blobs, read_lock(workspace.root / "dvc.lock"))
+        pending.remove += cache_leftovers(version_data, blobs, LockFile.read(workspace))
         pending.remove.append(workspace.data / "store" / "monitor" / version.model)
     return {"model": version.name}
 
@@ -49,7 +50,7 @@ def forget(
     who, patient_id = signed(by, reason), patient_id.strip()
     if not patient_id:
         raise ConfigError("Name the patient.")
-    with _alone(workspace, wait_s) as scratch:
+    with _exclusive_scratch(workspace, wait_s) as scratch:
         erasure = Erasure(VersionData(Registry.open(workspace)), patient_id, scratch)
         done = {
             "versions": list(erasure.versions),
@@ -79,13 +80,12 @@ def forget(
 
 
 @contextmanager
-def _alone(workspace: Workspace, wait_s: float = GLANCE_S) -> Iterator[Path]:
+def _exclusive_scratch(workspace: Workspace, wait_s: float = GLANCE_S) -> Iterator[Path]:
     """A scratch folder, once scores and audits have ended, while no run and no DVC command can start."""
     with (
         hold(workspace, "run", max(wait_s, GLANCE_S)),
         workspace.scratch(alone=True) as scratch,
-        open_repo(workspace) as repo,
-        repo.lock,
+        blocking_dvc_commands(workspace),
         hold(workspace, "stage"),  # DVC lets go of its lock while a stage runs.
     ):
         yield scratch

@@ -42,7 +42,8 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
         needs += open_refusal(workspace, model)
         if champion and champion.branch == branch and not champion.faults():
             own, todays = (
-                side.mapping_for_scores() for side in (registry.reading(champion), params.branch(branch))
+                side.mapping_for_scores()
+                for side in (registry.scoring_settings(champion), params.branch(branch))
             )
             if keys := list(mapping_differences(branch, own, todays)):
                 needs.append(

@@ -6,9 +6,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from wardflow.core.files import digest, hash_tree, read_json, write_text
+from wardflow.core.dvc_repo.lock_file import LockFile
+from wardflow.core.files import digest, hash_tree, read_json
 from wardflow.core.workspace import Workspace
 
 
@@ -31,11 +30,11 @@ def describe_stages(
     workspace: Workspace, outputs: Mapping[str, Path], stamps: Mapping[str, Path]
 ) -> dict[str, Any]:
     """For each stage: what it read, its parameters, code and libraries, and the SHA-256 of what it wrote."""
-    locked = _lock(workspace)
-    makers = {locked[name]["outs"][0]["path"]: name for name in outputs}
+    lock = LockFile.read(workspace)
+    makers = {lock.paths_written(name)[0]: name for name in outputs}
     return {
         name: {
-            "after": [makers[dep["path"]] for dep in locked[name]["deps"] if dep["path"] in makers],
+            "after": [makers[path] for path in lock.paths_read(name) if path in makers],
             "folder": folder.relative_to(workspace.root).as_posix(),
             **read_json(stamps[name]),
             "outputs": hash_tree(folder),
@@ -61,14 +60,3 @@ def environment() -> dict[str, Any]:
 def public(stages: Mapping[str, Any]) -> dict[str, Any]:
     """The names of data files can derive from identifiers, so the record keeps only their hashes."""
     return {name: {**stage, "outputs": sorted(stage["outputs"].values())} for name, stage in stages.items()}
-
-
-def write_lock(workspace: Workspace, stages: list[str], path: Path) -> None:
-    """Store the stages' part of dvc.lock."""
-    locked = _lock(workspace)
-    own = {stage: locked[stage] for stage in stages}
-    write_text(path, yaml.safe_dump({"schema": "2.0", "stages": own}, sort_keys=False))
-
-
-def _lock(workspace: Workspace) -> dict[str, Any]:
-    return yaml.safe_load((workspace.root / "dvc.lock").read_bytes())["stages"]

@@ -82,13 +82,14 @@ class Registry:
     def champion(self, model: str) -> Version | None:
         return next(reversed(self.champions(model)), None)
 
-    def reading(self, version: Version) -> BranchSettings:
-        """A version's settings, with the mapping that it was trained with or that `remap` last gave it."""
-        remaps = (
-            e for e in reversed(self.history) if e["event"] == "remapped" and e["model"] == version.name
-        )
-        entry = next(remaps, None)
-        return version.settings.with_mapping(entry["mapping"]) if entry else version.settings
+    def scoring_settings(self, version: Version) -> BranchSettings:
+        """A version's settings for reading new data: by the mapping that `remap` last gave it, or else its own."""
+        mappings = [
+            entry["mapping"]
+            for entry in self.history
+            if entry["event"] == "remapped" and entry["model"] == version.name
+        ]
+        return version.settings.with_mapping(mappings[-1] if mappings else version.settings.mapping())
 
     def amendments(self, kind: str) -> dict[str, Any]:
         """What stands for each of the "versions" or prediction "batches" since patients were forgotten."""

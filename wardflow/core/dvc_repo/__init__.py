@@ -1,4 +1,9 @@
-"""The workspace as a DVC repository, without Git, analytics or files outside it."""
+"""The adapter to DVC: the only code that imports it, or knows how its files are laid out.
+
+DVC's Python internals may change in any release. pyproject.toml bounds its version, and
+tests/core/test_dvc_repo.py exercises what is used here. A workspace is a DVC repository without Git, analytics or
+files outside it.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -9,8 +14,9 @@ from wardflow.core.errors import Busy
 from wardflow.core.files import write_text
 from wardflow.core.workspace import Workspace
 
+TEMPORARY = ".dvc/tmp"
 # DVC's site cache lists file names. By default it is world-readable and outside the workspace.
-SITE_CACHE = ".dvc/tmp/site"
+SITE_CACHE = f"{TEMPORARY}/site"
 CONFIG = f"""[core]
     no_scm = true
     analytics = false
@@ -20,6 +26,7 @@ CONFIG = f"""[core]
 
 
 def ensure_repo(workspace: Workspace) -> None:
+    """Make the workspace a DVC repository, unless it is one."""
     config = workspace.root / ".dvc" / "config"
     if not config.exists():
         write_text(config, CONFIG)
@@ -27,6 +34,7 @@ def ensure_repo(workspace: Workspace) -> None:
 
 @contextmanager
 def open_repo(workspace: Workspace, extra: dict[str, Any] | None = None) -> Iterator[Any]:
+    """DVC's `Repo`, with `extra` configuration. For this package's own modules."""
     from dvc.lock import LockError
     from dvc.repo import Repo
 
@@ -38,3 +46,10 @@ def open_repo(workspace: Workspace, extra: dict[str, Any] | None = None) -> Iter
             yield repo
     except LockError:
         raise Busy("The workspace is busy: a DVC command is running in it. Try again when it ends.") from None
+
+
+@contextmanager
+def blocking_dvc_commands(workspace: Workspace) -> Iterator[None]:
+    """Hold DVC's lock, or raise Busy. DVC lets go of that lock while a stage's command runs."""
+    with open_repo(workspace) as repo, repo.lock:
+        yield

@@ -1,20 +1,27 @@
-"""The files that versions keep in DVC's cache: their ingested data, manifests, members and models.
+"""DVC's cache, which holds the stages' outputs and the files that versions keep.
 
-One pin, data/pinned.dvc, lists them all, so `dvc gc` keeps them and `dvc push` sends them. A pin for each
-version would slow every DVC command as versions pile up.
+A version's files (its manifest, ingested data, members and model) are pinned: data/pinned.dvc lists them all, so
+`dvc gc` keeps them and `dvc push` sends them. A pin for each version would slow every DVC command as versions
+pile up.
 """
 
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from wardflow.core.dvc_repo import open_repo
+from wardflow.core.dvc_repo.lock_file import Tracked
 from wardflow.core.files import replacing, sha256, write_text
 from wardflow.core.workspace import Workspace
+
+DEFAULT_FOLDER = ".dvc/cache"
+LISTING_SUFFIX = ".dir"
+"""Ends the checksum of a folder, which the cache holds as a listing of its files."""
 
 
 class Blob(NamedTuple):
@@ -33,8 +40,8 @@ def md5(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _matches(path: Path) -> bool:
-    return path.exists() and md5(path) == path.parent.name + path.name.removesuffix(".dir")
+def _is_intact(path: Path) -> bool:
+    return path.exists() and md5(path) == path.parent.name + path.name.removesuffix(LISTING_SUFFIX)
 
 
 class Cache:
@@ -44,9 +51,16 @@ class Cache:
         from dvc.config import Config
 
         self.workspace = workspace
-        dvc_dir = workspace.root / ".dvc"
-        self.folder = Path(Config(str(dvc_dir))["cache"].get("dir") or dvc_dir / "cache")
+        moved_to = Config(str(workspace.root / ".dvc"))["cache"].get("dir")
+        self.folder = Path(moved_to or workspace.root / DEFAULT_FOLDER)
+        self.run_records = self.folder / "runs"
+        """DVC's run cache: the outputs that each stage gave for earlier inputs."""
         self.pin_file = workspace.data / "pinned.dvc"
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it lies outside the workspace, where it may hold other projects' files."""
+        return not self.folder.resolve().is_relative_to(self.workspace.root)
 
     def path(self, checksum: str) -> Path:
         return self.folder / "files" / "md5" / checksum[:2] / checksum[2:]
@@ -61,6 +75,7 @@ class Cache:
         return blob
 
     def fault(self, blob: Blob) -> str | None:
+        """Say whether a file was "removed" or "changed". None if it is intact."""
         path = self.path(blob.md5)
         if not path.is_file():
             return "removed"
@@ -68,8 +83,8 @@ class Cache:
 
     def discard_damaged(self, listing: str | None = None) -> bool:
         """Delete the files of one cached folder, or of all, that do not match their MD5. True if any did not."""
-        paths = self.folder.glob("files/md5/*/*") if listing is None else self.with_contents(listing)
-        damaged = [path for path in paths if not _matches(path)]
+        paths = self.folder.glob("files/md5/*/*") if listing is None else self._with_contents(listing)
+        damaged = [path for path in paths if not _is_intact(path)]
         for path in damaged:
             path.unlink(missing_ok=True)
         return bool(damaged)
@@ -78,11 +93,12 @@ class Cache:
         """DVC's listing of a folder that holds these files, and the pin that points to the listing."""
         entries = [{"md5": blob.md5, "relpath": blob.sha256} for blob in sorted(set(blobs))]
         listing = json.dumps(entries, sort_keys=True)
-        checksum = hashlib.md5(listing.encode(), usedforsecurity=False).hexdigest() + ".dir"
+        checksum = hashlib.md5(listing.encode(), usedforsecurity=False).hexdigest() + LISTING_SUFFIX
         out = {"md5": checksum, "nfiles": len(entries), "hash": "md5", "path": "pinned"}
         return {self.path(checksum): listing, self.pin_file: yaml.safe_dump({"outs": [out]}, sort_keys=False)}
 
     def pin(self, blobs: Iterable[Blob]) -> None:
+        """Protect these files, and no others, from `dvc gc`."""
         for path, text in self.pin_texts(blobs).items():
             write_text(path, text)
 
@@ -93,10 +109,29 @@ class Cache:
             write_text(drafts.setdefault(path, scratch / path.name), text)
         return drafts
 
-    def with_contents(self, checksum: str) -> set[Path]:
+    def all_files(self) -> set[Path]:
+        """Every cached file, finished or not."""
+        return {*self.folder.glob("files/md5/*/*"), *self.folder.glob("files/md5/*.tmp")}
+
+    def files_for(self, pinned: Collection[Blob], outputs: Iterable[Tracked]) -> set[Path]:
+        """The cached files that a pin of these blobs needs, and those of these outputs."""
+        listing, _ = self.pin_texts(pinned)
+        checksums = {blob.md5 for blob in pinned} | {output["md5"] for output in outputs}
+        return {listing}.union(*map(self._with_contents, checksums))
+
+    def tracked_outputs(self) -> list[Tracked]:
+        """What `dvc gc --workspace` would keep: the stages' outputs, the pin, and what a user gave to `dvc add`."""
+        with open_repo(self.workspace) as repo:
+            return [
+                {"path": out.def_path, "md5": out.hash_info.value} for out in repo.index.outs if out.hash_info
+            ]
+
+    def _with_contents(self, checksum: str) -> set[Path]:
         """A cached file or, if it lists a folder, that and the folder's files."""
         path = self.path(checksum)
-        listed = json.loads(path.read_bytes()) if checksum.endswith(".dir") and _matches(path) else []
+        listed = (
+            json.loads(path.read_bytes()) if checksum.endswith(LISTING_SUFFIX) and _is_intact(path) else []
+        )
         return {path, *(self.path(entry["md5"]) for entry in listed)}
 
     def pinned(self) -> set[Blob]:

@@ -49,7 +49,7 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         "source": {"format": record["params"][version.branch]["source"]["format"], **results["manifest"]},
         "stages": stages,
         "scoring_code_sha256": digest(record["scoring"]["code"]) if "scoring" in record else None,
-        "mapping_sha256": digest(registry.reading(version).mapping()),
+        "mapping_sha256": digest(registry.scoring_settings(version).mapping()),
         "metrics": results["evaluate"]["headline"],
         "threshold": results["evaluate"].get("threshold"),
         "gate": next((entry for entry in reversed(events) if entry["event"] == "gated"), None),

@@ -1,0 +1,58 @@
+"""dvc.lock, in which DVC records what each stage last read and wrote."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NotRequired, Self, TypedDict
+
+import yaml
+
+from wardflow.core.files import write_text
+from wardflow.core.workspace import Workspace
+
+
+class Tracked(TypedDict):
+    """A file or folder that DVC tracks, with its checksum in the cache."""
+
+    path: str
+    md5: str
+
+
+class _LockedStage(TypedDict):
+    deps: NotRequired[list[Tracked]]
+    outs: list[Tracked]
+
+
+def lock_path(workspace: Workspace) -> Path:
+    return workspace.root / "dvc.lock"
+
+
+@dataclass(frozen=True)
+class LockFile:
+    """The content of a dvc.lock. Paths are relative to the workspace."""
+
+    _stages: dict[str, _LockedStage]
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> Self:
+        path = lock_path(workspace)
+        return cls(yaml.safe_load(path.read_bytes())["stages"] if path.exists() else {})
+
+    def write(self, path: Path) -> None:
+        write_text(path, yaml.safe_dump({"schema": "2.0", "stages": self._stages}, sort_keys=False))
+
+    def names(self) -> list[str]:
+        return list(self._stages)
+
+    def only(self, names: Iterable[str]) -> Self:
+        """A copy with these stages alone, in this order."""
+        return type(self)({name: self._stages[name] for name in names})
+
+    def paths_read(self, stage: str) -> list[str]:
+        return [dependency["path"] for dependency in self._stages[stage].get("deps", ())]
+
+    def paths_written(self, stage: str) -> list[str]:
+        return [output["path"] for output in self._stages[stage]["outs"]]
+
+    def outputs(self) -> list[Tracked]:
+        return [output for stage in self._stages.values() for output in stage["outs"]]

@@ -1,0 +1,85 @@
+"""Ask DVC which stages are out of date, and have it restore or run one."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from wardflow.core.dvc_repo import open_repo
+from wardflow.core.dvc_repo.cache import Cache
+from wardflow.core.dvc_repo.lock_file import lock_path
+from wardflow.core.errors import WardflowError, safe_message
+from wardflow.core.progress import progress
+from wardflow.core.workspace import Workspace
+
+
+class CommandFailed(WardflowError):
+    """A stage's own command ended with an error, or was killed."""
+
+
+class NotRecorded(WardflowError):
+    """DVC failed before or after a stage's command, as it does on a full disk."""
+
+
+def any_out_of_date(workspace: Workspace, names: list[str]) -> bool:
+    with open_repo(workspace) as repo:
+        return bool(repo.status(targets=names))
+
+
+def restore_or_run(workspace: Workspace, name: str, has_run: Callable[[], bool]) -> bool:
+    """Bring one stage up to date, and return whether it was out of date.
+
+    DVC does not say whether it ran the command or took its output from the cache, so `has_run` must.
+    """
+    from dvc.exceptions import ReproductionError
+    from dvc.lock import LockError
+    from dvc.stage.exceptions import StageCmdFailedError
+
+    with open_repo(workspace) as repo:
+        try:
+            return _reproduce_checked(repo, Cache(workspace), name, has_run)
+        except ReproductionError as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, LockError):
+                raise cause from None
+            if isinstance(cause, StageCmdFailedError):
+                raise CommandFailed(f"{name} failed.") from None
+            raise NotRecorded(f"DVC could not record it. {safe_message(cause)}") from None
+
+
+def recover_from_crash(workspace: Workspace) -> None:
+    """Remove what a crash or a full disk leaves behind that would block every later run. No stage may be running."""
+    from dvc.exceptions import DvcException
+
+    with open_repo(workspace) as repo, repo.lock:
+        # DVC's note of who is writing what: empty, or naming a PID that is in use again.
+        Path(repo.tmp_dir, "rwlock").unlink(missing_ok=True)
+        try:
+            repo.stage.load_all("dvc.yaml")
+        except DvcException:
+            # DVC writes its lock in place. Without it, finished stages come back from the run cache.
+            lock_path(workspace).unlink(missing_ok=True)
+
+
+def _reproduce_checked(repo: Any, cache: Cache, name: str, has_run: Callable[[], bool]) -> bool:
+    """Run the stage again if what was restored is damaged. DVC trusts its cache without reading it."""
+    from dvc.exceptions import ReproductionError
+
+    try:
+        changed = repo.reproduce(name, single_item=True)
+        if not changed or has_run() or not cache.discard_damaged(changed[0].outs[0].hash_info.value):
+            return bool(changed)
+    except ReproductionError as error:
+        if has_run() or not _is_cache_error(error.__cause__):
+            raise
+        cache.discard_damaged()
+    progress(f"{name}: its cached output is damaged, so it runs again")
+    return bool(repo.reproduce(name, single_item=True, force=True))
+
+
+def _is_cache_error(cause: BaseException | None) -> bool:
+    from dvc.exceptions import CheckoutError
+    from dvc_data.hashfile.checkout import CheckoutError as DataCheckoutError
+    from dvc_objects.errors import ObjectFormatError
+
+    return isinstance(cause, CheckoutError | DataCheckoutError | ObjectFormatError | json.JSONDecodeError)
