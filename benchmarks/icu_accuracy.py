@@ -29,10 +29,10 @@ from wardflow.evaluation.bootstrap import bootstrap
 from wardflow.evaluation.calibration import calibration_line
 from wardflow.evaluation.utility import utility, utility_estimate
 from wardflow.icu.grid import SPEC_FILE, read_grids
-from wardflow.icu.models.config import IcuModels
+from wardflow.icu.models.config import SHIPPABLE, IcuModels
 from wardflow.icu.models.gil import GilModel
 from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
-from wardflow.icu.models.selection import SHIPPABLE, AlertRule, select
+from wardflow.icu.models.selection import AlertRule, select
 from wardflow.icu.models.targets import labelled_rows, outcomes
 from wardflow.icu.models.trees import TreeModel, settings_for
 from wardflow.reports.blocks import cell

@@ -1,6 +1,6 @@
 """The ECG steps: from an archive to signals, a predictor, the DR-VAE that explains it, and their test."""
 
-from wardflow.core.files import write_json
+from wardflow.core.summary import write_summary
 from wardflow.ecg.config import Ecg
 from wardflow.tasks.engine.stage import Run, step
 
@@ -43,7 +43,7 @@ def corex(run: Run[Ecg]) -> None:
 
     signals = Signals(run.inputs["signals"])
     summary = fit_ecg_factors(signals, run.config.corex, run.params.seed, run.out)
-    write_json(run.out / "summary.json", summary)
+    write_summary(run.out, summary)
 
 
 @step(after=["signals"], params=["seed", "ecg.predictor", "ecg.compute"], weights=True)

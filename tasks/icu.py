@@ -3,9 +3,10 @@
 Features are not stored: they take seconds to compute, and gigabytes to keep.
 """
 
-from wardflow.core.files import write_json
+from wardflow.core.summary import write_summary
 from wardflow.icu.config import Icu
-from wardflow.tasks.engine.stage import Run, step
+from wardflow.icu.models.config import KINDS
+from wardflow.tasks.engine.stage import Run, Step, step
 
 
 @step()
@@ -43,43 +44,26 @@ def grid(run: Run[Icu]) -> None:
 def corex(run: Run[Icu]) -> None:
     from wardflow.icu.models.factors import fit_icu_factors
 
-    summary = fit_icu_factors(run.inputs["grid"], run.config.corex, run.params.seed, run.out)
-    write_json(run.out / "summary.json", summary)
+    write_summary(run.out, fit_icu_factors(run.inputs["grid"], run.config.corex, run.params.seed, run.out))
 
 
-@step(after=["grid"], params=["seed", "icu.trees"], weights=True)
-def trees(run: Run[Icu]) -> None:
-    from wardflow.icu.models.targets import read_training
-    from wardflow.icu.models.trees import FACTORS, TreeModel, load_factors, settings_for
-
-    config, seed = run.config.trees, run.params.seed
-    training, _ = read_training(run.inputs["grid"])
-    if config.factors:
-        from wardflow.config.corex import Corex
-        from wardflow.icu.models.factors import fit_icu_factors
-
-        # A fit of their own, so that changing the report's factors never retrains the trees.
-        fit_icu_factors(
-            run.inputs["grid"], Corex(n_factors=config.factors, resamples=2), seed, run.out / FACTORS
-        )
-    model = TreeModel.fit(training, settings_for(training[0].spec.task, config), seed, load_factors(run.out))
-    model.save(run.out)
-    write_json(run.out / "summary.json", model.summary())
+def train_predictor(run: Run[Icu]) -> None:
+    kind = next(kind for kind in KINDS if kind.name == run.stage.step.name)
+    summary = kind.train(run.inputs["grid"], kind.settings_in(run.config), run.params.seed, run.out)
+    write_summary(run.out, summary)
 
 
-@step(after=["grid"], params=["seed", "icu.gil"], weights=True)
-def gil(run: Run[Icu]) -> None:
-    from wardflow.icu.models.gil import GilModel
-    from wardflow.icu.models.targets import read_training
-
-    training, validation = read_training(run.inputs["grid"])
-    model = GilModel.fit(training, validation, run.config.gil, run.params.seed)
-    model.save(run.out)
-    write_json(run.out / "summary.json", model.summary(training[0].spec))
+TRAINING = [
+    Step(
+        kind.name, train_predictor, ("grid",), ("seed", f"icu.{kind.name}"), weights=True, uses=(kind.train,)
+    )
+    for kind in KINDS
+]
+TRAINED = [kind.name for kind in KINDS]
 
 
 @step(
-    after=["grid", "trees", "gil"],
+    after=["grid", *TRAINED],
     params=["icu.ship", "icu.alert_budget", "icu.silence_hours"],
     weights=True,
 )
@@ -90,18 +74,18 @@ def select(run: Run[Icu]) -> None:
     from wardflow.icu.models.selection import AlertRule, describe, save_usual, select
 
     config, grids = run.config, run.inputs["grid"]
-    predictors = load_predictors({"trees": run.inputs["trees"], "gil": run.inputs["gil"]})
+    predictors = load_predictors({name: run.inputs[name] for name in TRAINED})
     rows = score_labelled(predictors, read_grids(grids, "validation"))
     selection = select(
         rows, read_spec(grids), AlertRule(config.alert_budget, config.silence_hours), config.ship
     )
     selection.save(run.out)
     save_usual(run.out, Usual.of(read_grids(grids, "train")))
-    write_json(run.out / "summary.json", describe(selection, rows))
+    write_summary(run.out, describe(selection, rows))
 
 
 @step(
-    after=["grid", "trees", "gil", "select"],
+    after=["grid", *TRAINED, "select"],
     params=["seed", "icu.trees", "icu.refit_studies"],
 )
 def evaluate(run: Run[Icu]) -> None:
@@ -109,23 +93,28 @@ def evaluate(run: Run[Icu]) -> None:
     from wardflow.icu.grid import read_grids
     from wardflow.icu.models.evaluation import evaluate, predictions
     from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
+    from wardflow.icu.models.predictors.trees import TREES
     from wardflow.icu.models.selection import Selection, load_usual
     from wardflow.icu.models.stress import stress_test
     from wardflow.icu.models.studies import Studies, read_sample
     from wardflow.icu.models.trees import settings_for
+    from wardflow.icu.results.evaluation import IcuEvaluation
 
     config, seed, grids = run.config, run.params.seed, run.inputs["grid"]
-    predictors = load_predictors({"trees": run.inputs["trees"], "gil": run.inputs["gil"]})
+    predictors = load_predictors({name: run.inputs[name] for name in TRAINED})
     selection, test = Selection.load(run.inputs["select"]), list(read_grids(grids, "test"))
     rows = predictions(score_labelled(predictors, test), selection)
     rows.to_parquet(run.out / "predictions.parquet", index=False)
-    summary = evaluate(rows, selection, seed)
-    summary |= {"stress": stress_test(selection.scorer(predictors), selection, test, seed), "studies": None}
+    summary: IcuEvaluation = {
+        **evaluate(rows, selection, seed),
+        "stress": stress_test(selection.scorer(predictors), selection, test, seed),
+        "studies": None,
+    }
     if config.refit_studies and can_judge(rows["label"], rows["patient_id"]):
-        settings = settings_for(selection.spec.task, config.trees)
+        settings = settings_for(selection.spec.task, TREES.settings_in(config))
         studies = Studies(*read_sample(grids), test, settings, selection.rule, seed)
         summary["studies"] = studies.run(load_usual(run.inputs["select"]))
-    write_json(run.out / "summary.json", summary)
+    write_summary(run.out, summary)
 
 
-STEPS = [manifest, ingest, validate, grid, corex, trees, gil, select, evaluate]
+STEPS = [manifest, ingest, validate, grid, corex, *TRAINING, select, evaluate]

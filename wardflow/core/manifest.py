@@ -19,6 +19,7 @@ from wardflow.core.errors import ConfigError, SourceUnavailable
 from wardflow.core.files import digest, read_json, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.parallel import spread
+from wardflow.core.summary import ManifestSummary, write_summary
 
 MEAN_PART_FILES = 1024
 UNREADABLE = "unreadable"
@@ -67,7 +68,7 @@ class Source:
                 parts.append({})
         for part in filter(None, parts):
             write_json(folder / f"part-{digest(part)[:16]}.json", {"files": part})
-        write_json(folder / "summary.json", {"files": len(self.hashes), "sha256": digest(dict(self.hashes))})
+        write_summary(folder, ManifestSummary(files=len(self.hashes), sha256=digest(dict(self.hashes))))
 
     def without(self, forgotten: Forgotten) -> "Source":
         kept = {name: value for name, value in self.hashes.items() if not forgotten.covers_file(name)}

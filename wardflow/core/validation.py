@@ -1,15 +1,15 @@
 """What every branch's validate stage shares: Great Expectations, the set-aside list and the refusal."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from wardflow.core.errors import DataRefused
-from wardflow.core.files import write_json
 from wardflow.core.spreadsheet import write_csv
+from wardflow.core.summary import CheckSummary, ValidationSummary
 
 SET_ASIDE = "set-aside.csv"
 
@@ -25,6 +25,16 @@ class Check:
     blocking: bool = True
     advice: str = ""
     """Said when the rule fails: the likely cause and the fix."""
+
+    def summary(self) -> CheckSummary:
+        return {
+            "name": self.name,
+            "passed": self.passed,
+            "rows": self.rows,
+            "unexpected": self.unexpected,
+            "blocking": self.blocking,
+            "advice": self.advice,
+        }
 
 
 class Validator:
@@ -71,7 +81,6 @@ def _counts(name: str, outcome: Any, rows: int, blocking: bool) -> Check:
 
 
 def conclude(
-    out: Path,
     quarantine: Path,
     *,
     unit: str,
@@ -80,9 +89,8 @@ def conclude(
     max_set_aside: float,
     checks: Sequence[Check],
     masked: Mapping[str, int],
-    extra: Mapping[str, Any] | None = None,
-) -> None:
-    """Write the validation summary, or refuse the data.
+) -> ValidationSummary:
+    """Return the part of the validation summary that all branches share, or refuse the data.
 
     `unit` is what was counted ("stays") and `total` how many were found. `set_aside` has a row for each of
     those left out: a `reason` that is safe to print, and any private columns (file, detail). It goes to
@@ -101,18 +109,14 @@ def conclude(
         if len(set_aside):
             faults.append(f"What was set aside is listed in {Path(*quarantine.parts[-3:]) / SET_ASIDE}.")
         raise DataRefused("\n".join(faults))
-    write_json(
-        out / "summary.json",
-        {
-            "unit": unit,
-            "found": total,
-            "kept": total - len(set_aside),
-            "set_aside": reasons,
-            "masked": dict(masked),
-            "checks": [asdict(check) for check in checks],
-            **(extra or {}),
-        },
-    )
+    return {
+        "unit": unit,
+        "found": total,
+        "kept": total - len(set_aside),
+        "set_aside": reasons,
+        "masked": dict(masked),
+        "checks": [check.summary() for check in checks],
+    }
 
 
 def _fault(check: Check) -> str:

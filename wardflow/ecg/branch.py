@@ -31,7 +31,7 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
     def outcome(self, config: "Ecg", results: "EcgResults") -> "Outcome":
         from wardflow.ecg.outcomes.definition import outcome_of
 
-        return outcome_of(config, results["evaluate"].get("labels", ()))
+        return outcome_of(config, results["evaluate"]["labels"])
 
     def stored(self) -> "StoredData":
         from wardflow.ecg.sources import stored

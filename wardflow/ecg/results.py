@@ -1,5 +1,156 @@
-"""What the ECG stages say of their work, in their summary.json."""
+"""The types of the ECG stages' summary.json."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import final
 
-EcgResults = dict[str, Any]
+from typing_extensions import TypedDict
+
+from wardflow.core.summary import Count, ManifestSummary, ValidationSummary
+from wardflow.evaluation.results import BinaryEvaluation, CorexSummary, Estimate, Subgroup
+
+
+class EcgIngest(TypedDict):
+    format: str
+    found: Count
+    notes: Mapping[str, Count]
+    """Counts by caption."""
+
+
+class EcgValidation(ValidationSummary):
+    left_out: Mapping[str, Count]
+    coverage: Mapping[str, float | None]
+    """By lead, the share of ECGs in which any of it is observed."""
+    rare_labels: int
+    derived_leads: Count
+    bridged_gaps: Count
+
+
+class SplitSize(TypedDict):
+    patients: Count
+    records: Count
+
+
+class SignalsSummary(TypedDict):
+    records: Count
+    splits: Mapping[str, SplitSize]
+    labels: Mapping[str, Mapping[str, Count]]
+    """ECGs by label and split."""
+    leads: Mapping[str, Mapping[str, float]] | None
+    """The share of samples by lead and by the reason for their mask."""
+
+
+class MacroMetrics(TypedDict):
+    auroc: Estimate
+    auprc: Estimate
+
+
+class PredictorSummary(TypedDict):
+    weights: int
+    epochs: int
+    training_cases: Mapping[str, Count]
+    uncalibrated: list[str]
+    validation: MacroMetrics
+
+
+class ReconstructionErrors(TypedDict):
+    generative: float
+    discriminative: float
+    logit_rmse: float
+
+
+class SweepPoint(ReconstructionErrors):
+    beta: float
+
+
+class BeatMeasures(TypedDict):
+    """Amplitudes are by lead."""
+
+    heart_rate_bpm: float
+    irregularity: float
+    qrs_ms: int
+    r_mv: Mapping[str, float]
+    s_mv: Mapping[str, float]
+    st_mv: Mapping[str, float]
+    t_mv: Mapping[str, float]
+
+
+class MorphEnd(BeatMeasures):
+    risk: float
+    stop: str
+    """Why the morph ended here."""
+    witness_risk: float
+    """By a second predictor, trained apart."""
+    leads_uv: Mapping[str, str]
+    """By lead, whole microvolts with spaces between, as is `rhythm_uv`."""
+    rhythm_uv: Mapping[str, str]
+
+
+class MorphEnds(TypedDict):
+    low: MorphEnd
+    high: MorphEnd
+
+
+class LabelMorph(TypedDict):
+    label: str
+    drvae: MorphEnds
+    naive: MorphEnds
+
+
+@final
+class DrvaeSummary(TypedDict):
+    skipped: None
+    latents: int
+    penalty: str
+    generative_allowance: float
+    beta: float
+    sweep: list[SweepPoint]
+    ppca: ReconstructionErrors
+    start_patients: Count
+    morphs: list[LabelMorph]
+
+
+@final
+class SkippedDrvae(TypedDict):
+    skipped: str
+    """Why."""
+
+
+class LeadSet(TypedDict):
+    leads: Sequence[str]
+    auroc: Estimate
+
+
+class AutoencoderEvaluation(ReconstructionErrors):
+    auroc: Estimate
+    """The predictor's, on the reconstructions."""
+
+
+class Reconstruction(TypedDict):
+    beats_auroc: Estimate
+    drvae: AutoencoderEvaluation
+    plain: AutoencoderEvaluation
+    ppca: AutoencoderEvaluation
+
+
+class EcgEvaluation(TypedDict):
+    headline: Mapping[str, float]
+    records: Count
+    patients: Count
+    macro: MacroMetrics
+    labels: Mapping[str, BinaryEvaluation]
+    subgroups: list[Subgroup]
+    lead_sets: list[LeadSet]
+    reconstruction: Reconstruction | None
+
+
+class EcgResults(TypedDict):
+    """A version's summaries, by step."""
+
+    manifest: ManifestSummary
+    ingest: EcgIngest
+    validate: EcgValidation
+    signals: SignalsSummary
+    corex: CorexSummary
+    predictor: PredictorSummary
+    drvae: DrvaeSummary | SkippedDrvae
+    evaluate: EcgEvaluation

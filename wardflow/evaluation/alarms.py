@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.results import HourlyAlarm, LeadTimeBin, OperatingPoint
 from wardflow.evaluation.stays import can_judge, peaks
 
 LEAD_EDGES_H = (3, 6, 12, 24, 48, 96)
@@ -58,7 +59,7 @@ def budget_threshold(
 
 def operating_point(
     case: NDArray[np.bool_], alerted: NDArray[np.bool_], patients: NDArray[Any], seed: int = 0
-) -> dict[str, Any] | None:
+) -> OperatingPoint | None:
     """Sensitivity, specificity and precision over stays. None with under 11 patients in a class."""
     if not can_judge(case, patients):
         return None
@@ -72,10 +73,16 @@ def operating_point(
             "alerted_share": weights[alerted].sum() / weights.sum(),
         }
 
-    return dict(bootstrap(statistics, patients, seed=seed))
+    estimates = bootstrap(statistics, patients, seed=seed)
+    return {
+        "sensitivity": estimates["sensitivity"],
+        "specificity": estimates["specificity"],
+        "precision": estimates["precision"],
+        "alerted_share": estimates["alerted_share"],
+    }
 
 
-def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> dict[str, Any] | None:
+def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> HourlyAlarm | None:
     """Burden and yield of hourly alerts. None with under 11 patients in a class.
 
     `rows` has `stay_id`, `patient_id`, `hour`, `label`, `alert` and `hours_since_onset` (NaN without an onset).
@@ -99,21 +106,21 @@ def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> dic
             "stays_to_review_per_case": weights[alerted].sum() / weights[alerted & case].sum(),
         }
 
-    burden: dict[str, Any] = bootstrap(statistics, patients, seed=seed)
-    if len(set(patients[alerted & case])) < MIN_PATIENTS:
-        burden["stays_to_review_per_case"] = None
+    burden = bootstrap(statistics, patients, seed=seed)
+    enough_alerted = len(set(patients[alerted & case])) >= MIN_PATIENTS
     found = peaks(rows, np.where(alert, -since_onset, np.nan), since_onset).dropna()
     enough = found["patient"].nunique() >= MIN_PATIENTS
     return {
         **point,
-        **burden,
+        "alerts_per_100_patient_days": burden["alerts_per_100_patient_days"],
+        "stays_to_review_per_case": burden["stays_to_review_per_case"] if enough_alerted else None,
         "silence_hours": silence_hours,
         "lead_hours_quartiles": found["peak"].quantile([0.25, 0.5, 0.75]).tolist() if enough else None,
         "lead_hours_bins": _lead_bins(found["peak"], found["patient"]) if enough else None,
     }
 
 
-def _lead_bins(lead_h: pd.Series, patients: pd.Series) -> list[dict[str, int | None]]:
+def _lead_bins(lead_h: pd.Series, patients: pd.Series) -> list[LeadTimeBin]:
     """Cases by lead time in (above_h, up_to_h], with bins joined until each holds 11 patients."""
 
     def enough(chosen: pd.Series) -> bool:

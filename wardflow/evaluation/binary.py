@@ -1,7 +1,5 @@
 """Discrimination and calibration of risks for a yes-or-no outcome."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
 from wardflow.evaluation.calibration import calibration_curve, calibration_line
+from wardflow.evaluation.results import BinaryEvaluation, Curves
 
 CURVE_POINTS = 101
 
@@ -42,7 +41,7 @@ class Ranking:
             "auprc": float((np.diff(true) * _precision(true, false)[1:]).sum() / true[-1]),
         }
 
-    def curves(self) -> dict[str, list[float]]:
+    def curves(self) -> Curves:
         """ROC and precision-recall curves on a fixed grid, so that no point is one patient's risk."""
         true, false = self.counts()
         grid = np.linspace(0, 1, CURVE_POINTS)
@@ -66,13 +65,8 @@ def count_patients(labels: ArrayLike, patients: ArrayLike) -> tuple[int, int]:
 
 def evaluate_binary(
     labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, *, resamples: int = RESAMPLES, seed: int = 0
-) -> dict[str, Any]:
-    """Everything that a report says of one outcome, as JSON.
-
-    `auroc`, `auprc`, `brier`, `calibration_slope` and `calibration_intercept` are estimates with
-    patient-bootstrap intervals. `curves` and `calibration` are for `wardflow.reports.curves`; with
-    fewer than 11 patients in either class they are None, and so are `cases` and `prevalence`.
-    """
+) -> BinaryEvaluation:
+    """Discrimination and calibration, with intervals from resampling patients."""
     truth, risk = np.asarray(labels, dtype=np.float64), np.asarray(risks, dtype=np.float64)
     ranking, line, squared = Ranking(truth, risk), calibration_line(truth, risk), (truth - risk) ** 2
 
@@ -85,12 +79,17 @@ def evaluate_binary(
 
     total, cases = count_patients(truth, patients)
     enough = min(cases, count_patients(1 - truth, patients)[1]) >= MIN_PATIENTS
+    estimates = bootstrap(statistics, patients, resamples, seed)
     return {
         "rows": len(truth),
         "patients": total,
         "cases": cases if enough else None,
         "prevalence": float(truth.mean()) if enough else None,
-        **bootstrap(statistics, patients, resamples, seed),
+        "auroc": estimates["auroc"],
+        "auprc": estimates["auprc"],
+        "calibration_slope": estimates["calibration_slope"],
+        "calibration_intercept": estimates["calibration_intercept"],
+        "brier": estimates["brier"],
         "curves": ranking.curves() if enough else None,
         "calibration": calibration_curve(truth, risk, patients) if enough else None,
     }

@@ -1,23 +1,16 @@
 """Intervals from resampling patients, whose rows are not independent of one another."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from wardflow.evaluation.results import Estimate
+
 RESAMPLES = 200
 
 Weights = NDArray[np.float64]
-
-
-class Estimate(TypedDict):
-    """A value with its 95% interval. None where the data cannot say."""
-
-    value: float | None
-    low: float | None
-    high: float | None
 
 
 def patient_weights(patients: ArrayLike, resamples: int = RESAMPLES, seed: int = 0) -> Iterator[Weights]:

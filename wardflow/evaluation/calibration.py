@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights
+from wardflow.evaluation.results import CalibrationBins
 
 Floats = NDArray[np.float64]
 
@@ -73,10 +74,13 @@ def calibration_line(labels: Floats, risks: Floats) -> Callable[[Weights], dict[
     return line
 
 
-def calibration_curve(labels: Floats, risks: Floats, patients: ArrayLike) -> dict[str, list[float]]:
+def calibration_curve(labels: Floats, risks: Floats, patients: ArrayLike) -> CalibrationBins:
     """Mean risk and observed rate in up to ten bins of equal size, each of at least 11 patients."""
     rows = pd.DataFrame({"predicted": risks, "observed": labels, "patient": np.asarray(patients)})
     count = int(np.clip(rows["patient"].nunique() // (2 * MIN_PATIENTS), 1, 10))
     bins = rows.groupby(np.ceil(rows["predicted"].rank(pct=True) * count))
     means = bins[["predicted", "observed"]].mean()[bins["patient"].nunique() >= MIN_PATIENTS]
-    return {name: means[name].round(5).tolist() for name in ("predicted", "observed")}
+    return {
+        "predicted": means["predicted"].round(5).tolist(),
+        "observed": means["observed"].round(5).tolist(),
+    }

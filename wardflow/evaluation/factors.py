@@ -16,7 +16,8 @@ from wardflow.config.corex import Corex
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
 from wardflow.evaluation.binary import Ranking, count_patients
-from wardflow.evaluation.bootstrap import Estimate, bootstrap
+from wardflow.evaluation.bootstrap import bootstrap
+from wardflow.evaluation.results import CorexFit, CorrelationMap, Estimate, Factor, SkippedFit
 from wardflow.methods.corex.estimator import FewerFactorsWarning, LinearCorex
 from wardflow.methods.corex.stability import cluster_stability
 from wardflow.methods.corex.table import NothingVaries
@@ -48,7 +49,7 @@ class Study:
 
 def run_study(
     study: Study, config: Corex, seed: int, folder: Path
-) -> tuple[LinearCorex | None, dict[str, Any]]:
+) -> tuple[LinearCorex | None, CorexFit | SkippedFit]:
     """Fit, save into `folder` and summarise. A table that cannot be fitted gives no model, and the reason."""
     if study.fitted_patients < MIN_PATIENTS:
         return None, {
@@ -93,11 +94,11 @@ def _fit(study: Study, rare: NDArray[np.bool_], config: Corex) -> LinearCorex:
     return model.set_params(n_factors=chosen).fit_shards(shards)
 
 
-def _describe(study: Study, model: LinearCorex, stability: NDArray[np.float64], seed: int) -> dict[str, Any]:
+def _describe(study: Study, model: LinearCorex, stability: NDArray[np.float64], seed: int) -> CorexFit:
     clusters = [[str(name) for name in names] for names in model.get_clusters()]
     correlations = pd.DataFrame(model.correlations_.round(3), columns=study.sample.columns)
     associations = _associations(study, model.transform(study.sample), seed)
-    factors = [
+    factors: list[Factor] = [
         {
             "name": study.name_factor(correlations.loc[j, names]) if names else "no variables of its own",
             "size": len(names),
@@ -116,11 +117,11 @@ def _describe(study: Study, model: LinearCorex, stability: NDArray[np.float64], 
         "variables": used.shape[1],
         "missing_share": round(float(used.isna().to_numpy().mean()), 4),
         "total_correlation": round(model.tc_, 4),
-        "validation_scores": [[count, round(score, 4)] for count, score in model.validation_scores_.items()],
+        "validation_scores": [(count, round(score, 4)) for count, score in model.validation_scores_.items()],
         "resamples": len(stability),
         "factors": factors,
-        "left_out": model.empty_columns_ + model.constant_columns_,
-        "duplicates": model.duplicate_columns_,
+        "left_out": [str(name) for name in model.empty_columns_ + model.constant_columns_],
+        "duplicates": {str(copy): str(original) for copy, original in model.duplicate_columns_.items()},
         "map": _correlation_map(model, study.sample, clusters),
     }
 
@@ -154,7 +155,7 @@ def _aurocs(
     return list(bootstrap(statistics, patients, seed=seed).values())
 
 
-def _correlation_map(model: LinearCorex, sample: pd.DataFrame, clusters: list[list[str]]) -> dict[str, Any]:
+def _correlation_map(model: LinearCorex, sample: pd.DataFrame, clusters: list[list[str]]) -> CorrelationMap:
     """Observed correlations in percent, factor by factor; of a wide table, evenly spaced variables."""
     ordered = sample.columns.get_indexer([name for names in clusters for name in names])
     shown = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), MAP_VARIABLES)).round().astype(int)]

@@ -4,23 +4,20 @@ Someone who acts from a risk of p holds one true alert worth (1 - p) / p false o
 true alerts less the false ones at that rate, for each row. Never acting has none.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.results import NetBenefit
 from wardflow.evaluation.stays import can_judge
 
 POINTS = 24
 _HIGHEST_THRESHOLD, _TIMES_PREVALENCE = 0.8, 6
 
 
-def net_benefit(
-    labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, seed: int = 0
-) -> dict[str, Any] | None:
+def net_benefit(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, seed: int = 0) -> NetBenefit | None:
     """`thresholds`, and at each the `model`'s estimate and the value of acting on `everyone`.
 
     None with under 11 patients in a class. The curve ends where under 11 patients would be alerted.

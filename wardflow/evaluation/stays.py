@@ -1,14 +1,13 @@
 """Hourly scores judged by the stay, and only as far as they could still have changed its care."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.binary import Ranking, count_patients
-from wardflow.evaluation.bootstrap import Estimate, bootstrap
+from wardflow.evaluation.bootstrap import bootstrap
+from wardflow.evaluation.results import Discrimination
 
 
 def peaks(rows: pd.DataFrame, score: ArrayLike, hours_since_cut: ArrayLike) -> pd.DataFrame:
@@ -33,9 +32,9 @@ def can_judge(labels: ArrayLike, patients: ArrayLike) -> bool:
     return min(count_patients(truth, patients)[1], count_patients(~truth, patients)[1]) >= MIN_PATIENTS
 
 
-def discrimination(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike, seed: int) -> dict[str, Any]:
+def discrimination(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike, seed: int) -> Discrimination:
     """`auroc` and `auprc` with their intervals, or None for each with under 11 patients in a class."""
     if not can_judge(labels, patients):
         return {"auroc": None, "auprc": None}
-    found: dict[str, Estimate] = bootstrap(Ranking(labels, scores).metrics, patients, seed=seed)
-    return found
+    found = bootstrap(Ranking(labels, scores).metrics, patients, seed=seed)
+    return {"auroc": found["auroc"], "auprc": found["auprc"]}

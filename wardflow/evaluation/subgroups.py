@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.evaluation.binary import Ranking, count_patients
-from wardflow.evaluation.bootstrap import RESAMPLES, Estimate, Weights, bootstrap
+from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
+from wardflow.evaluation.results import Estimate, Subgroup
 
 
 def age_bands(age_years: ArrayLike) -> pd.Series:
@@ -25,7 +26,7 @@ def evaluate_subgroups(
     *,
     resamples: int = RESAMPLES,
     seed: int = 0,
-) -> list[dict[str, Any]]:
+) -> list[Subgroup]:
     """AUROC in each group of each grouping (a value per row, null when unknown).
 
     With a column per label, `auroc` is the mean over the labels that have 11 patients in each class of
@@ -33,7 +34,7 @@ def evaluate_subgroups(
     """
     ids = np.asarray(patients)
     truth, risk = (np.asarray(x, dtype=np.float64).reshape(len(ids), -1) for x in (labels, risks))
-    found = []
+    found: list[Subgroup] = []
     for name, values in groupings.items():
         series = pd.Series(values).reset_index(drop=True)
         for group, rows in series.groupby(series, observed=True).indices.items():

@@ -17,7 +17,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from wardflow.evaluation.bootstrap import Estimate, Weights, bootstrap
+from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.results import Estimate
 
 FALSE_ALARM = -0.05
 CHALLENGE_LEAD_HOURS = 6

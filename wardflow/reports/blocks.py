@@ -61,10 +61,10 @@ def tiles(values: Mapping[str, str]) -> Markup:
     )
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "") -> Markup:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> Markup:
     """Cells go through `cell`, so numbers and intervals can be passed as they are."""
 
-    def line(tag: str, cells: Sequence[Any]) -> Markup:
+    def line(tag: str, cells: Sequence[object]) -> Markup:
         element = Markup("<{0}>{1}</{0}>")
         return Markup("<tr>{}</tr>").format(
             Markup().join(element.format(tag, cell(value)) for value in cells)
@@ -82,7 +82,7 @@ def details(title: str, *blocks: Markup) -> Markup:
     return Markup("<details><summary>{}</summary>{}</details>").format(title, Markup().join(blocks))
 
 
-def cell(value: Any, digits: int = 3) -> str:
+def cell(value: object, digits: int = 3) -> str:
     """Text for a count, a number, an estimate with `value`, `low` and `high`, or None."""
     if value is None:
         return "–"

@@ -1,28 +1,29 @@
 """Plots and tables of what `wardflow.evaluation` measured."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.reports.blocks import GREY, canvas, count, figure, note, table
+from wardflow.evaluation.results import BinaryEvaluation, Subgroup
+from wardflow.reports.blocks import GREY, canvas, cell, count, figure, note, table
 
 TOO_FEW_TO_JUDGE = "too few to judge"
 
 
-def performance(results: Mapping[str, Mapping[str, Any]], caption: str) -> Markup:
+def performance(results: Mapping[str, BinaryEvaluation], caption: str) -> Markup:
     """ROC, precision-recall and calibration, with a line for each named result of `evaluate_binary`."""
-    drawn = {name: result for name, result in results.items() if result["curves"]}
+    drawn = [
+        (f"{name}  {cell(result['auroc']['value'])}", curves, bins)
+        for name, result in results.items()
+        if (curves := result["curves"]) and (bins := result["calibration"])
+    ]
     if not drawn:
         return note(f"The cohort is too small to judge: a class has under {MIN_PATIENTS} test patients.")
     drawing = canvas(9, 3.1)
     roc, precision, calibration = drawing.subplots(1, 3)
-    for name, result in drawn.items():
-        curves, bins = result["curves"], result["calibration"]
-        roc.plot(
-            [0, *curves["grid"]], [0, *curves["sensitivity"]], label=f"{name}  {result['auroc']['value']:.3f}"
-        )
+    for label, curves, bins in drawn:
+        roc.plot([0, *curves["grid"]], [0, *curves["sensitivity"]], label=label)
         precision.plot(curves["grid"][1:], curves["precision"][1:])
         calibration.plot(bins["predicted"], bins["observed"], marker="o", markersize=3)
     top = max(calibration.get_xlim()[1], calibration.get_ylim()[1])
@@ -37,9 +38,8 @@ def performance(results: Mapping[str, Mapping[str, Any]], caption: str) -> Marku
     return figure(drawing, caption)
 
 
-def metrics_table(results: Mapping[str, Mapping[str, Any]], first_column: str) -> Markup:
+def metrics_table(results: Mapping[str, BinaryEvaluation], first_column: str) -> Markup:
     """A row for each named result of `evaluate_binary`."""
-    columns = ("auroc", "auprc", "calibration_slope")
     return table(
         [first_column, "Patients", "Cases", "AUROC", "AUPRC", "Calibration slope"],
         (
@@ -47,14 +47,16 @@ def metrics_table(results: Mapping[str, Mapping[str, Any]], first_column: str) -
                 name,
                 count(result["patients"]),
                 result["cases"] or TOO_FEW_TO_JUDGE,
-                *(result[key] for key in columns),
+                result["auroc"],
+                result["auprc"],
+                result["calibration_slope"],
             ]
             for name, result in results.items()
         ),
     )
 
 
-def subgroup_table(groups: Sequence[Mapping[str, Any]]) -> Markup:
+def subgroup_table(groups: Sequence[Subgroup]) -> Markup:
     """The result of `evaluate_subgroups`."""
     return table(
         ["By", "Group", "Patients", "AUROC"],

@@ -1,18 +1,17 @@
 """The report's sections on Linear CorEx."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.evaluation.results import BeatLayout, CorexFit, CorexSummary, Estimate, Factor, SkippedFit
 from wardflow.reports.blocks import Section, canvas, cell, count, details, figure, note, paragraph, table
-
-Fit = Mapping[str, Any]
 
 STABLE_OVERLAP = 0.75
 LISTED_NAMES = 30
@@ -36,18 +35,19 @@ _CAUTIONS = {
 }
 
 
-def sections(summary: Mapping[str, Any]) -> list[Section]:
+def sections(summary: CorexSummary) -> list[Section]:
     """One section per fit in the summary of `icu_corex` or `ecg_corex`."""
     return [Section(fit["title"], list(_blocks(kind, fit))) for kind, fit in summary["fits"].items()]
 
 
-def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
+def _blocks(kind: str, fit: CorexFit | SkippedFit) -> Iterator[Markup]:
     if "skipped" in fit:
         yield paragraph(f"No factors were fitted: {fit['skipped']}.")
         return
+    fitted = _TABLES[kind].format(hours_per_stay=fit.get("hours_per_stay"))
     yield paragraph(
-        f"Linear CorEx on {_TABLES[kind].format_map(fit)}: {fit['variables']:,} variables of "
-        f"about {fit['patients']:,} training patients. The factors explain {fit['total_correlation']:.2f} nats of "
+        f"Linear CorEx on {fitted}: {fit['variables']:,} variables of about {count(fit['patients'])} "
+        f"training patients. The factors explain {fit['total_correlation']:.2f} nats of "
         f"total correlation. {_choice(fit)}"
     )
     yield from _factor_table(fit)
@@ -59,7 +59,7 @@ def _blocks(kind: str, fit: Fit) -> Iterator[Markup]:
     yield details("The variables of each factor", *_variables(fit))
 
 
-def _choice(fit: Fit) -> str:
+def _choice(fit: CorexFit) -> str:
     chosen, tried = len(fit["factors"]), [number for number, _ in fit["validation_scores"]]
     if not tried:
         return f"Their number is {chosen}."
@@ -70,7 +70,7 @@ def _choice(fit: Fit) -> str:
     return f"Their number, {chosen}, was chosen by likelihood on validation patients."
 
 
-def _factor_table(fit: Fit) -> Iterator[Markup]:
+def _factor_table(fit: CorexFit) -> Iterator[Markup]:
     rows = (
         [
             f"{number}. {factor['name']}",
@@ -88,18 +88,18 @@ def _factor_table(fit: Fit) -> Iterator[Markup]:
     )
 
 
-def _stability(factor: Mapping[str, Any], n_factors: int) -> list[Any]:
+def _stability(factor: Factor, n_factors: int) -> list[object]:
     # A lone factor holds every variable in every refit, and a lone variable is no group.
     if n_factors == 1 or factor["size"] < 2:
         return [None, None]
-    return [_interval(factor["stability"]), factor["stability"]["value"] >= STABLE_OVERLAP]
+    return [_interval(factor["stability"]), (factor["stability"]["value"] or 0) >= STABLE_OVERLAP]
 
 
-def _interval(estimate: Mapping[str, Any]) -> str:
+def _interval(estimate: Estimate) -> str:
     return cell(estimate, 2).replace(" ", "\N{NO-BREAK SPACE}")
 
 
-def _associations(fit: Fit, score: str) -> Iterator[Markup]:
+def _associations(fit: CorexFit, score: str) -> Iterator[Markup]:
     outcomes = list(fit["factors"][0]["auroc"])
     if not outcomes:
         yield paragraph(f"No association is shown: no outcome has {MIN_PATIENTS} patients in each class.")
@@ -118,7 +118,7 @@ def _associations(fit: Fit, score: str) -> Iterator[Markup]:
     )
 
 
-def _correlation_map(fit: Fit) -> Markup:
+def _correlation_map(fit: CorexFit) -> Markup:
     names, factors = fit["map"]["variables"], np.array(fit["map"]["factors"])
     drawing = canvas(9, 7.4)
     axes = drawing.subplots()
@@ -143,7 +143,7 @@ def _correlation_map(fit: Fit) -> Markup:
     )
 
 
-def _layout(layout: Mapping[str, Any]) -> Markup:
+def _layout(layout: BeatLayout) -> Markup:
     factors, times_ms = np.array(layout["factors"]), np.array(layout["times_ms"])
     drawing = canvas(9, 3.4)
     axes = drawing.subplots()
@@ -159,7 +159,7 @@ def _layout(layout: Mapping[str, Any]) -> Markup:
     return figure(drawing, "The factor of each lead and moment of the beat. White is left out.")
 
 
-def _number_runs(axes: Axes, row: int, factors: Any, times_ms: Any) -> None:
+def _number_runs(axes: Axes, row: int, factors: NDArray[np.int64], times_ms: NDArray[np.int64]) -> None:
     for run in np.split(np.arange(len(factors)), np.flatnonzero(np.diff(factors)) + 1):
         if len(run) > 1 and factors[run[0]] >= 0:
             axes.text(
@@ -167,7 +167,7 @@ def _number_runs(axes: Axes, row: int, factors: Any, times_ms: Any) -> None:
             )
 
 
-def _variables(fit: Fit) -> Iterator[Markup]:
+def _variables(fit: CorexFit) -> Iterator[Markup]:
     for number, factor in enumerate(fit["factors"], 1):
         listed = [f"{name} ({correlation:+.2f})" for name, correlation in factor["variables"].items()]
         yield paragraph(f"Factor {number}: {_listing(listed, factor['size'])}.")

@@ -1,15 +1,15 @@
 """The section on a branch's validation, from the summary that `wardflow.core.validation.conclude` wrote."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.summary import CheckSummary, ValidationSummary
 from wardflow.reports.blocks import Section, count, details, paragraph, table
 
 
-def section(summary: Mapping[str, Any]) -> Section:
+def section(summary: ValidationSummary) -> Section:
     checks, unit = summary["checks"], summary["unit"]
     unmet = [check for check in checks if not check["passed"]]
     blocks = [
@@ -28,17 +28,17 @@ def section(summary: Mapping[str, Any]) -> Section:
     return Section("Validation", [*blocks, details(f"All {len(checks)} rules", _checks(checks))])
 
 
-def _kept(summary: Mapping[str, Any]) -> str:
+def _kept(summary: ValidationSummary) -> str:
     if summary["kept"] is None:
         return f"Under {MIN_PATIENTS} {summary['unit']} were kept"
-    return f"About {summary['kept']:,} of {summary['found']:,} {summary['unit']} were kept"
+    return f"About {summary['kept']:,} of {count(summary['found'])} {summary['unit']} were kept"
 
 
 def _counts(by_reason: Mapping[str, int | None]) -> list[list[str]]:
     return [[reason, count(number)] for reason, number in by_reason.items()]
 
 
-def _checks(checks: Sequence[Mapping[str, Any]]) -> Markup:
+def _checks(checks: Sequence[CheckSummary]) -> Markup:
     return table(
         ["Rule", "Held", "Checked", "Exceptions", "Advice"],
         (

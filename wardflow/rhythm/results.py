@@ -1,5 +1,114 @@
-"""What the rhythm stages say of their work, in their summary.json."""
+"""The types of the rhythm stages' summary.json."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Literal, NotRequired
 
-RhythmResults = dict[str, Any]
+from typing_extensions import TypedDict
+
+from wardflow.core.summary import Count, ManifestSummary, ValidationSummary
+from wardflow.evaluation.results import Estimate
+
+FIGURES: tuple[Literal["sensitivity", "specificity"], ...] = ("sensitivity", "specificity")
+
+Surface = list[list[float]]
+"""On a square grid, how far under its own peak a log density lies."""
+
+
+class RhythmIngest(TypedDict):
+    format: str
+    found: Count
+
+
+class RhythmSize(TypedDict):
+    rhythm: str
+    patients: Count
+    windows: Count
+
+
+class RhythmValidation(ValidationSummary):
+    windows: Count
+    rhythms: list[RhythmSize]
+
+
+class DecisionSettings(TypedDict):
+    measures: Sequence[str]
+    density: str
+    prior: float
+    miss_cost: float
+    abstain_cost: float | None
+
+
+class MeasureCurves(TypedDict):
+    """One measure over `range`. The non-shockable class comes first."""
+
+    range: tuple[float, float]
+    histograms: list[list[float]]
+    densities: list[list[float]]
+    alerts: list[bool]
+    auroc: float
+
+
+class UnlabelledFit(TypedDict):
+    """What EM and mean shift find in two measures. A component of too few patients hides both."""
+
+    axes: Mapping[str, tuple[float, float]]
+    paths: list[list[float]]
+    """The log-likelihood at each step, for each start."""
+    agreement: float
+    classes: list[Surface]
+    components: list[Surface] | None
+    shares: list[list[float]] | None
+    modes: list[list[float]]
+
+
+class DensitiesSummary(TypedDict):
+    """With too few training patients in a class, the optional keys are left out."""
+
+    decision: DecisionSettings
+    density: str
+    threshold: float
+    weights: Mapping[str, float]
+    held_out: Mapping[str, float]
+    """By family of density, the mean log-likelihood of held-out patients."""
+    measures: NotRequired[Mapping[str, MeasureCurves]]
+    unlabelled: NotRequired[UnlabelledFit]
+
+
+class PatientsByFigure(TypedDict):
+    sensitivity: Count
+    specificity: Count
+
+
+class GroupFigures(TypedDict):
+    """A figure of too few patients is None."""
+
+    group: str
+    patients: PatientsByFigure
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    goal: NotRequired[float | None]
+    """For a rhythm: the American Heart Association's."""
+
+
+class RhythmEvaluation(TypedDict):
+    """`test` is of test patients, and the lists are of cross-validation over all patients."""
+
+    headline: Mapping[str, float]
+    threshold: float
+    test: GroupFigures
+    folds: int
+    not_scored: Mapping[str, float]
+    """The share of windows, by reason."""
+    protocols: list[GroupFigures]
+    rhythms: list[GroupFigures]
+    databases: list[GroupFigures]
+
+
+class RhythmResults(TypedDict):
+    """A version's summaries, by step."""
+
+    manifest: ManifestSummary
+    ingest: RhythmIngest
+    validate: RhythmValidation
+    densities: DensitiesSummary
+    evaluate: RhythmEvaluation

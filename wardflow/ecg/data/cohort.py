@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.config.split import Split
-from wardflow.core.files import read_json, write_json
+from wardflow.core.files import read_json
 from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.splits import SPLITS, assign_splits
+from wardflow.core.summary import write_summary
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.measure import masked_samples
 from wardflow.ecg.leads import Reason
+from wardflow.ecg.results import SignalsSummary, SplitSize
 from wardflow.ecg.signals import shard_file, write_index
 from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.links import share
@@ -80,13 +81,13 @@ def build_signals(validated: Path, contract: EcgContract, out: Path) -> None:
         share(shard_file(validated, shard), shard_file(out, shard))
     write_index(out, kept, names, labels, contract.model_dump(mode="json"), finding_names, findings)
     patients, splits = cohort["patient_id"].factorize()[0], cohort["split"].to_numpy()
-    summary = {
+    summary: SignalsSummary = {
         "records": len(cohort),
         "splits": {split: _size(patients[splits == split]) for split in SPLITS},
         "labels": label_sizes(cohort, names),
         "leads": _missingness(masked_samples(cohort)),
     }
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
 def label_sizes(cohort: pd.DataFrame, names: Sequence[str]) -> dict[str, dict[str, int | None]]:
@@ -109,12 +110,12 @@ def _matrix(rows: Sequence[Sequence[str] | None], names: Sequence[str]) -> NDArr
     return matrix
 
 
-def _size(patients: NDArray[np.intp]) -> dict[str, int | None]:
+def _size(patients: NDArray[np.intp]) -> SplitSize:
     count = shown(len(np.unique(patients)))
     return {"patients": count, "records": None if count is None else len(patients)}
 
 
-def _missingness(counts: NDArray[np.int64]) -> dict[str, Any] | None:
+def _missingness(counts: NDArray[np.int64]) -> dict[str, dict[str, float]] | None:
     """For each lead, the mean share of an ECG's samples under each reason."""
     if len(counts) < MIN_PATIENTS:
         return None

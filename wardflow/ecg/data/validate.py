@@ -13,11 +13,13 @@ from wardflow.core.files import write_json
 from wardflow.core.splits import SPLITS
 from wardflow.core.spreadsheet import write_csv
 from wardflow.core.store import Store
+from wardflow.core.summary import write_summary
 from wardflow.core.validation import Check, Validator, conclude
 from wardflow.ecg.config import EcgContract
 from wardflow.ecg.data.cohort import choose_findings, choose_labels, members, select
 from wardflow.ecg.data.measure import masked_samples, measure
 from wardflow.ecg.leads import Reason
+from wardflow.ecg.results import EcgValidation
 from wardflow.ecg.signals import RECORD_COLUMNS
 from wardflow.waveforms.channels import LEADS
 
@@ -63,8 +65,7 @@ def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContr
     left_out = records.dropna(subset="left_out")
     write_csv(left_out[["record_id", "file", "left_out"]], quarantine / LEFT_OUT)
     set_aside = records.dropna(subset="problem").rename(columns={"problem": "reason"})
-    conclude(
-        out,
+    shared = conclude(
         quarantine,
         unit="ECGs",
         total=len(records),
@@ -72,14 +73,16 @@ def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContr
         max_set_aside=contract.max_set_aside,
         checks=checks,
         masked={f"{why} (samples)": int(n) for why, n in masked.iloc[:, 1:].sum().items() if n},
-        extra={
-            "left_out": left_out["left_out"].value_counts().sort_index().to_dict(),
-            "coverage": lead_coverage(counts),
-            "rare_labels": rare,
-            "derived_leads": int(usable["derived_leads"].sum()),
-            "bridged_gaps": int(usable["bridged_gaps"].sum()),
-        },
     )
+    summary: EcgValidation = {
+        **shared,
+        "left_out": left_out["left_out"].value_counts().sort_index().to_dict(),
+        "coverage": lead_coverage(counts),
+        "rare_labels": rare,
+        "derived_leads": int(usable["derived_leads"].sum()),
+        "bridged_gaps": int(usable["bridged_gaps"].sum()),
+    }
+    write_summary(out, summary)
     records.to_parquet(out / "records.parquet", index=False)
     write_json(out / "labels.json", {"names": names, "findings": choose_findings(records, min_cases)})
 

@@ -1,4 +1,4 @@
-"""The fitted generative models of a predictor: the chosen DR-VAE, and the two that it is compared with."""
+"""Autoencoders of heartbeats: the DR-VAE that makes morphs, and a plain VAE and PPCA to compare it with."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,11 +6,20 @@ from pathlib import Path
 from wardflow.core.files import read_json, write_json
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.strips import OnStrips
-from wardflow.methods.drvae.base import LatentModel
+from wardflow.ecg.results import ReconstructionErrors
+from wardflow.methods.drvae.base import Errors, LatentModel
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
 
 _DESCRIPTION = "explainer.json"
+
+
+def error_summary(errors: Errors) -> ReconstructionErrors:
+    return {
+        "generative": errors.generative,
+        "discriminative": errors.discriminative,
+        "logit_rmse": errors.logit_rmse,
+    }
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,27 @@
 """Score the test patients once."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
+from wardflow.core.summary import write_summary
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders, error_summary
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.strips import beat_rows
+from wardflow.ecg.results import AutoencoderEvaluation, EcgEvaluation, LeadSet, Reconstruction
 from wardflow.ecg.scoring.model import risk_columns
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.binary import evaluate_binary
+from wardflow.evaluation.results import Estimate
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.methods.drvae.base import LatentModel
 from wardflow.waveforms.channels import LEADS
 
 LEAD_SETS = (("I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), ("II", "V1", "V5"), ("I",))
@@ -40,8 +43,11 @@ def evaluate(
         "Age": age_bands(test.records["age"]),
         "Site": test.records["site"],
     }
-    summary = {
-        "headline": {f"macro_{name}": m["value"] for name, m in macro.items() if m["value"] is not None},
+    sample = test.at_most(_MAX_BEATS, seed)
+    reconstruction = _reconstruction(autoencoders, sample, seed) if autoencoders else None
+    headline = {"macro_auroc": macro["auroc"]["value"], "macro_auprc": macro["auprc"]["value"]}
+    summary: EcgEvaluation = {
+        "headline": {name: value for name, value in headline.items() if value is not None},
         "records": len(test),
         "patients": len(set(patients)),
         "macro": macro,
@@ -54,13 +60,12 @@ def evaluate(
             {"leads": LEADS, "auroc": macro["auroc"]},
             *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),
         ],
-        "reconstruction": autoencoders
-        and _reconstruction(autoencoders, test.at_most(_MAX_BEATS, seed), seed),
+        "reconstruction": reconstruction,
     }
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
-def _predictions(test: Cohort, names: list[str], risks: Any) -> pd.DataFrame:
+def _predictions(test: Cohort, names: list[str], risks: NDArray[np.float64]) -> pd.DataFrame:
     columns = [
         test.records[["record_id", "patient_id", "age", "sex", "site", "time"]].reset_index(drop=True),
         pd.DataFrame(test.labels.astype(np.int8), columns=[f"label_{name}" for name in names]),
@@ -69,26 +74,28 @@ def _predictions(test: Cohort, names: list[str], risks: Any) -> pd.DataFrame:
     return pd.concat(columns, axis=1)
 
 
-def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> dict[str, Any]:
+def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> LeadSet:
     risks = predictor.risks(test)
     scored = ~np.isnan(risks).any(axis=1)
     macro = macro_metrics(test.labels[scored], risks[scored], test.patients[scored], seed)
     return {"leads": test.leads, "auroc": macro["auroc"]}
 
 
-def _reconstruction(autoencoders: BeatAutoencoders, sample: Cohort, seed: int) -> dict[str, Any] | None:
+def _reconstruction(autoencoders: BeatAutoencoders, sample: Cohort, seed: int) -> Reconstruction | None:
     """Each model's errors, and the predictor's AUROC on its reconstructions and on the beats themselves."""
     rows, test = beat_rows(sample)
     if len(set(test.patients)) < MIN_PATIENTS:
         return None
 
-    def auroc(examples: Any) -> Any:
+    def auroc(examples: NDArray[np.float32]) -> Estimate:
         return macro_metrics(test.labels, autoencoders.drvae.logits(examples), test.patients, seed)["auroc"]
+
+    def judged(autoencoder: LatentModel) -> AutoencoderEvaluation:
+        return {**error_summary(autoencoder.errors(rows)), "auroc": auroc(autoencoder.reconstruct(rows))}
 
     return {
         "beats_auroc": auroc(rows),
-        **{
-            name: {**asdict(member.errors(rows)), "auroc": auroc(member.reconstruct(rows))}
-            for name, member in autoencoders.members.items()
-        },
+        "drvae": judged(autoencoders.drvae),
+        "plain": judged(autoencoders.plain),
+        "ppca": judged(autoencoders.ppca),
     }

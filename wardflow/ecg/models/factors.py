@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from wardflow.ecg.data.beats import representative_beat
 from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.factors import Study, run_study
+from wardflow.evaluation.results import CorexSummary
 from wardflow.waveforms.channels import LEADS
 
 # From before the P wave to the end of T at usual rates. Further out, many beats hold only padding.
@@ -25,7 +25,7 @@ VARIABLES = {f"{lead} {time:+d} ms": (lead, int(time)) for lead in LEADS for tim
 _WAVE_ENDS_MS = {"P": -90, "PR": -50, "QRS": 50, "ST": 140, "T": np.inf}
 
 
-def fit_ecg_factors(signals: Signals, config: Corex, seed: int, out: Path) -> dict[str, Any]:
+def fit_ecg_factors(signals: Signals, config: Corex, seed: int, out: Path) -> CorexSummary:
     """Save a fit of beat shapes under `out`, and return its summary."""
     beats = beat_table(signals, "train", config.max_patients)
     patients = signals.records["patient_id"].to_numpy()[beats.index]
@@ -41,7 +41,7 @@ def fit_ecg_factors(signals: Signals, config: Corex, seed: int, out: Path) -> di
         name_factor=_name,
     )
     model, summary = run_study(study, config, seed, out / "beats")
-    if model is not None:
+    if model is not None and "skipped" not in summary:
         factors = model.labels_.reshape(len(LEADS), -1).tolist()
         summary["layout"] = {"leads": list(LEADS), "times_ms": TIMES_MS.tolist(), "factors": factors}
     return {"fits": {"beats": summary}}

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.ecg.results import MacroMetrics
 from wardflow.evaluation.binary import Ranking, count_patients
-from wardflow.evaluation.bootstrap import Estimate, Weights, bootstrap
+from wardflow.evaluation.bootstrap import Weights, bootstrap
 
 
 def macro_metrics(
     labels: NDArray[np.floating], risks: NDArray[np.floating], patients: ArrayLike, seed: int
-) -> dict[str, Estimate]:
+) -> MacroMetrics:
     """`auroc` and `auprc`, each the mean over the labels that have both classes, as PTB-XL's benchmark has it."""
     rankings = [Ranking(truth, risk) for truth, risk in zip(labels.T, risks.T, strict=True)]
 
@@ -21,7 +22,8 @@ def macro_metrics(
             for name in ("auroc", "auprc")
         }
 
-    return bootstrap(means, patients, seed=seed)
+    estimates = bootstrap(means, patients, seed=seed)
+    return {"auroc": estimates["auroc"], "auprc": estimates["auprc"]}
 
 
 def enough_of_both(labels: NDArray[np.floating], patients: ArrayLike) -> bool:

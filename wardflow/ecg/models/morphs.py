@@ -1,9 +1,8 @@
 """Morphs for a report: they start from a mean of many patients, and come with measurements."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from wardflow.ecg.data.morphology import measure
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.strips import OnStrips, parts
 from wardflow.ecg.report.paper import layout
+from wardflow.ecg.results import BeatMeasures, LabelMorph, MorphEnd, MorphEnds
 from wardflow.methods.drvae.morph import Morph, model_free_morph
 from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.waveforms.channels import LEADS
@@ -55,38 +55,39 @@ def both_ways(morph: Callable[..., Morph], low_risk: float, high_risk: float) ->
 
 
 def describe_morph(
-    autoencoders: BeatAutoencoders, witness: ECGNet, start: Row, output: int
-) -> dict[str, Any]:
+    autoencoders: BeatAutoencoders, witness: ECGNet, start: Row, output: int, label: str
+) -> LabelMorph:
     """The low and the high end of one label's morph, by the DR-VAE and by the naive gradient."""
     model, device = autoencoders.model, autoencoders.drvae.autoencoder_.centre.device
 
-    def ends(morph: Callable[..., Morph]) -> dict[str, Any]:
-        paths = both_ways(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
-        return {
-            name: _end(path, model, witness, output)
-            for name, path in zip(("low", "high"), paths, strict=True)
-        }
+    def ends(morph: Callable[..., Morph]) -> MorphEnds:
+        down, up = both_ways(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
+        return {"low": _end(down, model, witness, output), "high": _end(up, model, witness, output)}
 
     naive = partial(model_free_morph, lambda rows: model(rows.to(device)))
-    return {"drvae": ends(autoencoders.drvae.morph), "naive": ends(naive)}
+    return {"label": label, "drvae": ends(autoencoders.drvae.morph), "naive": ends(naive)}
 
 
-def measured(row: Row, leads: tuple[str, ...]) -> dict[str, Any]:
+def measured(row: Row, leads: tuple[str, ...]) -> BeatMeasures:
     """A row's rate, R-R spread and QRS width, and the amplitudes of each of `leads`."""
     waveform, interval_s, irregularity = (part[0].numpy() for part in parts(torch.from_numpy(row)[None]))
-    waves = asdict(measure(np.where([[lead in leads] for lead in LEADS], waveform, np.nan)))
+    waves = measure(np.where([[lead in leads] for lead in LEADS], waveform, np.nan))
+
+    def by_lead(amplitudes_mv: NDArray[np.floating]) -> dict[str, float]:
+        return {lead: round(float(amplitudes_mv[LEADS.index(lead)]), 3) for lead in leads}
+
     return {
         "heart_rate_bpm": float(60 / interval_s),
         "irregularity": float(irregularity),
-        "qrs_ms": waves.pop("qrs_ms"),
-        **{
-            name: {lead: round(float(values[LEADS.index(lead)]), 3) for lead in leads}
-            for name, values in waves.items()
-        },
+        "qrs_ms": waves.qrs_ms,
+        "r_mv": by_lead(waves.r_mv),
+        "s_mv": by_lead(waves.s_mv),
+        "st_mv": by_lead(waves.st_mv),
+        "t_mv": by_lead(waves.t_mv),
     }
 
 
-def _end(morph: Morph, model: OnStrips, witness: ECGNet, output: int) -> dict[str, Any]:
+def _end(morph: Morph, model: OnStrips, witness: ECGNet, output: int) -> MorphEnd:
     strip = model.strips(torch.from_numpy(morph.examples[-1:]))[0].numpy()
     leads, rhythm = ({lead: _packed(row) for lead, row in part.items()} for part in layout(strip))
     return {

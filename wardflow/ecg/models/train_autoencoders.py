@@ -1,23 +1,23 @@
 """Fit the DR-VAE against the registered predictor, choose beta on validation patients, and morph each label."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wardflow.core.files import write_json
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
+from wardflow.core.summary import write_summary
+from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders, error_summary
 from wardflow.ecg.models.config import Drvae
 from wardflow.ecg.models.morphs import describe_morph, typical_row
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.strips import OnStrips, beat_rows, usual_leads
+from wardflow.ecg.results import DrvaeSummary, LabelMorph, SkippedDrvae, SweepPoint
 from wardflow.ecg.signals import Signals
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
@@ -42,29 +42,29 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         reason = (
             f"It takes recognisable heartbeats from {needed} training patients and one validation patient."
         )
-        write_json(out / "summary.json", {"skipped": reason})
+        write_summary(out, SkippedDrvae(skipped=reason))
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
     autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor.net.device)
     autoencoders.save(out)
     start, patients = typical_row(rows, training.patients)
-    summary = {
+    summary: DrvaeSummary = {
         "skipped": None,
         "latents": config.latents,
         "penalty": config.penalty,
         "generative_allowance": config.generative_allowance,
         "beta": autoencoders.drvae.beta,
         "sweep": tried,
-        "ppca": asdict(autoencoders.ppca.errors(validation_rows)),
+        "ppca": error_summary(autoencoders.ppca.errors(validation_rows)),
         "start_patients": patients,
         "morphs": _morphs(autoencoders, predictor, training, start, config.morphs, seed),
     }
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
 def _sweep(
     model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, device: str | None
-) -> tuple[BeatAutoencoders, list[dict[str, float]]]:
+) -> tuple[BeatAutoencoders, list[SweepPoint]]:
     # Training passes one window through the predictor, at a quarter of the cost. Errors are for whole strips.
     template = DRVAE(
         replace(model, samples=WINDOW_SAMPLES, coarse_rhythm=False),
@@ -86,12 +86,12 @@ def _sweep(
     autoencoders = BeatAutoencoders(
         model, chosen, fitted[0], PPCA(model, config.latents, device=device).fit(rows)
     )
-    return autoencoders, [{"beta": beta, **asdict(error)} for beta, error in errors.items()]
+    return autoencoders, [{"beta": beta, **error_summary(error)} for beta, error in errors.items()]
 
 
 def _morphs(
     autoencoders: BeatAutoencoders, predictor: Predictor, training: Cohort, start: Rows, count: int, seed: int
-) -> list[dict[str, Any]]:
+) -> list[LabelMorph]:
     common = np.argsort(-training.labels.sum(axis=0), kind="stable")[:count].tolist()
     if not common:
         return []
@@ -101,6 +101,5 @@ def _morphs(
     )
     witness = net.fit(training, training.labels)
     return [
-        {"label": predictor.labels[output], **describe_morph(autoencoders, witness, start, output)}
-        for output in common
+        describe_morph(autoencoders, witness, start, output, predictor.labels[output]) for output in common
     ]

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from wardflow.core.files import write_json
 from wardflow.core.privacy import shown
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
+from wardflow.core.summary import write_summary
 from wardflow.ecg.models import config as ecg_models
 from wardflow.ecg.models.metrics import enough_of_both, macro_metrics
 from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
 from wardflow.ecg.models.recordings import Cohort
+from wardflow.ecg.results import PredictorSummary
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.binary import count_patients
 from wardflow.evaluation.calibration import Calibrator
@@ -36,7 +37,7 @@ def train_predictor(
         for name, truth, column in zip(signals.label_names, validation.labels.T, logits.T, strict=True)
     }
     Predictor(net, calibrators, signals.contract).save(out)
-    summary = {
+    summary: PredictorSummary = {
         "weights": sum(parameter.numel() for parameter in net.network_.parameters()),
         "epochs": config.epochs,
         "training_cases": {
@@ -46,7 +47,7 @@ def train_predictor(
         "uncalibrated": [name for name, calibrator in calibrators.items() if calibrator is UNCALIBRATED],
         "validation": macro_metrics(validation.labels, logits, validation.patients, seed),
     }
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
 def _network(

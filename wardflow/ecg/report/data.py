@@ -1,24 +1,24 @@
 """The ECG report's sections on data: cohort flow, validation and missingness by lead."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
+from wardflow.ecg.results import EcgIngest, EcgResults, EcgValidation, SignalsSummary
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, paragraph, table
 
 _FOLD_LABELS_OVER = 12
 
 
-def sections(results: Mapping[str, Any]) -> list[Section]:
+def sections(results: EcgResults) -> list[Section]:
     ingest, validate, signals = results["ingest"], results["validate"], results["signals"]
     return [_cohort(ingest, validate, signals), validation.section(validate), _missingness(validate, signals)]
 
 
-def _cohort(ingest: Mapping[str, Any], validate: Mapping[str, Any], signals: Mapping[str, Any]) -> Section:
+def _cohort(ingest: EcgIngest, validate: EcgValidation, signals: SignalsSummary) -> Section:
     flow = {
         f"Found in the {ingest['format']} source": validate["found"],
         **{f"Set aside: {reason}": ecgs for reason, ecgs in validate["set_aside"].items()},
@@ -46,7 +46,7 @@ def _cohort(ingest: Mapping[str, Any], validate: Mapping[str, Any], signals: Map
     )
 
 
-def _missingness(validate: Mapping[str, Any], signals: Mapping[str, Any]) -> Section:
+def _missingness(validate: EcgValidation, signals: SignalsSummary) -> Section:
     repairs = paragraph(
         f"Limb leads derived from two others: {count(validate['derived_leads'])}. "
         f"Short gaps in a lead that were bridged: {count(validate['bridged_gaps'])}. Models see every other mask."

@@ -1,15 +1,33 @@
 """The report's sections on the DR-VAE: its morphs, and how faithful it is."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
+from numpy.typing import NDArray
 
 from wardflow.ecg.report.paper import Tracing, paper
-from wardflow.reports.blocks import COLOURS, GREY, Section, canvas, details, figure, note, paragraph, table
-
-Summary = Mapping[str, Any]
+from wardflow.ecg.results import (
+    BeatMeasures,
+    DrvaeSummary,
+    LabelMorph,
+    MorphEnds,
+    Reconstruction,
+    SkippedDrvae,
+)
+from wardflow.reports.blocks import (
+    COLOURS,
+    GREY,
+    Section,
+    canvas,
+    count,
+    details,
+    figure,
+    note,
+    paragraph,
+    table,
+)
 
 _TITLE = "What the predictor sees"
 STOPS = {
@@ -18,13 +36,22 @@ STOPS = {
     "prior": "at the edge of realistic ECGs",
     "stalled": "no step changed the risk further",
 }
-_AMPLITUDES = {"r_mv": "R", "s_mv": "S", "st_mv": "ST level", "t_mv": "T"}
-_MODELS = {"drvae": "DR-VAE", "plain": "Plain VAE", "ppca": "PPCA"}
+_AMPLITUDES: Mapping[Literal["r_mv", "s_mv", "st_mv", "t_mv"], str] = {
+    "r_mv": "R",
+    "s_mv": "S",
+    "st_mv": "ST level",
+    "t_mv": "T",
+}
+_MODELS: Mapping[Literal["drvae", "plain", "ppca"], str] = {
+    "drvae": "DR-VAE",
+    "plain": "Plain VAE",
+    "ppca": "PPCA",
+}
 
 
-def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
+def sections(drvae: DrvaeSummary | SkippedDrvae, reconstruction: Reconstruction | None) -> list[Section]:
     """`drvae` is that stage's summary; `reconstruction` holds the errors on test patients."""
-    if drvae["skipped"]:
+    if "latents" not in drvae:
         return [Section(_TITLE, [note(f"No DR-VAE was trained. {drvae['skipped']}")])]
     fidelity = Section("How faithful the DR-VAE is", _fidelity(drvae, reconstruction))
     if not drvae["morphs"]:
@@ -32,8 +59,8 @@ def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
     first, *others = drvae["morphs"]
     blocks = [
         paragraph(
-            f"Each morph starts from the mean beat of about {drvae['start_patients']:,} training patients, and moves "
-            "through the DR-VAE's space of ECGs to a low and a high risk of one label. The risks are those "
+            f"Each morph starts from the mean beat of about {count(drvae['start_patients'])} training patients, and "
+            "moves through the DR-VAE's space of ECGs to a low and a high risk of one label. The risks are those "
             "that the registered predictor gives the ECGs drawn. A morph explains the model, not the disease."
         ),
         *_morph(first),
@@ -47,7 +74,7 @@ def sections(drvae: Summary, reconstruction: Summary | None) -> list[Section]:
     return [Section(_TITLE, blocks), fidelity]
 
 
-def _morph(morph: Summary) -> list[Markup]:
+def _morph(morph: LabelMorph) -> list[Markup]:
     label, low, high = morph["label"], morph["drvae"]["low"], morph["drvae"]["high"]
     naive = "The naive gradient edits the beat directly, with nothing to keep it realistic."
     return [
@@ -57,7 +84,7 @@ def _morph(morph: Summary) -> list[Markup]:
     ]
 
 
-def amplitude_changes(before: Summary, after: Summary, caption: str) -> Markup:
+def amplitude_changes(before: BeatMeasures, after: BeatMeasures, caption: str) -> Markup:
     leads = list(before["r_mv"])
     changes = (
         [name, *(f"{round(after[key][lead] - before[key][lead], 2) + 0:+.2f}" for lead in leads)]
@@ -66,8 +93,8 @@ def amplitude_changes(before: Summary, after: Summary, caption: str) -> Markup:
     return table(["Lead", *leads], changes, caption)
 
 
-def _tracings(ends: Summary, label: str) -> list[Tracing]:
-    def millivolts(packed: Mapping[str, str]) -> dict[str, Any]:
+def _tracings(ends: MorphEnds, label: str) -> list[Tracing]:
+    def millivolts(packed: Mapping[str, str]) -> dict[str, NDArray[np.floating]]:
         return {lead: np.array(text.split(), dtype=float) / 1000 for lead, text in packed.items()}
 
     return [
@@ -76,11 +103,15 @@ def _tracings(ends: Summary, label: str) -> list[Tracing]:
     ]
 
 
-def _overview(morphs: list[Summary]) -> Markup:
-    def change(ends: Summary, key: str, form: str) -> str:
+def _overview(morphs: list[LabelMorph]) -> Markup:
+    def change(
+        ends: MorphEnds,
+        key: Literal["risk", "witness_risk", "heart_rate_bpm", "irregularity", "qrs_ms"],
+        form: str,
+    ) -> str:
         return f"{ends['low'][key]:{form}}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{ends['high'][key]:{form}}"
 
-    def row(label: str, ends: Summary, naive: Summary) -> list[str]:
+    def row(label: str, ends: MorphEnds, naive: MorphEnds) -> list[str]:
         stops = {ends["low"]["stop"], ends["high"]["stop"]}
         return [
             label,
@@ -106,7 +137,7 @@ def _overview(morphs: list[Summary]) -> Markup:
     return table(header, (row(m["label"], m["drvae"], m["naive"]) for m in morphs), "What each morph changed")
 
 
-def _fidelity(drvae: Summary, test: Summary | None) -> list[Markup]:
+def _fidelity(drvae: DrvaeSummary, test: Reconstruction | None) -> list[Markup]:
     blocks = [
         paragraph(
             f"A beat and its rhythm are reduced to {drvae['latents']} numbers. The penalty, weighted by beta, makes "
@@ -121,10 +152,14 @@ def _fidelity(drvae: Summary, test: Summary | None) -> list[Markup]:
             note("No penalty beat the plain VAE within that allowance, so the morphs come from it.")
         )
     if test:
-        columns = ("logit_rmse", "auroc")
-        rows = [
-            [name, f"{test[key]['generative']:.5f}", f"{test[key]['discriminative']:.5f}"]
-            + [test[key][column] for column in columns]
+        rows: list[list[object]] = [
+            [
+                name,
+                f"{test[key]['generative']:.5f}",
+                f"{test[key]['discriminative']:.5f}",
+                test[key]["logit_rmse"],
+                test[key]["auroc"],
+            ]
             for key, name in _MODELS.items()
         ]
         rows.append(["The beats themselves", None, None, None, test["beats_auroc"]])
@@ -133,12 +168,11 @@ def _fidelity(drvae: Summary, test: Summary | None) -> list[Markup]:
     return blocks
 
 
-def _error_curve(drvae: Summary) -> Markup:
+def _error_curve(drvae: DrvaeSummary) -> Markup:
     drawing = canvas(9, 3)
     axes = drawing.subplots()
-    generative, discriminative = (
-        [p[key] for p in drvae["sweep"]] for key in ("generative", "discriminative")
-    )
+    generative = [point["generative"] for point in drvae["sweep"]]
+    discriminative = [point["discriminative"] for point in drvae["sweep"]]
     axes.plot(generative, discriminative, color=GREY, linewidth=1)
     for point, x, y in zip(drvae["sweep"], generative, discriminative, strict=True):
         name = f"beta {point['beta']:g}" if point["beta"] else "plain VAE"

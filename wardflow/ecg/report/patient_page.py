@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from wardflow.ecg.report.morphs import STOPS, amplitude_changes
 from wardflow.ecg.report.paper import Tracing, layout, paper
+from wardflow.ecg.results import BeatMeasures
 from wardflow.reports.blocks import COLOURS, GREY, Section, details, note, paragraph, table
 
 _RISKS_SHOWN = 10
@@ -36,7 +36,7 @@ class Frame:
 
     risk: float
     strip_mv: NDArray[np.float32]
-    measured: Mapping[str, Any]
+    measured: BeatMeasures
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,23 @@
 """The ECG branch's report."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.report import data as ecg_data
 from wardflow.ecg.report import morphs as ecg_morphs
+from wardflow.ecg.results import EcgEvaluation, EcgResults, PredictorSummary
+from wardflow.evaluation.results import BinaryEvaluation
 from wardflow.reports import curves, factors
-from wardflow.reports.blocks import COLOURS, Section, cell, details, note, paragraph, table, tiles
-
-Summary = Mapping[str, Any]
+from wardflow.reports.blocks import COLOURS, Section, cell, count, details, note, paragraph, table, tiles
 
 _DERIVED = (
     "The other leads are masked here. A file with leads I and II has its other limb leads derived instead."
 )
 
 
-def sections(results: dict[str, Any]) -> list[Section]:
-    """`results` holds each step's summary, by the step's name."""
+def sections(results: EcgResults) -> list[Section]:
     return [
         results_section(results),
         *ecg_morphs.sections(results["drvae"], results["evaluate"]["reconstruction"]),
@@ -28,11 +26,11 @@ def sections(results: dict[str, Any]) -> list[Section]:
     ]
 
 
-def results_section(results: Summary) -> Section:
+def results_section(results: EcgResults) -> Section:
     return Section("Results on test patients", _results(results["evaluate"], results["predictor"]))
 
 
-def _results(test: Summary, predictor: Summary) -> list[Markup]:
+def _results(test: EcgEvaluation, predictor: PredictorSummary) -> list[Markup]:
     if test["patients"] is None or test["patients"] < MIN_PATIENTS:
         return [note(f"The cohort is too small to judge: it has under {MIN_PATIENTS} test patients.")]
     labels, macro = test["labels"], test["macro"]
@@ -55,7 +53,7 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
             "that some test ECGs have and others lack, with a 95% interval from resampling patients."
         ),
         curves.performance(
-            {name: labels[name] for name in common}, f"About {test['records']:,} test ECGs, for {scope}."
+            {name: labels[name] for name in common}, f"About {count(test['records'])} test ECGs, for {scope}."
         ),
         *_cautions(labels, predictor["uncalibrated"]),
         curves.metrics_table(labels, "Label"),
@@ -64,7 +62,7 @@ def _results(test: Summary, predictor: Summary) -> list[Markup]:
     ]
 
 
-def _cautions(labels: Summary, uncalibrated: list[str]) -> list[Markup]:
+def _cautions(labels: Mapping[str, BinaryEvaluation], uncalibrated: list[str]) -> list[Markup]:
     few = f"with under {MIN_PATIENTS} {{}} patients who have the label, or who lack it"
     named = {
         f"Too few to judge, {few.format('test')}": [name for name in labels if labels[name]["cases"] is None],

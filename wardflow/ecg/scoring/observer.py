@@ -22,6 +22,7 @@ from wardflow.ecg.scoring.records import records_from_ingested
 from wardflow.ecg.sources.ingest import RECORDS, ingest
 from wardflow.evaluation.drift_observations import Entries, Kind, Signal, Signals
 from wardflow.evaluation.observer import Observer, Watched
+from wardflow.evaluation.results import factors_of
 from wardflow.methods.corex.estimator import LinearCorex
 from wardflow.waveforms.channels import LEADS
 
@@ -41,7 +42,7 @@ class EcgObserver(Observer[Ecg]):
         super().__init__(watched)
         self._predictor = cast(Model, watched.model).predictor
         folder = watched.folder / "corex" / "beats"
-        factors = watched.results["corex"]["fits"]["beats"].get("factors", [])
+        factors = factors_of(watched.results["corex"]["fits"]["beats"])
         self._factors = LinearCorex.load(folder) if factors else None
         self._factor_names = [f"the beat's {factor['name']}" for factor in factors]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,18 @@ from wardflow.core.progress import progress
 from wardflow.core.sharding import cut
 from wardflow.core.splits import SPLITS, assign_splits
 from wardflow.core.store import Store, filled
+from wardflow.core.summary import read_summary, write_summary
 from wardflow.icu.data.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.data.missingness import MissingnessMap
 from wardflow.icu.grid import Grid, GridSpec, concatenate, read_spec, write_grid, write_spec
+from wardflow.icu.results.data import (
+    CohortFlow,
+    GridSummary,
+    IcuValidation,
+    SplitSize,
+    task_summary,
+    variable_summary,
+)
 from wardflow.icu.sources import tables
 
 COHORT = "cohort.parquet"
@@ -54,8 +63,14 @@ def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None
     write_spec(out, spec)
     cohort[["stay_id", "patient_id", "split", "left_out"]].to_parquet(out / COHORT, index=False)
     hours = {name: int(plan.loc[plan["split"] == name, "hours"].sum()) for name in SPLITS}
-    flow = _flow(cohort, read_json(validated / "summary.json"), hours)
-    write_json(out / "summary.json", {**spec.to_dict(), "flow": flow, "missingness": missingness.summary()})
+    summary: GridSummary = {
+        "variables": [variable_summary(variable) for variable in spec.variables],
+        "statics": [variable_summary(static) for static in spec.statics],
+        "task": task_summary(spec.task),
+        "flow": _flow(cohort, read_summary(validated, IcuValidation), hours),
+        "missingness": missingness.summary(),
+    }
+    write_summary(out, summary)
     progress(f"The cohort has {len(plan):,} stays and {sum(hours.values()):,} hours")
 
 
@@ -98,9 +113,9 @@ def _choose(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
     return stays.assign(left_out=left_out.mask(is_copy, COPY))
 
 
-def _flow(cohort: pd.DataFrame, validation: dict[str, Any], hours: dict[str, int]) -> dict[str, Any]:
+def _flow(cohort: pd.DataFrame, validation: IcuValidation, hours: dict[str, int]) -> CohortFlow:
     included = cohort[cohort["left_out"].isna()]
-    splits = {}
+    splits: dict[str, SplitSize] = {}
     for name in SPLITS:
         stays = included[included["split"] == name]
         patients = stays["patient_id"].nunique()
@@ -114,7 +129,7 @@ def _flow(cohort: pd.DataFrame, validation: dict[str, Any], hours: dict[str, int
         }
     return {
         "found": validation["found"],
-        "set_aside": validation["found"] - validation["kept"],
+        "set_aside": sum(stays or 0 for stays in validation["set_aside"].values()),
         "left_out": cohort["left_out"].value_counts().sort_index().to_dict(),
         "included": len(included),
         "splits": splits,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.icu.grid import Grid, GridSpec
+from wardflow.icu.results.data import Missingness
 
 HOUR_BANDS = {"up to 6": 6, "7–12": 12, "13–24": 24, "25–48": 48, "49–96": 96, "over 96": np.inf}
 
@@ -18,6 +19,9 @@ class _Group:
         self.stays = 0
         self.observed: NDArray[np.int64] | int = 0
         self.patients: set[str] = set()
+
+    def shares(self) -> list[float]:
+        return np.round(np.asarray(self.observed) / self.hours, 4).tolist()
 
 
 class MissingnessMap:
@@ -57,20 +61,19 @@ class MissingnessMap:
             group.observed += np.array(observed)
             group.patients.update(patients)
 
-    def summary(self) -> dict[str, Any]:
-        """`by_site` and `by_hours` each give, for a group, a share per variable. `stays` has the groups' sizes."""
-        summary: dict[str, Any] = {
+    def summary(self) -> Missingness:
+        shown = {key: group for key, group in self._groups.items() if len(group.patients) >= MIN_PATIENTS}
+        by_site, by_hours = (
+            {name: group for (kind, name), group in shown.items() if kind == wanted}
+            for wanted in ("by_site", "by_hours")
+        )
+        return {
             "variables": self._spec.variable_names,
-            "by_site": {},
-            "by_hours": {},
-            "stays": {"by_site": {}, "by_hours": {}},
-            "hidden": 0,
+            "by_site": {name: by_site[name].shares() for name in sorted(by_site)},
+            "by_hours": {name: group.shares() for name, group in by_hours.items()},
+            "stays": {
+                "by_site": {name: group.stays for name, group in by_site.items()},
+                "by_hours": {name: group.stays for name, group in by_hours.items()},
+            },
+            "hidden": sum(group.hours > 0 for key, group in self._groups.items() if key not in shown),
         }
-        for (kind, name), group in self._groups.items():
-            if len(group.patients) >= MIN_PATIENTS:
-                summary[kind][name] = np.round(group.observed / np.float64(group.hours), 4).tolist()
-                summary["stays"][kind][name] = group.stays
-            elif group.hours:
-                summary["hidden"] += 1
-        summary["by_site"] = dict(sorted(summary["by_site"].items()))
-        return summary

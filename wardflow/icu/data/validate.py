@@ -16,6 +16,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
+from wardflow.core.summary import read_summary, write_summary
 from wardflow.core.validation import Check, conclude
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import as_numbers
@@ -25,6 +26,7 @@ from wardflow.icu.data.rules import MASKED_AS, WARNINGS, Facts, check_contract, 
 from wardflow.icu.data.spec import grid_spec, withheld
 from wardflow.icu.grid import GridSpec, write_spec
 from wardflow.icu.outcomes.labels import with_task
+from wardflow.icu.results.data import IcuIngest, IcuValidation
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.ingest import read_set_aside
 from wardflow.icu.sources.stay_files import SetAside
@@ -92,7 +94,9 @@ def examine(ingested: Path, config: IcuData, out: Path, quarantine: Path, store:
         shutil.copyfile(ingested / listing, quarantine / listing)
     if not len(stays := tables.read_stays(out)):
         return Findings(None, [Check("Some stay can be read", passed=False)], read_set_aside(ingested))
-    facts = replace(_add_up(stays, profiles), dropped=read_json(ingested / "summary.json").get("dropped"))
+    facts, ingest = _add_up(stays, profiles), read_summary(ingested, IcuIngest)
+    if "dropped" in ingest:
+        facts = replace(facts, dropped={why: rows or 0 for why, rows in ingest["dropped"].items()})
     checks = check_contract(facts, spec, config.contract, str(Path(*quarantine.parts[-3:]) / listing))
     counts = {**stays_with, **facts.counts["stays"].to_dict()}
     coverage = {name: round(count / len(stays), 4) for name, count in counts.items()}
@@ -104,8 +108,7 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
     kept = len(facts.stays) if facts else 0
     masked = {reason: int(n) for reason, n in facts.counts[MASKED_AS].sum().items() if n} if facts else {}
     try:
-        conclude(
-            out,
+        shared = conclude(
             quarantine,
             unit="stays",
             total=kept + len(set_aside),
@@ -113,13 +116,14 @@ def decide(findings: Findings, config: IcuData, out: Path, quarantine: Path) -> 
             max_set_aside=config.contract.max_set_aside,
             checks=checks,
             masked=masked,
-            extra={"withheld": withheld(config), "coverage": findings.coverage},
         )
     except DataRefused as error:
         is_sound = len(set_aside) <= config.contract.max_set_aside * (kept + len(set_aside))
         if is_sound and all(is_floor(check) for check in checks if check.blocking and not check.passed):
             raise TooFew(str(error)) from None
         raise
+    summary: IcuValidation = {**shared, "withheld": withheld(config), "coverage": findings.coverage}
+    write_summary(out, summary)
     progress(f"Kept {kept:,} stays, set {len(set_aside):,} aside and masked {sum(masked.values()):,} values")
     for check in checks:
         if not check.passed and check.name in WARNINGS:

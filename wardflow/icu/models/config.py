@@ -1,39 +1,36 @@
-"""The ICU models, and how the one that ships is chosen."""
+"""A section of settings for each ICU predictor, and how the model that ships is chosen."""
 
-from typing import Literal
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from wardflow.config.section import Section
+from wardflow.icu.models.predictors.kind import PredictorKind
 
+# Every ICU stage imports these settings. An import statement would put all predictors' code into its fingerprint.
+KINDS: tuple[PredictorKind[Any], ...] = import_module("wardflow.icu.models.predictors.table").PREDICTORS
+BLEND = "blend"
+SHIPPABLE = (*(kind.name for kind in KINDS), BLEND)
 
-class Trees(Section):
-    bags: int | None = Field(None, ge=1, le=100, description="Ensembles that are averaged.")
-    rounds: int | None = Field(None, ge=1, description="Trees in each bag.")
-    learning_rate: float | None = Field(None, gt=0, le=1, description="Shrinks each tree.")
-    leaves: int | None = Field(None, ge=2, le=4096, description="Most leaves in a tree.")
-    factors: int = Field(
-        0, ge=0, le=128, description="Linear CorEx factors of values, and of masks, to add to the features."
+if TYPE_CHECKING:
+    Ship = str
+    PredictorSections = Section
+else:
+    Ship = Literal["best", *SHIPPABLE]
+    PredictorSections = create_model(
+        "PredictorSections",
+        __base__=Section,
+        **{
+            kind.name: (kind.settings, Field(kind.settings(), description=kind.description)) for kind in KINDS
+        },
     )
 
 
-class Gil(Section):
-    variant: Literal["gil", "gil-d", "gil-h"] = Field(
-        "gil", description="gil, gil-d (rewards separating the classes) or gil-h (importance is the mask)."
-    )
-    hidden_units: int = Field(64, ge=1, le=4096, description="Size of the LSTM.")
-    epochs: int = Field(16, ge=1, description="Most passes over the stays. Validation picks the checkpoint.")
-    learning_rate: float = Field(0.003, gt=0, le=1, description="AdamW's rate for the LSTM.")
-    device: str = Field("auto", description="auto, cpu, cuda or cuda:N. auto uses a GPU if there is one.")
-
-
-class IcuModels(Section):
-    trees: Trees = Field(
-        Trees(), description="Gradient-boosted trees. A null takes the value that suits the task."
-    )
-    gil: Gil = Field(Gil(), description="An LSTM trained by gradient importance learning.")
-    ship: Literal["best", "trees", "gil", "blend"] = Field(
-        "best", description="The model that scores: trees, gil, blend, or the best on validation patients."
+class IcuModels(PredictorSections):
+    ship: Ship = Field(
+        "best",
+        description=f"The model that scores: {', '.join(SHIPPABLE)}, or the best on validation patients.",
     )
     alert_budget: float | None = Field(
         None,

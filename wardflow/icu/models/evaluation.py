@@ -1,8 +1,6 @@
 """Every candidate on the test patients. Nothing is fitted or chosen here."""
 
 import math
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +12,21 @@ from wardflow.core.parallel import spread
 from wardflow.evaluation.alarms import evaluate_alarm, operating_point
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.net_benefit import net_benefit
+from wardflow.evaluation.results import HourlyAlarm, OperatingPoint
 from wardflow.evaluation.stays import discrimination, peaks
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
+from wardflow.icu.grid import TaskSpec
 from wardflow.icu.models.predictors.scores import BEDSIDE
 from wardflow.icu.models.selection import Selection
+from wardflow.icu.results.data import task_summary
+from wardflow.icu.results.evaluation import (
+    CandidateEvaluation,
+    CutOff,
+    HeldOutFigures,
+    StayEvaluation,
+    Utility,
+)
 
 _MOST_PERIODS = 8
 
@@ -34,16 +42,16 @@ def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     return rows.drop(columns=unwanted, errors="ignore").assign(risk=risk, alert=alert, **risks)
 
 
-def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, Any]:
+def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> HeldOutFigures:
     """Safe aggregates of `predictions`."""
     task, alert = selection.spec.task, rows["alert"].to_numpy()
     label, patients = rows["label"].to_numpy(), pd.factorize(rows["patient_id"])[0]
     judged = spread(lambda name: _candidate(rows, patients, selection, name, seed), selection.candidates)
     candidates = dict(zip(selection.candidates, judged, strict=True))
     shipped = candidates[selection.shipped]
-    headline: dict[str, Any] = {
-        name: shipped[name]["value"] for name in ("utility", "auroc", "auprc") if name in shipped
-    }
+    estimates = {"utility": shipped.get("utility"), "auroc": shipped["auroc"], "auprc": shipped["auprc"]}
+    headline = {name: estimate["value"] for name, estimate in estimates.items() if estimate}
+    alarm: HourlyAlarm | OperatingPoint | None
     if task.hourly:
         headline["alerts_per_100_days"] = selection.rule.burden(rows, alert, task)
         alarm = evaluate_alarm(rows, selection.rule.silence_hours, seed)
@@ -51,7 +59,7 @@ def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, A
         alarm = operating_point(label == 1, alert, patients, seed)
     return {
         "headline": {name: value for name, value in headline.items() if value is not None},
-        "task": asdict(task),
+        "task": task_summary(task),
         "shipped": selection.shipped,
         "threshold": selection.candidates[selection.shipped].threshold,
         "alert_budget": selection.rule.budget,
@@ -75,7 +83,16 @@ def periods(time: pd.Series) -> pd.Series:
     return first.astype("string") + ("" if width == 1 else " to " + (first + width - 1).astype("string"))
 
 
-def _groupings(rows: pd.DataFrame) -> dict[str, Any]:
+def hourly_utility(
+    rows: pd.DataFrame, alert: NDArray[np.bool_], patients: NDArray[np.int64], task: TaskSpec, seed: int
+) -> Utility:
+    """The utility of these alerts. Empty for a task with one prediction per stay."""
+    return (
+        {"utility": utility_estimate(rows["gain"].to_numpy(), alert, patients, seed)} if task.hourly else {}
+    )
+
+
+def _groupings(rows: pd.DataFrame) -> dict[str, pd.Series]:
     groupings = {"Age": age_bands(rows["age"]), "Sex": rows["sex"], "Site": rows["site"]}
     if "time" in rows:
         groupings["Period"] = periods(rows.groupby("stay_id")["time"].transform("first"))
@@ -84,16 +101,15 @@ def _groupings(rows: pd.DataFrame) -> dict[str, Any]:
 
 def _candidate(
     rows: pd.DataFrame, patients: NDArray[np.int64], selection: Selection, name: str, seed: int
-) -> dict[str, Any]:
+) -> CandidateEvaluation:
     risk = rows[f"risk_{name}"].to_numpy()
-    found = evaluate_binary(rows["label"], risk, patients, seed=seed)
-    if selection.spec.task.hourly:
-        alert = selection.candidates[name].alert(risk)
-        found["utility"] = utility_estimate(rows["gain"].to_numpy(), alert, patients, seed)
-    return found
+    utility = hourly_utility(
+        rows, selection.candidates[name].alert(risk), patients, selection.spec.task, seed
+    )
+    return {**evaluate_binary(rows["label"], risk, patients, seed=seed), **utility}
 
 
-def _per_stay(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, Any] | None:
+def _per_stay(rows: pd.DataFrame, selection: Selection, seed: int) -> StayEvaluation | None:
     """An hourly model judged by each stay's highest risk before onset, rescaled on validation patients."""
     stays = peaks(rows, logit(rows["risk"].clip(1e-12, 1 - 1e-12)), rows["hours_since_onset"]).dropna()
     if selection.stay_calibrator is None or stays.empty:
@@ -102,7 +118,7 @@ def _per_stay(rows: pd.DataFrame, selection: Selection, seed: int) -> dict[str, 
     return {**evaluate_binary(*judged, seed=seed), "net_benefit": net_benefit(*judged, seed)}
 
 
-def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list[dict[str, Any]]:
+def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list[CutOff]:
     """The shipped model when later hours do not count. A case with no earlier hour counts as missed."""
     since_onset, since_treatment = (
         rows[f"hours_since_{event}"].to_numpy() for event in ("onset", "treatment")
@@ -112,7 +128,7 @@ def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list
         cuts["onset"] = since_onset
     if not np.isnan(since_treatment).all():
         cuts["treatment"] = np.fmax(since_onset, since_treatment)
-    found = []
+    found: list[CutOff] = []
     for name, since_cut in cuts.items():
         counts = ~(since_cut >= 0)
         stays, alerts = peaks(rows, rows["risk"], since_cut).dropna(), peaks(rows, rows["alert"], since_cut)

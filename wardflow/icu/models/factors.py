@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from wardflow.config.corex import Corex
 from wardflow.core.splits import sample_patients
 from wardflow.evaluation.factors import Study, run_study
+from wardflow.evaluation.results import CorexFit, CorexSummary, SkippedFit
 from wardflow.icu.grid import Grid, concatenate, offsets_of, read_grids
 from wardflow.icu.models.factor_scores import TABLES, Rows
 
@@ -19,11 +19,11 @@ NAMED_VARIABLES = 4
 TITLES = {"values": "Measurements that move together", "masks": "Tests that are ordered together"}
 
 
-def fit_icu_factors(grids: Path, config: Corex, seed: int, out: Path) -> dict[str, Any]:
+def fit_icu_factors(grids: Path, config: Corex, seed: int, out: Path) -> CorexSummary:
     """Save a fit of values and one of masks under `out`, and return their summary."""
     training, patients = _sample(grids, "train", config.max_patients)
     validation, _ = _sample(grids, "validation", config.max_patients // 2)
-    fits: dict[str, Any] = {}
+    fits: dict[str, CorexFit | SkippedFit] = {}
     for name, table in TABLES.items():
         if training is None:
             fits[name] = {"title": TITLES[name], "skipped": "there are no training patients"}
@@ -31,7 +31,8 @@ def fit_icu_factors(grids: Path, config: Corex, seed: int, out: Path) -> dict[st
         study = _study(TITLES[name], table, grids, training, validation, patients)
         # Every gaussianisation of a flag is its z-score, except that "outliers" would mute a rare test.
         settings = config.model_copy(update={"gaussianize": "standard"}) if name == "masks" else config
-        fits[name] = run_study(study, settings, seed, out / name)[1] | {"hours_per_stay": HOURS_PER_STAY}
+        fits[name] = run_study(study, settings, seed, out / name)[1]
+        fits[name]["hours_per_stay"] = HOURS_PER_STAY
     return {"fits": fits}
 
 

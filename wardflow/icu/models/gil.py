@@ -13,8 +13,9 @@ from scipy.special import logit
 from wardflow.core.errors import ConfigError
 from wardflow.icu.data.sequences import channel_names, sequences
 from wardflow.icu.grid import Grid, GridSpec
-from wardflow.icu.models.config import Gil
+from wardflow.icu.models.predictors.gil import Gil
 from wardflow.icu.models.targets import gains
+from wardflow.icu.results.predictors import GilSummary
 from wardflow.methods.gil.classifier import GILClassifier
 from wardflow.methods.torch_support import choose_device, cpu_threads
 
@@ -59,7 +60,7 @@ class GilModel:
             probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
         return logit(probability.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY))
 
-    def summary(self, spec: GridSpec) -> dict[str, Any]:
+    def summary(self, spec: GridSpec) -> GilSummary:
         fitted = self.classifier
         importance = np.stack([fitted.importance_observed_, fitted.importance_missing_], axis=1).round(4)
         pairs = [[None if np.isnan(weight) else weight for weight in pair] for pair in importance.tolist()]

@@ -1,9 +1,9 @@
 """On validation patients: each candidate's calibration and threshold, and the one that ships."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,15 @@ from wardflow.evaluation.stays import peaks
 from wardflow.evaluation.utility import steady_threshold, utility
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import GridSpec, TaskSpec
-from wardflow.icu.models.config import IcuModels
-from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE, Predictor
+from wardflow.icu.models.config import BLEND, SHIPPABLE, IcuModels
+from wardflow.icu.models.predictors.kind import Predictor
+from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE
+from wardflow.icu.models.predictors.table import PREDICTORS
+from wardflow.icu.results.data import task_summary
+from wardflow.icu.results.evaluation import SelectionSummary, ValidatedCandidate
 
-SHIPPABLE = ("trees", "gil", "blend")
-GIL_SHARES = (0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
+# The shares that are tried for a predictor as it joins the blend.
+BLEND_SHARES = (0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
 # About how far the best threshold lies apart, in log odds, between the two hospitals of the 2019 Challenge.
 DRIFT_SD = 0.3
 _FILE, _USUAL_FILE = "selection.json", "usual.json"
@@ -109,18 +113,14 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     is too noisy to tell close candidates apart.
     """
 
-    def fit(**shares: float) -> Candidate:
+    def fit(shares: Mapping[str, float]) -> Candidate:
         return fit_candidate(shares, rows, spec.task, rule)
 
-    blends = [fit(trees=round(1 - share, 2), gil=share) for share in GIL_SHARES]
-    candidates = {
-        "trees": fit(trees=1.0),
-        "gil": fit(gil=1.0),
-        "blend": min(blends, key=lambda blend: _log_loss(blend, rows)),
-        BASELINE: fit(**{BASELINE: 1.0}),
-    }
-    if rows[BEDSIDE].any():
-        candidates[BEDSIDE] = fit(**{BEDSIDE: 1.0})
+    names = [kind.name for kind in PREDICTORS]
+    candidates = {name: fit({name: 1.0}) for name in names}
+    candidates[BLEND] = _blend(names, fit, rows)
+    for name in (BASELINE, BEDSIDE) if rows[BEDSIDE].any() else (BASELINE,):
+        candidates[name] = fit({name: 1.0})
     shipped = min(SHIPPABLE, key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
     per_stay = None
     if spec.task.hourly:
@@ -147,27 +147,47 @@ def fit_candidate(
     return replace(candidate, threshold=float(threshold))
 
 
-def describe(selection: Selection, rows: pd.DataFrame) -> dict[str, Any]:
+def describe(selection: Selection, rows: pd.DataFrame) -> SelectionSummary:
     """The choice and the validation figures behind it. They flatter, since the choice was made on them."""
     hourly = selection.spec.task.hourly
-    candidates = {}
+    candidates: dict[str, ValidatedCandidate] = {}
     for name, candidate in selection.candidates.items():
         risk = candidate.risk(rows)
+        ranking = Ranking(rows["label"], risk).metrics()
         candidates[name] = {
             "shares": candidate.shares,
             "threshold": candidate.threshold,
             "log_loss": _log_loss(candidate, rows),
-            **Ranking(rows["label"], risk).metrics(),
+            "auroc": ranking["auroc"],
+            "auprc": ranking["auprc"],
             "utility": utility(rows["gain"].to_numpy(), candidate.alert(risk)) if hourly else None,
         }
     patients, cases = count_patients(rows["label"], rows["patient_id"])
     return {
-        "task": asdict(selection.spec.task),
+        "task": task_summary(selection.spec.task),
         "shipped": selection.shipped,
         "patients": shown(patients),
         "cases": shown(cases),
         "candidates": candidates,
     }
+
+
+def _blend(
+    names: Sequence[str], fit: Callable[[Mapping[str, float]], Candidate], rows: pd.DataFrame
+) -> Candidate:
+    """The best mix of the first two predictors. Each further one joins it if that lowers the log loss."""
+
+    def joined(shares: Mapping[str, float], name: str) -> list[Candidate]:
+        return [
+            fit({**{other: round(part * (1 - share), 6) for other, part in shares.items()}, name: share})
+            for share in BLEND_SHARES
+        ]
+
+    first, second, *others = names
+    blend = min(joined({first: 1.0}, second), key=lambda mix: _log_loss(mix, rows))
+    for name in others:
+        blend = min([blend, *joined(blend.shares, name)], key=lambda mix: _log_loss(mix, rows))
+    return blend
 
 
 def _mix(shares: Mapping[str, float], scores: Scores) -> NDArray[np.float64]:

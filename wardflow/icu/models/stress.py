@@ -4,7 +4,6 @@ The patients and their outcomes stay the same, so every change comes from what w
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,10 @@ from wardflow.evaluation.stays import can_judge, peaks
 from wardflow.evaluation.utility import utility
 from wardflow.icu.data.features_habits import delayed, panels, thinned
 from wardflow.icu.grid import Grid, concatenate
-from wardflow.icu.models.predictors.scores import Predictor
+from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.models.targets import labelled_rows, outcomes
+from wardflow.icu.results.evaluation import StressFigures, StressTest
 
 LOST_SHARE = 0.5
 DELAY_H = 4
@@ -31,7 +31,7 @@ SAMPLE_HOURS = 50_000
 
 def stress_test(
     log_odds: Predictor, selection: Selection, test: Sequence[Grid], seed: int
-) -> dict[str, Any] | None:
+) -> StressTest | None:
     """Safe aggregates for a sample of test patients. None with under 11 of them in a class."""
     grid = _sample(test)
     rows, labelled = outcomes(grid), labelled_rows(grid)
@@ -70,21 +70,23 @@ def _scenarios(grid: Grid, random: np.random.Generator) -> Iterator[tuple[str, s
 
 def _describer(
     selection: Selection, rows: pd.DataFrame, usual: NDArray[np.float64]
-) -> Callable[[NDArray[np.float64]], dict[str, float]]:
+) -> Callable[[NDArray[np.float64]], StressFigures]:
     task, rule = selection.spec.task, selection.rule
     shipped = selection.candidates[selection.shipped]
 
-    def describe(risk: NDArray[np.float64]) -> dict[str, float]:
+    def describe(risk: NDArray[np.float64]) -> StressFigures:
         alert = shipped.alert(risk)
         stays = peaks(rows, alert, rows["hours_since_onset"])
         cases = stays[stays["case"]] if task.hourly else pd.DataFrame({"peak": alert[rows["label"] == 1]})
-        found = {
+        found: StressFigures = {
             "mean_risk_ratio": float(risk.mean() / usual.mean()),
             "flipped_share": float(np.mean(alert != shipped.alert(usual))),
             "burden": rule.burden(rows, alert, task),
             "sensitivity": float(np.mean(cases["peak"] == 1)),
             "auroc": Ranking(rows["label"], risk).metrics()["auroc"],
         }
-        return found | ({"utility": utility(rows["gain"].to_numpy(), alert)} if task.hourly else {})
+        if task.hourly:
+            found["utility"] = utility(rows["gain"].to_numpy(), alert)
+        return found
 
     return describe

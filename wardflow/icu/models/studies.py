@@ -8,27 +8,28 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
-from wardflow.core.files import read_json
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.progress import progress
 from wardflow.core.splits import positions
+from wardflow.core.summary import read_summary
 from wardflow.evaluation.binary import count_patients
 from wardflow.evaluation.stays import can_judge, discrimination
-from wardflow.evaluation.utility import utility_estimate
 from wardflow.icu.data.features_habits import Usual, masks_only, values_only
 from wardflow.icu.grid import Grid, read_grids
+from wardflow.icu.models.evaluation import hourly_utility
 from wardflow.icu.models.predictors.scores import score_labelled
 from wardflow.icu.models.selection import AlertRule, fit_candidate
 from wardflow.icu.models.targets import require_both_classes
 from wardflow.icu.models.trees import TreeModel
+from wardflow.icu.results.data import GridSummary
+from wardflow.icu.results.evaluation import Refit, RefitStudies, SkippedTransfer, Transfer
 from wardflow.methods.trees import TreeSettings
 
 MOST_SITES = 6
@@ -45,9 +46,7 @@ Chooser = Callable[[Grid], NDArray[np.bool_]]
 
 def read_sample(folder: Path) -> tuple[list[Grid], list[Grid]]:
     """The training and the validation stays of a cohort. Of a very large one, patients drawn by a hash."""
-    share = MOST_TRAINING_HOURS / (
-        read_json(folder / "summary.json")["flow"]["splits"]["train"]["hours"] or 1
-    )
+    share = MOST_TRAINING_HOURS / (read_summary(folder, GridSummary)["flow"]["splits"]["train"]["hours"] or 1)
     training, validation = (
         _some(read_grids(folder, split), lambda grid: positions(grid.stays["patient_id"], "refits") < share)
         for split in ("train", "validation")
@@ -69,7 +68,7 @@ class Studies:
     rule: AlertRule
     seed: int
 
-    def run(self, usual: Usual) -> dict[str, Any]:
+    def run(self, usual: Usual) -> RefitStudies:
         """Safe aggregates. Each result stands beside the same small trees with nothing taken away."""
         progress("Fitting small models for the report's comparisons")
         views = {
@@ -81,21 +80,24 @@ class Studies:
         inputs, whole = dict(zip(views, map(self._judge, scored), strict=True)), scored[0]
         return {"inputs": inputs, "sites": self._sites(whole), "later": self._later(whole)}
 
-    def _sites(self, whole: pd.DataFrame) -> list[dict[str, Any]]:
+    def _sites(self, whole: pd.DataFrame) -> list[Transfer | SkippedTransfer]:
         """Each of the largest sites left out in turn."""
         sizes = Counter(site for grid in self.training for site in grid.stays["site"].dropna())
         patients = whole.groupby("site")["patient_id"].nunique()
         sites = [site for site, _ in sizes.most_common(MOST_SITES) if patients.get(site, 0) >= MIN_PATIENTS]
 
-        def leave_out(site: str) -> dict[str, Any]:
+        def leave_out(site: str) -> Transfer | SkippedTransfer:
             def there(grid: Grid) -> NDArray[np.bool_]:
                 return grid.stays["site"].isin([site]).to_numpy()
 
-            return {"site": site, **self._transfer(whole, lambda grid: ~there(grid), there)}
+            found = self._transfer(whole, lambda grid: ~there(grid), there)
+            if "skipped" in found:
+                return SkippedTransfer({"site": site, **found})
+            return Transfer({"site": site, **found})
 
         return list(spread(leave_out, sorted(sites), threads=_FITS_AT_ONCE)) if len(sizes) > 1 else []
 
-    def _later(self, whole: pd.DataFrame) -> dict[str, Any] | None:
+    def _later(self, whole: pd.DataFrame) -> Transfer | SkippedTransfer | None:
         """Fit on the stays whose hours had all passed by a date, and judge on those that began after it."""
         starts = pd.concat([grid.stays["start"] for grid in self.training]).dropna()
         if starts.nunique() < 2:
@@ -108,12 +110,12 @@ class Studies:
 
         return self._transfer(whole, earlier, lambda grid: (grid.stays["start"] > cut).to_numpy())
 
-    def _transfer(self, whole: pd.DataFrame, source: Chooser, target: Chooser) -> dict[str, Any]:
+    def _transfer(self, whole: pd.DataFrame, source: Chooser, target: Chooser) -> Transfer | SkippedTransfer:
         test = _some(self.test, target)
         rows = whole[whole["stay_id"].isin([stay for grid in test for stay in grid.stays["stay_id"]])]
-        found = {"patients": shown(count_patients(rows["label"], rows["patient_id"])[0])}
+        patients = shown(count_patients(rows["label"], rows["patient_id"])[0])
         if not can_judge(rows["label"], rows["patient_id"]):
-            return {**found, "skipped": TOO_FEW_TO_JUDGE}
+            return {"patients": patients, "skipped": TOO_FEW_TO_JUDGE}
         apart = replace(
             self, training=_some(self.training, source), validation=_some(self.validation, source), test=test
         )
@@ -121,8 +123,12 @@ class Studies:
             require_both_classes(apart.training, "train")
             require_both_classes(apart.validation, "validation")
         except DataRefused:
-            return {**found, "skipped": TOO_FEW_TO_FIT}
-        return {**found, "left_out": self._judge(apart._fit_and_score()), "included": self._judge(rows)}
+            return {"patients": patients, "skipped": TOO_FEW_TO_FIT}
+        return {
+            "patients": patients,
+            "left_out": self._judge(apart._fit_and_score()),
+            "included": self._judge(rows),
+        }
 
     def _fit_and_score(self, view: Callable[[Grid], Grid] = _as_it_is) -> pd.DataFrame:
         """The test rows with the `risk` and `alert` of small trees that see every grid through `view`."""
@@ -143,14 +149,12 @@ class Studies:
         risk = candidate.risk(test)
         return test.assign(risk=risk, alert=candidate.alert(risk))
 
-    def _judge(self, rows: pd.DataFrame) -> dict[str, Any]:
+    def _judge(self, rows: pd.DataFrame) -> Refit:
         task, patients = self.test[0].spec.task, pd.factorize(rows["patient_id"])[0]
         alert = rows["alert"].to_numpy()
-        found = discrimination(rows["label"], rows["risk"], patients, self.seed)
-        if task.hourly:
-            found["utility"] = utility_estimate(rows["gain"].to_numpy(), alert, patients, self.seed)
         return {
-            **found,
+            **discrimination(rows["label"], rows["risk"], patients, self.seed),
+            **hourly_utility(rows, alert, patients, task, self.seed),
             "burden": self.rule.burden(rows, alert, task),
             "predicted_over_observed": float(rows["risk"].mean() / rows["label"].mean()),
         }

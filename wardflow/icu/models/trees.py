@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,9 @@ from wardflow.core.files import read_json, write_json
 from wardflow.icu.data.features import Features, features
 from wardflow.icu.data.features_habits import randomly_thinned
 from wardflow.icu.grid import Grid, TaskSpec
-from wardflow.icu.models.config import Trees
+from wardflow.icu.models.predictors.trees import Trees
 from wardflow.icu.models.targets import gains
+from wardflow.icu.results.predictors import TreesSummary
 from wardflow.methods.trees import BaggedTrees, Examples, TreeSettings
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class TreeModel:
             )
         return self.trees.logits(found.matrix)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> TreesSummary:
         shares = self.trees.importance(len(self.names))
         leading = np.argsort(-shares, kind="stable")[:_FEATURES_SHOWN]
         return {

@@ -1,17 +1,18 @@
 """The ICU model as an alarm: its burden, its yield, how early it is, and whether acting on it pays."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.evaluation.results import HourlyAlarm, LeadTimeBin, NetBenefit
+from wardflow.icu.results.data import TaskSummary
+from wardflow.icu.results.evaluation import CutOff, IcuEvaluation
 from wardflow.reports.blocks import GREY, TOO_FEW, Section, canvas, cell, figure, note, paragraph, table
 from wardflow.reports.curves import TOO_FEW_TO_JUDGE
-
-Summary = Mapping[str, Any]
 
 _CUTS = {"none": "Every hour", "onset": "Before onset", "treatment": "Before onset and first treatment"}
 
@@ -20,11 +21,11 @@ def too_small() -> Markup:
     return note(f"The cohort is too small to judge: a class has under {MIN_PATIENTS} test patients.")
 
 
-def burden_unit(task: Summary) -> str:
+def burden_unit(task: TaskSummary) -> str:
     return "per 100 patient-days" if task["hourly"] else "per 100 stays"
 
 
-def alerts(test: Summary) -> Section:
+def alerts(test: IcuEvaluation) -> Section:
     alarm, hourly = test["alarm"], test["task"]["hourly"]
     rule = "gave as many alerts as cases"
     if test["alert_budget"] is not None:
@@ -36,22 +37,22 @@ def alerts(test: Summary) -> Section:
     )
     if alarm is None:
         return Section("Alerts", [threshold, too_small()])
-    rows = [
+    rows: list[Sequence[object]] = [
         ["Share of cases with an alert" + (" before onset" if hourly else ""), alarm["sensitivity"]],
         ["Share of other stays with no alert", alarm["specificity"]],
         ["Share of alerted stays that are cases", alarm["precision"]],
         ["Share of all stays alerted", alarm["alerted_share"]],
-        *(_burden(alarm) if hourly else []),
+        *(_burden(alarm) if "silence_hours" in alarm else []),
     ]
     blocks = [threshold, table(["On test patients", "Shipped model"], rows)]
-    if hourly and len(alarm["lead_hours_bins"] or ()) > 1:
-        blocks.append(_lead_times(alarm["lead_hours_bins"]))
+    if "lead_hours_bins" in alarm and len(bins := alarm["lead_hours_bins"] or []) > 1:
+        blocks.append(_lead_times(bins))
     if len(test["cut_off"]) > 1:
         blocks += _cut_off(test["cut_off"])
     return Section("Alerts", blocks)
 
 
-def _burden(alarm: Summary) -> list[list[str]]:
+def _burden(alarm: HourlyAlarm) -> list[list[str]]:
     quartiles = alarm["lead_hours_quartiles"]
     lead = "{1:.0f} ({0:.0f} to {2:.0f})".format(*quartiles) if quartiles else TOO_FEW
     burden = f"Alerts per 100 patient-days, each silencing its stay for {alarm['silence_hours']} hours"
@@ -62,11 +63,11 @@ def _burden(alarm: Summary) -> list[list[str]]:
     ]
 
 
-def _lead_times(bins: Sequence[Summary]) -> Markup:
+def _lead_times(bins: Sequence[LeadTimeBin]) -> Markup:
     drawing = canvas(9, 2.2)
     axes = drawing.subplots()
     names = [f"{b['above_h']} to {b['up_to_h']}" if b["up_to_h"] else f"over {b['above_h']}" for b in bins]
-    axes.bar_label(axes.bar(names, [b["cases"] for b in bins], width=0.6))
+    axes.bar_label(axes.bar(names, [b["cases"] or 0 for b in bins], width=0.6))
     axes.set(xlabel="Hours from the first alert to onset", ylabel="Cases found")
     caption = (
         "Lead time. An alert that comes days ahead marks a sick patient rather than the start of the event."
@@ -74,8 +75,8 @@ def _lead_times(bins: Sequence[Summary]) -> Markup:
     return figure(drawing, caption)
 
 
-def _cut_off(cuts: Sequence[Summary]) -> list[Markup]:
-    def row(cut: Summary) -> list[Any]:
+def _cut_off(cuts: Sequence[CutOff]) -> list[Markup]:
+    def row(cut: CutOff) -> list[object]:
         found = (
             cut["hourly"]["auroc"],
             cut["per_stay"]["auroc"],
@@ -96,7 +97,7 @@ def _cut_off(cuts: Sequence[Summary]) -> list[Markup]:
     ]
 
 
-def net_benefit(test: Summary) -> list[Section]:
+def net_benefit(test: IcuEvaluation) -> list[Section]:
     hourly = test["task"]["hourly"]
     curves = {"By the hour" if hourly else "By the stay": test["net_benefit"]}
     if test["per_stay"]:
@@ -115,8 +116,11 @@ def net_benefit(test: Summary) -> list[Section]:
     return [Section("Net benefit", [figure(drawing, caption)])]
 
 
-def _decision_curve(axes: Axes, curve: Summary, threshold: float | None) -> None:
-    value, low, high = ([100 * point[key] for point in curve["model"]] for key in ("value", "low", "high"))
+def _decision_curve(axes: Axes, curve: NetBenefit, threshold: float | None) -> None:
+    value, low, high = (
+        100
+        * np.array([(point["value"], point["low"], point["high"]) for point in curve["model"]], dtype=float).T
+    )
     axes.plot(curve["thresholds"], value, label="Shipped model")
     axes.fill_between(curve["thresholds"], low, high, alpha=0.2, linewidth=0)
     axes.plot(curve["thresholds"], [100 * benefit for benefit in curve["everyone"]], label="Act on everyone")

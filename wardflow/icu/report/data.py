@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from textwrap import fill
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.icu.results import IcuResults
+from wardflow.icu.results.data import GridSummary, IcuIngest, IcuValidation, SplitSize, TaskSummary
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, note, paragraph, table
 
@@ -20,7 +21,7 @@ _TASKS = {
 }
 
 
-def sections(results: Mapping[str, Any]) -> list[Section]:
+def sections(results: IcuResults) -> list[Section]:
     """From the summaries of the `ingest`, `validate` and `grid` steps."""
     grid = results["grid"]
     ingest, validated = results["ingest"], results["validate"]
@@ -32,9 +33,7 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
     ]
 
 
-def _export(
-    grid: Mapping[str, Any], ingest: Mapping[str, Any], validated: Mapping[str, Any]
-) -> list[Section]:
+def _export(grid: GridSummary, ingest: IcuIngest, validated: IcuValidation) -> list[Section]:
     """What became of a mapped export's rows, and which clock its values follow."""
     if "rows" not in ingest:
         return []
@@ -67,7 +66,7 @@ def _export(
     return [Section("Export", blocks)]
 
 
-def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
+def _cohort(grid: GridSummary, ingest: IcuIngest) -> Section:
     flow = grid["flow"]
     steps = {
         f"Found in the {ingest['format']} export": flow["found"],
@@ -97,9 +96,9 @@ def _cohort(grid: Mapping[str, Any], ingest: Mapping[str, Any]) -> Section:
     return Section("Cohort", blocks)
 
 
-def _task(task: Mapping[str, Any]) -> str:
+def _task(task: TaskSummary) -> str:
     when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
-    gap, horizon = task.get("gap_hours", 0), task.get("horizon_hours")
+    gap, horizon = task["gap_hours"], task["horizon_hours"]
     window = f" A prediction is positive if onset comes {f'more than {gap} hours ' if gap else ''}after it"
     end = "the day of leaving hospital" if task["name"] == "death" else "the end of the stay"
     window += f", and at most {gap + horizon} hours after." if horizon else f", by {end}."
@@ -114,10 +113,10 @@ def _task(task: Mapping[str, Any]) -> str:
     return f"The task is {_TASKS.get(task['name'], task['name'])}, predicted {when}.{window}"
 
 
-def _split(name: str, counts: Mapping[str, Any]) -> list[Any]:
+def _split(name: str, counts: SplitSize) -> list[object]:
     cases = (
         TOO_FEW
-        if counts["cases"] is None
+        if counts["cases"] is None or not counts["stays"]
         else f"{counts['cases']:,} ({counts['cases'] / counts['stays']:.1%})"
     )
     if counts["hours"] is None:
@@ -125,7 +124,7 @@ def _split(name: str, counts: Mapping[str, Any]) -> list[Any]:
     return [name.capitalize(), counts["patients"], counts["stays"], counts["hours"], cases]
 
 
-def _missingness(grid: Mapping[str, Any]) -> Section:
+def _missingness(grid: GridSummary) -> Section:
     missingness = grid["missingness"]
     groups = {f"Site {name}": shares for name, shares in missingness["by_site"].items()}
     groups |= {f"Hours {name}": shares for name, shares in missingness["by_hours"].items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -178,7 +177,7 @@ def _moments(stay: StayExplanation) -> list[Section]:
     return sections
 
 
-def _value(stay: StayExplanation, name: str, hour: int) -> list[Any]:
+def _value(stay: StayExplanation, name: str, hour: int) -> list[str]:
     unit = _unit(stay, name, " {}")
     usual = f"{stay.usual.value[name]:.3g}{unit}"
     if name in stay.statics:
@@ -188,7 +187,7 @@ def _value(stay: StayExplanation, name: str, hour: int) -> list[Any]:
     return [f"{seen.iloc[-1]:.4g}{unit} at hour {seen.index[-1]}{span}", usual]
 
 
-def _timing(stay: StayExplanation, name: str, hour: int) -> list[Any]:
+def _timing(stay: StayExplanation, name: str, hour: int) -> list[str]:
     so_far = stay.values.loc[:hour, name]
     seen = so_far.dropna()
     actual = "absent: no value yet"

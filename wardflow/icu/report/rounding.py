@@ -1,9 +1,9 @@
 """How each number in an ICU version's results is hidden or rounded."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from wardflow.core.privacy import mean_tolerance, narrow_tolerance, near
+from wardflow.icu.models.predictors.table import PREDICTORS
 from wardflow.reports.rounding.data import (
     COUNTS,
     INGEST,
@@ -40,7 +40,7 @@ def _stressed_sensitivity(field: Field) -> float:
     return round(min(max(share(group_cases)(usual) + change, 0), 1), 6)
 
 
-def _validation_figure(field: Field) -> Any:
+def _validation_figure(field: Field) -> object:
     return None if field.around("select").exact["cases"] is None else figure(field)
 
 
@@ -91,8 +91,7 @@ RULES: Mapping[str, Rules] = {
         "missingness": {"by_site": _map, "by_hours": _map, "stays": {"*": COUNTS}, "hidden": safe},
     },
     "corex": COREX,
-    "trees": dict.fromkeys(("features", "trees", "importance"), safe),
-    "gil": dict.fromkeys(("validation_losses", "best_epoch", "importance"), safe),
+    **{kind.name: dict.fromkeys(kind.published, safe) for kind in PREDICTORS},
     "select": {
         "task": safe,
         "patients": count,

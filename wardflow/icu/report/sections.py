@@ -1,22 +1,29 @@
 """The ICU model's report: results first, then the data, then the factors."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal, TypeVar
 
 import numpy as np
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.icu.models.config import BLEND
+from wardflow.icu.models.predictors.table import PREDICTORS
 from wardflow.icu.report import alarm as icu_alarm
 from wardflow.icu.report import data as icu_data
 from wardflow.icu.report import studies as icu_studies
 from wardflow.icu.report.alarm import too_small
+from wardflow.icu.results import IcuResults
+from wardflow.icu.results.data import TaskSummary
+from wardflow.icu.results.evaluation import IcuEvaluation, SelectionSummary, StayEvaluation
+from wardflow.icu.results.predictors import GilSummary, GradientWeights, TreesSummary
 from wardflow.reports import factors
 from wardflow.reports.blocks import (
     GREY,
     Section,
     canvas,
     cell,
+    count,
     details,
     figure,
     note,
@@ -26,10 +33,10 @@ from wardflow.reports.blocks import (
 )
 from wardflow.reports.curves import metrics_table, performance, subgroup_table
 
-Summary = Mapping[str, Any]
+Row = TypeVar("Row")
 
-_MODELS = {"trees": "Trees", "gil": "GIL", "blend": "Blend"}
-_METRICS = {
+_MODELS = {**{kind.name: kind.title for kind in PREDICTORS}, BLEND: "Blend"}
+_METRICS: Mapping[Literal["utility", "auroc", "auprc", "calibration_slope"], str] = {
     "utility": "Utility",
     "auroc": "AUROC",
     "auprc": "AUPRC",
@@ -38,8 +45,7 @@ _METRICS = {
 _FEATURES_DRAWN, _VARIABLES_DRAWN = 15, 70
 
 
-def sections(results: Mapping[str, Any]) -> list[Section]:
-    """`results` holds each ICU stage's summary, by step."""
+def sections(results: IcuResults) -> list[Section]:
     test = results["evaluate"]
     return [
         _test_results(test),
@@ -55,22 +61,25 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
     ]
 
 
-def _named_candidates(summary: Summary) -> dict[str, Summary]:
-    """The shipped model first, and the baselines last."""
-    alone, score = ("Hours alone", "NEWS2") if summary["task"]["hourly"] else ("Age alone", "SAPS II")
-    names = {**_MODELS, "baseline": alone}
-    if "bedside" in summary["candidates"]:
-        names["bedside"] = f"{score}, in part"
-    names[summary["shipped"]] += " (shipped)"
-    order = sorted(names, key=lambda name: name != summary["shipped"])
-    return {names[name]: summary["candidates"][name] for name in order}
+def _baseline_titles(task: TaskSummary) -> dict[str, str]:
+    alone, score = ("Hours alone", "NEWS2") if task["hourly"] else ("Age alone", "SAPS II")
+    return {"baseline": alone, "bedside": f"{score}, in part"}
 
 
-def _test_results(test: Summary) -> Section:
+def _named_candidates(candidates: Mapping[str, Row], shipped: str, task: TaskSummary) -> dict[str, Row]:
+    """By title, with the shipped model first."""
+    titles = _MODELS | _baseline_titles(task)
+    return {
+        titles.get(name, name) + (" (shipped)" if name == shipped else ""): candidates[name]
+        for name in sorted(candidates, key=lambda name: name != shipped)
+    }
+
+
+def _test_results(test: IcuEvaluation) -> Section:
     task, shipped = test["task"], test["candidates"][test["shipped"]]
     if shipped["cases"] is None:
         return Section("Results on test patients", [too_small()])
-    candidates = _named_candidates(test)
+    candidates = _named_candidates(test["candidates"], test["shipped"], task)
     metrics = {key: title for key, title in _METRICS.items() if key in shipped}
     blocks = [
         tiles({title: cell(shipped[key]["value"]) for key, title in metrics.items()}),
@@ -79,21 +88,21 @@ def _test_results(test: Summary) -> Section:
         table(
             ["Model", *metrics.values()],
             ([name, *(result[key] for key in metrics)] for name, result in candidates.items()),
-            f"About {shipped['patients']:,} test patients, of whom about {shipped['cases']:,} are cases. "
+            f"About {count(shipped['patients'])} test patients, of whom about {shipped['cases']:,} are cases. "
             "Brackets hold 95% intervals from resampling patients.",
         ),
     ]
     lead = next(iter(metrics))
-    for name, result in candidates.items():
-        is_baseline = not name.startswith(tuple(_MODELS.values()))
-        if is_baseline and (shipped[lead]["value"] or 0) <= (result[lead]["value"] or 0):
+    for key, name in _baseline_titles(task).items():
+        result = test["candidates"].get(key)
+        if result and (shipped[lead]["value"] or 0) <= (result[lead]["value"] or 0):
             blocks.insert(
                 1, note(f"By {metrics[lead]}, the shipped model is no better than the baseline: {name}.")
             )
     return Section("Results on test patients", blocks)
 
 
-def _target(task: Summary) -> str:
+def _target(task: TaskSummary) -> str:
     gap_h, horizon_h = task["gap_hours"], task["horizon_hours"]
     window = f" between {gap_h} and {gap_h + horizon_h} hours later" if horizon_h else ""
     if not task["hourly"]:
@@ -115,7 +124,7 @@ def _target(task: Summary) -> str:
     )
 
 
-def _per_stay(result: Summary | None) -> list[Section]:
+def _per_stay(result: StayEvaluation | None) -> list[Section]:
     if not result or not result["cases"]:
         return []
     named = {"Shipped model": result}
@@ -126,14 +135,21 @@ def _per_stay(result: Summary | None) -> list[Section]:
     return [Section("Results by stay", [performance(named, caption), metrics_table(named, "Model")])]
 
 
-def _choice(choice: Summary) -> Section:
-    columns = {"log_loss": "Log loss", "utility": "Utility", "auroc": "AUROC", "threshold": "Threshold"}
+def _choice(choice: SelectionSummary) -> Section:
+    columns: dict[Literal["log_loss", "utility", "auroc", "threshold"], str] = {
+        "log_loss": "Log loss",
+        "utility": "Utility",
+        "auroc": "AUROC",
+        "threshold": "Threshold",
+    }
     if not choice["task"]["hourly"]:
         del columns["utility"]
+    shares = choice["candidates"][BLEND]["shares"]
+    mix = " and ".join(f"{share:.0%} {_MODELS.get(name, name)}" for name, share in shares.items())
     blocks = [
         paragraph(
             "Each candidate is calibrated on validation patients. The lowest log loss there ships, unless "
-            f"icu.ship names another. The blend is {choice['candidates']['blend']['shares']['gil']:.0%} GIL. "
+            f"icu.ship names another. The blend is {mix}. "
             "These figures made the choice, so they flatter it."
         )
     ]
@@ -144,16 +160,16 @@ def _choice(choice: Summary) -> Section:
     else:
         rows = (
             [name, *(cell(row[key], 4 if key == "threshold" else 3) for key in columns)]
-            for name, row in _named_candidates(choice).items()
+            for name, row in _named_candidates(
+                choice["candidates"], choice["shipped"], choice["task"]
+            ).items()
         )
-        caption = (
-            f"About {choice['patients']:,} validation patients, of whom about {choice['cases']:,} are cases."
-        )
+        caption = f"About {count(choice['patients'])} validation patients, of whom about {choice['cases']:,} are cases."
         blocks.append(table(["Model", *columns.values()], rows, caption))
     return Section("Choice of model", blocks)
 
 
-def _drivers(trees: Summary, gil: Summary) -> Section:
+def _drivers(trees: TreesSummary, gil: GilSummary) -> Section:
     names, shares = zip(*list(trees["importance"].items())[:_FEATURES_DRAWN], strict=True)
     drawing = canvas(9, 3.4)
     axes = drawing.subplots()
@@ -177,11 +193,11 @@ def _drivers(trees: Summary, gil: Summary) -> Section:
     return Section("What the models use", blocks)
 
 
-def _importance_plot(importance: Summary) -> Markup:
+def _importance_plot(importance: Mapping[str, GradientWeights]) -> Markup:
     names = list(importance)[:_VARIABLES_DRAWN]
-    observed, missing = (
-        np.array([importance[name][kind] for name in names], dtype=float) for kind in ("observed", "missing")
-    )
+    observed, missing = np.array(
+        [(importance[name]["observed"], importance[name]["missing"]) for name in names], dtype=float
+    ).T
     drawing = canvas(9, 3.3)
     axes, places = drawing.subplots(), np.arange(len(names))
     axes.vlines(places, observed, missing, color=GREY, linewidth=1)

@@ -1,18 +1,27 @@
 """What the ICU model's accuracy rests on, and how it fares at other sites, later on, and under other habits."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
 
 from wardflow.icu.report.alarm import burden_unit
+from wardflow.icu.results.data import TaskSummary
+from wardflow.icu.results.evaluation import (
+    IcuEvaluation,
+    Refit,
+    RefitStudies,
+    StressFigures,
+    StressScenario,
+    StressTest,
+)
 from wardflow.reports.blocks import (
     GREY,
     TOO_FEW,
     Section,
     canvas,
     cell,
+    count,
     details,
     figure,
     note,
@@ -20,32 +29,30 @@ from wardflow.reports.blocks import (
     table,
 )
 
-Summary = Mapping[str, Any]
-
 _INPUTS = {"everything": "Values and masks", "masks": "Masks only", "values": "Values only"}
 _NOTABLE_CHANGE = 0.2
 
 
-def sections(test: Summary) -> list[Section]:
+def sections(test: IcuEvaluation) -> list[Section]:
     task, studies = test["task"], test["studies"]
     found = [_inputs(studies["inputs"], task), _transfer(studies, task)] if studies else []
     return found + ([_stress(test["stress"], task)] if test["stress"] else [])
 
 
-def _header(task: Summary) -> list[str]:
+def _header(task: TaskSummary) -> list[str]:
     return [*(["Utility"] if task["hourly"] else []), "AUROC", "Risk ratio", "Alerts"]
 
 
-def _caption(task: Summary) -> str:
+def _caption(task: TaskSummary) -> str:
     return f"Risk ratio: mean risk over the observed rate. Alerts are {burden_unit(task)}."
 
 
-def _figures(result: Summary) -> list[Any]:
+def _figures(result: Refit) -> list[object]:
     utility = [result["utility"]] if "utility" in result else []
     return [*utility, result["auroc"], cell(result["predicted_over_observed"], 2), cell(result["burden"], 1)]
 
 
-def _inputs(inputs: Summary, task: Summary) -> Section:
+def _inputs(inputs: Mapping[str, Refit], task: TaskSummary) -> Section:
     text = paragraph(
         "What gets measured shows what clinicians suspect. These small trees see only when each variable was "
         "measured, or only its latest value in every hour. Both also see the hour and the facts known at admission. "
@@ -55,11 +62,11 @@ def _inputs(inputs: Summary, task: Summary) -> Section:
     return Section("Masks or values", [text, table(["Small trees on", *_header(task)], rows, _caption(task))])
 
 
-def _transfer(studies: Summary, task: Summary) -> Section:
+def _transfer(studies: RefitStudies, task: TaskSummary) -> Section:
     targets = [(f"Site {site['site']}", "Other sites", "All sites", site) for site in studies["sites"]]
     if studies["later"]:
         targets.append(("Latest 30% of stays", "Earlier stays", "All periods", studies["later"]))
-    rows = []
+    rows: list[list[object]] = []
     for name, apart, together, study in targets:
         start = [name, study["patients"] or TOO_FEW]
         if "skipped" in study:
@@ -81,7 +88,7 @@ def _transfer(studies: Summary, task: Summary) -> Section:
     return Section("At another site, and later on", blocks)
 
 
-def _stress(stress: Summary, task: Summary) -> Section:
+def _stress(stress: StressTest, task: TaskSummary) -> Section:
     usual, scenarios = stress["as_charted"], stress["scenarios"]
     changes = {"thinned": f"{stress['lost_share']:.0%} fewer", "delayed": f"{stress['delay_h']} hours late"}
     header = [
@@ -96,9 +103,9 @@ def _stress(stress: Summary, task: Summary) -> Section:
     rows += [[found["tests"], changes[found["change"]], *_stressed(found)] for found in scenarios]
     blocks = [
         paragraph(
-            f"The shipped model scores about {stress['patients']:,} test patients again, with one group of tests taken "
-            "less often or reported late. The patients are as ill as before, so every change comes from what "
-            "the model was told, and when."
+            f"The shipped model scores about {count(stress['patients'])} test patients again, with one group of "
+            "tests taken less often or reported late. The patients are as ill as before, so every change "
+            "comes from what the model was told, and when."
         ),
         *_worst(usual, scenarios, changes),
         *([_stress_plot(usual, scenarios, changes)] if scenarios and usual["burden"] else []),
@@ -107,7 +114,7 @@ def _stress(stress: Summary, task: Summary) -> Section:
     return Section("If ordering habits change", blocks)
 
 
-def _stressed(found: Summary) -> list[Any]:
+def _stressed(found: StressFigures) -> list[object]:
     return [
         cell(found["mean_risk_ratio"], 2),
         f"{found['flipped_share']:.1%}",
@@ -118,9 +125,13 @@ def _stressed(found: Summary) -> list[Any]:
     ]
 
 
-def _worst(usual: Summary, scenarios: Sequence[Summary], changes: Mapping[str, str]) -> list[Markup]:
-    worst = max(scenarios, key=lambda found: abs(found["burden"] - usual["burden"]), default=usual)
-    change = worst["burden"] / usual["burden"] - 1 if usual["burden"] else 0
+def _worst(
+    usual: StressFigures, scenarios: Sequence[StressScenario], changes: Mapping[str, str]
+) -> list[Markup]:
+    if not scenarios or not usual["burden"]:
+        return []
+    worst = max(scenarios, key=lambda found: abs(found["burden"] - usual["burden"]))
+    change = worst["burden"] / usual["burden"] - 1
     if abs(change) < _NOTABLE_CHANGE:
         return []
     return [
@@ -131,11 +142,13 @@ def _worst(usual: Summary, scenarios: Sequence[Summary], changes: Mapping[str, s
     ]
 
 
-def _stress_plot(usual: Summary, scenarios: Sequence[Summary], changes: Mapping[str, str]) -> Markup:
+def _stress_plot(
+    usual: StressFigures, scenarios: Sequence[StressScenario], changes: Mapping[str, str]
+) -> Markup:
     tests = list(dict.fromkeys(found["tests"] for found in scenarios))
     drawing = canvas(9, 1.1 + 0.28 * len(tests))
     panels = drawing.subplots(1, 3, sharey=True)
-    measures = (
+    measures: tuple[tuple[str, Callable[[StressFigures], float]], ...] = (
         ("Mean risk (%)", lambda found: found["mean_risk_ratio"] - 1),
         ("Alerts (%)", lambda found: found["burden"] / usual["burden"] - 1),
         ("Cases found (percentage points)", lambda found: found["sensitivity"] - usual["sensitivity"]),

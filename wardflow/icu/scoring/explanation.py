@@ -15,7 +15,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.evaluation.alarms import notifications
 from wardflow.icu.data.features_habits import Usual, with_usual_timing, with_usual_value
 from wardflow.icu.grid import Grid, concatenate
-from wardflow.icu.models.predictors.scores import Predictor
+from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.report.explanation import StayExplanation
 

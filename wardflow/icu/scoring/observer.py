@@ -14,6 +14,7 @@ from wardflow.core.units import OtherUnit
 from wardflow.evaluation.changed_units import CLOSE
 from wardflow.evaluation.drift_observations import Signal, Signals
 from wardflow.evaluation.observer import Observer, Watched
+from wardflow.evaluation.results import factors_of
 from wardflow.icu.config import Icu, IcuData
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.kinds import as_numbers
@@ -48,7 +49,7 @@ class IcuObserver(Observer[Icu]):
         self._factor_names = [
             f"{'the values of' if table == 'values' else 'the ordering of'} {factor['name']}"
             for table in TABLES
-            for factor in fits[table].get("factors", [])
+            for factor in factors_of(fits[table])
         ]
 
     @staticmethod

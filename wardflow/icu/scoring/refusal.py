@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
 from wardflow.core.progress import progress
+from wardflow.core.summary import read_summary
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.masking import is_outside
+from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.scoring.absent import absent_at
 from wardflow.icu.scoring.charting import ANYTHING, Inputs
 from wardflow.icu.scoring.input_contract import InputContract
@@ -48,9 +50,9 @@ def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs
                 f"The export has no file for icu.source.tables.{name}, from which the model takes "
                 f"{', '.join(needed)}. Check that it is complete. A table with no rows needs its header."
             )
-    summary = read_json(folder / "summary.json")
-    lost = {why: count for why, count in summary.get("dropped", {}).items() if why != tables.NO_STAY}
-    total = sum(lost.values()) + summary.get("values", 0)
+    summary = read_summary(folder, IcuIngest)
+    lost = {why: count or 0 for why, count in summary.get("dropped", {}).items() if why != tables.NO_STAY}
+    total = sum(lost.values()) + (summary.get("values") or 0)
     if sum(lost.values()) > max(_FEWEST_ROWS, config.contract.max_masked * total):
         why = max(lost, key=lost.__getitem__)
         raise DataRefused(f"Of {total:,} rows, {lost[why]:,} cannot be used: each {why}. Check the feed.")
@@ -104,7 +106,7 @@ def _is_in_told_group(column: int, told: NDArray[np.bool_], inputs: Inputs) -> b
 
 
 def _clues(folder: Path) -> Iterator[str]:
-    if unmapped := read_json(folder / "summary.json").get("unmapped"):
+    if unmapped := read_summary(folder, IcuIngest).get("unmapped"):
         yield f"{unmapped:,} rows have a code that the version's mapping lacks"
 
 

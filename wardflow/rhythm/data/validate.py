@@ -14,9 +14,11 @@ from wardflow.core.files import sha256
 from wardflow.core.privacy import shown
 from wardflow.core.splits import assign_splits
 from wardflow.core.store import Store
+from wardflow.core.summary import write_summary
 from wardflow.core.validation import Check, Validator, conclude
 from wardflow.rhythm.config import RhythmContract, WindowGates
 from wardflow.rhythm.outcomes.labels import label_windows, shockable
+from wardflow.rhythm.results import RhythmSize, RhythmValidation
 from wardflow.rhythm.sources.patients import TABLE
 from wardflow.rhythm.sources.strips import (
     EVENTS,
@@ -68,8 +70,7 @@ def judge(
 ) -> None:
     """Write the records, the windows and the summary to `out`, or raise DataRefused."""
     set_aside = records.dropna(subset="problem").rename(columns={"problem": "reason"})
-    conclude(
-        out,
+    shared = conclude(
         quarantine,
         unit="records",
         total=len(records),
@@ -79,15 +80,16 @@ def judge(
         masked={
             f"{why} (windows)": int(n) for why, n in windows["gated"].value_counts().sort_index().items()
         },
-        extra={"windows": len(windows), "rhythms": rhythm_counts(windows)},
     )
+    summary: RhythmValidation = {**shared, "windows": len(windows), "rhythms": rhythm_counts(windows)}
+    write_summary(out, summary)
     records.loc[records["problem"].isna(), ["patient_id", "record_id", "split"]].to_parquet(
         out / RECORDS, index=False
     )
     windows.to_parquet(out / WINDOWS, index=False)
 
 
-def rhythm_counts(windows: pd.DataFrame) -> list[dict[str, Any]]:
+def rhythm_counts(windows: pd.DataFrame) -> list[RhythmSize]:
     """Patients and windows of each rhythm; None where the patients are too few to show."""
     sizes = windows.groupby("rhythm")["patient_id"].agg(["nunique", "size"])
     return [

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
 from wardflow.core.splits import positions
 from wardflow.core.spreadsheet import write_csv
+from wardflow.core.summary import write_summary
 from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.results import Estimate
 from wardflow.rhythm.config import Decision
 from wardflow.rhythm.data.cohort import measures_of
 from wardflow.rhythm.models.detector import Detector
 from wardflow.rhythm.outcomes.labels import RAPID, SLOW, TRANSITION
+from wardflow.rhythm.results import FIGURES, GroupFigures, RhythmEvaluation
 from wardflow.rhythm.sources import annotations as marks
 
 FOLDS = 5
@@ -51,13 +52,21 @@ def evaluate(cohort: pd.DataFrame, detector: Detector, decision: Decision, out: 
     tables = breakdown(crossed, seed)
     write_csv(pd.json_normalize([row for rows in tables.values() for row in rows]), out / GROUPS)
     held_out = _group("Test patients", tested, seed)
+    crossed_all = tables["protocols"][0]
+    estimates = {
+        "sensitivity": held_out["sensitivity"],
+        "specificity": held_out["specificity"],
+        "cv_sensitivity": crossed_all["sensitivity"],
+        "cv_specificity": crossed_all["specificity"],
+    }
     headline = {
         "auroc": Ranking(tested["label"], tested["risk"].fillna(0)).metrics()["auroc"],
-        **{name: held_out[name]["value"] for name in ("sensitivity", "specificity")},
-        **{f"cv_{name}": tables["protocols"][0][name]["value"] for name in ("sensitivity", "specificity")},
+        **{name: estimate["value"] for name, estimate in estimates.items() if estimate},
     }
-    summary = {
-        "headline": {name: value for name, value in headline.items() if pd.notna(value)},
+    summary: RhythmEvaluation = {
+        "headline": {
+            name: value for name, value in headline.items() if value is not None and not np.isnan(value)
+        },
         "threshold": detector.threshold,
         "test": _hidden(held_out),
         "folds": FOLDS,
@@ -66,7 +75,7 @@ def evaluate(cohort: pd.DataFrame, detector: Detector, decision: Decision, out: 
         "rhythms": [_hidden(row) for row in tables["rhythms"]],
         "databases": [_hidden(row) for row in _databases(_pool_small_databases(crossed), seed)],
     }
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
 def deciding_with(decision: Decision, seed: int) -> Decide:
@@ -86,7 +95,7 @@ def cross_validate(cohort: pd.DataFrame, decide: Decide, salt: str = "folds") ->
     return pd.concat(parts).sort_index()
 
 
-def breakdown(decided: pd.DataFrame, seed: int) -> dict[str, list[dict[str, Any]]]:
+def breakdown(decided: pd.DataFrame, seed: int) -> dict[str, list[GroupFigures]]:
     """Figures with intervals by protocol, by rhythm and by database. Small groups are not yet hidden."""
     slow_counted = decided.assign(label=decided["label"].mask(decided["rhythm"] == SLOW, 0))
     protocols = {
@@ -94,7 +103,7 @@ def breakdown(decided: pd.DataFrame, seed: int) -> dict[str, list[dict[str, Any]
         "With the published exclusions": published_subset(decided),
         "With slow tachycardia as non-shockable": slow_counted,
     }
-    rhythms = [
+    rhythms: list[GroupFigures] = [
         {**_group(name, decided[decided["rhythm"].isin(kinds)], seed), "goal": goal}
         for name, (kinds, goal) in _RHYTHMS.items()
     ]
@@ -118,7 +127,7 @@ def published_subset(decided: pd.DataFrame) -> pd.DataFrame:
     return decided[~is_noise & decided["gated"].isna()]
 
 
-def _databases(decided: pd.DataFrame, seed: int) -> list[dict[str, Any]]:
+def _databases(decided: pd.DataFrame, seed: int) -> list[GroupFigures]:
     return [_group(str(site), rows, seed) for site, rows in decided.groupby("site")]
 
 
@@ -128,17 +137,25 @@ def _pool_small_databases(decided: pd.DataFrame) -> pd.DataFrame:
     return decided.assign(site=decided["site"].mask(is_small, "smaller databases"))
 
 
-def _group(name: str, rows: pd.DataFrame, seed: int) -> dict[str, Any]:
-    group: dict[str, Any] = {"group": name, "patients": {}}
-    for figure, label in (("sensitivity", 1), ("specificity", 0)):
-        own = rows[rows["label"] == label]
-        tally = (own["alert"] == bool(label)).groupby(own["patient_id"]).agg(["sum", "size"])
-        group["patients"][figure] = len(tally)
-        group[figure] = _share(tally, seed) if len(tally) else {"value": None, "low": None, "high": None}
-    return group
+def _group(name: str, rows: pd.DataFrame, seed: int) -> GroupFigures:
+    shockable, others = _tally(rows, 1), _tally(rows, 0)
+    return {
+        "group": name,
+        "patients": {"sensitivity": len(shockable), "specificity": len(others)},
+        "sensitivity": _share(shockable, seed),
+        "specificity": _share(others, seed),
+    }
 
 
-def _share(tally: pd.DataFrame, seed: int) -> Any:
+def _tally(rows: pd.DataFrame, label: int) -> pd.DataFrame:
+    """For each patient with windows of that label: how many were decided rightly, and how many there are."""
+    own = rows[rows["label"] == label]
+    return (own["alert"] == bool(label)).groupby(own["patient_id"]).agg(["sum", "size"])
+
+
+def _share(tally: pd.DataFrame, seed: int) -> Estimate:
+    if tally.empty:
+        return {"value": None, "low": None, "high": None}
     right, total = tally.to_numpy(dtype=float).T
 
     def statistics(weights: Weights) -> dict[str, float]:
@@ -149,7 +166,10 @@ def _share(tally: pd.DataFrame, seed: int) -> Any:
     return estimate["share"]
 
 
-def _hidden(group: dict[str, Any]) -> dict[str, Any]:
+def _hidden(group: GroupFigures) -> GroupFigures:
     """The group without the figures, or the counts, of fewer than 11 patients."""
-    few = dict.fromkeys(name for name, count in group["patients"].items() if 0 < count < MIN_PATIENTS)
-    return {**group, **few, "patients": group["patients"] | few}
+    hidden: GroupFigures = {**group, "patients": {**group["patients"]}}
+    for name in FIGURES:
+        if 0 < (group["patients"][name] or 0) < MIN_PATIENTS:
+            hidden[name] = hidden["patients"][name] = None
+    return hidden

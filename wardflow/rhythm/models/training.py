@@ -1,7 +1,6 @@
 """Fit the detector to training patients, and describe its densities for the report."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from wardflow.core.files import write_json
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.summary import write_summary
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.methods.density.classifier import DensityClassifier
 from wardflow.methods.density.em import fit_gaussians
@@ -17,6 +17,7 @@ from wardflow.methods.density.modes import find_modes
 from wardflow.rhythm.config import Decision, WindowGates
 from wardflow.rhythm.data.measures import CLASSIC
 from wardflow.rhythm.models.detector import Detector, classifier, examples
+from wardflow.rhythm.results import DensitiesSummary, MeasureCurves, Surface, UnlabelledFit
 
 GATES = "gates.json"
 SHOWN = ("learned", *CLASSIC)
@@ -36,8 +37,14 @@ def train(cohort: pd.DataFrame, gates: WindowGates, decision: Decision, out: Pat
     write_json(out / GATES, gates.model_dump())
     measures, labels, patients = examples(training)
     measures = detector.learned.extend(measures)
-    summary: dict[str, Any] = {
-        "decision": decision.model_dump(),
+    summary: DensitiesSummary = {
+        "decision": {
+            "measures": decision.measures,
+            "density": decision.density,
+            "prior": decision.prior,
+            "miss_cost": decision.miss_cost,
+            "abstain_cost": decision.abstain_cost,
+        },
         "density": detector.densities.density_,
         "threshold": detector.threshold,
         "weights": detector.learned.table["weight"].round(4).to_dict(),
@@ -53,7 +60,7 @@ def train(cohort: pd.DataFrame, gates: WindowGates, decision: Decision, out: Pat
             for name in SHOWN
         }
         summary["unlabelled"] = _unlabelled(measures[_PLANE], labels, patients, seed)
-    write_json(out / "summary.json", summary)
+    write_summary(out, summary)
 
 
 def _range(values: pd.Series) -> tuple[float, float]:
@@ -63,7 +70,7 @@ def _range(values: pd.Series) -> tuple[float, float]:
     return float(step * np.floor(low / step)), float(step * (np.floor(high / step) + 1))
 
 
-def _curves(model: DensityClassifier, values: pd.Series, labels: Labels) -> dict[str, Any]:
+def _curves(model: DensityClassifier, values: pd.Series, labels: Labels) -> MeasureCurves:
     """Both classes' histograms and densities of one measure, and where that measure alone would alert."""
     span = _range(values)
     grid = pd.DataFrame({values.name: np.linspace(*span, _CURVE_POINTS)})
@@ -71,16 +78,16 @@ def _curves(model: DensityClassifier, values: pd.Series, labels: Labels) -> dict
     return {
         "range": span,
         "histograms": [
-            (np.histogram(own, _BINS, span)[0] * per_unit / len(own)).round(5)
+            (np.histogram(own, _BINS, span)[0] * per_unit / len(own)).round(5).tolist()
             for own in (values[~labels], values[labels])
         ],
-        "densities": np.exp(model.log_density(grid)).T.round(5),
-        "alerts": model.predict(grid),
+        "densities": np.exp(model.log_density(grid)).T.round(5).tolist(),
+        "alerts": model.predict(grid).tolist(),
         "auroc": Ranking(labels, model.predict_proba(values.to_frame())[:, 1]).metrics()["auroc"],
     }
 
 
-def _unlabelled(plane: pd.DataFrame, labels: Labels, patients: pd.Series, seed: int) -> dict[str, Any]:
+def _unlabelled(plane: pd.DataFrame, labels: Labels, patients: pd.Series, seed: int) -> UnlabelledFit:
     """What two Gaussians and mean shift find in two published measures, beside the true classes."""
     rows = plane.to_numpy()
     starts = fit_gaussians(rows, 2, n_starts=_EM_STARTS, random_state=seed)
@@ -93,7 +100,7 @@ def _unlabelled(plane: pd.DataFrame, labels: Labels, patients: pd.Series, seed: 
     is_shown = min(patients[owners == k].nunique() for k in (0, 1)) >= MIN_PATIENTS
     return {
         "axes": dict(zip(plane, spans, strict=True)),
-        "paths": [np.round(path, 5) for path in starts.paths],
+        "paths": [np.round(path, 5).tolist() for path in starts.paths],
         "agreement": float(adjusted_rand_score(labels, owners)),
         "classes": _surfaces(classes),
         "components": _surfaces(starts.best.log_joint(grid)) if is_shown else None,
@@ -104,13 +111,14 @@ def _unlabelled(plane: pd.DataFrame, labels: Labels, patients: pd.Series, seed: 
     }
 
 
-def _surfaces(log_densities: NDArray[np.float64]) -> NDArray[np.float64]:
+def _surfaces(log_densities: NDArray[np.float64]) -> list[Surface]:
     """[k, points, points]: how far under its own peak each log density lies."""
     return (
         (log_densities - log_densities.max(axis=0))
         .T.reshape(-1, _PLANE_POINTS, _PLANE_POINTS)
         .clip(-9)
         .round(2)
+        .tolist()
     )
 
 

@@ -21,8 +21,7 @@ from wardflow.reports.blocks import (
     paragraph,
     table,
 )
-
-Summary = Mapping[str, Any]
+from wardflow.rhythm.results import DensitiesSummary, MeasureCurves, Surface, UnlabelledFit
 
 NAMES = {
     "learned": "Learned measure",
@@ -39,7 +38,7 @@ CLASSES = ("Non-shockable", "Shockable")
 _CONTOURS = (-np.log(10), -np.log(2))
 
 
-def sections(summary: Summary) -> list[Section]:
+def sections(summary: DensitiesSummary) -> list[Section]:
     unlabelled = [_unlabelled(summary["unlabelled"])] if "unlabelled" in summary else []
     return [Section("Densities and decision regions", _decision(summary)), *unlabelled]
 
@@ -48,7 +47,7 @@ def measure_name(name: str) -> str:
     return NAMES.get(name, name.replace("_", " ").replace(" hz", " Hz"))
 
 
-def describe_rule(summary: Summary) -> str:
+def describe_rule(summary: DensitiesSummary) -> str:
     decision = summary["decision"]
     return (
         f"The decision rests on: {', '.join(measure_name(name).lower() for name in decision['measures'])}. Each class "
@@ -59,7 +58,7 @@ def describe_rule(summary: Summary) -> str:
     )
 
 
-def draw_densities(axes: Axes, name: str, curves: Summary) -> None:
+def draw_densities(axes: Axes, name: str, curves: MeasureCurves) -> None:
     low, high = curves["range"]
     grid = np.linspace(low, high, len(curves["alerts"]))
     edges = np.linspace(low, high, len(curves["histograms"][0]) + 1)
@@ -73,7 +72,7 @@ def draw_densities(axes: Axes, name: str, curves: Summary) -> None:
     axes.set(title=f"{measure_name(name)}, AUROC {curves['auroc']:.3f}", xlim=curves["range"], yticks=[])
 
 
-def _decision(summary: Summary) -> list[Markup]:
+def _decision(summary: DensitiesSummary) -> list[Markup]:
     weights = sorted(summary["weights"].items(), key=lambda item: -abs(item[1]))
     return [
         paragraph(describe_rule(summary)),
@@ -91,7 +90,7 @@ def _decision(summary: Summary) -> list[Markup]:
     ]
 
 
-def _densities(measures: Summary) -> Markup:
+def _densities(measures: Mapping[str, MeasureCurves]) -> Markup:
     first, *others = measures
     drawing = canvas(height_in=6.0)
     layout: Any = [[first] * 3, others[:3], others[3:]]
@@ -106,7 +105,7 @@ def _densities(measures: Summary) -> Markup:
     )
 
 
-def _unlabelled(found: Summary) -> Section:
+def _unlabelled(found: UnlabelledFit) -> Section:
     ends = np.array([path[-1] for path in found["paths"]])
     blocks = [
         paragraph(
@@ -124,7 +123,7 @@ def _unlabelled(found: Summary) -> Section:
     return Section("Without labels", blocks)
 
 
-def _em_figure(found: Summary) -> Markup:
+def _em_figure(found: UnlabelledFit) -> Markup:
     drawing = canvas(height_in=3.2)
     truth, fitted, climb = drawing.subplots(1, 3)
     _contours(truth, found["axes"], dict(zip(CLASSES, found["classes"], strict=True)), COLOURS)
@@ -152,7 +151,12 @@ def _em_figure(found: Summary) -> Markup:
     )
 
 
-def _contours(axes: Axes, spans: Summary, surfaces: Summary, colours: tuple[str, ...]) -> None:
+def _contours(
+    axes: Axes,
+    spans: Mapping[str, tuple[float, float]],
+    surfaces: Mapping[str, Surface],
+    colours: tuple[str, ...],
+) -> None:
     (across, across_span), (up, up_span) = spans.items()
     handles = []
     for (label, surface), colour in zip(surfaces.items(), colours, strict=False):

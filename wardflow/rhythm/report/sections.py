@@ -1,7 +1,6 @@
 """The rhythm branch's report."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from markupsafe import Markup
 
@@ -9,16 +8,12 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, cell, count, note, paragraph, table, tiles
 from wardflow.rhythm.report import densities as rhythm_densities
-
-Summary = Mapping[str, Any]
+from wardflow.rhythm.results import FIGURES, GroupFigures, RhythmEvaluation, RhythmResults, RhythmValidation
 
 CAUTION = "For research only. This is no defibrillator, and must not decide on a shock."
 
-_FIGURES = ("sensitivity", "specificity")
 
-
-def sections(results: dict[str, Any]) -> list[Section]:
-    """`results` holds each step's summary, by the step's name."""
+def sections(results: RhythmResults) -> list[Section]:
     return [
         _results(results["evaluate"]),
         *rhythm_densities.sections(results["densities"]),
@@ -27,12 +22,12 @@ def sections(results: dict[str, Any]) -> list[Section]:
     ]
 
 
-def _results(found: Summary) -> Section:
+def _results(found: RhythmEvaluation) -> Section:
     crossed, *variants = found["protocols"]
     shares = "; ".join(f"{share:.1%} because {why}" for why, share in found["not_scored"].items())
     headline = {
-        f"Cross-validated {name}": cell(crossed[name]["value"]) if crossed[name] else TOO_FEW
-        for name in _FIGURES
+        f"Cross-validated {name}": cell(estimate["value"]) if (estimate := crossed[name]) else TOO_FEW
+        for name in FIGURES
     }
     return Section(
         "Sensitivity and specificity",
@@ -64,25 +59,25 @@ def _results(found: Summary) -> Section:
     )
 
 
-def _pairs(title: str, groups: Iterable[Summary], caption: str = "") -> Markup:
+def _pairs(title: str, groups: Iterable[GroupFigures], caption: str = "") -> Markup:
     rows = (
         [
             group["group"],
-            *(value for name in _FIGURES for value in (group[name] or TOO_FEW, group["patients"][name])),
+            *(value for name in FIGURES for value in (group[name] or TOO_FEW, group["patients"][name])),
         ]
         for group in groups
     )
     return table([title, "Sensitivity", "Patients", "Specificity", "Patients"], rows, caption)
 
 
-def _rhythm_row(group: Summary) -> list[Any]:
-    name = next(name for name in _FIGURES if group["patients"][name] != 0)
+def _rhythm_row(group: GroupFigures) -> list[object]:
+    name = next(name for name in FIGURES if group["patients"][name] != 0)
     result, goal = group[name], group["goal"]
-    met = result["value"] > goal if result and goal else None
+    met = (result["value"] or 0) > goal if result and goal else None
     return [group["group"], name, group["patients"][name], result or TOO_FEW, goal and f"over {goal:g}", met]
 
 
-def _labels(summary: Summary) -> Section:
+def _labels(summary: RhythmValidation) -> Section:
     rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in summary["rhythms"])
     return Section(
         "Windows and their labels",

@@ -1,7 +1,6 @@
 """One patient's strip, with each window's decision and the measures behind it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from wardflow.reports.blocks import COLOURS, GREY, Section, canvas, cell, figure
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.report.densities import NAMES, describe_rule, draw_densities, measure_name
 from wardflow.rhythm.report.sections import CAUTION
+from wardflow.rhythm.results import DensitiesSummary
 
 MAX_DRAWN = 300
 """Windows of one record: 40 minutes."""
@@ -32,7 +32,7 @@ _WINDOW = Markup(
 
 
 def sections(
-    strip: Strip, windows: pd.DataFrame, terms: pd.DataFrame, model: Mapping[str, Any]
+    strip: Strip, windows: pd.DataFrame, terms: pd.DataFrame, model: DensitiesSummary
 ) -> list[Section]:
     """`terms` has what each measure added to the learned one, and `model` is the densities' summary."""
     counts = {
@@ -111,7 +111,7 @@ def _chosen(windows: pd.DataFrame) -> pd.DataFrame:
     return windows.iloc[np.sort(np.argsort(distance, kind="stable")[:MAX_DRAWN])]
 
 
-def _overview(windows: pd.DataFrame, model: Mapping[str, Any]) -> Markup:
+def _overview(windows: pd.DataFrame, model: DensitiesSummary) -> Markup:
     has_densities = "measures" in model
     drawing = canvas(height_in=4.2 if has_densities else 2.2)
     course, *others = drawing.subplots(1 + has_densities, squeeze=False)[:, 0]

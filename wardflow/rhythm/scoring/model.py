@@ -10,11 +10,13 @@ import pandas as pd
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
 from wardflow.core.parallel import spread
+from wardflow.core.summary import read_summary
 from wardflow.rhythm.config import WindowGates
 from wardflow.rhythm.data.measures import measure_strip
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.models.detector import Detector
 from wardflow.rhythm.models.training import GATES
+from wardflow.rhythm.results import DensitiesSummary
 from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE, cautions
 from wardflow.rhythm.sources.strips import read_records, read_strip, strip_folder, write_records, write_strip
 from wardflow.rhythm.synthetic import make_rhythm
@@ -84,7 +86,7 @@ class Model:
             raise DataRefused(
                 f"Nothing can be explained: {records[0]['problem'] if records else 'no record is left'}."
             )
-        summary, chapters = read_json(self._folder / "summary.json"), []
+        summary, chapters = read_summary(self._folder, DensitiesSummary), []
         if len(records) > 1:
             counts = _by_urgency(self.score_checked(folder, contract, config))
             places = {name: place for place, name in enumerate(counts.index)}

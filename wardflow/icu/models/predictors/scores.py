@@ -1,19 +1,19 @@
-"""The trained predictors and the baselines, behind one interface."""
+"""Load the trained predictors and the baselines, and score labelled rows with them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wardflow.core.errors import ConfigError
 from wardflow.core.parallel import spread
 from wardflow.icu.data.features import bedside_series
 from wardflow.icu.grid import Grid
+from wardflow.icu.models.predictors.kind import Predictor
+from wardflow.icu.models.predictors.table import PREDICTORS
 from wardflow.icu.models.targets import labelled_rows, outcomes
-
-# From a grid and its ascending rows to a score for each that rises with risk.
-Predictor = Callable[[Grid, NDArray[np.int64]], NDArray[np.float64]]
 
 BASELINE, BEDSIDE = "baseline", "bedside"
 _TYPICAL_AGE_YEARS = 65
@@ -34,17 +34,16 @@ def bedside(grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def load_predictors(folders: Mapping[str, Path]) -> dict[str, Predictor]:
-    """The baselines, and whichever of "trees" and "gil" have a folder. Only GIL imports torch."""
-    predictors: dict[str, Predictor] = {BASELINE: baseline, BEDSIDE: bedside}
-    if "trees" in folders:
-        from wardflow.icu.models.trees import TreeModel
-
-        predictors["trees"] = TreeModel.load(folders["trees"]).logits
-    if "gil" in folders:
-        from wardflow.icu.models.gil import GilModel
-
-        predictors["gil"] = GilModel.load(folders["gil"]).logits
-    return predictors
+    """The baselines, and the predictor in each folder, by its name. No other predictor's libraries are imported."""
+    kinds = {kind.name: kind for kind in PREDICTORS}
+    if unknown := folders.keys() - kinds.keys():
+        raise ConfigError(
+            f"This model uses the predictor {min(unknown)!r}, which this wardflow lacks. "
+            "Score with the release that trained it, or train again."
+        )
+    return {BASELINE: baseline, BEDSIDE: bedside} | {
+        name: kinds[name].load(folder) for name, folder in folders.items()
+    }
 
 
 def score_labelled(predictors: Mapping[str, Predictor], grids: Iterable[Grid]) -> pd.DataFrame:

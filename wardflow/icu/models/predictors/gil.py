@@ -1,0 +1,47 @@
+"""An LSTM trained by gradient importance learning (GIL) as an ICU predictor."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from wardflow.config.section import Section
+from wardflow.icu.models.predictors.kind import Predictor, PredictorKind
+from wardflow.icu.results.predictors import GilSummary
+
+
+class Gil(Section):
+    variant: Literal["gil", "gil-d", "gil-h"] = Field(
+        "gil", description="gil, gil-d (rewards separating the classes) or gil-h (importance is the mask)."
+    )
+    hidden_units: int = Field(64, ge=1, le=4096, description="Size of the LSTM.")
+    epochs: int = Field(16, ge=1, description="Most passes over the stays. Validation picks the checkpoint.")
+    learning_rate: float = Field(0.003, gt=0, le=1, description="AdamW's rate for the LSTM.")
+    device: str = Field("auto", description="auto, cpu, cuda or cuda:N. auto uses a GPU if there is one.")
+
+
+def train(grids: Path, config: Gil, seed: int, out: Path) -> GilSummary:
+    from wardflow.icu.models.gil import GilModel
+    from wardflow.icu.models.targets import read_training
+
+    training, validation = read_training(grids)
+    model = GilModel.fit(training, validation, config, seed)
+    model.save(out)
+    return model.summary(training[0].spec)
+
+
+def load(folder: Path) -> Predictor:
+    from wardflow.icu.models.gil import GilModel
+
+    return GilModel.load(folder).logits
+
+
+GIL = PredictorKind(
+    name="gil",
+    title="GIL",
+    description="An LSTM trained by gradient importance learning.",
+    settings=Gil,
+    train=train,
+    load=load,
+    published=("validation_losses", "best_epoch", "importance"),
+)
