@@ -14,7 +14,7 @@ from wardflow.core.progress import show_progress
 from wardflow.core.workspace import Workspace
 from wardflow.flows import new_data
 from wardflow.flows import retrain as retraining
-from wardflow.flows.outcome import FlowResult
+from wardflow.flows.result import FlowResult
 from wardflow.flows.trigger import EXIT_CODE, WORKSPACE, settle_waiting, trigger
 
 

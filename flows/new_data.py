@@ -9,7 +9,7 @@ from wardflow.config.operations import Scoring
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
-from wardflow.flows.outcome import FlowResult, conclude
+from wardflow.flows.result import FlowResult, conclude
 from wardflow.operations.feed import await_arrival
 from wardflow.operations.notify import Event
 

@@ -11,8 +11,8 @@ from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.flows.local_server import temporary_server
-from wardflow.flows.outcome import FlowResult, conclude
 from wardflow.flows.prefect_adapter import as_flow, as_task
+from wardflow.flows.result import FlowResult, conclude
 from wardflow.operations.notify import Event
 from wardflow.operations.pruning import mend_pinned_files, prune_cache, prune_leftovers, prune_removed_models
 from wardflow.registry.registry import AWAITING, Registry

@@ -11,8 +11,8 @@ from wardflow.core.locks import hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.flows.local_server import Server, new_password
-from wardflow.flows.outcome import now
 from wardflow.flows.prefect_adapter import connect_for_good, deploy, storage_settings
+from wardflow.flows.result import now
 from wardflow.flows.trigger import WORKSPACE, connection, deployment_name, mark_abandoned
 
 

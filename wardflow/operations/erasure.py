@@ -14,8 +14,8 @@ from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.dvc_repo.lock_file import LockFile, lock_path
 from wardflow.core.files import read_json, replacing, sha256, write_json
 from wardflow.core.workspace import SYNTHETIC
+from wardflow.operations.id_search import mentions, scores_without
 from wardflow.operations.pruning import cache_leftovers
-from wardflow.operations.traces import mentions, scores_without
 from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
 from wardflow.registry.version import Version
 from wardflow.registry.version_data import MEMBERS, VersionData

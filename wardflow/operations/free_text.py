@@ -12,7 +12,7 @@ from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.errors import WardflowError
 from wardflow.core.forgotten import HIDDEN, possible_ids, word_pattern
 from wardflow.core.workspace import Workspace
-from wardflow.operations.traces import id_columns
+from wardflow.operations.id_search import id_columns
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import MEMBERS, VersionData
