@@ -3,18 +3,21 @@
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 from wardflow.config.document import parse_params
 from wardflow.core.errors import WardflowError
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
 from wardflow.core.progress import progress
+from wardflow.core.results import EvaluatedFigures
+from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace
 from wardflow.flows.local_server import temporary_server
 from wardflow.flows.prefect_adapter import as_flow, as_task
-from wardflow.operations.audit.diff import changes
+from wardflow.operations.audit.diff import Changes, changes
 from wardflow.registry.lineage import by_step, step_of
+from wardflow.registry.record import Stamp
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import PINNED_STEPS, VersionData
 from wardflow.tasks.create import create_workspace
@@ -26,8 +29,21 @@ from wardflow.tasks.table import STAMP, stage_table
 TOLERANCE = 0.02
 
 
-def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
-    """`verdict` is "identical", "within tolerance" (of each headline figure) or "different"."""
+class Reproduction(TypedDict):
+    model: str
+    verdict: Literal["identical", "within tolerance", "different"]
+    """The tolerance is that of each headline figure."""
+    stages_that_differ: list[str]
+    metrics: dict[str, tuple[float, float | None]]
+    """Each headline figure then and now."""
+    tolerance: float
+    code_that_differs: list[str]
+    libraries_that_differ: Changes
+    patients_forgotten_since: int
+
+
+def reproduce(workspace: str | Path, model: str) -> Reproduction:
+    """Train a version again with the installed code, and compare the outputs with those that it recorded."""
     place = Workspace.open(workspace)
     registry = Registry.open(place)
     version = registry.resolve(model)
@@ -47,39 +63,38 @@ def reproduce(workspace: str | Path, model: str) -> dict[str, Any]:
         VersionData(registry).check_out(version, ["ingest"], scratch.data / version.branch)
         with temporary_server(scratch), warm_process(scratch.root):
             _run_stages(scratch, [STAMP, *(stage.name for stage in stages.values())])
-        stamps = {step: read_json(scratch.root / stamp_file(stages[step].name)) for step in steps}
+        stamps: dict[str, Stamp] = {
+            step: read_json(scratch.root / stamp_file(stages[step].name)) for step in steps
+        }
         made = {step: sorted(hash_tree(scratch.root / stages[step].out).values()) for step in steps}
-        exact = read_json(scratch.root / stages["evaluate"].out / "summary.json")["headline"]
-    headline = {name: rounded_figure(name, value) for name, value in exact.items()}
+        exact = read_summary(scratch.root / stages["evaluate"].out, EvaluatedFigures)
+    headline = {name: value and rounded_figure(name, value) for name, value in exact["headline"].items()}
     differing = [
         name
         for name, stage in record["stages"].items()
         if made.get(step_of(name), stage["outputs"]) != stage["outputs"]
     ]
-    figures: dict[str, list[Any]] = {
-        name: [value, headline.get(name)] for name, value in version.headline.items() if value is not None
+    figures = {
+        name: (value, headline.get(name)) for name, value in version.headline.items() if value is not None
     }
     close = bool(figures) and all(
         now is not None and abs(now - then) <= TOLERANCE for then, now in figures.values()
     )
-    installed = {
-        kind: {
-            key: pair
-            for step in steps
-            for key, pair in changes(recorded[step][kind], stamps[step][kind]).items()
-        }
-        for kind in ("code", "libraries")
-    }
+    code: Changes = {}
+    libraries: Changes = {}
+    for step in steps:
+        code |= changes(recorded[step]["code"], stamps[step]["code"])
+        libraries |= changes(recorded[step]["libraries"], stamps[step]["libraries"])
     return {
         "model": version.name,
         "verdict": "identical" if not differing else "within tolerance" if close else "different",
         "stages_that_differ": differing,
         "metrics": figures,
         "tolerance": TOLERANCE,
-        "code_that_differs": sorted(installed["code"]),
-        "libraries_that_differ": installed["libraries"],
+        "code_that_differs": sorted(code),
+        "libraries_that_differ": libraries,
         "patients_forgotten_since": sum(
-            version.name in entry.get("versions", ()) for entry in registry.history
+            entry["event"] == "forgot" and version.name in entry["versions"] for entry in registry.history
         ),
     }
 

@@ -104,12 +104,11 @@ def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
 def _tell_of_versions(registry: Registry, known: int, result: FlowResult) -> None:
     """Add to the result what the history has gained since it had `known` entries."""
     for entry in registry.history[known:]:
-        model = entry.get("model", "")
         if entry["event"] == "registered":
-            result.details["registered"].append(model)
+            result.details["registered"].append(model := entry["model"])
             result.figures |= {f"{model} {name}": value for name, value in entry["headline"].items()}
         elif entry["event"] == "gated" and not entry["passed"]:
             result.fail(VerificationFailed.exit_code, Event("gate failed", describe_event(entry)))
-        elif entry["event"] == "gated" and registry.statuses[model] == AWAITING:
+        elif entry["event"] == "gated" and registry.statuses[model := entry["model"]] == AWAITING:
             text = f"{model} passed its gate. Approve it with `wardflow promote {model} --by NAME --reason TEXT`."
             result.events.append(Event("awaits approval", text))

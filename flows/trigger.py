@@ -4,7 +4,8 @@ import os
 import re
 import time
 import uuid
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypedDict
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -22,7 +23,7 @@ TIMEOUT_S = 60
 
 
 def deployment_name(workspace: Workspace) -> str:
-    """Distinct for each workspace, since several may share a hospital's server."""
+    """A name that is distinct for each workspace, since several may share a hospital's server."""
     return f"wardflow-{digest(str(workspace.root))[:8]}"
 
 
@@ -35,7 +36,7 @@ def connection(workspace: Workspace) -> tuple[str, str | None]:
 
 
 class Api:
-    """Every call may be repeated, because SQLite answers 503 while runs are starting."""
+    """A client of Prefect's REST API. It retries every call, because SQLite answers 503 while runs are starting."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.url, password = connection(workspace)
@@ -59,7 +60,7 @@ class Api:
     def get(self, path: str) -> Any:
         return self._answer(self._send("GET", path))
 
-    def post(self, path: str, body: dict[str, Any]) -> Any:
+    def post(self, path: str, body: Mapping[str, object]) -> Any:
         token = self._send("GET", f"/csrf-token?client={self._client}")
         # A server without CSRF protection gives no token, and asks for none.
         headers = (
@@ -91,7 +92,14 @@ class Api:
         return response.json()
 
 
-def trigger(workspace: Workspace, flow: str, *, key: str | None = None, wait: bool = False) -> dict[str, Any]:
+class TriggeredRun(TypedDict):
+    flow: str
+    run: str
+    state: str
+    exit_code: int
+
+
+def trigger(workspace: Workspace, flow: str, *, key: str | None = None, wait: bool = False) -> TriggeredRun:
     """Ask for a run. Triggers with one `key` are one run. With `wait`, the answer has the run's `exit_code`."""
     if flow not in FLOWS:
         raise ConfigError(f"There is no flow {flow!r}. {suggest(flow, FLOWS)}")
@@ -124,7 +132,7 @@ def settle_waiting(workspace: Workspace, flow: str, started: str, exit_code: int
 
 
 def mark_abandoned(workspace: Workspace) -> None:
-    """Runs that a killed `serve` had begun would show as running for ever. Each is asked for again."""
+    """Mark as crashed the runs that a killed `serve` had begun, and ask for each again."""
     api, crashed = (
         Api(workspace),
         {"type": "CRASHED", "message": "wardflow serve was stopped during this run"},
@@ -135,7 +143,9 @@ def mark_abandoned(workspace: Workspace) -> None:
             api.post(f"/flow_runs/{run}/set_state", {"state": crashed, "force": True})
 
 
-def _runs(api: Api, workspace: Workspace, flow: str, states: list[str], more: dict[str, Any]) -> list[str]:
+def _runs(
+    api: Api, workspace: Workspace, flow: str, states: list[str], more: Mapping[str, object]
+) -> list[str]:
     where = {
         "flows": {"name": {"any_": [flow]}},
         "deployments": {"name": {"any_": [deployment_name(workspace)]}},

@@ -24,7 +24,7 @@ from wardflow.core.files import read_json
 from wardflow.core.locks import hold
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
-from wardflow.tasks.engine.runner import AS_OF, DRIVEN, INTERRUPTED, outcome_file, refresh_dvc_yaml
+from wardflow.tasks.engine.runner import AS_OF, DRIVEN, INTERRUPTED, StageExit, outcome_file, refresh_dvc_yaml
 from wardflow.tasks.engine.stage import Stage
 from wardflow.tasks.engine.warm import warm_process
 from wardflow.tasks.table import STAMP, stage_table, upstream
@@ -125,7 +125,8 @@ class Driver:
     def _failure(self, name: str, seconds: float) -> Outcome:
         """Why a stage's command failed: as the stage recorded it, or else the likeliest cause."""
         record = outcome_file(self.workspace, name)
-        if record.exists() and (said := read_json(record))["exit_code"]:
+        said: StageExit | None = read_json(record) if record.exists() else None
+        if said and said["exit_code"]:
             if said["exit_code"] == INTERRUPTED:
                 raise KeyboardInterrupt  # DVC keeps Ctrl-C from this process while a stage runs.
             return Outcome("failed", seconds, **said)

@@ -32,7 +32,7 @@ def fingerprint(*functions: Callable[..., Any]) -> dict[str, dict[str, str]]:
 
 
 def scoring_fingerprint(branch: Branch[Any, Any]) -> dict[str, dict[str, str]]:
-    """The same for all that makes a branch's scores. Pages do not."""
+    """The `fingerprint` of all the code that makes a branch's scores. That of pages is left out."""
     roots = {name for method in (branch.load, branch.stored) for name in _imports(_code_of(method))}
     return _reached(
         {"wardflow.operations.loading", *roots},

@@ -13,17 +13,19 @@ import tempfile
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from wardflow.config.document import parse_params
 from wardflow.core.cluster import working
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
-from wardflow.core.files import read_json, sha256, write_json, write_text
+from wardflow.core.files import sha256, write_json, write_text
 from wardflow.core.journal import recover
 from wardflow.core.locks import hold
 from wardflow.core.processes import collect_less_often, end_with_parent
 from wardflow.core.progress import LOGGER, Console
+from wardflow.core.results import ValidatedCounts
 from wardflow.core.store import Store
+from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.registry.approvers import record_approvers
@@ -37,18 +39,28 @@ INTERRUPTED = 130
 AS_OF = "WARDFLOW_AS_OF"
 
 
+class StageExit(TypedDict):
+    """How a stage's process ended, as it leaves it in its `outcome_file`."""
+
+    exit_code: int
+    message: str
+    passing: bool
+    """Whether the fault is temporary."""
+
+
 def outcome_file(workspace: Workspace, name: str) -> Path:
     return workspace.state / "outcomes" / f"{name}.json"
 
 
 def main(name: str) -> int:
+    """Run a stage in the current folder's workspace, and return its exit code."""
     os.umask(0o077)
     end_with_parent()
     collect_less_often()
     workspace = Workspace(Path.cwd())
     log = workspace.log(Path(name).name)
     _divert_output(log, name)
-    outcome: dict[str, Any] = {"exit_code": 0, "message": "", "passing": False}
+    outcome: StageExit = {"exit_code": 0, "message": "", "passing": False}
     try:
         with hold(workspace, "stage", wait_s=30):
             recover(workspace)
@@ -105,7 +117,7 @@ def _run(workspace: Workspace, name: str) -> None:
     if stage.step.name == "manifest":
         await_export(workspace, stage.branch, params.branch(stage.branch).feed)
     watched = [stamp, *(workspace.root / table[before].out for before in stage.after)]
-    before = _signature(watched)
+    before = _sizes_and_times(watched)
     _emptied(run.out)
     # This timer needs no interpreter lock, so it also ends a stage that hangs inside a library.
     faulthandler.dump_traceback_later(60 * params.runs.stage_limit_minutes, exit=True)
@@ -113,11 +125,11 @@ def _run(workspace: Workspace, name: str) -> None:
         with working(workspace, workspace.params().workers):
             stage.step.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
-        if _signature(watched) != before:
+        if _sizes_and_times(watched) != before:
             raise WardflowError("An input changed while the stage ran. Run again.")
         # A backfill is meant to be smaller than today's data.
         if stage.step.name == "validate" and not os.environ.get(AS_OF):
-            summary = read_json(run.out / "summary.json")
+            summary = read_summary(run.out, ValidatedCounts)
             compare_with_earlier(workspace, stage.branch, params.branch(stage.branch).feed, summary)
     except BaseException:
         shutil.rmtree(run.out, ignore_errors=True)
@@ -125,7 +137,7 @@ def _run(workspace: Workspace, name: str) -> None:
     store.prune()
 
 
-def _signature(paths: list[Path]) -> dict[Path, tuple[int, int]]:
+def _sizes_and_times(paths: list[Path]) -> dict[Path, tuple[int, int]]:
     files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return {file: (status.st_size, status.st_mtime_ns) for file in files if (status := file.stat())}
 

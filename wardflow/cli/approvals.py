@@ -33,7 +33,7 @@ def promote(
     from wardflow.registry import promotion
 
     place = workspace(context)
-    event = promotion.promote(place, model, *_cleaned(place, by, reason), override=override, key_file=key)
+    event = promotion.promote(place, model, *_without_ids(place, by, reason), override=override, key_file=key)
     refresh_index(place)
     emit(as_json, event, f"{event['model']} is the champion{', by override' if event['override'] else ''}.")
 
@@ -50,7 +50,7 @@ def rollback(
     from wardflow.registry import promotion
 
     place = workspace(context)
-    event = promotion.rollback(place, name, *_cleaned(place, by, reason))
+    event = promotion.rollback(place, name, *_without_ids(place, by, reason))
     refresh_index(place)
     emit(as_json, event, f"{event['champion']} is the champion again, in place of {event['model']}.")
 
@@ -73,14 +73,16 @@ def remap(
     from wardflow.operations import remap as remapping
 
     place = workspace(context)
-    event = remapping.remap(place, model, *_cleaned(place, by, reason), on, record=not dry_run, key_file=key)
+    event = remapping.remap(
+        place, model, *_without_ids(place, by, reason), on, record=not dry_run, key_file=key
+    )
     if not dry_run:
         refresh_index(place)
     effect = event["effect"]
     lines = [f"The mapping differs in {', '.join(event['changed'])}."]
-    for when in ("before", "after"):
-        counts = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in effect[when].items())
-        lines.append(f"{when.capitalize()}: {counts}")
+    for when, found in (("Before", effect["before"]), ("After", effect["after"])):
+        counts = ", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in found.items())
+        lines.append(f"{when}: {counts}")
     if "risks_changed" in effect:
         alerts = "" if effect["alerts_changed"] is None else f" {effect['alerts_changed']:,} alerts change."
         lines.append(
@@ -93,8 +95,8 @@ def remap(
     emit(as_json, event, *lines, done)
 
 
-def _cleaned(place: "Workspace", by: str, reason: str) -> tuple[str, str]:
-    """Without patients' ids, which could never be taken out of a chained and signed entry."""
+def _without_ids(place: "Workspace", by: str, reason: str) -> tuple[str, str]:
+    """Mask patients' ids, which could never be taken out of a chained and signed entry."""
     from wardflow.operations.free_text import without_ids
 
     return without_ids(place, by), without_ids(place, reason)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -54,7 +54,7 @@ def show(
             "yes" if f["passed"] else "NO",
             f["note"] if f["value"] is None else _brief(f["value"]),
         ]
-        for f in (gate or {}).get("findings", ())
+        for f in (gate["findings"] if gate else ())
     )
     emit(
         as_json,
@@ -171,9 +171,10 @@ def reproduce(context: typer.Context, model: ModelName, as_json: Json = False) -
         lines.append(
             columns(["Figure", "Then", "Now"], ([k, *map(_brief, v)] for k, v in found["metrics"].items()))
         )
-    for key, title in (("code_that_differs", "code differs"), ("libraries_that_differ", "libraries differ")):
-        if found[key]:
-            lines.append(f"The installed {title}: {', '.join(found[key])}.")
+    if code := found["code_that_differs"]:
+        lines.append(f"The installed code differs: {', '.join(code)}.")
+    if libraries := found["libraries_that_differ"]:
+        lines.append(f"The installed libraries differ: {', '.join(libraries)}.")
     if found["patients_forgotten_since"]:
         lines.append(f"Patients forgotten since it was trained: {found['patients_forgotten_since']}.")
     emit(as_json, found, *lines)
@@ -193,11 +194,11 @@ def prediction(
     from wardflow.registry.wording import describe_event
 
     found = trace_prediction(_registry(context), prediction_id, replay=replay)
-    found["look_recorded"] = record_look(workspace(context), "audit prediction", found["model"])
-    approval, matches = found["approval"], found.get("replay", {}).get("matches", True)
+    recorded = record_look(workspace(context), "audit prediction", found["model"])
+    approval, matches = found["approval"], "replay" not in found or found["replay"]["matches"]
     emit(
         as_json,
-        found,
+        {**found, "look_recorded": recorded},
         f"Scored {found['time']} by {found['model']} (then: {found['status_then']}), account {found['account']}.",
         "Logged: "
         + ", ".join(f"{key} {_brief(value)}" for key, value in found["logged"].items() if value is not None),
@@ -221,14 +222,14 @@ def patient(
     from wardflow.registry.looks import record_look
 
     found = trace_patient(_registry(context), patient_id)
-    found["look_recorded"] = record_look(workspace(context), "audit patient")
+    recorded = record_look(workspace(context), "audit patient")
     used = ([use["model"], use["split"], use["records"]] for use in found["used_by"])
     scored = (
         [s["model"], s["time"], len(s["prediction_ids"]), s["prediction_ids"][-1]] for s in found["scored_by"]
     )
     emit(
         as_json,
-        found,
+        {**found, "look_recorded": recorded},
         *(["This patient was forgotten."] if found["forgotten"] else []),
         columns(["Used by", "Split", "Stays or records"], used)
         if found["used_by"]
@@ -265,9 +266,8 @@ def export(
 @app.command()
 def looks(context: typer.Context, as_json: Json = False) -> None:
     """Who ran explain, audit patient, audit prediction or audit export, and when."""
-    from wardflow.registry.looks import LOOKED
 
-    found = [entry for entry in _registry(context).history if entry["event"] == LOOKED]
+    found = [entry for entry in _registry(context).history if entry["event"] == "looked"]
     rows = ([e["number"], e["time"], e["account"], e["command"], e["model"] or ""] for e in found)
     text = columns(["Entry", "When", "Account", "Command", "Model"], rows)
     emit(as_json, {"looks": found}, text if found else "No look is recorded.")
@@ -281,7 +281,7 @@ def _registry(context: typer.Context) -> "Registry":
     return Registry.open(place)
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, str):

@@ -1,9 +1,9 @@
 """What the commands share: the chosen workspace, and printing for people or for programs."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -37,7 +37,8 @@ def directory(context: typer.Context) -> Path:
     return context.obj
 
 
-def emit(as_json: bool, content: dict[str, Any], *lines: str) -> None:
+def emit(as_json: bool, content: Mapping[str, object], *lines: str) -> None:
+    """Print `content` for a program, or `lines` for a person."""
     print(json.dumps(content, indent=1, default=str) if as_json else "\n".join(lines))
 
 

@@ -1,10 +1,13 @@
 """The command that looks for drift."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardflow.cli.common import Format, Json, ModelName, directory, emit
+
+if TYPE_CHECKING:
+    from wardflow.operations.monitor.results import PerformanceRow
 
 app = typer.Typer()
 
@@ -36,7 +39,7 @@ def monitor(
     )
 
 
-def _performance(row: dict[str, Any]) -> str:
+def _performance(row: "PerformanceRow") -> str:
     outcome = f" for {row['outcome']}" if row["outcome"] else ""
     site = f" at site {row['site']}" if row["site"] else ""
     new, old = row["auroc"]["value"], row["reference_auroc"]["value"]

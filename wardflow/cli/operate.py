@@ -1,11 +1,14 @@
 """Commands for running unattended."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardflow.cli.common import Json, columns, emit, moment, workspace
 from wardflow.core.errors import VerificationFailed
+
+if TYPE_CHECKING:
+    from wardflow.operations.status import FlowStatus
 
 app = typer.Typer()
 
@@ -36,7 +39,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
     )
 
 
-def _last(flow: dict[str, Any]) -> str:
+def _last(flow: "FlowStatus") -> str:
     if flow["running"]:
         return "running now"
     last = flow["last"]

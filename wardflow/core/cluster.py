@@ -88,7 +88,7 @@ def _connected(config: Workers) -> Iterator[Any]:
 
 
 def _result(client: Any, future: Any, config: Workers) -> str:
-    """The scheduler gives a dead worker's jobs to another, and would wait for one for ever."""
+    """Wait for a job, but give up once the scheduler has had no worker for too long. It would wait for ever."""
     from distributed import KilledWorker
 
     deadline = time.monotonic() + config.wait_seconds
@@ -110,7 +110,7 @@ def _result(client: Any, future: Any, config: Workers) -> str:
 
 
 def _work(folder: str, installation: str, position: int) -> str:
-    """On a worker. Returns the name of the file with the result or the error."""
+    """Run a job on a worker. Returns the name of the file with the result or the error."""
     if installation != _installation():
         raise ConfigError(
             "A dask worker has other code or libraries than this machine. Install the same, and restart it."
@@ -150,7 +150,7 @@ def _let_go() -> None:
 
 @cache
 def _installation() -> str:
-    """A version's record names the code that made it, which must then be true of every worker."""
+    """Digest the installed code and libraries. Every worker must have those that a version's record will name."""
     package = Path(__file__).parents[1]
     # Those two are links in a clone, and hold no job.
     code = [

@@ -59,7 +59,7 @@ class Forgotten:
         return bool(self.marks)
 
     def adding(self, kind: str, values: Iterable[str]) -> "Forgotten":
-        """`kind` is "patient", "file", or a branch's name for the ids of its stays or records."""
+        """A copy with more ids. `kind` is "patient", "file", or a branch's name for its stays or records."""
         keyed = Forgotten(self.key or secrets.token_hex(16))
         return replace(self, key=keyed.key, marks=self.marks | {keyed._mark(kind, value) for value in values})
 

@@ -21,7 +21,7 @@ _POLL_S = 0.05
 def hold(
     workspace: "Workspace", name: str, wait_s: float = GLANCE_S, *, shared: bool = False
 ) -> Iterator[None]:
-    """Any number may hold a lock `shared`, while nobody holds it alone."""
+    """Hold a named lock, or raise Busy after `wait_s`. Many may hold it `shared`, while nobody holds it alone."""
     if not os.access(workspace.root, os.W_OK):
         # An auditor's read-only copy: it can hold no lock file, and nothing can be written under one.
         yield

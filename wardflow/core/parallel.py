@@ -69,13 +69,13 @@ def spread(
 
 
 def run_alone(function: Callable[[Item], Result], item: Item) -> Result:
-    """A job among others, which spreads no further."""
+    """Run one job, keeping any `spread` inside it on one core."""
     with using(Pool(cores=1)):
         return function(item)
 
 
 def use_one_thread() -> None:
-    """For a process that runs jobs. Its neighbours have the other cores, and a fork has lost OpenMP's threads."""
+    """Limit a worker's libraries to one thread. Other workers use the other cores, and a fork lacks OpenMP's."""
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
@@ -88,7 +88,7 @@ def _own_cores() -> int:
 
 
 def _can_fork() -> bool:
-    """Another thread of the program, such as a web server's, might hold a lock that a fork would never get."""
+    """Whether forking is safe. Another thread, such as a web server's, might hold a lock that a fork never gets."""
     threads = [thread for thread in threading.enumerate() if thread.name not in _HARMLESS]
     return sys.platform == "linux" and len(threads) == 1 and not multiprocessing.current_process().daemon
 

@@ -41,27 +41,27 @@ def rounded_count(exact: int, earlier: int | None = None, tolerance: float = COU
 
 
 def total_tolerance(total: float, patients: float) -> float:
-    """For hours, values or ECGs: thirty patients' worth of what each has beyond one, since a few have very many."""
+    """How far to round a total of hours, values or ECGs: by thirty patients' worth, as a few have very many."""
     return max(COUNT_STEP, min(COUNT_STEP + 30 * (total / max(patients, 1) - 1), total / 2))
 
 
 def share_tolerance(patients: float) -> float:
-    """For a share of patients: five of them."""
+    """How far to round a share of patients: by five patients' worth."""
     return min(5 / max(patients, 1), _WIDEST_SHARE)
 
 
 def narrow_tolerance(cases: float) -> float:
-    """Two cases' worth, for a figure such as an AUROC that one moves by 1 / `cases` at the very most."""
+    """How far to round a figure such as an AUROC, which one case moves by 1 / `cases` at most: by two cases."""
     return share_tolerance(2.5 * cases)
 
 
 def mean_tolerance(share: float, patients: float) -> float:
-    """For a share of patients' hours or values. Near 0 and 1 patients differ less, so each moves it less."""
+    """How far to round a share of patients' hours or values. Near 0 and 1, one patient moves it less."""
     return min(20 * math.sqrt(max(share * (1 - share), 1e-4)) / max(patients, 1), _WIDEST_SHARE)
 
 
 def rounded_figure(name: str, value: float) -> float:
-    """A model's quality over a whole split. With every digit, it would be a fraction that names its counts."""
+    """Round a figure of a model's quality over a whole split. Every digit would give away the counts behind it."""
     # The change in this rate's third digit would be about one stay's hours.
     return significant(value, 2) if name == "alerts_per_100_days" else round(value, 3)
 

@@ -12,7 +12,7 @@ WATCHER = "wardflow watcher"
 
 
 def end_with_parent() -> None:
-    """An orphan would go on holding the port, or writing the files, that the next run needs."""
+    """Exit when the parent does. An orphan would hold the port, or write the files, that the next run needs."""
     parent = os.getppid()
 
     def watch() -> None:
@@ -24,7 +24,7 @@ def end_with_parent() -> None:
 
 
 def collect_less_often() -> None:
-    """Importing torch or Great Expectations spends a third of its time looking for garbage among new objects."""
+    """Make garbage collection rarer. It takes a third of the time of importing torch or Great Expectations."""
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
 

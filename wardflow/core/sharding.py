@@ -16,7 +16,7 @@ def shard_name(key: str) -> str:
 def cut(
     keys: Sequence[str], sizes: Sequence[int] = (), max_size: float = math.inf, *, mean: int | None = None
 ) -> Iterator[slice]:
-    """Cuts before each key whose hash says so, and wherever a shard would grow too large.
+    """Slice keys into shards: before each key whose hash says so, and wherever a shard would grow too large.
 
     The cuts depend on the keys, not on their positions, so a new member changes the shard that it falls in and
     leaves the others byte for byte as they were.

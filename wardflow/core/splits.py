@@ -36,7 +36,7 @@ def assign_splits(patients: Iterable[str], split: Split) -> NDArray[np.str_]:
 
 
 def require_disjoint(members: "pd.DataFrame") -> None:
-    """The last guard before a version is registered, whatever made the splits."""
+    """Refuse a cohort in which a patient is in two splits, whatever made them."""
     if crossing := int((members.groupby("patient_id")["split"].nunique() > 1).sum()):
         raise DataRefused(
             f"{crossing:,} patients are in more than one split, so the test figures would flatter."

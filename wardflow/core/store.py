@@ -51,7 +51,7 @@ class Store:
 
 
 def filled(entry: Path, build: Build) -> Path:
-    """`Store.cached`, given the key's `Store.folder`."""
+    """Have `build` fill an entry from `Store.folder`, unless it is whole, and return the folder of its content."""
     if not _is_whole(entry):
         for old in entry.glob("*/"):
             shutil.rmtree(old, ignore_errors=True)

@@ -107,7 +107,7 @@ class Workspace:
         return Forgotten(listed.key, listed.marks | linked.marks, linked.has_new_merge)
 
     def using_data(self, *, alone: bool = False) -> AbstractContextManager[None]:
-        """Whoever reads or writes patient data outside a run holds this, and a removal holds it `alone`."""
+        """Lock the patient data, to read or write them outside a run. A removal holds the lock `alone`."""
         return hold(self, "data", DATA_WAIT_S, shared=not alone)
 
     @contextmanager

@@ -1,1 +1,1 @@
-"""What users do with a model: fit it, load it, score and explain with it."""
+"""What is done with any model: register, gate, score, monitor, audit, back up and forget."""

@@ -7,7 +7,7 @@ compared with the one before it, which the prediction log holds.
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from wardflow.config.operations import ScoringFeed
 from wardflow.core.errors import DataRefused
@@ -17,8 +17,14 @@ from wardflow.operations.loading import LoadedModel
 from wardflow.registry.prediction_log import INPUTS, PredictionLog
 
 _FEWEST = 4
-"""So many open stays, or stays that went back, are no longer chance."""
+"""With fewer stays than this, a site may stand still, or stays may go back in time, by chance."""
 _EVERYWHERE = ""
+
+
+class _LastExport(TypedDict):
+    batch: str
+    advanced_s: dict[str, float]
+    """When newer data last came, as Unix time: for each site, and for all under `_EVERYWHERE`."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ def note_advance(model: LoadedModel, feed: ScoringFeed, path: str | Path, predic
         workspace.last_run(f"advance-{name}"),
     )
     (batch, _), now_s = log.find(prediction_id), time.time()
-    then: dict[str, Any] = read_json(state) if state.exists() else {"batch": "none", "advanced_s": {}}
+    then: _LastExport = read_json(state) if state.exists() else {"batch": "none", "advanced_s": {}}
     after, earlier = stored.reach(log.folder / batch / INPUTS), log.folder / then["batch"] / INPUTS
     before = stored.reach(earlier) if earlier.exists() else after.head(0)
     if len(after) < (1 - feed.max_drop) * len(before):
@@ -57,7 +63,7 @@ def note_advance(model: LoadedModel, feed: ScoringFeed, path: str | Path, predic
     advanced_s = {
         site: now_s if moved else then["advanced_s"].get(site, now_s) for site, moved in moves.items()
     }
-    write_json(state, {"batch": batch, "advanced_s": advanced_s})
+    write_json(state, _LastExport(batch=batch, advanced_s=advanced_s))
     hours = max((now_s - min(advanced_s.values())) / 3600, 0 if is_newer.any() else file_age_hours(path))
     is_most = went_back >= max(_FEWEST, before.count() / 2)
     return Advance(hours, bool(is_newer.any()), went_back if is_most else 0)

@@ -7,9 +7,10 @@ a list that is written first says what a backup may leave behind, so that the ne
 
 import json
 import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypedDict
 
 from wardflow.core.dvc_repo import TEMPORARY, ensure_repo
 from wardflow.core.dvc_repo.cache import DEFAULT_FOLDER, Blob, md5
@@ -19,7 +20,7 @@ from wardflow.core.files import read_json, write_json
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import require_intact
-from wardflow.registry.chain_heads import head_faults, take_heads
+from wardflow.registry.chain_heads import Heads, head_faults, take_heads
 from wardflow.registry.prediction_log import HEAD, WAIT_S, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import VersionData
@@ -28,7 +29,21 @@ INDEX = "wardflow-backup.json"
 UNFINISHED = "wardflow-unfinished.json"
 
 
-def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> dict[str, Any]:
+class BackupResult(TypedDict):
+    files: int
+    sent: int
+    foreign: int
+    """The remote's objects that belong to no backup."""
+    heads: Heads
+
+
+class _Index(TypedDict):
+    heads: Heads
+    files: Mapping[str, Sequence[str]]
+    """The SHA-256 and MD5 of each file, by its name in the workspace."""
+
+
+def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> BackupResult:
     """Send what the remote lacks, then drop from it what only earlier backups held."""
     address = address or workspace.params().backup.remote
     if not address:
@@ -41,7 +56,7 @@ def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> dict
             files, heads = _lasting_files(registry, scratch), take_heads(registry)["heads"]
         blobs = {name: Blob.of(path) for name, path in files.items()}
         with _remote(workspace, address) as remote:
-            previous = _read(remote, INDEX, scratch) or {"heads": heads, "files": {}}
+            previous: _Index = _read(remote, INDEX, scratch) or _Index(heads=heads, files={})
             if head_faults(registry, previous["heads"]):
                 raise VerificationFailed(
                     "The remote holds a backup whose history this workspace does not continue. "
@@ -62,7 +77,7 @@ def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> dict
                 raise WardflowError(
                     "A file changed while it was sent. The previous backup stands; run this again."
                 )
-            _write(remote, INDEX, {"heads": heads, "files": blobs}, scratch)
+            _write(remote, INDEX, _Index(heads=heads, files=blobs), scratch)
             remote.delete_partial_uploads()
             remote.delete(ours - wanted.keys())
             remote.delete_root_file(UNFINISHED)
@@ -81,7 +96,7 @@ def restore(address: str, folder: Path) -> Workspace:
     try:
         ensure_repo(draft)
         with _remote(draft, absolute(address, Path.cwd())) as remote, draft.scratch() as scratch:
-            index = _read(remote, INDEX, scratch)
+            index: _Index | None = _read(remote, INDEX, scratch)
             if index is None:
                 raise ConfigError(f"There is no {INDEX} at that address, so it holds no backup.")
             _receive(remote, {name: Blob(*pair) for name, pair in index["files"].items()}, draft.root)
@@ -151,7 +166,7 @@ def _read(remote: Remote, name: str, scratch: Path) -> Any:
         raise VerificationFailed(f"The remote's {name} is damaged.") from None
 
 
-def _write(remote: Remote, name: str, content: dict[str, Any], scratch: Path) -> None:
+def _write(remote: Remote, name: str, content: Mapping[str, object], scratch: Path) -> None:
     write_json(scratch / name, content)
     remote.put_root_file(name, scratch / name)
 

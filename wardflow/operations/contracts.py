@@ -20,14 +20,14 @@ WAIT_S = 3600
 
 
 def write_contract(model: BranchModel, ingested: Path, members: Path, out: Path) -> None:
-    """From the training patients alone. `members` is the cohort's file."""
+    """Describe the inputs of the training patients in `out`. `members` is the cohort's file."""
     cohort = pd.read_parquet(members)
     out.mkdir(exist_ok=True)
     model.write_contract(ingested, set(cohort.loc[cohort["split"] == "train", "patient_id"]), out)
 
 
 def contract_folder(workspace: Workspace, version: Version, model: BranchModel) -> Path:
-    """A version of release 0.1.0 holds none, and is never changed. Its contract is made from its pinned data."""
+    """The folder of a version's contract. One from release 0.1.0 has none, so it is made from its pinned data."""
     if (version.folder / CONTRACT).is_dir():
         return version.folder / CONTRACT
 

@@ -25,7 +25,7 @@ SENTENCES = ("caution", "outcome")
 
 
 def deliver(scores: pd.DataFrame, out: str | Path, table: str, branch: Branch[Any, Any]) -> int:
-    """Returns how many rows were new or changed."""
+    """Merge scores into a file, or into a table at a database's URL. Returns how many rows were new or changed."""
     uncovered = branch.uncovered_reasons()
     return (
         _to_file(scores, out, uncovered)
@@ -35,7 +35,7 @@ def deliver(scores: pd.DataFrame, out: str | Path, table: str, branch: Branch[An
 
 
 def require_some_risk(scores: pd.DataFrame, branch: Branch[Any, Any]) -> None:
-    """Scores that are all reasons would take the place of good rows, and nobody would hear of it."""
+    """Refuse scores in which no record has a risk. They would silently take the place of good rows."""
     if scores.empty:
         raise DataRefused("The export holds nothing to score. Check the feed.")
     faulty = scores[~scores["not_scored"].isin([*branch.uncovered_reasons(), *branch.early_reasons()])]
@@ -47,7 +47,7 @@ def require_some_risk(scores: pd.DataFrame, branch: Branch[Any, Any]) -> None:
         )
 
 
-def _news(
+def _changes(
     scores: pd.DataFrame, before: pd.DataFrame, uncovered: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The rows to add, and the prediction ids to remove."""
@@ -72,7 +72,7 @@ def _news(
     return scores[~same], pd.concat([old.loc[~same, "prediction_id"].dropna(), gone])
 
 
-def _like(scores: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
+def _with_columns_of(scores: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
     """Delivered rows with all the columns of the scores, in their types. Text and databases lose some."""
     before = before.reindex(columns=scores.columns.union(before.columns, sort=False))
     if "time" in scores:
@@ -96,8 +96,8 @@ def _to_file(scores: pd.DataFrame, path: Path, uncovered: Sequence[str]) -> int:
             raise ConfigError(
                 "scoring.out names a file that holds something other than scores. Choose another."
             )
-    before = _like(scores, before)
-    added, superseded = _news(scores, before, uncovered)
+    before = _with_columns_of(scores, before)
+    added, superseded = _changes(scores, before, uncovered)
     if len(added) or len(superseded) or not path.exists():
         write(pd.concat([before[~before["prediction_id"].isin(superseded)], added], ignore_index=True))
     return len(added)
@@ -117,7 +117,9 @@ def _to_table(scores: pd.DataFrame, url: str, name: str, uncovered: Sequence[str
                 pd.read_sql(table.select().where(table.c[key].in_(ids)), connection)
                 for ids in _chunks(scores[key].unique().tolist())
             ]
-            added, superseded = _news(scores, pd.concat([_like(scores, rows) for rows in found]), uncovered)
+            added, superseded = _changes(
+                scores, pd.concat([_with_columns_of(scores, rows) for rows in found]), uncovered
+            )
             for ids in _chunks(superseded.tolist()):
                 connection.execute(table.delete().where(table.c.prediction_id.in_(ids)))
             added.to_sql(name, connection, if_exists="append", index=False, chunksize=10_000)

@@ -145,7 +145,7 @@ class Erasure:
         }
         files |= version_data.put_tree(folder / "manifest") | version_data.put_tree(folder / "ingest")
         files[MEMBERS] = version_data.cache.put(folder / MEMBERS)
-        self.versions[version.name] = version_data.keep(files, self._scratch)
+        self.versions[version.name] = version_data.put_index(files, self._scratch)
         return {self.versions[version.name], *files.values()}
 
     def _rewrite_batch(self, branch: str, batch: Path, ids: set[str]) -> None:

@@ -1,14 +1,13 @@
 """Whether an export can be trusted as a whole: complete, fresh, and about as large as before."""
 
 import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from wardflow.config.operations import Arrival, Feed
 from wardflow.core.errors import DataRefused, SourceUnavailable
 from wardflow.core.privacy import COUNT_STEP, share_tolerance
 from wardflow.core.progress import progress
+from wardflow.core.results import ValidatedCounts
 from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
 
@@ -62,7 +61,7 @@ def file_age_hours(path: str | Path) -> float:
     return (time.time() - max((file.stat().st_mtime for file in files), default=0)) / 3600
 
 
-def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary: Mapping[str, Any]) -> None:
+def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary: ValidatedCounts) -> None:
     """Refuse a validation summary whose records or `coverage` fell far under the newest version's."""
     latest = Registry.open(workspace).newest_from(branch)
     if latest is None or latest.synthetic != workspace.is_synthetic(branch):
@@ -71,10 +70,10 @@ def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary:
     falls = []
     # A version's figures are rounded, so a fall must hold against the least that they can stand for.
     kept = before["kept"] or 0
-    if summary["kept"] < floor * (kept - COUNT_STEP):
-        falls.append(f"{summary['kept']:,} {summary['unit']} against about {kept:,}")
+    if (kept_now := summary["kept"] or 0) < floor * (kept - COUNT_STEP):
+        falls.append(f"{kept_now:,} {summary['unit']} against about {kept:,}")
     for name, share in before.get("coverage", {}).items():
-        now = summary.get("coverage", {}).get(name, 0)
+        now = summary.get("coverage", {}).get(name) or 0
         if share and share >= COMMON_SHARE and now < floor * (share - share_tolerance(kept - COUNT_STEP)):
             falls.append(f"{name} in {now:.0%} of {summary['unit']} against {share:.0%}")
     if falls:

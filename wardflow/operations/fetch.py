@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -57,7 +58,15 @@ class _File:
             return hashlib.file_digest(file, self.algorithm).hexdigest() == self.checksum
 
 
-def fetch(name: str, folder: Path, bucket: str = BUCKET) -> dict[str, object]:
+class Fetched(TypedDict):
+    dataset: str
+    folder: str
+    files: int
+    downloaded: int
+    credit: str
+
+
+def fetch(name: str, folder: Path, bucket: str = BUCKET) -> Fetched:
     """Download what is missing or damaged in `folder`. An interrupted file goes on where it stopped."""
     if name not in DATASETS:
         raise ConfigError(f"There is no dataset {name!r}. {suggest(name, DATASETS)}")

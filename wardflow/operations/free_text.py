@@ -36,7 +36,7 @@ def without_ids(workspace: Workspace, text: str) -> str:
 
 
 def _known_ids(workspace: Workspace) -> Iterator[pa.Array | pa.ChunkedArray]:
-    """Newest first. What is damaged is passed over, for it must not stand in the way of a rollback."""
+    """Columns of stored ids, newest first. Damaged files are skipped, since they must not block a rollback."""
     for branch, source in _sources(Registry.open(workspace)):
         with suppress(OSError, ValueError, KeyError, pa.ArrowException):
             if source.is_dir():

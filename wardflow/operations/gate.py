@@ -1,15 +1,16 @@
 """Puts the newest version before its criteria and the champions, and records the verdict."""
 
-from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from wardflow.config.governance import Criteria, Governed
 from wardflow.core.errors import VerificationFailed
-from wardflow.core.files import digest, read_json
+from wardflow.core.files import digest
 from wardflow.core.progress import progress
+from wardflow.core.results import EvaluatedFigures
+from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace, model_data
-from wardflow.registry.history import Entry
+from wardflow.registry.entries import RecordedFinding, Verdict
 from wardflow.registry.promotion import obstacles, other_outcome, promote
 from wardflow.registry.registry import AWAITING, Registry, change
 from wardflow.registry.succession import public_findings
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from wardflow.evaluation.gate import Finding
 
 
-def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Entry | None:
+def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Verdict | None:
     """The verdict on the version that the model's current outputs made.
 
     It is judged again only if the criteria or the champion changed, and never once it has been champion.
@@ -43,14 +44,15 @@ def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Ent
     return registry.verdicts[model]
 
 
-def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
+def _judge(registry: Registry, version: Version, criteria: Criteria) -> Verdict:
     # Most runs find a verdict that still holds, and should not wait for these.
     import pandas as pd
 
     from wardflow.evaluation.gate import judge_alone
 
     tested = registry.workspace.root / model_data(version.branch, version.model) / "evaluate"
-    rows, exact = pd.read_parquet(tested / "predictions.parquet"), read_json(tested / "summary.json")
+    rows = pd.read_parquet(tested / "predictions.parquet")
+    exact = read_summary(tested, EvaluatedFigures)
     findings = judge_alone(rows, criteria, exact["headline"])
     champion = registry.champion(version.model)
     for rival in _rivals(registry, version):
@@ -61,29 +63,32 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Entry:
     ]
     plain = criteria.model_dump(mode="json")
     first = next((entry for entry in earlier if entry["model"] == version.name), None)
+    recorded = [
+        RecordedFinding(criterion=f.criterion, passed=f.passed, value=f.value, note=f.note) for f in findings
+    ]
     return {
         "event": "gated",
         "model": version.name,
         "passed": all(finding.passed for finding in findings),
-        "findings": public_findings(registry, version, [asdict(finding) for finding in findings]),
+        "findings": public_findings(registry, version, recorded),
         "criteria": plain,
         "criteria_fixed_before_run": first is None or first["criteria"] == plain,
-        "champion": champion and champion.name,
+        "champion": champion.name if champion else None,
         "split": split,
         "test_uses": 1 + sum(entry["split"] == split for entry in earlier),
     }
 
 
 def _rivals(registry: Registry, candidate: Version) -> list[Version]:
-    """The champion and the best like one before it, so that quality cannot slide by one margin a night."""
+    """The champion, and the best earlier one with the same outcome, lest quality slide by one margin a night."""
     line = registry.champions(candidate.model)
     earlier = [version for version in line if version != line[-1] and version.name not in registry.retired]
     # A damaged version cannot say what it predicts, and fails the comparison for that.
-    alike = (v for v in sorted(earlier, key=_merit)[::-1] if v.faults() or not other_outcome(candidate, v))
+    alike = (v for v in sorted(earlier, key=_auroc)[::-1] if v.faults() or not other_outcome(candidate, v))
     return [*line[-1:], *islice(alike, 1)]
 
 
-def _merit(version: Version) -> float:
+def _auroc(version: Version) -> float:
     return next((value or 0 for name, value in version.headline.items() if "auroc" in name.lower()), 0)
 
 

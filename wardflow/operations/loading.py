@@ -23,7 +23,7 @@ from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
 from wardflow.operations.refusals import clear_refusal, tell_refusal
 from wardflow.registry.looks import is_read_only, record_look
-from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
+from wardflow.registry.prediction_log import INPUTS, SCORES, BatchFacts, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 
@@ -72,7 +72,7 @@ class LoadedModel:
             inputs = {
                 name.removeprefix(f"{INPUTS}/"): value for name, value in files.items() if name != SCORES
             }
-            facts = {
+            facts: BatchFacts = {
                 "model": self.version.name,
                 "model_sha256": self.version.sha256,
                 "mapping_sha256": digest(config.mapping()),
@@ -80,9 +80,8 @@ class LoadedModel:
                 "rows": len(scores),
             }
             batch = digest([facts, files[SCORES]])[:16]
-            # How long the history was tells an auditor what had been approved by then.
             entries = len(Registry.open(self.workspace).history)
-            PredictionLog(self.workspace).append(draft, batch, {**facts, "history_entries": entries}, files)
+            PredictionLog(self.workspace).append(draft, batch, facts, files, entries)
         clear_refusal(self.workspace, self.version.model)
         ids = pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-")
         # The columns up to these keep their places, for programs that read a CSV file by position.

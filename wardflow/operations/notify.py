@@ -5,7 +5,7 @@ import os
 import subprocess
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from wardflow.config.operations import Notify
 from wardflow.core.progress import progress
@@ -20,13 +20,13 @@ Kind = Literal["failure", "data refused", "data went back", "gate failed", "drif
 class Event:
     event: Kind
     text: str
-    """Named so that a chat service's incoming webhook shows it as it is."""
+    """A chat service's incoming webhook shows a field of this name as the message."""
 
 
 def announce(
     workspace: Workspace, config: Notify, flow: str, exit_code: int, events: list[Event]
 ) -> list[str]:
-    """At the end of a flow: `tell`, then the heartbeat."""
+    """End a flow: send its events, then the heartbeat. Returns what could not be delivered."""
     faults = tell(workspace, config, flow, exit_code, events)
     url = os.environ.get("WARDFLOW_HEARTBEAT", config.heartbeat)
     return faults + _shown(_post("heartbeat", url, _common(workspace, flow, exit_code)))
@@ -41,7 +41,7 @@ def tell(workspace: Workspace, config: Notify, flow: str, exit_code: int, events
     return _shown(list(dict.fromkeys(faults)))
 
 
-def _common(workspace: Workspace, flow: str, exit_code: int) -> dict[str, Any]:
+def _common(workspace: Workspace, flow: str, exit_code: int) -> dict[str, object]:
     time = datetime.now(UTC).isoformat(timespec="seconds")
     return {"workspace": workspace.root.name, "flow": flow, "exit_code": exit_code, "time": time}
 
@@ -52,7 +52,7 @@ def _shown(faults: list[str]) -> list[str]:
     return faults
 
 
-def _post(name: str, url: str | None, message: dict[str, Any]) -> list[str]:
+def _post(name: str, url: str | None, message: dict[str, object]) -> list[str]:
     if not url:
         return []
     import requests
@@ -72,7 +72,7 @@ def _post(name: str, url: str | None, message: dict[str, Any]) -> list[str]:
     return []
 
 
-def _pipe(workspace: Workspace, command: tuple[str, ...], message: dict[str, Any]) -> list[str]:
+def _pipe(workspace: Workspace, command: tuple[str, ...], message: dict[str, object]) -> list[str]:
     try:
         if command:
             text = json.dumps(message).encode() + b"\n"

@@ -21,7 +21,7 @@ def clear_refusal(workspace: Workspace, model: str) -> None:
 
 
 def open_refusal(workspace: Workspace, model: str) -> list[str]:
-    """What needs a person."""
+    """The messages of the model's last refusal, unless a good export has come since."""
     with suppress(FileNotFoundError):
         return read_json(_file(workspace, model))["needs"]
     return []

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,7 +13,7 @@ from wardflow.core.branch import branch_named
 from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.dvc_repo.lock_file import LockFile
 from wardflow.core.errors import ConfigError
-from wardflow.core.files import hash_tree, sha256, write_json, write_text
+from wardflow.core.files import hash_tree, read_json, sha256, write_json, write_text
 from wardflow.core.progress import progress
 from wardflow.core.splits import require_disjoint
 from wardflow.core.workspace import Workspace, model_data
@@ -22,10 +21,12 @@ from wardflow.operations.contracts import CONTRACT, write_contract
 from wardflow.operations.pages.version import Subject, render_report
 from wardflow.operations.probe import write_probe
 from wardflow.registry import lineage
+from wardflow.registry.entries import Seal
 from wardflow.registry.published import read_summaries
+from wardflow.registry.record import CodeRecord, Provenance, VersionFacts, VersionRecord
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.succession import public_results
-from wardflow.registry.version import RECORD, ROUNDED, TESTED_AS, Version
+from wardflow.registry.version import RECORD, Version
 from wardflow.registry.version_data import MEMBERS, PINNED_STEPS, VersionData
 
 
@@ -39,8 +40,8 @@ class Training:
     outputs: Mapping[str, Path]
     stamps: Mapping[str, Path]
     """Both by the name of the stage."""
-    scoring: Mapping[str, Any]
-    """The hashes of the `code` that makes scores, and the versions of its `libraries`."""
+    scoring: CodeRecord
+    """The code that makes scores."""
 
 
 def register_version(workspace: Workspace, training: Training, out: Path) -> Version:
@@ -50,8 +51,10 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
     """
     name, params, outputs = training.model, training.params, training.outputs
     branch, config = branch_named(params.models[name]), params.model(name)
-    stages = lineage.describe_stages(workspace, outputs, training.stamps)
-    fingerprint = lineage.fingerprint(stages, training.scoring["code"])
+    hashes = {stage: hash_tree(folder) for stage, folder in outputs.items()}
+    stamps = {stage: read_json(path) for stage, path in training.stamps.items()}
+    stages = lineage.describe_stages(workspace, outputs, stamps, hashes)
+    fingerprint = lineage.fingerprint(hashes, training.scoring["code"])
     registry = Registry.open(workspace)
     if registry.models.get(name, branch.name) != branch.name:
         raise ConfigError(
@@ -60,33 +63,33 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
     version_data, latest = VersionData(registry), registry.latest(name)
     members = branch.stored().members(workspace.root / model_data(branch.name, name))
     files = _put_in_cache(version_data, members, outputs, out)
-    pinned = version_data.keep(files, out)
+    pinned = version_data.put_index(files, out)
     if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
 
     # Only a run adds versions, and stages run one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
     results, tested_as = public_results(
-        version_data, name, branch.name, read_summaries(outputs.values()), lineage.public(stages), files
+        version_data, name, branch.name, read_summaries(outputs.values()), stages, files
     )
-    facts = {
+    facts: VersionFacts = {
         "model": f"{name}@{number}",
         "branch": branch.name,
         "fingerprint": fingerprint,
         "synthetic": workspace.is_synthetic(branch.name),
         "headline": results["evaluate"]["headline"],
-        TESTED_AS: tested_as,
+        "tested_as": tested_as,
         "outcome": branch.outcome(config, results).words,
     }
     # The keys that every branch has say how a model is operated, and not how it was made.
     own = config.model_dump(mode="json", exclude=set(BranchSettings.model_fields))
-    record = {
+    record: Provenance = {
         **facts,
         "params": {**params.model_dump(mode="json", include={"seed", "split"}), branch.name: own},
-        "stages": lineage.public(stages),
+        "stages": stages,
         "scoring": training.scoring,
         "environment": lineage.environment(),
-        ROUNDED: True,
+        "rounded": True,
     }
     with workspace.scratch() as scratch:
         draft = scratch / "version"
@@ -101,11 +104,15 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
             draft / "report.html", render_report([Subject(branch.name, record, results, facts["outcome"])])
         )
         LockFile.read(workspace).only(outputs).write(draft / "stages.lock")
-        write_json(draft / RECORD, {**record, "pinned": pinned, "files": hash_tree(draft)})
+        sealed: VersionRecord = {**record, "pinned": list(pinned), "files": hash_tree(draft)}
+        write_json(draft / RECORD, sealed)
         with change(workspace) as pending:
             # Pinned first: a crash here protects too much, never too little.
             version_data.cache.pin({*version_data.all_blobs(), pinned, *files.values()})
-            pending.events.append({"event": "registered", "sha256": sha256(draft / RECORD), **facts})
+            # The empty seal tells mypy that `facts` holds none of its keys.
+            pending.events.append(
+                {"event": "registered", "sha256": sha256(draft / RECORD), **facts, **Seal()}
+            )
             pending.replace[workspace.registry / name / str(number)] = draft
     progress(f"registered {facts['model']}")
     return Registry.open(workspace).versions[facts["model"]]

@@ -14,9 +14,9 @@ from wardflow.core.workspace import Workspace
 from wardflow.evaluation.gate import KEYS
 from wardflow.operations.loading import LoadedModel, load_model
 from wardflow.operations.probe import TOLERANCE
-from wardflow.registry.approvers import admit, approve
-from wardflow.registry.history import Entry
-from wardflow.registry.promotion import signed
+from wardflow.registry.approvers import admit, approve, request
+from wardflow.registry.entries import RemapEffect, Remapped, ScoreCounts
+from wardflow.registry.promotion import decider
 from wardflow.registry.registry import Registry, change
 
 
@@ -29,12 +29,12 @@ def remap(
     *,
     record: bool = True,
     key_file: Path | None = None,
-) -> Entry:
-    """The history's entry, whose `effect` says what changes in the scores of an export.
+) -> Remapped:
+    """Adopt the mapping, and return the history's entry, whose `effect` compares the scores of an export.
 
     That is `export`, or else `scoring.path`, or else the source. These scores are neither logged nor delivered.
     """
-    who, loaded = signed(by, reason), load_model(workspace.root, model)
+    who, loaded = decider(by, reason), load_model(workspace.root, model)
     version, section = loaded.version, workspace.params().model(loaded.version.model)
     old, new = Registry.open(workspace).scoring_settings(version).mapping(), section.mapping()
     if not (changed := list(mapping_differences(version.branch, old, new))):
@@ -47,10 +47,11 @@ def remap(
         path, format = workspace.locate(section.scoring.path), section.scoring.format
     if export and isinstance(path, Path) and not path.exists():
         raise ConfigError("The path of --on does not exist.")
-    approval = {"event": "remapped", "model": version.name, **who}
+    approval = request("remapped", version.name, who)
     key = admit(workspace, approval, key_file) if record else None
-    event = {
+    event: Remapped = {
         **approval,
+        "event": "remapped",
         "changed": changed,
         "mapping": new,
         "mapping_sha256": digest(new),
@@ -68,7 +69,7 @@ def remap(
 def _scores(
     model: LoadedModel, mapping: Mapping[str, Any], path: str | Path, format: str | None
 ) -> pd.DataFrame | str:
-    """Or why there are none. A mapping may be adopted ahead of the export that it is meant for."""
+    """The scores by a mapping, or why there are none: a mapping may be adopted before its export arrives."""
     with model.workspace.scratch() as scratch:
         try:
             config = model.config(path, format, mapping)
@@ -77,8 +78,8 @@ def _scores(
             return str(error)
 
 
-def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> dict[str, Any]:
-    effect: dict[str, Any] = {"before": _counts(before), "after": _counts(after)}
+def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> RemapEffect:
+    effect: RemapEffect = {"before": _counts(before), "after": _counts(after)}
     if isinstance(before, str) or isinstance(after, str):
         return effect
     keys = [key for key in KEYS if key in before]
@@ -88,7 +89,8 @@ def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> dict[str, 
     old, new = old.align(new)
     gaps = (new - old).abs()
     had, has = (table.filter(regex="^risk").notna().any(axis=1) for table in (old, new))
-    return effect | {
+    return {
+        **effect,
         "risks_lost": int((had & ~has).sum()),
         "risks_gained": int((has & ~had).sum()),
         "risks_changed": int((gaps.filter(regex="^risk") > TOLERANCE).any(axis=1).sum()),
@@ -97,11 +99,14 @@ def _effect(before: pd.DataFrame | str, after: pd.DataFrame | str) -> dict[str, 
     }
 
 
-def _counts(scores: pd.DataFrame | str) -> dict[str, Any]:
+def _counts(scores: pd.DataFrame | str) -> ScoreCounts:
     if isinstance(scores, str):
         return {"refused": scores}
-    counts = {
+    counts: ScoreCounts = {
         "rows": len(scores),
-        **{name: int(scores[name].notna().sum()) for name in ("not_scored", "caution")},
+        "not_scored": int(scores["not_scored"].notna().sum()),
+        "caution": int(scores["caution"].notna().sum()),
     }
-    return counts | ({"alerts": int(scores["alert"].sum())} if "alert" in scores else {})
+    if "alert" in scores:
+        counts["alerts"] = int(scores["alert"].sum())
+    return counts

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from wardflow.core.dvc_repo import SITE_CACHE, blocking_dvc_commands
 from wardflow.core.dvc_repo.lock_file import LockFile
@@ -17,14 +17,32 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.erasure import Erasure
 from wardflow.operations.free_text import without_ids
 from wardflow.operations.pruning import cache_leftovers
-from wardflow.registry.promotion import signed
+from wardflow.registry.entries import Barred, Forgot
+from wardflow.registry.promotion import decider
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version_data import VersionData
 
 
-def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, Any]:
+class RetireResult(TypedDict):
+    model: str
+
+
+class ForgetResult(TypedDict):
+    """What the patient was removed from. `Erasure` explains the keys."""
+
+    versions: list[str]
+    prediction_batches: int
+    merged_ids: int
+    score_files: list[str]
+    is_record_id: bool
+    other_files: list[str]
+    found: bool
+    was_forgotten: bool
+
+
+def retire(workspace: Workspace, model: str, by: str, reason: str) -> RetireResult:
     """Drop the data that only this version pins. Its record, report and weights stay."""
-    who = signed(without_ids(workspace, by), without_ids(workspace, reason))
+    who = decider(without_ids(workspace, by), without_ids(workspace, reason))
     with _exclusive_scratch(workspace) as scratch, change(workspace) as pending:
         version, version_data = pending.registry.resolve(model), VersionData(pending.registry)
         if version == pending.registry.champion(version.model):
@@ -42,17 +60,17 @@ def retire(workspace: Workspace, model: str, by: str, reason: str) -> dict[str, 
 
 def forget(
     workspace: Workspace, patient_id: str, by: str, reason: str, wait_s: float = GLANCE_S
-) -> dict[str, Any]:
+) -> ForgetResult:
     """Remove a patient from all that the workspace stores, and keep them out from now on.
 
     An id that occurs nowhere is only kept out.
     """
-    who, patient_id = signed(by, reason), patient_id.strip()
+    who, patient_id = decider(by, reason), patient_id.strip()
     if not patient_id:
         raise ConfigError("Name the patient.")
     with _exclusive_scratch(workspace, wait_s) as scratch:
         erasure = Erasure(VersionData(Registry.open(workspace)), patient_id, scratch)
-        done = {
+        done: ForgetResult = {
             "versions": list(erasure.versions),
             "prediction_batches": len(erasure.batches),
             "merged_ids": len(erasure.patient_ids) - 1,
@@ -64,14 +82,19 @@ def forget(
         }
         if done["was_forgotten"] and not erasure.found and not workspace.linked_file.exists():
             return done
-        who = {
-            key: re.sub(word_pattern([patient_id]), HIDDEN, without_ids(workspace, who[key])) for key in who
-        }
+        who = decider(
+            *(
+                re.sub(word_pattern([patient_id]), HIDDEN, without_ids(workspace, text))
+                for text in (by, reason)
+            )
+        )
         replace(erasure.forgotten, has_new_merge=False).save(listed := scratch / "forgotten.json")
-        amended = {"versions": erasure.versions, "batches": erasure.batches}
-        event = {"event": "forgot", **amended} if erasure.found else {"event": "barred"}
+        event: Barred | Forgot = {"event": "barred", "list": sha256(listed), **who}
+        if erasure.found:
+            indexes = {name: list(index) for name, index in erasure.versions.items()}
+            event = {**event, "event": "forgot", "versions": indexes, "batches": erasure.batches}
         with change(workspace) as pending:
-            pending.events.append({**event, "list": sha256(listed), **who})
+            pending.events.append(event)
             pending.replace |= {**erasure.replace, workspace.forgotten_file: listed}
             pending.remove += [*erasure.remove, workspace.linked_file]
             # DVC's own index lists the names of files.

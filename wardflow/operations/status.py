@@ -1,7 +1,8 @@
 """Quick answers about a workspace. They read neither data nor DVC, so they work during a run."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from pathlib import Path
+from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -10,13 +11,49 @@ from wardflow.config.branch import mapping_differences
 from wardflow.config.operations import FLOWS, Serve
 from wardflow.core.files import read_json
 from wardflow.core.locks import is_held
+from wardflow.core.results import Headline
 from wardflow.core.workspace import Workspace
+from wardflow.operations.last_run import FlowRecord
 from wardflow.operations.refusals import open_refusal
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event, unmet
 
 
-def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[str, Any]:
+class FlowStatus(TypedDict):
+    running: bool
+    last: FlowRecord | None
+    next: str | None
+    overdue: bool
+
+
+class ModelStatus(TypedDict):
+    latest: str | None
+    champion: str | None
+
+
+class Status(TypedDict):
+    serving: bool
+    flows: dict[str, FlowStatus]
+    branches: dict[str, ModelStatus]
+    """By model."""
+    needs_a_person: list[str]
+    report: Path | None
+
+
+class ListedVersion(TypedDict):
+    model: str
+    status: str
+    outcome: str
+    unmet: list[str]
+    test_uses: int | None
+    created: str
+    synthetic: bool
+    metrics: Headline
+    tested_as: str | None
+    report: Path
+
+
+def workspace_status(workspace: Workspace, now: datetime | None = None) -> Status:
     """What ran, what is next, and what needs a person."""
     registry, params = Registry.open(workspace), workspace.params()
     flows = {name: _flow(workspace, params.serve, name, now or datetime.now(UTC)) for name in FLOWS}
@@ -35,10 +72,13 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
             "An export has merged a forgotten patient with another id, which runs now leave out too. To remove it "
             "from stored versions and scores, run `wardflow forget` for that patient again."
         )
-    branches = {}
+    branches: dict[str, ModelStatus] = {}
     for model, branch in params.models.items():
         latest, champion = registry.latest(model), registry.champion(model)
-        branches[model] = {"latest": latest and latest.name, "champion": champion and champion.name}
+        branches[model] = {
+            "latest": latest.name if latest else None,
+            "champion": champion.name if champion else None,
+        }
         needs += open_refusal(workspace, model)
         if champion and champion.branch == branch and not champion.faults():
             own, todays = (
@@ -65,7 +105,7 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> dict[
     }
 
 
-def _flow(workspace: Workspace, config: Serve, name: str, now: datetime) -> dict[str, Any]:
+def _flow(workspace: Workspace, config: Serve, name: str, now: datetime) -> FlowStatus:
     last, served = (
         read_json(path) if path.exists() else None for path in map(workspace.last_run, (name, "serve"))
     )
@@ -77,10 +117,15 @@ def _flow(workspace: Workspace, config: Serve, name: str, now: datetime) -> dict
     since = max(datetime.fromisoformat(record["started"]) for record in (last, served) if record)
     due, coming = (next(CronSim(cron, moment.astimezone(zone)), None) for moment in (since, now))
     overdue = not running and due is not None and now > due + timedelta(minutes=config.grace_minutes)
-    return {"running": running, "last": last, "next": coming and coming.isoformat(), "overdue": overdue}
+    return {
+        "running": running,
+        "last": last,
+        "next": coming.isoformat() if coming else None,
+        "overdue": overdue,
+    }
 
 
-def list_versions(workspace: Workspace) -> list[dict[str, Any]]:
+def list_versions(workspace: Workspace) -> list[ListedVersion]:
     registry = Registry.open(workspace)
     return [
         {
@@ -88,7 +133,7 @@ def list_versions(workspace: Workspace) -> list[dict[str, Any]]:
             "status": registry.statuses[version.name],
             "outcome": version.predicts,
             "unmet": unmet(verdict) if (verdict := registry.verdicts.get(version.name)) else [],
-            "test_uses": verdict and verdict["test_uses"],
+            "test_uses": verdict["test_uses"] if verdict else None,
             "created": version.created,
             "synthetic": version.synthetic,
             "metrics": version.headline,

@@ -6,21 +6,31 @@ own day, also in a pack and after a key was replaced.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.workspace import Workspace
-from wardflow.registry.history import Entry, next_entry
+from wardflow.registry.entries import (
+    Approval,
+    ApprovalRequest,
+    Decider,
+    Entry,
+    Promoted,
+    Refused,
+    Remapped,
+)
+from wardflow.registry.history import next_entry
 from wardflow.registry.keys import SigningKey, is_signed
 from wardflow.registry.registry import Change, change
 
-APPROVALS = {"promoted": "promotion refused", "remapped": "remap refused"}
-"""The events that need an approver, each with the event of its refusal."""
-CHANGED = "approvers changed"
+Kind = TypeVar("Kind", Promoted, Remapped)
 
 
 def approvers_after(history: Sequence[Entry]) -> dict[str, str]:
     """The public keys, by name, that were in force at the end of these entries."""
-    return next((entry["approvers"] for entry in reversed(history) if entry["event"] == CHANGED), {})
+    return next(
+        (entry["approvers"] for entry in reversed(history) if entry["event"] == "approvers changed"), {}
+    )
 
 
 def record_approvers(workspace: Workspace) -> None:
@@ -28,11 +38,11 @@ def record_approvers(workspace: Workspace) -> None:
     with change(workspace) as pending:
         before, now = approvers_after(pending.registry.history), workspace.params().approvers
         if now != before:
-            pending.events.append({"event": CHANGED, "approvers": now, "before": before})
+            pending.events.append({"event": "approvers changed", "approvers": now, "before": before})
 
 
 def objection(approvers: Mapping[str, str], by: str, public_key: str | None) -> str | None:
-    """Why this list does not let that name approve with that key, if it does not."""
+    """Why `by` may not approve with this key. None if they may."""
     if not approvers or (public_key and approvers.get(by) == public_key):
         return None
     if not public_key:
@@ -41,14 +51,28 @@ def objection(approvers: Mapping[str, str], by: str, public_key: str | None) -> 
     return f"its key is that of {owner}, not of {by}" if owner else "its key is not an approver's"
 
 
-def admit(workspace: Workspace, approval: Entry, key_file: Path | None) -> SigningKey | None:
-    """The key to sign with, if the approvers allow this approval. A refusal is recorded, and raised."""
+def request(event: Literal["promoted", "remapped"], model: str, who: Decider) -> ApprovalRequest:
+    return {"event": event, "model": model, "by": who["by"], "reason": who["reason"]}
+
+
+def refusal(asked: ApprovalRequest, obstacles: list[str]) -> Refused:
+    return {
+        "event": "promotion refused" if asked["event"] == "promoted" else "remap refused",
+        "model": asked["model"],
+        "by": asked["by"],
+        "reason": asked["reason"],
+        "obstacles": obstacles,
+    }
+
+
+def admit(workspace: Workspace, approval: ApprovalRequest, key_file: Path | None) -> SigningKey | None:
+    """Check that this person may approve, and return their key, if any. A refusal is recorded and raised."""
     key = SigningKey(key_file) if key_file else None
     record_approvers(workspace)
     with change(workspace) as pending:
         approvers = approvers_after(pending.registry.history)
         if why := objection(approvers, approval["by"], key.public if key else None):
-            pending.events.append({**approval, "event": APPROVALS[approval["event"]], "obstacles": [why]})
+            pending.events.append(refusal(approval, [why]))
     if why:
         raise VerificationFailed(
             f"The approval of {approval['model']} is refused: {why}. params.yaml lists approvers, so give one "
@@ -57,7 +81,7 @@ def admit(workspace: Workspace, approval: Entry, key_file: Path | None) -> Signi
     return key
 
 
-def approve(pending: Change, approval: Entry, key: SigningKey | None) -> Entry:
+def approve(pending: Change, approval: Kind, key: SigningKey | None) -> Kind:
     """Make an admitted approval the change's one event.
 
     The signature covers the whole entry. That holds its number and the hash of the entry before it, so it is
@@ -66,15 +90,18 @@ def approve(pending: Change, approval: Entry, key: SigningKey | None) -> Entry:
     history = pending.registry.history
     if objection(approvers_after(history), approval["by"], key.public if key else None):
         raise VerificationFailed("The approvers changed meanwhile. Run the command again.")
-    approval = {**approval, "model_sha256": pending.registry.versions[approval["model"]].sha256}
+    approval = approval.copy()
+    approval["model_sha256"] = pending.registry.versions[approval["model"]].sha256
     if key:
-        approval = _signed_part(next_entry(history, {**approval, "key": key.public}))
-        approval["signature"] = key.sign(approval)
+        approval["key"] = key.public
+        approval = next_entry(history, approval)
+        del approval["hash"]
+        approval["signature"] = key.sign(_signed_part(approval))
     pending.events.append(approval)
     return approval
 
 
-def approval_fault(entry: Entry, approvers: Mapping[str, str]) -> str | None:
+def approval_fault(entry: Approval, approvers: Mapping[str, str]) -> str | None:
     """What is wrong with a recorded approval, given the list of its day."""
     key, signature = entry.get("key", ""), entry.get("signature", "")
     if (key or signature) and not is_signed(_signed_part(entry), signature, key):
@@ -82,5 +109,5 @@ def approval_fault(entry: Entry, approvers: Mapping[str, str]) -> str | None:
     return objection(approvers, entry["by"], key)
 
 
-def _signed_part(entry: Entry) -> Entry:
+def _signed_part(entry: Approval) -> dict[str, object]:
     return {name: value for name, value in entry.items() if name not in ("signature", "hash")}

@@ -5,25 +5,41 @@ also compute a new chain.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import read_json
 from wardflow.registry.keys import SigningKey, is_signed, read_public_key
-from wardflow.registry.prediction_log import PredictionLog
+from wardflow.registry.prediction_log import LogHead, PredictionLog
 from wardflow.registry.registry import Registry
 
 
-def take_heads(registry: Registry, key_file: Path | None = None) -> dict[str, Any]:
+class HistoryHead(TypedDict):
+    entries: int
+    hash: str | None
+
+
+class Heads(TypedDict):
+    history: HistoryHead
+    predictions: LogHead
+
+
+class SignedHeads(TypedDict):
+    heads: Heads
+    signature: str | None
+
+
+def take_heads(registry: Registry, key_file: Path | None = None) -> SignedHeads:
+    """The length and newest hash of both chains, signed if a private key is given."""
     history = registry.history
-    heads = {
+    heads: Heads = {
         "history": {"entries": len(history), "hash": history[-1]["hash"] if history else None},
         "predictions": PredictionLog(registry.workspace).head(),
     }
     return {"heads": heads, "signature": SigningKey(key_file).sign(heads) if key_file else None}
 
 
-def read_heads(path: Path, public_key_file: Path | None) -> dict[str, Any]:
+def read_heads(path: Path, public_key_file: Path | None) -> Heads:
     """The heads in a file, after checking its signature if a key is given."""
     try:
         kept = read_json(path)
@@ -37,8 +53,8 @@ def read_heads(path: Path, public_key_file: Path | None) -> dict[str, Any]:
     return heads
 
 
-def head_faults(registry: Registry, heads: dict[str, Any]) -> list[str]:
-    """What stood when the heads were taken must still open the history and the log."""
+def head_faults(registry: Registry, heads: Heads) -> list[str]:
+    """Check that the history and the log still begin with what they held when the heads were taken."""
     faults = []
     entries, batches = heads["history"]["entries"], heads["predictions"]["batches"]
     if entries and [entry["hash"] for entry in registry.history[entries - 1 : entries]] != [

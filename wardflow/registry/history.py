@@ -1,19 +1,21 @@
 """The append-only record of what happened to models, in which each entry holds the hash of the one before."""
 
 import json
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import FORMAT_VERSION, digest, require_format, write_text
 from wardflow.core.processes import account
+from wardflow.registry.entries import Entry, Seal
 
 HISTORY = "history.jsonl"
 HEAD = "head.json"
 
-Entry = dict[str, Any]
+Kind = TypeVar("Kind", bound=Entry)
 
 
 def read_history(folder: Path) -> list[Entry]:
@@ -33,7 +35,7 @@ def read_history(folder: Path) -> list[Entry]:
 
 @lru_cache(maxsize=1)
 def _verified(text: bytes) -> list[Entry]:
-    """Cached, because a loaded model reads the history at every call, and years of it take longer than a score."""
+    """Parse and check the chain. Cached: a loaded model reads it at every call, which can outlast a score."""
     entries: list[Entry] = []
     try:
         for line in text.decode().splitlines(keepends=True):
@@ -56,28 +58,29 @@ def write_history(folder: Path, entries: list[Entry], events: list[Entry]) -> No
         write_text(folder / name, text)
 
 
-def next_entry(entries: list[Entry], event: Entry) -> Entry:
-    """An event as it would follow `entries`, with when and under which account unless it says so itself."""
+def next_entry(entries: list[Entry], event: Kind) -> Kind:
+    """Seal an event as the entry after `entries`. It gets this time and account, unless it has its own."""
     stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "account": account()}
-    return _sealed({"format_version": FORMAT_VERSION, **stamp, **event}, entries)
+    return cast(Kind, _sealed({"format_version": FORMAT_VERSION, **stamp, **event}, entries))
 
 
 def history_texts(entries: list[Entry]) -> dict[str, str]:
+    """The text of each of the history's files, by name."""
     return {HISTORY: "".join(map(_line, entries)), HEAD: _head(entries)}
 
 
-def _sealed(entry: Entry, before: list[Entry]) -> Entry:
+def _sealed(entry: Mapping[str, object], before: list[Entry]) -> dict[str, object]:
     content = {key: value for key, value in entry.items() if key != "hash"}
     content.update(number=len(before) + 1, previous=before[-1]["hash"] if before else None)
     return {**content, "hash": digest(content)}
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: Mapping[str, object]) -> str:
     return json.dumps(entry, sort_keys=True, allow_nan=False) + "\n"
 
 
 def _head(entries: list[Entry]) -> str:
-    last = entries[-1] if entries else {}
+    last: Seal = entries[-1] if entries else {}
     return _line(
         {"format_version": last.get("format_version"), "entries": len(entries), "hash": last.get("hash")}
     )

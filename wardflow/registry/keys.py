@@ -25,7 +25,7 @@ class SigningKey:
         )
         self.public = _line(self._key.public_key())
 
-    def sign(self, content: Mapping[str, Any]) -> str:
+    def sign(self, content: Mapping[str, object]) -> str:
         return self._key.sign(_message(content)).hex()
 
 
@@ -33,7 +33,7 @@ def read_public_key(path: Path) -> str:
     return _line(_load(path, serialization.load_pem_public_key, Ed25519PublicKey))
 
 
-def is_signed(content: Mapping[str, Any], signature: str, public_key: str) -> bool:
+def is_signed(content: Mapping[str, object], signature: str, public_key: str) -> bool:
     """Whether that key signed this content. A key or a signature that is malformed did not."""
     try:
         key = serialization.load_der_public_key(b64decode(public_key))
@@ -45,7 +45,7 @@ def is_signed(content: Mapping[str, Any], signature: str, public_key: str) -> bo
     return True
 
 
-def _message(content: Mapping[str, Any]) -> bytes:
+def _message(content: Mapping[str, object]) -> bytes:
     return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
 
 

@@ -11,20 +11,18 @@ from wardflow.core.progress import LOGGER
 from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import change
 
-LOOKED = "looked"
-
 
 def record_look(workspace: Workspace, command: str, model: str | None = None) -> bool:
-    """Call before anything is shown. On a read-only copy it warns, and answers False."""
+    """Record a look, before anything is shown. On a read-only copy, warn and return False."""
     if is_read_only(workspace):
         LOGGER.warning("This workspace is read-only, so this look left no record.")
         return False
     with change(workspace) as pending:
-        pending.events.append({"event": LOOKED, "command": command, "model": model})
+        pending.events.append({"event": "looked", "command": command, "model": model})
     return True
 
 
 def is_read_only(workspace: Workspace) -> bool:
-    """By its mount or by its modes. Root could write despite the modes, and would alter the auditor's copy."""
+    """Whether its mount or its modes forbid writing. Modes bind root too, who would alter an auditor's copy."""
     folders = (path for path in (workspace.root, workspace.data, workspace.registry) if path.exists())
     return not all(os.access(path, os.W_OK) and path.stat().st_mode & stat.S_IWUSR for path in folders)

@@ -10,10 +10,11 @@ A prediction's id is the folder's content name and its row, so finding it reads 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from wardflow.core import journal
 from wardflow.core.errors import ConfigError, VerificationFailed
@@ -42,45 +43,79 @@ WAIT_S = 600
 _BATCH = re.compile(r"\d{9}-[0-9a-f]{16}")
 
 
+class BatchFacts(TypedDict):
+    """The version and the input behind a batch of scores. With the scores' hash, they make the batch's name."""
+
+    model: str
+    model_sha256: str
+    mapping_sha256: str
+    input_sha256: str
+    rows: int
+
+
+class BatchEntry(BatchFacts):
+    """The content of a batch's entry.json."""
+
+    format_version: int
+    number: int
+    batch: str
+    time: str
+    account: str
+    history_entries: int
+    """The length of the registry's history then, which tells an auditor what had been approved."""
+    files: dict[str, str]
+    previous: str | None
+    hash: str
+
+
+class LogHead(TypedDict):
+    batches: int
+    hash: str | None
+
+
 class PredictionLog:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.folder = workspace.data / "predictions"
 
     def names(self) -> list[str]:
+        """The batches' folders, oldest first."""
         journal.recover(self.workspace)
         return sorted(filter(_BATCH.fullmatch, os.listdir(self.folder))) if self.folder.exists() else []
 
-    def append(self, draft: Path, batch: str, facts: dict[str, Any], files: dict[str, str]) -> None:
+    def append(
+        self, draft: Path, batch: str, facts: BatchFacts, files: dict[str, str], history_entries: int
+    ) -> None:
         """Move a folder of scores and inputs, with its `hash_tree`, into the log, unless this batch is there."""
         with hold(self.workspace, "predictions", WAIT_S):
             names = self.names()
             if any(name.endswith(batch) for name in names):
                 return
-            entry = {
+            entry: BatchEntry = {
                 "format_version": FORMAT_VERSION,
                 "number": len(names) + 1,
                 "batch": batch,
                 "time": datetime.now(UTC).isoformat(timespec="seconds"),
                 "account": account(),
                 **facts,
+                "history_entries": history_entries,
                 "files": files,
                 "previous": self.entry(names[-1])["hash"] if names else None,
+                "hash": "",
             }
-            entry["hash"] = digest(entry)
+            entry["hash"] = _hash(entry)
             write_text(draft / ENTRY, _text(entry))
             write_text(head := draft.with_name(HEAD), _text(head_of(entry)))
             journal.commit(self.workspace, {self.folder / _name(entry): draft, self.folder / HEAD: head})
 
-    def entry(self, name: str) -> dict[str, Any]:
+    def entry(self, name: str) -> BatchEntry:
         """A batch's record. Raises VerificationFailed unless it is as it was sealed."""
         try:
             text = (self.folder / name / ENTRY).read_bytes().decode()
             entry = json.loads(text)
-            content = {key: value for key, value in entry.items() if key != "hash"}
-            if text != _text({**content, "hash": digest(content)}) or name != _name(entry):
+            if text != _text({**entry, "hash": _hash(entry)}) or name != _name(entry):
                 raise ValueError
-        except (OSError, ValueError, KeyError, AttributeError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             raise VerificationFailed(f"data/predictions/{name}/{ENTRY} was changed or removed") from None
         require_format(entry["format_version"], ENTRY)
         return entry
@@ -95,18 +130,19 @@ class PredictionLog:
             )
         return name, int(match[2])
 
-    def head(self) -> dict[str, Any]:
+    def head(self) -> LogHead:
         names = self.names()
         return head_of(self.entry(names[-1]) if names else None)
 
-    def file_faults(self, name: str, entry: dict[str, Any], amendments: dict[str, str]) -> list[str]:
+    def file_faults(self, name: str, entry: BatchEntry, amendments: dict[str, str]) -> list[str]:
+        """Each file of a batch that was changed, removed or added, other than by `forget`."""
         path, place = self.folder / name / AMENDED, f"data/predictions/{name}"
         vouched = {AMENDED: amendments[name]} if name in amendments else {}
         return differences(place, vouched, {AMENDED: sha256(path)} if path.exists() else {}) or differences(
             place, (read_json(path) if vouched else entry)["files"], batch_files(self.folder / name)
         )
 
-    def chain_faults(self, entries: dict[str, dict[str, Any]]) -> Iterator[str]:
+    def chain_faults(self, entries: dict[str, BatchEntry]) -> Iterator[str]:
         """Given the entries that are sealed, what is missing from the chain or foreign to it."""
         hashes = {0: None} | {entry["number"]: entry["hash"] for entry in entries.values()}
         names = self.names()
@@ -132,13 +168,17 @@ def batch_files(folder: Path) -> dict[str, str]:
     return {name: value for name, value in hash_tree(folder).items() if name not in (ENTRY, AMENDED)}
 
 
-def head_of(entry: dict[str, Any] | None) -> dict[str, Any]:
+def head_of(entry: BatchEntry | None) -> LogHead:
     return {"batches": entry["number"], "hash": entry["hash"]} if entry else {"batches": 0, "hash": None}
 
 
-def _name(entry: dict[str, Any]) -> str:
+def _hash(entry: BatchEntry) -> str:
+    return digest({key: value for key, value in entry.items() if key != "hash"})
+
+
+def _name(entry: BatchEntry) -> str:
     return f"{entry['number']:09}-{entry['batch']}"
 
 
-def _text(content: dict[str, Any]) -> str:
+def _text(content: Mapping[str, object]) -> str:
     return json.dumps(content, indent=1, sort_keys=True) + "\n"

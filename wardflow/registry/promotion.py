@@ -1,18 +1,19 @@
 """The only ways in which a champion changes."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.workspace import Workspace
-from wardflow.registry.approvers import admit, approve
-from wardflow.registry.history import Entry
+from wardflow.registry.approvers import admit, approve, refusal, request
+from wardflow.registry.entries import Decider, Promoted, RolledBack
 from wardflow.registry.registry import Registry, change
 from wardflow.registry.version import Version
 from wardflow.registry.wording import unmet
 
 
-def signed(by: str, reason: str) -> dict[str, str]:
+def decider(by: str, reason: str) -> Decider:
+    """Who decides and why, for an entry of the history. Neither may be blank."""
     if not by.strip() or not reason.strip():
         raise ConfigError("--by and --reason must not be empty: the history records who decided, and why.")
     return {"by": by.strip(), "reason": reason.strip()}
@@ -25,7 +26,7 @@ def other_outcome(version: Version, champion: Version) -> str | None:
     return f"{champion.name} predicts {champion.predicts}, and {version.name} differs in {', '.join(keys)}"
 
 
-def obstacles(registry: Registry, version: Version, criteria: dict[str, Any]) -> list[str]:
+def obstacles(registry: Registry, version: Version, criteria: Mapping[str, object]) -> list[str]:
     """Why a version cannot be promoted without an override."""
     verdict = registry.verdicts.get(version.name)
     if verdict is None:
@@ -50,13 +51,13 @@ def promote(
     *,
     override: bool = False,
     key_file: Path | None = None,
-) -> Entry:
+) -> Promoted:
     """Make a numbered version the champion, signed with the private key if there is one. A refusal is recorded too."""
-    who = signed(by, reason)
+    who = decider(by, reason)
     if not model.partition("@")[2].isdigit():
         raise ConfigError("Name the version that you reviewed by its number, such as icu@3.")
     version = Registry.open(workspace).resolve(model)
-    approval = {"event": "promoted", "model": version.name, **who}
+    approval = request("promoted", version.name, who)
     key = admit(workspace, approval, key_file)
     with change(workspace) as pending:
         if version == pending.registry.champion(version.model):
@@ -65,17 +66,23 @@ def promote(
         criteria = workspace.params().model(version.model).gate.model_dump(mode="json")
         against = obstacles(pending.registry, version, criteria)
         if override or not against:
-            return approve(pending, {**approval, "override": bool(against), "obstacles": against}, key)
-        pending.events.append({**approval, "event": "promotion refused", "obstacles": against})
+            event: Promoted = {
+                **approval,
+                "event": "promoted",
+                "override": bool(against),
+                "obstacles": against,
+            }
+            return approve(pending, event, key)
+        pending.events.append(refusal(approval, against))
     raise VerificationFailed(
         f"{version.name} was not promoted: {'; '.join(against)}. `wardflow run` judges the newest version "
         "afresh. --override promotes it anyway, and is recorded as an override."
     )
 
 
-def rollback(workspace: Workspace, model: str, by: str, reason: str) -> Entry:
+def rollback(workspace: Workspace, model: str, by: str, reason: str) -> RolledBack:
     """Return to the champion before this one. It needs no key, since a harmful model cannot wait for one."""
-    who = signed(by, reason)
+    who = decider(by, reason)
     if "@" in model:
         raise ConfigError("rollback takes a name without a version, such as icu. It goes back one champion.")
     with change(workspace) as pending:
@@ -84,7 +91,7 @@ def rollback(workspace: Workspace, model: str, by: str, reason: str) -> Entry:
         if len(line) < 2:
             raise ConfigError(f"There is no earlier champion than {current.name} to return to.")
         _require_usable(pending.registry, line[-2])
-        event = {"event": "rolled back", "model": current.name, "champion": line[-2].name, **who}
+        event: RolledBack = {"event": "rolled back", "model": current.name, "champion": line[-2].name, **who}
         pending.events.append(event)
     return event
 

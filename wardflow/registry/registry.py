@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from wardflow.config.branch import BranchSettings
 from wardflow.core import journal
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
-from wardflow.registry.history import HEAD, HISTORY, Entry, read_history, write_history
-from wardflow.registry.version import TESTED_AS, Version
+from wardflow.registry.entries import Entry, Registered
+from wardflow.registry.history import HEAD, HISTORY, read_history, write_history
+from wardflow.registry.version import Version
 
 WAIT_S = 120
 AWAITING = "awaits approval"
@@ -30,17 +30,10 @@ class Registry:
         self.verdicts = {entry["model"]: entry for entry in history if entry["event"] == "gated"}
         """The gate's last word on each version."""
         self.retired = {entry["model"] for entry in history if entry["event"] == "retired"}
-        self.statuses = {entry["model"]: status for entry in history if (status := _status(entry))}
+        self.statuses = dict(filter(None, map(_new_status, history)))
         for entry in history:
             if entry["event"] == "registered":
-                model, _, number = entry["model"].partition("@")
-                branch = entry.get("branch", model)  # Release 0.1.0 had one model for each branch.
-                facts = {key: entry[key] for key in ("sha256", "fingerprint", "synthetic", "headline")}
-                facts |= {"recorded_outcome": entry.get("outcome"), TESTED_AS: entry.get(TESTED_AS)}
-                folder = workspace.registry / model / number
-                self.versions[entry["model"]] = Version(
-                    model, branch, int(number), folder, entry["time"], **facts
-                )
+                self.versions[entry["model"]] = _version(workspace, entry)
         self.models = {version.model: version.branch for version in self.versions.values()}
         """The branch of each model that has a version."""
         for model in self.models:
@@ -72,7 +65,7 @@ class Registry:
         )
 
     def champions(self, model: str) -> list[Version]:
-        """The champion, last, after those that a rollback would return to."""
+        """The champions that rollbacks would return to, oldest first, and last the present one."""
         line: list[Version] = []
         for entry in self.history:
             if entry["event"] in ("promoted", "rolled back") and self.versions[entry["model"]].model == model:
@@ -91,14 +84,15 @@ class Registry:
         ]
         return version.settings.with_mapping(mappings[-1] if mappings else version.settings.mapping())
 
-    def amendments(self, kind: str) -> dict[str, Any]:
-        """What stands for each of the "versions" or prediction "batches" since patients were forgotten."""
-        return {
-            key: new
-            for entry in self.history
-            if entry["event"] == "forgot"
-            for key, new in entry[kind].items()
-        }
+    def amended_versions(self) -> dict[str, list[str]]:
+        """The hashes of the newest index of each version from whose data a patient was forgotten."""
+        forgets = (entry for entry in self.history if entry["event"] == "forgot")
+        return {name: index for entry in forgets for name, index in entry["versions"].items()}
+
+    def amended_batches(self) -> dict[str, str]:
+        """The hash of the newest list of files of each batch of predictions from which one was."""
+        forgets = (entry for entry in self.history if entry["event"] == "forgot")
+        return {name: files for entry in forgets for name, files in entry["batches"].items()}
 
     def resolve(self, name: str) -> Version:
         """The version that `icu`, `icu@champion`, `icu@latest` or `icu@3` names."""
@@ -126,11 +120,35 @@ class Registry:
         raise ConfigError(f"There is no {model}@{which}. The newest version is {latest.name}.")
 
 
-def _status(entry: Entry) -> str | None:
-    if entry["event"] == "gated":
-        return AWAITING if entry["passed"] else "failed its gate"
-    words = {"registered": "not yet judged", "promoted": "former champion"}
-    return entry["event"] if entry["event"] in ("rolled back", "retired") else words.get(entry["event"])
+def _version(workspace: Workspace, entry: Registered) -> Version:
+    model, _, number = entry["model"].partition("@")
+    return Version(
+        model=model,
+        branch=entry.get("branch", model),  # Release 0.1.0 had one model for each branch.
+        number=int(number),
+        folder=workspace.registry / model / number,
+        created=entry["time"],
+        sha256=entry["sha256"],
+        fingerprint=entry["fingerprint"],
+        synthetic=entry["synthetic"],
+        headline=entry["headline"],
+        recorded_outcome=entry.get("outcome"),
+        tested_as=entry.get("tested_as"),
+    )
+
+
+def _new_status(entry: Entry) -> tuple[str, str] | None:
+    """The version whose status an entry sets, and that status. The champion's is set afterwards."""
+    match entry["event"]:
+        case "registered":
+            return entry["model"], "not yet judged"
+        case "gated":
+            return entry["model"], AWAITING if entry["passed"] else "failed its gate"
+        case "promoted":
+            return entry["model"], "former champion"
+        case "rolled back" | "retired":
+            return entry["model"], entry["event"]
+    return None
 
 
 @dataclass

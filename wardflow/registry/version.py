@@ -1,10 +1,8 @@
 """One immutable version of a model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from wardflow.config.branch import BranchSettings
 from wardflow.config.document import parse_params
@@ -13,13 +11,11 @@ from wardflow.core.branch import branch_named
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.privacy import rounded_figure
+from wardflow.core.results import Headline, SharedResults
 from wardflow.registry.published import publish
+from wardflow.registry.record import VersionRecord
 
 RECORD = "version.json"
-ROUNDED = "rounded"
-"""The key of a record whose reports are safe as they are. Those of release 0.1.0 hold exact counts."""
-TESTED_AS = "tested_as"
-"""The key that names the version whose test figures a record's reports repeat, if they do."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +28,13 @@ class Version:
     folder: Path
     created: str
     sha256: str
-    """Of version.json, which holds the hash of every other file in the folder."""
+    """The hash of version.json, which holds the hash of every other file in the folder."""
     fingerprint: str
-    """Of what the stages made, and of the code that scores. Equal runs have equal fingerprints."""
+    """A digest of what the stages made, and of the code that scores. Equal runs have equal fingerprints."""
     synthetic: bool
-    headline: dict[str, float | None]
+    headline: Headline
     recorded_outcome: str | None = None
-    """In words. The history of release 0.1.0 does not hold it."""
+    """What it predicts, in words. The history of release 0.1.0 does not hold it."""
     tested_as: str | None = None
     """The version whose test figures it repeats."""
 
@@ -64,13 +60,13 @@ class Version:
     def outcome(self) -> Outcome:
         return branch_named(self.branch).outcome(self.settings, self.results())
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> VersionRecord:
         return read_json(self.folder / RECORD)
 
-    def results(self, earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def results(self, earlier: SharedResults | None = None) -> SharedResults:
         """The stages' summaries by step, as published. Exact ones are rounded now, beside `earlier` results."""
         stored = read_json(self.folder / "report.json")
-        return stored if self.record().get(ROUNDED) else publish(self.branch, stored, earlier)
+        return stored if self.record().get("rounded") else publish(self.branch, stored, earlier)
 
     def faults(self) -> list[str]:
         """Each file that was changed, removed or added since registration."""

@@ -18,11 +18,13 @@ PINNED_STEPS = ("manifest", "ingest")
 
 
 class VersionData:
+    """The versions' pinned files. Each version has an index in DVC's cache, which lists its files there by name."""
+
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.cache = Cache(registry.workspace)
 
-    def keep(self, files: Mapping[str, Blob], scratch: Path) -> Blob:
+    def put_index(self, files: Mapping[str, Blob], scratch: Path) -> Blob:
         """Store the index of files that are in the cache.
 
         Names can derive from identifiers, so they stay in this private index, and records hold its hash.
@@ -65,11 +67,13 @@ class VersionData:
         return blobs
 
     def checked(self, blob: Blob) -> Path:
+        """The path of a pinned file, after checking its hash."""
         if fault := self.cache.fault(blob):
             raise VerificationFailed(f"The pinned file {self.shown(blob)} was {fault}.")
         return self.cache.path(blob.md5)
 
     def shown(self, blob: Blob) -> Path:
+        """The path of a pinned file, for a message."""
         path, root = self.cache.path(blob.md5), self.registry.workspace.root
         return path.relative_to(root) if path.is_relative_to(root) else path
 
@@ -83,4 +87,4 @@ class VersionData:
 
     @cached_property
     def _amended(self) -> dict[str, list[str]]:
-        return self.registry.amendments("versions")
+        return self.registry.amended_versions()

@@ -1,20 +1,21 @@
 """History entries in words."""
 
 from collections.abc import Mapping
-from typing import Any
+
+from wardflow.registry.entries import Decision, Entry, RecordedFinding, Verdict, is_approval
 
 
-def unmet(verdict: Mapping[str, Any]) -> list[str]:
+def unmet(verdict: Verdict) -> list[str]:
     """The criteria that a gate found broken."""
     return [_finding(finding) for finding in verdict["findings"] if not finding["passed"]]
 
 
-def _finding(finding: Mapping[str, Any]) -> str:
+def _finding(finding: RecordedFinding) -> str:
     detail = finding["note"] if finding["value"] is None else f"found {finding['value']:.3f}"
     return finding["criterion"] + (f" ({detail})" if detail else "")
 
 
-def describe_event(entry: Mapping[str, Any]) -> str:
+def describe_event(entry: Entry) -> str:
     model = entry.get("model")
     match entry["event"]:
         case "registered":
@@ -32,23 +33,28 @@ def describe_event(entry: Mapping[str, Any]) -> str:
             return _approvers(entry["before"], entry["approvers"])
         case "looked":
             return f"Looked with {entry['command']}{f', at {model}' if model else ''}."
+    signature = f" Signed with {_key(entry['key'])}." if is_approval(entry) and "key" in entry else ""
+    return f"{entry['by']} {_decision(entry)}.{signature} Reason: {entry['reason']}"
+
+
+def _decision(entry: Decision) -> str:
+    model = entry.get("model")
+    match entry["event"]:
         case "promoted" if entry["override"]:
-            what = f"promoted {model} by OVERRIDE, although {'; '.join(entry['obstacles'])}"
-        case "promotion refused" | "remap refused" as event:
-            verb = "remap" if event == "remap refused" else "promote"
-            what = f"asked to {verb} {model} and was refused, because {'; '.join(entry['obstacles'])}"
+            return f"promoted {model} by OVERRIDE, although {'; '.join(entry['obstacles'])}"
+        case "promotion refused" | "remap refused":
+            verb = "remap" if entry["event"] == "remap refused" else "promote"
+            return f"asked to {verb} {model} and was refused, because {'; '.join(entry['obstacles'])}"
         case "rolled back":
-            what = f"rolled {model} back to {entry['champion']}"
+            return f"rolled {model} back to {entry['champion']}"
         case "remapped":
-            what = f"gave {model} another mapping, which differs in {', '.join(entry['changed'])}"
+            return f"gave {model} another mapping, which differs in {', '.join(entry['changed'])}"
         case "barred":
-            what = "barred an id that no stored data held"
+            return "barred an id that no stored data held"
         case "forgot":
-            what = f"removed a patient from the data of {', '.join(entry['versions']) or 'no version'}"
+            return f"removed a patient from the data of {', '.join(entry['versions']) or 'no version'}"
         case event:
-            what = f"{event} {model}"
-    signature = f" Signed with {_key(entry['key'])}." if "key" in entry else ""
-    return f"{entry['by']} {what}.{signature} Reason: {entry['reason']}"
+            return f"{event} {model}"
 
 
 def _approvers(before: Mapping[str, str], after: Mapping[str, str]) -> str:
@@ -63,5 +69,5 @@ def _approvers(before: Mapping[str, str], after: Mapping[str, str]) -> str:
 
 
 def _key(line: str) -> str:
-    """By its end, which anybody can compare with a PEM file. All Ed25519 keys begin alike."""
+    """Name a key by its end, which anybody can compare with a PEM file. All Ed25519 keys begin alike."""
     return f"key ...{line[-16:]}"

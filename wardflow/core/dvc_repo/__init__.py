@@ -33,7 +33,7 @@ def ensure_repo(workspace: Workspace) -> None:
 
 
 @contextmanager
-def open_repo(workspace: Workspace, extra: dict[str, Any] | None = None) -> Iterator[Any]:
+def open_repo(workspace: Workspace, extra: dict[str, object] | None = None) -> Iterator[Any]:
     """DVC's `Repo`, with `extra` configuration. For this package's own modules."""
     from dvc.lock import LockError
     from dvc.repo import Repo

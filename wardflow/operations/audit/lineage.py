@@ -1,22 +1,59 @@
 """Where a version came from."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing_extensions import TypedDict
 
 from wardflow.core.files import digest
+from wardflow.core.results import Headline
+from wardflow.core.summary import ManifestSummary
 from wardflow.operations.audit.review import review
-from wardflow.registry.approvers import CHANGED
-from wardflow.registry.looks import LOOKED
+from wardflow.registry.entries import Entry, Verdict
 from wardflow.registry.published import public_entry
+from wardflow.registry.record import CodeRecord, Provenance
 from wardflow.registry.registry import Registry
 
 
-def show(registry: Registry, model: str) -> dict[str, Any]:
+class SourceLineage(ManifestSummary):
+    format: str
+
+
+class StageLineage(TypedDict):
+    after: list[str]
+    files: int
+    output_sha256: str
+    code_sha256: str
+    params: dict[str, object]
+
+
+class Lineage(TypedDict):
+    """The answer of `audit show`."""
+
+    model: str
+    branch: str
+    status: str
+    outcome: str
+    registered: str
+    synthetic: bool
+    sha256: str
+    source: SourceLineage
+    stages: dict[str, StageLineage]
+    scoring_code_sha256: str | None
+    mapping_sha256: str
+    metrics: Headline
+    threshold: float | None
+    gate: Verdict | None
+    history: list[Entry]
+    approved_by_its_trainer: bool
+    warnings: list[str]
+    python: str
+    libraries: dict[str, str]
+
+
+def show(registry: Registry, model: str) -> Lineage:
     """The graph from the source's files to the model, with the evidence and decisions that followed."""
     version = registry.resolve(model)
     version.verify()
     record, results = version.record(), version.results()
-    stages = {
+    stages: dict[str, StageLineage] = {
         name: {
             "after": stage["after"],
             "files": len(stage["outputs"]),
@@ -26,12 +63,7 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         }
         for name, stage in record["stages"].items()
     }
-    events = [
-        public_entry(entry)
-        for entry in registry.history
-        if entry["event"] == CHANGED
-        or (entry["event"] != LOOKED and version.name in (entry.get("model"), *entry.get("versions", ())))
-    ]
+    events = [public_entry(entry) for entry in registry.history if _concerns(entry, version.name)]
     trainer = next(entry["account"] for entry in events if entry["event"] == "registered")
     by_trainer = any(entry["event"] == "promoted" and entry["account"] == trainer for entry in events)
     numbers = {entry["number"] for entry in events}
@@ -57,10 +89,25 @@ def show(registry: Registry, model: str) -> dict[str, Any]:
         "approved_by_its_trainer": by_trainer,
         "warnings": warnings,
         "python": record["environment"]["python"],
-        "libraries": merged(record, "libraries"),
+        "libraries": merged_code(record)["libraries"],
     }
 
 
-def merged(record: Mapping[str, Any], key: str) -> dict[str, str]:
-    parts = [*record["stages"].values(), *filter(None, [record.get("scoring")])]
-    return dict(sorted(item for part in parts for item in part[key].items()))
+def merged_code(record: Provenance) -> CodeRecord:
+    """The code and libraries of all of a version's stages and of its scoring, sorted by name."""
+    parts = [*record["stages"].values(), *([record["scoring"]] if "scoring" in record else [])]
+    return {
+        "code": dict(sorted(item for part in parts for item in part["code"].items())),
+        "libraries": dict(sorted(item for part in parts for item in part["libraries"].items())),
+    }
+
+
+def _concerns(entry: Entry, version: str) -> bool:
+    match entry["event"]:
+        case "approvers changed":
+            return True
+        case "looked" | "barred":
+            return False
+        case "forgot":
+            return version in entry["versions"]
+    return entry.get("model") == version

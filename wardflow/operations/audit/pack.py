@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import TypedDict
 
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import hash_tree, write_json, write_text
@@ -10,8 +11,9 @@ from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.standards import bill_of_materials, provenance
 from wardflow.operations.free_text import without_ids
 from wardflow.registry.history import HEAD, HISTORY, history_texts, read_history
+from wardflow.registry.record import VersionRecord
 from wardflow.registry.registry import Registry
-from wardflow.registry.version import RECORD, ROUNDED, differences
+from wardflow.registry.version import RECORD, differences
 
 SUMS = "SHA256SUMS"
 _COPIED = (RECORD, "report.html", "report.json")
@@ -22,7 +24,14 @@ rounded, for this pack. SHA256SUMS covers them. The hashes in version.json are t
 """
 
 
-def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
+class ExportedPack(TypedDict):
+    model: str
+    pack: str
+    card: str
+
+
+def export_pack(registry: Registry, model: str, folder: Path) -> ExportedPack:
+    """Write a version's pack into a new or empty folder."""
     from wardflow.operations.pages.card import render_card
     from wardflow.operations.pages.version import Subject, render_report
 
@@ -42,9 +51,9 @@ def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
     }
     for name, text in texts.items():
         write_text(folder / name, text)
-    for name in _COPIED if record.get(ROUNDED) else [RECORD]:
+    for name in _COPIED if record.get("rounded") else [RECORD]:
         shutil.copyfile(version.folder / name, folder / name)
-    if not record.get(ROUNDED):
+    if not record.get("rounded"):
         write_text(
             folder / "report.html",
             render_report([Subject(version.branch, record, results, version.predicts)]),
@@ -56,7 +65,7 @@ def export_pack(registry: Registry, model: str, folder: Path) -> dict[str, str]:
 
 
 def pack_faults(folder: Path) -> list[str]:
-    """The files against their list, the reports against the record, and the record against the history."""
+    """Check the files against their list, the reports against the record, and the record against the history."""
     found = hash_tree(folder)
     if found.pop(SUMS, None) is None:
         raise ConfigError(f"{folder} is not an audit pack: it has no {SUMS}.")
@@ -72,8 +81,8 @@ def pack_faults(folder: Path) -> list[str]:
         return [str(error).replace("registry/", f"{folder.name}/")]
     if found[RECORD] not in registered:
         return [f"{folder.name}/{RECORD} is not one that the history registered"]
-    record = json.loads((folder / RECORD).read_bytes())
-    if _REMADE in found and not record.get(ROUNDED):
+    record: VersionRecord = json.loads((folder / RECORD).read_bytes())
+    if _REMADE in found and not record.get("rounded"):
         return []
     recorded = record["files"]
     return [f"{folder.name}/{name} was changed" for name in _COPIED[1:] if recorded[name] != found[name]]

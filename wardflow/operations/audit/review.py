@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from wardflow.registry.approvers import APPROVALS, CHANGED, approval_fault, objection
-from wardflow.registry.history import Entry
+from wardflow.registry.approvers import approval_fault, objection
+from wardflow.registry.entries import Approval, Entry, is_approval
 
 # Time services step a clock by seconds, and machines that share a workspace differ by as much.
 CLOCK_SLACK = timedelta(minutes=1)
@@ -22,22 +22,22 @@ class Remark:
 
 
 def review(history: Sequence[Entry], listed: Mapping[str, str] | None = None) -> list[Remark]:
-    """`listed` are the approvers of params.yaml, where there is one."""
+    """Remarks on approvals and dates. `listed` are the approvers of params.yaml, where there is one."""
     return [*_approvals(history, listed), *_dates(history)]
 
 
 def _approvals(history: Sequence[Entry], listed: Mapping[str, str] | None) -> Iterator[Remark]:
-    """Each approval against the list of its day, and against the newest, which shows a list changed to let it in."""
-    lists = [entry["approvers"] for entry in history if entry["event"] == CHANGED]
+    """Check each approval against the approvers of its day, and against the newest: a list may have let it in."""
+    lists = [entry["approvers"] for entry in history if entry["event"] == "approvers changed"]
     newest: Mapping[str, str] = next(filter(None, [listed, *reversed(lists)]), {})
     then: Mapping[str, str] | None = None  # None until there has been a list, and empty once it was emptied.
     for entry in history:
-        if entry["event"] == CHANGED:
+        if entry["event"] == "approvers changed":
             if entry["before"] != (then or {}):
                 text = f"history entry {entry['number']} misstates the approvers before it"
                 yield Remark([entry["number"]], text, is_fault=True)
             then = entry["approvers"]
-        elif entry["event"] in APPROVALS:
+        elif is_approval(entry):
             about, what = [entry["number"]], _approval(entry)
             if fault := approval_fault(entry, then or {}):
                 yield Remark(about, f"{what} is not valid: {fault}", is_fault=True)
@@ -61,7 +61,7 @@ def _dates(history: Sequence[Entry]) -> Iterator[Remark]:
             latest = entry
         if entry["event"] == "gated":
             gates[entry["model"]] = entry
-        elif entry["event"] in APPROVALS and (gate := gates.get(entry["model"])) and _is_before(entry, gate):
+        elif is_approval(entry) and (gate := gates.get(entry["model"])) and _is_before(entry, gate):
             text = f"{_approval(entry)} is dated {entry['time']}, before its own gate of {gate['time']}"
             yield Remark([entry["number"]], text)
     # One entry from a clock that ran ahead makes all after it early, so they share a remark.
@@ -74,7 +74,7 @@ def _dates(history: Sequence[Entry]) -> Iterator[Remark]:
         yield Remark([later["number"], *numbers], f"{text}, so a clock was wrong")
 
 
-def _approval(entry: Entry) -> str:
+def _approval(entry: Approval) -> str:
     what = "promotion" if entry["event"] == "promoted" else "remap"
     return f"the {what} of {entry['model']} by {entry['by']} (history entry {entry['number']})"
 

@@ -1,14 +1,13 @@
 """A version's lineage as W3C PROV-JSON, and its libraries as a CycloneDX bill of materials."""
 
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import quote
 
-from wardflow.registry.approvers import CHANGED
+from wardflow.operations.audit.lineage import Lineage
+from wardflow.registry.record import Environment
 
 
-def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
-    """From the answer of `audit show`. Stages are activities; their outputs and the model are entities."""
+def provenance(shown: Lineage) -> dict[str, object]:
+    """A PROV-JSON document. Stages are activities; their outputs and the model are entities."""
     model = "wardflow:" + shown["model"].replace("@", "-")
     entities = {
         "wardflow:source": {
@@ -17,7 +16,7 @@ def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
         },
         model: {"prov:label": shown["model"], "wardflow:sha256": shown["sha256"]},
     }
-    activities: dict[str, Any] = {}
+    activities: dict[str, object] = {}
     used, generated, associated, agents = [], [], [], {}
     for name, stage in shown["stages"].items():
         activity, output = f"wardflow:{name}", f"wardflow:{name}-output"
@@ -27,7 +26,7 @@ def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
         inputs = [f"wardflow:{before}-output" for before in stage["after"]] or ["wardflow:source"]
         used += [{"prov:activity": activity, "prov:entity": entity} for entity in inputs]
     for entry in shown["history"]:
-        activity, person = f"wardflow:history-{entry['number']}", entry.get("by", entry["account"])
+        activity, person = f"wardflow:history-{entry['number']}", str(entry.get("by", entry["account"]))
         activities[activity] = {
             "prov:label": entry["event"],
             "prov:endTime": entry["time"],
@@ -42,7 +41,7 @@ def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
                 {"prov:activity": activity, "prov:entity": f"wardflow:{name}-output"}
                 for name in shown["stages"]
             ]
-        elif entry["event"] != CHANGED:
+        elif entry["event"] != "approvers changed":
             used.append({"prov:activity": activity, "prov:entity": model})
     relations = {"used": used, "wasGeneratedBy": generated, "wasAssociatedWith": associated}
     return {
@@ -54,7 +53,7 @@ def provenance(shown: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def bill_of_materials(shown: Mapping[str, Any], environment: Mapping[str, Any]) -> dict[str, Any]:
+def bill_of_materials(shown: Lineage, environment: Environment) -> dict[str, object]:
     name, _, number = shown["model"].partition("@")
     libraries = [
         {

@@ -1,7 +1,7 @@
 """From a prediction or a patient to the versions involved."""
 
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from wardflow.core.branch import branch_named
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
+from wardflow.registry.entries import Promoted
 from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import MEMBERS, VersionData
@@ -17,12 +18,53 @@ _POSITIONS = ("hour", "start_s")
 _PRIVATE = ("patient_id", "time")
 
 
-def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = True) -> dict[str, Any]:
+class Replay(TypedDict):
+    matches: bool
+    gap: float
+    tolerance: float
+
+
+class PredictionTrace(TypedDict):
+    prediction_id: str
+    time: str
+    account: str
+    model: str
+    input_sha256: str
+    mapping_sha256: str
+    status_then: str
+    approval: Promoted | None
+    threshold: float | None
+    logged: dict[str, object]
+    """Its row of scores, without ids or dates."""
+    replay: NotRequired[Replay]
+
+
+class PatientUse(TypedDict):
+    model: str
+    split: str
+    records: int
+
+
+class PatientScores(TypedDict):
+    model: str
+    time: str
+    prediction_ids: list[str]
+
+
+class PatientTrace(TypedDict):
+    used_by: list[PatientUse]
+    scored_by: list[PatientScores]
+    unknown_for: list[str]
+    """Retired versions, whose members are gone."""
+    forgotten: bool
+
+
+def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = True) -> PredictionTrace:
     """The version, threshold, approval and input behind a logged score, and whether its risk comes out again."""
     log = PredictionLog(registry.workspace)
     name, row = log.find(prediction_id)
     entry = log.entry(name)
-    if faults := log.file_faults(name, entry, registry.amendments("batches")):
+    if faults := log.file_faults(name, entry, registry.amended_batches()):
         raise VerificationFailed(f"{'; '.join(faults)}.")
     logged = pd.read_parquet(log.folder / name / SCORES, filters=[("row", "==", row)]).drop(columns="row")
     if logged.empty:
@@ -36,9 +78,13 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
     shown = logged.drop(
         columns=[branch_named(version.branch).stored().ID, *_PRIVATE], errors="ignore"
     ).astype(object)
-    trace = {
+    trace: PredictionTrace = {
         "prediction_id": prediction_id,
-        **{key: entry[key] for key in ("time", "account", "model", "input_sha256", "mapping_sha256")},
+        "time": entry["time"],
+        "account": entry["account"],
+        "model": entry["model"],
+        "input_sha256": entry["input_sha256"],
+        "mapping_sha256": entry["mapping_sha256"],
         "status_then": then.statuses[version.name],
         "approval": approvals[-1] if approvals else None,
         "threshold": version.results()["evaluate"].get("threshold"),
@@ -59,10 +105,10 @@ def _replay(loaded: LoadedModel, inputs: Path, logged: pd.DataFrame) -> float:
     return largest_gap(logged, again.merge(logged[keys], on=keys).head(1))
 
 
-def trace_patient(registry: Registry, patient_id: str) -> dict[str, Any]:
+def trace_patient(registry: Registry, patient_id: str) -> PatientTrace:
     """The versions that used a patient, in which split, and the batches that scored them."""
     patient_id, version_data = patient_id.strip(), VersionData(registry)
-    used, ids = [], dict[str, set[str]]()
+    used, ids = list[PatientUse](), dict[str, set[str]]()
     for version in registry.versions.values():
         if version.name not in registry.retired:
             path = version_data.checked(version_data.files(version)[MEMBERS])
@@ -70,7 +116,7 @@ def trace_patient(registry: Registry, patient_id: str) -> dict[str, Any]:
             ids.setdefault(version.branch, set()).update(theirs["id"])
             if len(theirs):
                 used.append({"model": version.name, "split": theirs["split"].iloc[0], "records": len(theirs)})
-    log, scored = PredictionLog(registry.workspace), []
+    log, scored = PredictionLog(registry.workspace), list[PatientScores]()
     for name in log.names():
         entry = log.entry(name)
         stored = branch_named(branch := registry.resolve(entry["model"]).branch).stored()

@@ -1,9 +1,8 @@
-"""Has anything been changed, removed or added?"""
+"""Check that no registered, pinned or logged file was changed, removed or added."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.errors import ConfigError, VerificationFailed
@@ -12,10 +11,9 @@ from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.pack import pack_faults
 from wardflow.operations.audit.review import review
-from wardflow.registry.approvers import APPROVALS, CHANGED
-from wardflow.registry.chain_heads import head_faults
-from wardflow.registry.history import HEAD, HISTORY, Entry, read_history
-from wardflow.registry.looks import LOOKED
+from wardflow.registry.chain_heads import Heads, head_faults
+from wardflow.registry.entries import Entry, Forgot, Retired, is_approval
+from wardflow.registry.history import HEAD, HISTORY, read_history
 from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import WAIT_S, Registry
 from wardflow.registry.version import RECORD, differences
@@ -33,13 +31,13 @@ class Verification:
     approver_changes: list[str] = field(default_factory=list)
 
 
-def verify(workspace: Workspace, heads: dict[str, Any] | None = None) -> Verification:
+def verify(workspace: Workspace, heads: Heads | None = None) -> Verification:
     """Hash every registered, pinned and logged file. `heads` were kept elsewhere by `audit head`."""
     with workspace.using_data():
         return _verify(workspace, heads)
 
 
-def _verify(workspace: Workspace, heads: dict[str, Any] | None) -> Verification:
+def _verify(workspace: Workspace, heads: Heads | None) -> Verification:
     try:
         # Listed in the same moment as the history, since a run may register a version meanwhile.
         with hold(workspace, "registry", WAIT_S):
@@ -70,7 +68,7 @@ def _verify(workspace: Workspace, heads: dict[str, Any] | None) -> Verification:
         found.faults.append(
             f"data/pinned.dvc, or its listing {listing.name} in the cache, was changed or removed"
         )
-    found.faults += _list_faults(registry)
+    found.faults += _forgotten_list_faults(registry)
     log = PredictionLog(workspace)
     found.faults += _log_faults(log, registry)
     if heads and not found.faults:
@@ -89,13 +87,13 @@ def verify_pack(folder: Path) -> Verification:
     return Verification(faults) if faults else _verify_entries(read_history(folder))
 
 
-def require_intact(workspace: Workspace, heads: dict[str, Any] | None = None) -> None:
+def require_intact(workspace: Workspace, heads: Heads | None = None) -> None:
     if faults := verify(workspace, heads).faults:
         raise VerificationFailed(f"The workspace does not verify: {'; '.join(faults)}.")
 
 
 def _verify_entries(history: list[Entry], listed: Mapping[str, str] | None = None) -> Verification:
-    remarks, approvals = review(history, listed), [e for e in history if e["event"] in APPROVALS]
+    remarks, approvals = review(history, listed), [e for e in history if is_approval(e)]
     return Verification(
         faults=[remark.text for remark in remarks if remark.is_fault],
         warnings=[remark.text for remark in remarks if not remark.is_fault],
@@ -103,13 +101,13 @@ def _verify_entries(history: list[Entry], listed: Mapping[str, str] | None = Non
         approver_changes=[
             f"{e['time']}, account {e['account']} (history entry {e['number']}): {describe_event(e)}"
             for e in history
-            if e["event"] == CHANGED
+            if e["event"] == "approvers changed"
         ],
         checked={
             "history entries": len(history),
             "signed approvals": sum("signature" in entry for entry in approvals),
             "unsigned approvals": sum("signature" not in entry for entry in approvals),
-            "looks": sum(entry["event"] == LOOKED for entry in history),
+            "looks": sum(entry["event"] == "looked" for entry in history),
         },
     )
 
@@ -123,8 +121,8 @@ def _strays(registry: Registry) -> Iterator[str]:
         yield f"registry/{path.relative_to(root)} was added"
 
 
-def _list_faults(registry: Registry) -> list[str]:
-    """Without the list, forgotten patients would come back with the next export."""
+def _forgotten_list_faults(registry: Registry) -> list[str]:
+    """Check the list of forgotten patients, without which they would come back with the next export."""
     lists = [entry["list"] for entry in registry.history if entry["event"] in ("forgot", "barred")]
     path = registry.workspace.forgotten_file
     expected, found = (
@@ -143,12 +141,12 @@ def _log_faults(log: PredictionLog, registry: Registry) -> Iterator[str]:
             except VerificationFailed as error:
                 yield str(error)
         yield from log.chain_faults(entries)
-    amendments = registry.amendments("batches")
+    amendments = registry.amended_batches()
     for name, entry in entries.items():
         yield from log.file_faults(name, entry, amendments)
 
 
-def _removal(entry: dict[str, Any]) -> str:
+def _removal(entry: Retired | Forgot) -> str:
     what = f"the data of {entry['model']}" if entry["event"] == "retired" else "a patient"
     return (
         f"{entry['time']}: {entry['by']} removed {what} (history entry {entry['number']}): {entry['reason']}"

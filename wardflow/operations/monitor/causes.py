@@ -50,7 +50,7 @@ class _Cause(NamedTuple):
 def name_causes(
     checks: Sequence[Check], new: Observations, baseline: Baseline, observer: type[Observer[Any]]
 ) -> list[str]:
-    """The most telling first."""
+    """A sentence for each thing that changed, the most telling first."""
     wording = _Wording(new, baseline, observer)
     causes, left = [], _once_each(checks)
     # A changed unit explains all else about its variable's values.
@@ -81,7 +81,7 @@ def _other_hospital(drifted: Sequence[Check]) -> Iterator[str]:
 
 
 def _once_each(checks: Sequence[Check]) -> list[Check]:
-    """For each signal its overall check if every site moved, else its sites'; level before spread."""
+    """Pick each signal's drifted checks: the overall one if every site moved, else its sites'. Level beats spread."""
     families = defaultdict(list)
     for check in checks:
         families[check.signal, check.aspect].append(check)

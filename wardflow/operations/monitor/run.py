@@ -15,33 +15,35 @@ from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
 from wardflow.evaluation.observer import Observer, Watched
 from wardflow.operations.loading import LoadedModel
+from wardflow.operations.monitor.results import HistoryPoint, MonitorResult, ReportedResult
 from wardflow.operations.monitor.summary import summarise
 from wardflow.operations.pages.monitor import history_point, render_monitor
 from wardflow.registry.registry import Registry
-from wardflow.registry.version import ROUNDED
 from wardflow.registry.version_data import MEMBERS, VersionData
 
 WAIT_S = 3600
 
 
-def monitor_model(model: LoadedModel, path: str | Path, format: str | None = None) -> dict[str, Any]:
-    """`causes` lists what changed, the most telling first, and `report` is the page. No patient data."""
+def monitor_model(model: LoadedModel, path: str | Path, format: str | None = None) -> ReportedResult:
+    """Look for drift in an export, and write the page. Neither the result nor the page holds patient data."""
     workspace, version, observer = model.workspace, model.version, observer_of(model)
     with hold(workspace, f"monitor-{version.model}", WAIT_S):
         new, patients, input_sha256 = observe_new(model, observer, path, format)
         folder = workspace.reports / "monitor" / version.model
-        last = read_json(folder / "report.json") if (folder / "report.json").exists() else {}
+        last: MonitorResult | None = (
+            read_json(folder / "report.json") if (folder / "report.json").exists() else None
+        )
         # Release 0.1.0 wrote exact figures, which must not be carried on.
-        earlier = last if last.get(ROUNDED) else None
+        earlier = last if last and last.get("rounded") else None
         summary = summarise(new, patients, Baseline(reference_of(model, observer)), observer, earlier)
-        result = {
+        result: MonitorResult = {
             "model": version.name,
             "synthetic": version.synthetic,
             "input_sha256": input_sha256,
-            ROUNDED: True,
+            "rounded": True,
             **summary,
         }
-        history = _remember(folder / "history.json", result)
+        history = _add_to_history(folder / "history.json", result)
         write_json(folder / "report.json", result)
         write_text(folder / "report.html", render_monitor(result, history))
     return {**result, "report": str(folder / "report.html")}
@@ -96,11 +98,12 @@ def _trained_on(model: LoadedModel) -> set[str]:
     return set(members.loc[members["split"] == "train", "patient_id"])
 
 
-def _remember(path: Path, result: dict[str, Any]) -> list[dict[str, Any]]:
+def _add_to_history(path: Path, result: MonitorResult) -> list[HistoryPoint]:
     """The history with this result. Data that were seen before keep their place, since labels may be new."""
-    points = {(p["model"], p["input_sha256"]): p for p in read_json(path)["points"]} if path.exists() else {}
+    stored: list[HistoryPoint] = read_json(path)["points"] if path.exists() else []
+    points = {(point["model"], point["input_sha256"]): point for point in stored}
     key = result["model"], result["input_sha256"]
     time = points[key]["time"] if key in points else datetime.now(UTC).isoformat(timespec="seconds")
-    points[key] = {"time": time, **history_point(result)}
+    points[key] = history_point(result, time)
     write_json(path, {"points": list(points.values())})
     return list(points.values())

@@ -1,9 +1,12 @@
 """The model card, and the page of a version's lineage."""
 
 from collections.abc import Mapping
-from typing import Any
+
+from markupsafe import Markup
 
 from wardflow.core.branch import branch_named
+from wardflow.core.results import SharedResults
+from wardflow.operations.audit.lineage import Lineage
 from wardflow.operations.pages.decisions import gate_section, history_table
 from wardflow.operations.pages.graph import lineage_figure
 from wardflow.operations.pages.version import (
@@ -13,6 +16,7 @@ from wardflow.operations.pages.version import (
     rounding_line,
     synthetic_note,
 )
+from wardflow.registry.record import Provenance
 from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.page import Chapter, render_page
 
@@ -55,15 +59,14 @@ _TRIPOD: list[tuple[str, str, str | None]] = [
 ]
 
 
-def render_lineage(shown: Mapping[str, Any]) -> str:
-    """From the answer of `audit show`."""
+def render_lineage(shown: Lineage) -> str:
     return render_page(f"Lineage of {shown['model']}", [Chapter("Record", _record(shown))], _lead(shown))
 
 
 def render_card(
-    shown: Mapping[str, Any],
-    record: Mapping[str, Any],
-    results: Mapping[str, Any],
+    shown: Lineage,
+    record: Provenance,
+    results: SharedResults,
     statements: Mapping[str, str],
 ) -> str:
     sections = branch_named(shown["branch"]).report(results)
@@ -95,12 +98,12 @@ def render_card(
     )
 
 
-def _lead(shown: Mapping[str, Any]) -> list[Any]:
+def _lead(shown: Lineage) -> list[Markup]:
     made_up = [synthetic_note([shown["model"]])] if shown["synthetic"] else []
     return [outcome_line(shown["model"], shown["outcome"]), *made_up]
 
 
-def _record(shown: Mapping[str, Any]) -> list[Section]:
+def _record(shown: Lineage) -> list[Section]:
     facts = {"Status": shown["status"], "Registered": shown["registered"][:10]}
     facts |= {f"Test {figure_name(name)}": headline_figure(value) for name, value in shown["metrics"].items()}
     if shown["threshold"] is not None:

@@ -1,15 +1,15 @@
 """Sections on what the gate found and what people decided."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from markupsafe import Markup
 
+from wardflow.registry.entries import Entry, Verdict
 from wardflow.registry.wording import describe_event
 from wardflow.reports.blocks import Section, note, paragraph, table
 
 
-def gate_section(verdict: Mapping[str, Any] | None) -> Section:
+def gate_section(verdict: Verdict | None) -> Section:
     if verdict is None:
         return Section("Gate", [note("This version has not been through the gate.")])
     rival = (
@@ -32,7 +32,7 @@ def gate_section(verdict: Mapping[str, Any] | None) -> Section:
     return Section("Gate", blocks)
 
 
-def history_table(entries: Iterable[Mapping[str, Any]]) -> Markup:
+def history_table(entries: Iterable[Entry]) -> Markup:
     return table(
         ["Entry", "When (UTC)", "Account", "What"],
         ([e["number"], _when(e["time"]), e["account"], describe_event(e)] for e in entries),
@@ -40,5 +40,5 @@ def history_table(entries: Iterable[Mapping[str, Any]]) -> Markup:
 
 
 def _when(time: str) -> Markup:
-    """Beside a long text, a browser would break the date at its hyphens."""
+    """A date and time. The date is kept on one line, which a browser would break at its hyphens."""
     return Markup('<span style="white-space: nowrap">{}</span> {}').format(time[:10], time[11:19])

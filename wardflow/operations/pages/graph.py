@@ -1,16 +1,15 @@
 """A picture of a version's lineage."""
 
-from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
 
 from markupsafe import Markup
 
+from wardflow.operations.audit.lineage import Lineage
 from wardflow.reports.blocks import COLOURS, GREY, canvas, figure
 
 
-def lineage_figure(shown: Mapping[str, Any]) -> Markup:
-    """From the answer of `audit show`, top to bottom. An edge that a longer path implies is left out."""
+def lineage_figure(shown: Lineage) -> Markup:
+    """Draw the stages from top to bottom. An edge that a longer path implies is left out."""
     source, stages = shown["source"], shown["stages"]
     labels = {
         "source": f"{source['files']:,} {source['format']} files\n{source['sha256'][:12]}",

@@ -6,7 +6,6 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from wardflow.operations.pages.decisions import history_table
-from wardflow.registry.looks import LOOKED
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 from wardflow.reports.blocks import (
@@ -39,7 +38,7 @@ def render_index(registry: Registry) -> str:
         listing = table(header, (_row(registry, version, names) for version in reversed(versions)))
         trend = _trend(registry, versions, names) if names else note("Too few cases to judge any version.")
         chapters.append(Chapter(model, [Section("Versions", [trend, listing])]))
-    entries = [entry for entry in reversed(registry.history) if entry["event"] != LOOKED]
+    entries = [entry for entry in reversed(registry.history) if entry["event"] != "looked"]
     log = details(f"All {len(entries):,} entries other than looks at patients' data", history_table(entries))
     return render_page("Model versions", [*chapters, Chapter("History", [Section("Who did what", [log])])])
 
@@ -50,7 +49,7 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
     )
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
     status += f" (figures of {version.tested_as})" if version.tested_as else ""
-    uses = registry.verdicts.get(version.name, {}).get("test_uses")
+    uses = verdict["test_uses"] if (verdict := registry.verdicts.get(version.name)) else None
     figures = (headline_figure(version.headline.get(name)) for name in names)
     return [link, status, version.predicts, version.created[:10], *figures, uses]
 

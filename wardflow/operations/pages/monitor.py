@@ -1,13 +1,13 @@
 """The monitor's page: what changed in the latest data, and the history of earlier looks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from wardflow.operations.monitor.results import CheckRow, HistoryPoint, MonitorResult
 from wardflow.operations.pages.version import rounding_line, synthetic_note
 from wardflow.reports.blocks import (
     COLOURS,
@@ -30,7 +30,6 @@ DRAWN_POINTS = 180
 _LEADING_CAUSES = 12
 _TRACKED = 6
 
-Row = Mapping[str, Any]
 
 # By kind and aspect: the chapter's section, and what the two numbers are.
 _MEANINGS = {
@@ -59,20 +58,25 @@ _MEANINGS = {
 _ALWAYS_DRAWN = ("alert share", "score level", "not scored share", "cases AUROC")
 
 
-def history_point(result: Row) -> dict[str, Any]:
+def history_point(result: MonitorResult, time: str) -> HistoryPoint:
     """What the history keeps of a result: its verdict, and each check on all the data."""
     sites = {row["site"] for row in result["checks"] if row["kind"] != "site"}
-    whole = None if None in sites else min(sites, default=None)
+    whole = None if None in sites else min(filter(None, sites), default=None)
     rows = [row for row in result["checks"] if row["site"] in (None, whole)]
     return {
-        **{key: result[key] for key in ("model", "input_sha256", "status", "patients", "causes")},
+        "time": time,
+        "model": result["model"],
+        "input_sha256": result["input_sha256"],
+        "status": result["status"],
+        "patients": result["patients"],
+        "causes": result["causes"],
         "figures": {_title(row): [row["new"], row["reference"]] for row in rows if row["aspect"] != "spread"},
         "headline": [_title(row) for name in _ALWAYS_DRAWN for row in rows if _key(row) == name],
         "drifted": list(dict.fromkeys(_title(row) for row in result["checks"] if row["drifted"])),
     }
 
 
-def render_monitor(result: Row, history: Sequence[Row]) -> str:
+def render_monitor(result: MonitorResult, history: Sequence[HistoryPoint]) -> str:
     lead = [synthetic_note([result["model"]])] if result["synthetic"] else []
     chapters = [
         Chapter("The latest data", [_verdict(result), *_performance(result), *_frequencies(result)]),
@@ -83,11 +87,11 @@ def render_monitor(result: Row, history: Sequence[Row]) -> str:
     return render_page(f"Monitoring {result['model']}", chapters, [*lead, rounding_line()])
 
 
-def _key(row: Row) -> str:
+def _key(row: CheckRow) -> str:
     return f"{row['kind']} {row['aspect']}"
 
 
-def _title(row: Row) -> str:
+def _title(row: CheckRow) -> str:
     return ": ".join(filter(None, [row["name"].rstrip(","), _MEANINGS[_key(row)][1]]))
 
 
@@ -95,7 +99,7 @@ def _list(sentences: Sequence[str]) -> Markup:
     return Markup("<ul>{}</ul>").format(Markup().join(map(Markup("<li>{}</li>").format, sentences)))
 
 
-def _verdict(result: Row) -> Section:
+def _verdict(result: MonitorResult) -> Section:
     causes = result["causes"]
     figures = {
         "Verdict": result["status"],
@@ -115,21 +119,26 @@ def _verdict(result: Row) -> Section:
     return Section("What changed", [*blocks, *([note(" ".join(result["notes"]))] if result["notes"] else [])])
 
 
-def _performance(result: Row) -> Iterator[Section]:
+def _performance(result: MonitorResult) -> Iterator[Section]:
     if result["performance"]:
         header = ["Outcome", "Site", "Cases", "AUROC", "On held-out patients", "Observed rate", "Mean risk"]
-        keys = ("cases", "auroc", "reference_auroc", "observed_rate", "mean_risk")
         rows = (
-            [r["outcome"] or "as trained", r["site"] or "all", *map(r.get, keys)]
+            [
+                r["outcome"] or "as trained",
+                r["site"] or "all",
+                r["cases"],
+                r["auroc"],
+                r["reference_auroc"],
+                r["observed_rate"],
+                r["mean_risk"],
+            ]
             for r in result["performance"]
         )
         yield Section("Performance", [table(header, rows), paragraph("Intervals are 95%, by patient.")])
 
 
-def _frequencies(result: Row) -> Iterator[Section]:
-    rows = [
-        r for r in result["checks"] if r["kind"] == "frequency" and r["reference"] and r["new"] is not None
-    ]
+def _frequencies(result: MonitorResult) -> Iterator[Section]:
+    rows = [r for r in result["checks"] if r["kind"] == "frequency" and np.isfinite(_relative_change(r))]
     if not rows:
         return
     names = list(dict.fromkeys(row["name"] for row in rows))
@@ -142,7 +151,7 @@ def _frequencies(result: Row) -> Iterator[Section]:
         own, colour = [row for row in rows if row["site"] == site], COLOURS[number % len(COLOURS)]
         axes.scatter(
             [names.index(row["name"]) + 0.5 * ((number + 0.5) / len(sites) - 0.5) for row in own],
-            [min(row["new"] / row["reference"] - 1, 2) for row in own],
+            [min(_relative_change(row), 2) for row in own],
             facecolors=[colour if row["drifted"] else "none" for row in own],
             edgecolors=colour,
         )
@@ -155,7 +164,12 @@ def _frequencies(result: Row) -> Iterator[Section]:
     yield Section("Measurements", [figure(drawing, caption)])
 
 
-def _history(history: Sequence[Row]) -> Iterator[Markup]:
+def _relative_change(row: CheckRow) -> float:
+    new, reference = row["new"], row["reference"]
+    return new / reference - 1 if reference and new is not None else np.nan
+
+
+def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
     points = history[-DRAWN_POINTS:]
     headline = list(dict.fromkeys(title for point in reversed(points) for title in point["headline"]))
     drifted = _most_changed(points, set(headline))
@@ -188,7 +202,7 @@ def _history(history: Sequence[Row]) -> Iterator[Markup]:
     yield table(["First seen (UTC)", "Model", "Patients", "Verdict", "Leading cause"], rows)
 
 
-def _most_changed(points: Sequence[Row], drawn: set[str]) -> list[str]:
+def _most_changed(points: Sequence[HistoryPoint], drawn: set[str]) -> list[str]:
     """What drifted most recently, and then the furthest."""
     found = {}
     for number, point in enumerate(points):
@@ -198,7 +212,7 @@ def _most_changed(points: Sequence[Row], drawn: set[str]) -> list[str]:
     return sorted(found, key=found.__getitem__, reverse=True)
 
 
-def _trend(axes: Axes, points: Sequence[Row], title: str) -> None:
+def _trend(axes: Axes, points: Sequence[HistoryPoint], title: str) -> None:
     new, old = np.array([point["figures"].get(title, [None, None]) for point in points], dtype=float).T
     place, drifted = np.arange(1, len(points) + 1), np.array([title in point["drifted"] for point in points])
     axes.plot(place, old, "_--", color=GREY, linewidth=1)
@@ -211,14 +225,14 @@ def _trend(axes: Axes, points: Sequence[Row], title: str) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _checks(checks: Sequence[Row]) -> Iterator[Section]:
+def _checks(checks: Sequence[CheckRow]) -> Iterator[Section]:
     def share(value: float | None) -> str:
         return TOO_FEW if value is None else f"{value:.1%}" if value >= 0.01 or not value else f"{value:.2%}"
 
     def p_value(value: float | None) -> str:
         return "–" if value is None else "< 1e-09" if value < 1e-9 else f"{value:g}"
 
-    def listing(rows: Sequence[Row]) -> Markup:
+    def listing(rows: Sequence[CheckRow]) -> Markup:
         cells = (
             [_title(r), r["site"] or "all", share(r["new"]), share(r["reference"]), p_value(r["p_value"])]
             for r in rows

@@ -1,29 +1,31 @@
 """The report on one or more versions."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from markupsafe import Markup
 
 from wardflow.core.branch import branch_named
 from wardflow.core.files import digest
 from wardflow.core.privacy import COUNT_STEP, MIN_PATIENTS
+from wardflow.core.results import SharedResults
 from wardflow.operations.pages.decisions import gate_section
-from wardflow.registry.version import TESTED_AS
+from wardflow.registry.entries import Verdict
+from wardflow.registry.record import Provenance
 from wardflow.reports.blocks import Section, details, note, paragraph, table
 from wardflow.reports.page import Chapter, render_page
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A version that a report is about."""
+
     branch: str
-    record: Mapping[str, Any]
-    """The content of version.json."""
-    results: Mapping[str, Any]
+    record: Provenance
+    results: SharedResults
     outcome: str
-    verdict: Mapping[str, Any] | None = None
+    verdict: Verdict | None = None
 
 
 def render_report(subjects: Sequence[Subject]) -> str:
@@ -48,8 +50,8 @@ def outcome_line(model: str, outcome: str) -> Markup:
     return paragraph(f"The outcome of {model} is {outcome}.")
 
 
-def repeat_note(record: Mapping[str, Any]) -> list[Markup]:
-    if not (first := record.get(TESTED_AS)):
+def repeat_note(record: Provenance) -> list[Markup]:
+    if not (first := record.get("tested_as")):
         return []
     return [
         note(
@@ -74,7 +76,7 @@ def synthetic_note(models: Sequence[str]) -> Markup:
     )
 
 
-def provenance_section(record: Mapping[str, Any]) -> Section:
+def provenance_section(record: Provenance) -> Section:
     stages = record["stages"]
     params = {key: value for stage in stages.values() for key, value in stage["params"].items()}
     libraries = {key: value for stage in stages.values() for key, value in stage["libraries"].items()}
