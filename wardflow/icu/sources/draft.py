@@ -15,13 +15,13 @@ from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.manifest import Source
 from wardflow.icu.config import ICU_FORMATS, STAY_FILE_FORMATS, IcuData, IcuSource, is_database
 from wardflow.icu.sources.draft_tables import KNOWN_NAMES, guess_tables
-from wardflow.icu.sources.exports.files import Chunk, as_text, read_chunks
 from wardflow.icu.sources.exports.layout import Layout, Piece
 from wardflow.icu.sources.exports.staging import chunks_of, data_files
 from wardflow.icu.sources.exports.times import SERIAL_DATE
 from wardflow.icu.sources.names import MIMIC_ITEMS
 from wardflow.icu.sources.variables import OR, CodeBook, mapped_variables
 from wardflow.tabular.delimited import UnreadableTable, name_key
+from wardflow.tabular.files import Chunk, as_text, read_chunks
 
 _SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
 _TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days"}

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.icu.sources.exports.files import as_text
 from wardflow.icu.sources.exports.reader import NO, YES
 from wardflow.icu.sources.variables import CodeBook, Mapped
 from wardflow.tabular.delimited import name_key
+from wardflow.tabular.files import as_text
 
 _ID = "(id|no|num|number|nr|key)"
 _AT = "(date)?(time|timestamp|date|dttm|dt|ts|at|on|hours?|minutes?|offset)?(utc|local)?"

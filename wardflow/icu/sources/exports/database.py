@@ -16,12 +16,12 @@ import sqlalchemy as sa
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.config import has_password
-from wardflow.icu.sources.exports.files import Chunk, table_of
 from wardflow.icu.sources.exports.layout import Layout, is_named
 from wardflow.icu.sources.exports.links import linked
 from wardflow.icu.sources.exports.staging import without_forgotten
 from wardflow.icu.sources.exports.workbench import workbench
 from wardflow.tabular.delimited import name_key
+from wardflow.tabular.files import Chunk, table_of
 
 _FETCH_ROWS = 50_000
 

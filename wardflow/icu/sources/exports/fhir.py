@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wardflow.icu.sources.exports.files import Chunk, check_expansion, open_bytes, table_of
 from wardflow.icu.sources.variables import OR
 from wardflow.tabular.delimited import UnreadableTable
+from wardflow.tabular.files import Chunk, check_expansion, open_bytes, table_of
 
 FHIR_SUFFIX = re.compile(r"\.(ndjson|jsonl|json)(\.gz)?$", re.IGNORECASE)
 MAX_DOCUMENT_BYTES = 128 * 2**20

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.files import digest
 from wardflow.icu.config import STRAY_HOURS, IcuSource
-from wardflow.icu.sources.exports.files import TABLE_SUFFIX, Chunk, as_text
 from wardflow.icu.sources.exports.presets import PRESETS
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.delimited import UnreadableTable, name_key
+from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text
 
 _IDS = ("stay", "patient", "admission", "parent", "into", "key")
 _NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])

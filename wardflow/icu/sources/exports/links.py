@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.core.forgotten import Forgotten
-from wardflow.icu.sources.exports.files import Chunk
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.exports.staging import Part, without_forgotten
 from wardflow.tabular.delimited import UnreadableTable
+from wardflow.tabular.files import Chunk
 
 _Pairs = set[tuple[str | None, str | None]]
 

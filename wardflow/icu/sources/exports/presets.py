@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.icu.sources.exports.files import as_text
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.names import OMOP_OPERATORS, OMOP_UNITS
 from wardflow.icu.sources.variables import OR
+from wardflow.tabular.files import as_text
 
 _STILL_PATIENT = "32220"
 

@@ -15,9 +15,9 @@ from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
 from wardflow.icu.sources.exports.fhir import FHIR_SUFFIX, read_resources
-from wardflow.icu.sources.exports.files import TABLE_SUFFIX, Chunk, read_chunks
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.tabular.delimited import UnreadableTable
+from wardflow.tabular.files import TABLE_SUFFIX, Chunk, read_chunks
 
 UNREADABLE_FILE = "unreadable-file.txt"
 VARIED = ("row", "key", "time", "available", "updated")
