@@ -5,12 +5,12 @@ from wardflow.ecg.config import Ecg
 from wardflow.tasks.engine.stage import Run, step
 
 
-@step(after=["manifest"], params=["ecg.source.format", "ecg.labels"])
+@step(after=["manifest"], params=["ecg.source.format", "ecg.source.encoding", "ecg.labels"])
 def ingest(run: Run[Ecg]) -> None:
     from wardflow.ecg.sources.ingest import ingest
 
-    config = run.config
-    ingest(run.source(), config.source.format, config.labels, run.out, run.store, run.workspace.forgotten())
+    source, labels, forgotten = run.config.source, run.config.labels, run.workspace.forgotten()
+    ingest(run.source(), source.format, labels, run.out, run.store, forgotten, source.encoding)
 
 
 @step(after=["ingest"], params=["ecg.contract", "ecg.labels.min_cases", "split"])

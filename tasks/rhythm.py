@@ -6,7 +6,12 @@ from wardflow.tasks.engine.stage import Run, step
 
 @step(
     after=["manifest"],
-    params=["rhythm.source.format", "rhythm.source.channel", "rhythm.source.annotator"],
+    params=[
+        "rhythm.source.format",
+        "rhythm.source.channel",
+        "rhythm.source.annotator",
+        "rhythm.source.encoding",
+    ],
 )
 def ingest(run: Run[Rhythm]) -> None:
     from wardflow.rhythm.sources.ingest import ingest

@@ -117,6 +117,16 @@ def test_a_table_names_the_patients(tmp_path):
         read_patients(Source.scan(tmp_path), headers)
 
 
+def test_the_table_of_patients_may_be_a_workbook_or_in_another_encoding(tmp_path):
+    table = pd.DataFrame({"record_id": [7], "patient_id": ["Å1"]})
+    table.to_excel(tmp_path / "Patients.xlsx", index=False)
+    assert read_patients(Source.scan(tmp_path), ["7.hea"]) == {"7.hea": "Å1"}
+    table.to_csv(tmp_path / "patients.csv", index=False, encoding="cp1252")
+    assert read_patients(Source.scan(tmp_path), ["7.hea"], "cp1252") == {"7.hea": "Å1"}
+    with pytest.raises(DataRefused, match=r"rhythm\.source\.encoding"):
+        read_patients(Source.scan(tmp_path), ["7.hea"])
+
+
 @pytest.mark.parametrize(("record", "channel", "column"), [("cudb/cu30", 0, 0), ("mitdb/100", "v5", 1)])
 def test_samples_are_those_that_wfdb_reads(real_data, record, channel, column):
     folder = real_data("rhythms")

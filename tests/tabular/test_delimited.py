@@ -6,9 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from wardflow.tabular import delimited
-from wardflow.tabular.delimited import UnreadableTable, join_rows, parse_numbers, read_table, split_rows
+from wardflow.tabular import header, whole
+from wardflow.tabular.delimited import join_rows, split_rows
+from wardflow.tabular.encoding import Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.numbers import parse_numbers
 
+UTF_8 = Encoding("utf-8", "icu")
 CLEAN = "record_id,age\n007,61\n008,\n"
 ROWS = [{"record_id": "007", "age": "61"}, {"record_id": "008", "age": None}]
 FORMS = {
@@ -30,12 +34,22 @@ FORMS = {
 }
 
 
+@pytest.fixture(params=["alone", "among many"])
+def read_table(request):
+    def read(data, required):
+        if request.param == "alone":
+            return whole.read_table(data, "table.csv", UTF_8, required, ["age"])
+        return join_rows([split_rows(data, UTF_8, required)], missing=["", " "])[0]
+
+    return read
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_a_saved_form_reads_as_the_clean_file(form):
+def test_a_saved_form_reads_as_the_clean_file(read_table, form):
     assert read_table(FORMS[form].encode(), ["record_id"]).to_pylist() == ROWS
 
 
-def test_reads_what_the_csv_module_writes():
+def test_reads_what_the_csv_module_writes(read_table):
     draw = random.Random(0)
     for separator in ",;\t|" * 10:
         rows = [[f"a{''.join(draw.choices('x,;|é# ' + chr(34), k=4))}z" for _ in range(3)] for _ in range(5)]
@@ -51,16 +65,16 @@ def test_reads_what_the_csv_module_writes():
     [
         (b"", "empty"),
         (b"name,age\nSECRET,1\n", "no header has the column record_id"),
-        (b"record_id,age\nSECRET\n", "row 2 has 1, the header 2"),
-        (b"record_id,age\nSECRET,6,5\n", "row 2 has 3, the header 2"),
+        (b"record_id,age,sex\nSECRET,6\n1,2,F\n", "more or fewer cells.*row"),
+        (b"record_id,age\nSECRET,6,5\n1,2\n", "more or fewer cells.*row"),
         (b"record_id,age,Age\nSECRET,1,2\n", "twice"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (b"record_id\n" + b"x" * (delimited.MAX_LINE_CHARS + 1), "limit"),
-        (b"record_id" + b",x" * delimited.MAX_COLUMNS, "limit"),
+        (b"record_id\n" + b"x" * (header.MAX_LINE_CHARS + 1), "limit"),
+        (b"record_id" + b",x" * header.MAX_COLUMNS, "limit"),
     ],
     ids=range(8),
 )
-def test_a_refusal_names_the_cause_and_quotes_nothing(data, cause):
+def test_a_refusal_names_the_cause_and_quotes_nothing(read_table, data, cause):
     with pytest.raises(UnreadableTable, match=cause) as refusal:
         read_table(data, ["record_id"])
     assert "SECRET" not in str(refusal.value)
@@ -68,7 +82,7 @@ def test_a_refusal_names_the_cause_and_quotes_nothing(data, cause):
 
 def test_files_with_different_layouts_join_in_their_order():
     texts = [b"a,b\n1,2\n", b"b;a\n4;3\n;\n6;5\n", b"a,b\n", b"a,b\n7,8\n"]
-    table, origin = join_rows([split_rows(text, ["a"]) for text in texts])
+    table, origin = join_rows([split_rows(text, UTF_8, ["a"]) for text in texts])
     assert table.to_pydict() == {"a": list("1357"), "b": list("2468")}
     assert origin.tolist() == [0, 1, 1, 3]
 

@@ -144,6 +144,9 @@ def test_dicom_in_other_syntaxes_with_padding(read, leads, syntax):
         lambda data: data.decode("latin-1").replace("ISO-8859-1", "UTF-8").encode("utf-8-sig"),
         lambda data: data.decode("latin-1").replace("ISO-8859-1", "UTF-16").encode("utf-16"),
         lambda data: data.replace(b"ISO-8859-1", b"Windows-1252"),
+        lambda data: (
+            data.decode("ascii", "ignore").replace("ISO-8859-1", "Shift_JIS") + "<!-- 心電図 -->"
+        ).encode("shift_jis"),
         lambda data: data.replace(b"Base>500<", b"Base>5<").replace(b"Exponent>0<", b"Exponent>2<"),
     ],
 )
@@ -156,6 +159,11 @@ def test_muse_as_other_sites_export_it(read, leads, change):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
+        (
+            "muse.xml",
+            lambda data: data.replace(b"ISO-8859-1", b"UTF-8") + b"\xb5",
+            "encoding that it declares",
+        ),
         ("muse.xml", lambda data: b"", "the file is empty"),
         ("muse.xml", lambda data: data[:-20], "the XML is malformed or cut off"),
         ("muse.xml", lambda data: b"<html/>", "not GE MUSE, HL7 aECG or Philips XML"),

@@ -9,6 +9,7 @@ from wardflow.config.branch import BranchSettings
 from wardflow.config.corex import Corex
 from wardflow.config.section import Section
 from wardflow.ecg.models.config import EcgModels
+from wardflow.tabular.encoding import UTF_8, EncodingName
 
 
 class EcgSource(Section):
@@ -16,6 +17,7 @@ class EcgSource(Section):
         description="ptb-xl, challenge-2021, or files: WFDB, DICOM, XML and EDF records with a table of labels."
     )
     path: str = Field(description="The archive's folder. A relative path starts at the workspace.")
+    encoding: EncodingName = UTF_8
 
 
 class EcgLabels(Section):

@@ -15,6 +15,7 @@ from wardflow.core.errors import suggest
 from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.mapping import MAX_VARIABLES, VARIABLE_NAME, Group, TableMap, VariableMap, as_list
+from wardflow.tabular.encoding import UTF_8, EncodingName
 
 IcuFormat = Literal["sepsis-2019", "mortality-2012", "table", "sql", "mimic-iv", "meds", "omop", "fhir"]
 ICU_FORMATS: tuple[IcuFormat, ...] = get_args(IcuFormat)
@@ -65,6 +66,7 @@ class IcuSource(Section):
     extract_hours: float | None = Field(
         None, gt=0, description="The same for a rolling extract: it begins so long before its newest value."
     )
+    encoding: EncodingName = UTF_8
     time_zone: str | None = Field(None, description="Of times without an offset, such as Europe/Berlin.")
     date_order: Literal["day-first", "month-first"] | None = Field(
         None, description="day-first or month-first, for 03/04/2026. null: as the other dates show."

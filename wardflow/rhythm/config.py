@@ -7,6 +7,7 @@ from pydantic import Field
 from wardflow.config.branch import BranchSettings
 from wardflow.config.governance import Criteria
 from wardflow.config.section import Section
+from wardflow.tabular.encoding import UTF_8, EncodingName
 
 Measure = Literal["learned", "leakage", "tcsc", "sample_entropy", "fsmn", "a2", "phase_space_fill"]
 
@@ -18,6 +19,7 @@ class RhythmSource(Section):
         0, description="The one channel to read: its position, counted from 0, or its name."
     )
     annotator: str = Field("atr", pattern=r"^\w+$", description="The extension of the annotation files.")
+    encoding: EncodingName = UTF_8
 
 
 class RhythmLabels(Section):

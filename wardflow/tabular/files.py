@@ -1,9 +1,12 @@
-"""Delimited text, Parquet and Excel files as a stream of tables of text."""
+"""Read CSV, gzipped CSV, Excel or Parquet of any size, as a stream of tables."""
 
+import codecs
 import csv
+import io
 import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
@@ -17,13 +20,15 @@ import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from wardflow.tabular.delimited import (
-    MAX_COLUMNS,
-    MAX_LINE_CHARS,
+from wardflow.tabular.encoding import UTF_8, Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.header import (
+    LONG_LINE,
     MAX_TITLE_LINES,
     TOTALS,
-    UnreadableTable,
-    as_header,
+    column_names,
+    find_header,
+    header_position,
     name_key,
 )
 
@@ -31,12 +36,10 @@ CHUNK_ROWS = 250_000
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 64 * 2**20
 MAX_WORKBOOK_BYTES = 512 * 2**20
-LONG_LINE = (
-    f"a line is longer than the limit of {MAX_LINE_CHARS:,} characters, or a quotation mark is left open"
-)
 TABLE_SUFFIX = re.compile(r"\.(csv|tsv|psv|txt|tab|dat|parquet|pq|xlsx|xlsm|xls|ods)(\.gz)?$|\.gz$", re.I)
 _BLOCK_BYTES = 4 * 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
 
 
 @dataclass(frozen=True)
@@ -49,21 +52,36 @@ class Chunk:
     ragged: Sequence[int] = ()  # rows that could not be split into the header's columns
 
 
-def read_chunks(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]:
-    """At least one chunk per table. The header is the first line with one of the `known` name keys."""
+def read_chunks(file: Path | bytes, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
+    """At least one chunk per table. The `name` says what kind of file it is, and `known` name keys find its header."""
     try:
-        if name.lower().endswith((".parquet", ".pq")):
-            yield from _parquet(path, name)
+        if name.lower().endswith(_PARQUET):
+            yield from _parquet(file, name)
         elif name.lower().endswith(_WORKBOOKS):
-            yield from _workbook(path, name, known)
+            yield from _workbook(file, name, known)
         else:
-            yield from _delimited(path, name, known)
+            yield from _delimited(file, name, known, encoding)
+    except UnicodeError:
+        raise encoding.refusal() from None
     except (pa.ArrowException, OSError, zipfile.BadZipFile) as error:
         raise UnreadableTable(LONG_LINE if "straddl" in str(error) else "it is damaged or cut off") from None
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    return pa.input_stream(str(path), compression="gzip" if path.suffix.lower() == ".gz" else None)
+def is_text_file(name: str) -> bool:
+    """Whether an encoding applies to it. Excel and Parquet files have their own."""
+    return not name.lower().endswith(_PARQUET + _WORKBOOKS)
+
+
+@contextmanager
+def open_as_utf8(file: Path | bytes, name: str, encoding: Encoding) -> Iterator[pa.NativeFile]:
+    """The unpacked text. If it is said to be UTF-8 already, it passes unchecked."""
+    source = pa.py_buffer(file) if isinstance(file, bytes) else str(file)
+    with pa.input_stream(source, compression="gzip" if name.lower().endswith(".gz") else None) as stream:
+        yield pa.transcoding_input_stream(stream, encoding.name, UTF_8)
+
+
+def _size_bytes(file: Path | bytes) -> int:
+    return len(file) if isinstance(file, bytes) else file.stat().st_size
 
 
 def check_expansion(unpacked_bytes: int, packed_bytes: int) -> None:
@@ -84,11 +102,24 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pc.coalesce(whole, pc.if_else(pc.is_nan(array), None, array.cast(pa.string())))
     try:
         text = array.cast(pa.string())
-    except pa.ArrowInvalid:
-        text = pa.array([cell and cell.decode(errors="replace") for cell in array.to_pylist()], pa.string())
+    except pa.ArrowInvalid:  # a binary column of Parquet, such as of UUIDs, whose cells must stay distinct
+        text = pa.array(
+            [cell and cell.decode(errors="backslashreplace") for cell in array.to_pylist()], pa.string()
+        )
     text = pc.utf8_trim(text, ' \t\r\n\xa0"')
     is_empty = pc.equal(text, "")
     return pc.if_else(is_empty, None, text) if is_empty.true_count else text
+
+
+def has_content(table: pa.Table) -> NDArray[np.bool_]:
+    """For each row, whether some cell is not null."""
+    filled = np.zeros(table.num_rows, dtype=bool)
+    for column in table.columns:
+        if not column.null_count:
+            return np.ones_like(filled)
+        if column.null_count < len(column):
+            filled |= column.is_valid().to_numpy()
+    return filled
 
 
 def table_of(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pa.Table:
@@ -114,11 +145,11 @@ def _cell(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _parquet(path: Path, name: str) -> Iterator[Chunk]:
-    with pq.ParquetFile(path) as file:
-        _check_names(file.schema_arrow.names)
+def _parquet(content: Path | bytes, name: str) -> Iterator[Chunk]:
+    with pq.ParquetFile(pa.BufferReader(content) if isinstance(content, bytes) else content) as file:
+        column_names(file.schema_arrow.names)
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        check_expansion(sum(group.total_byte_size for group in groups), path.stat().st_size)
+        check_expansion(sum(group.total_byte_size for group in groups), _size_bytes(content))
         yield Chunk(name, file.schema_arrow.empty_table(), np.arange(0))
         done, size = 0, min(CHUNK_ROWS, 40 * CHUNK_ROWS // max(len(file.schema_arrow), 1))
         for batch in file.iter_batches(size, use_threads=False):
@@ -126,17 +157,18 @@ def _parquet(path: Path, name: str) -> Iterator[Chunk]:
             done += len(batch)
 
 
-def _workbook(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]:
+def _workbook(file: Path | bytes, name: str, known: Collection[str]) -> Iterator[Chunk]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+    source = io.BytesIO(file) if isinstance(file, bytes) else file
+    if zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        check_expansion(unpacked, path.stat().st_size)
+        check_expansion(unpacked, _size_bytes(file))
         if unpacked > MAX_WORKBOOK_BYTES:
             raise UnreadableTable(f"the workbook unpacks past the limit of {MAX_WORKBOOK_BYTES // 2**20} MiB")
     try:
-        book = CalamineWorkbook.from_path(path)
+        book = CalamineWorkbook.from_object(io.BytesIO(file) if isinstance(file, bytes) else file)
         for title in book.sheet_names:
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             if sheet.height:
@@ -147,47 +179,81 @@ def _workbook(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]:
 
 def _sheet(name: str, rows: Iterator[list[Any]], known: Collection[str]) -> Iterator[Chunk]:
     top = list(islice(rows, MAX_TITLE_LINES + 1))
-    position = _header_position([[_cell(cell) for cell in row] for row in top], known)
-    names = _names([_cell(cell) for cell in top[position]])
+    position = header_position([[_cell(cell) for cell in row] for row in top], known)
+    names = column_names([_cell(cell) for cell in top[position]])
     body, done = [*top[position + 1 :], *islice(rows, CHUNK_ROWS)], 0
     while body or not done:
-        yield _without_furniture(Chunk(name, table_of(names, body), done + 1 + np.arange(len(body))))
+        yield _only_data(Chunk(name, table_of(names, body), done + 1 + np.arange(len(body))))
         done, body = done + max(len(body), 1), list(islice(rows, CHUNK_ROWS))
 
 
-def _delimited(path: Path, name: str, known: Collection[str]) -> Iterator[Chunk]:
-    header_bytes, separator, names = _find_header(path, known)
+def _delimited(file: Path | bytes, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
+    with open_as_utf8(file, name, encoding) as stream:
+        head = stream.read(_BLOCK_BYTES)
+    header_bytes, separator, names = _header(head, known, encoding)
     yield Chunk(name, table_of(names, []), np.arange(0))
-    with open_bytes(path) as stream:
+    if len(head) < _BLOCK_BYTES and not head[header_bytes:].strip():
+        return
+    odd, done, unpacked = _OddRows(names, separator), 0, 0
+    with open_as_utf8(file, name, encoding) as text:
+        is_native = isinstance(file, Path) and encoding.name == UTF_8
+        stream = text if is_native else _in_arrow_memory(text, _size_bytes(file))
         stream.read(header_bytes)
-        if not stream.read(_BLOCK_BYTES).strip():
-            return
-    with open_bytes(path) as stream:
-        stream.read(header_bytes)
-        odd = _OddRows(names, separator)
-        reader = pacsv.open_csv(
-            stream,
-            pacsv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
-            pacsv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=odd.take,
-            ),
-            pacsv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()),
-                null_values=["", "\\N"],
-                strings_can_be_null=True,
-            ),
-        )
-        done = unpacked = 0
-        for table in _gathered(reader):
-            # A cell has a 4-byte offset here, and had a 1-byte separator in the file.
-            unpacked += table.nbytes - 3 * table.num_rows * table.num_columns
-            check_expansion(unpacked, path.stat().st_size)
-            yield _without_furniture(Chunk(name, table, odd.numbers(done, len(table))))
-            done += len(table)
-        yield odd.chunk(name, done)
+        try:
+            for table in _gathered(_batches(stream, names, separator, odd)):
+                # A cell has a 4-byte offset here, and had a 1-byte separator in the file.
+                unpacked += table.nbytes - 3 * table.num_rows * table.num_columns
+                check_expansion(unpacked, _size_bytes(file))
+                yield _only_data(Chunk(name, table, odd.numbers(done, len(table))))
+                done += len(table)
+        except pa.ArrowInvalid as error:
+            # Arrow blames the number of columns if it cannot decode an odd row to hand it over.
+            if re.search(r"invalid UTF8|Expected \d+ columns", str(error)) and not odd.are_too_many:
+                raise encoding.refusal() from None
+            raise
+    yield odd.chunk(name, done)
+
+
+def _in_arrow_memory(text: pa.NativeFile, packed_bytes: int) -> pa.NativeFile:
+    """Arrow reads ahead in a thread, which can hang Python's exit if it holds Python's bytes or runs its codecs."""
+    copy = pa.BufferOutputStream()
+    while block := text.read(_BLOCK_BYTES):
+        copy.write(block)
+        check_expansion(copy.tell(), packed_bytes)
+    return pa.BufferReader(copy.getvalue())
+
+
+def _header(head: bytes, known: Collection[str], encoding: Encoding) -> tuple[int, str, list[str]]:
+    """How many bytes the header and the lines above it take, the separator, and the column names."""
+    lines = [found[0] for found in islice(re.finditer(rb"[^\r\n]*(\r\n|\r|\n|$)", head), MAX_TITLE_LINES + 1)]
+    # The block may end inside a character.
+    text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    if "\x00" in text[:1000]:
+        raise encoding.refusal()
+    if not text.strip():
+        raise UnreadableTable("the file is empty")
+    position, separator, names = find_header(
+        re.split(r"\r\n?|\n", text, maxsplit=len(lines))[: len(lines)], known
+    )
+    return sum(map(len, lines[: position + 1])), separator, names
+
+
+def _batches(
+    stream: pa.NativeFile, names: list[str], separator: str, odd: "_OddRows"
+) -> Iterable[pa.RecordBatch]:
+    return pacsv.open_csv(
+        stream,
+        pacsv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+        pacsv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=odd.take,
+        ),
+        pacsv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=["", "\\N"], strings_can_be_null=True
+        ),
+    )
 
 
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -212,7 +278,11 @@ class _OddRows:
 
     def take(self, row: Any) -> str:
         self._lines.append((row.number, row.text))
-        return "skip" if len(self._lines) < self._MOST else "error"
+        return "error" if self.are_too_many else "skip"
+
+    @property
+    def are_too_many(self) -> bool:
+        return len(self._lines) >= self._MOST
 
     def numbers(self, done: int, count: int) -> NDArray[np.int64]:
         """The row numbers of the next regular rows."""
@@ -239,48 +309,7 @@ class _OddRows:
         return Chunk(name, table_of(self._names, list(mended.values())), np.array(list(mended), int), ragged)
 
 
-def _find_header(path: Path, known: Collection[str]) -> tuple[int, str, list[str]]:
-    """How many bytes the header and the lines above it take, the separator, and the column names."""
-    with open_bytes(path) as stream:
-        head = stream.read(_BLOCK_BYTES)
-    if b"\x00" in head[:1000]:
-        raise UnreadableTable("it is not UTF-8 text; save it as UTF-8")
-    if not head.strip():
-        raise UnreadableTable("it is empty")
-    lines = [found[0] for found in islice(re.finditer(rb"[^\r\n]*(\r\n|\r|\n|$)", head), MAX_TITLE_LINES + 1)]
-    if max(map(len, lines)) > MAX_LINE_CHARS:
-        raise UnreadableTable(LONG_LINE)
-    texts = [line.decode("utf-8-sig", errors="replace").strip("\r\n") for line in lines]
-    headers = [as_header(text, (), ()) for text in texts]
-    position = _header_position([names for _, names, _ in headers], known)
-    separator = headers[position][0]
-    cells = next(csv.reader([texts[position]], delimiter=separator, skipinitialspace=True))
-    return sum(map(len, lines[: position + 1])), separator, _names(cells)
-
-
-def _header_position(lines: Sequence[Sequence[str]], known: Collection[str]) -> int:
-    """Among lines about as wide as any, the first with a known name; failing that, the first of the widest."""
-    widths = [sum(bool(cell.strip()) for cell in cells) for cells in lines]
-    for position, cells in enumerate(lines):
-        if 2 * widths[position] > max(widths) and any(name_key(cell) in known for cell in cells):
-            return position
-    return widths.index(max(widths))
-
-
-def _names(cells: Sequence[str]) -> list[str]:
-    names = [cell.strip() or f"column_{number}" for number, cell in enumerate(cells, start=1)]
-    _check_names(names)
-    return names
-
-
-def _check_names(names: Sequence[str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise UnreadableTable(f"it has more than the limit of {MAX_COLUMNS:,} columns")
-    if len({name.casefold() for name in names}) < len(names):
-        raise UnreadableTable("its header names a column twice")
-
-
-def _without_furniture(chunk: Chunk) -> Chunk:
+def _only_data(chunk: Chunk) -> Chunk:
     """Drop repeats of the header, comments and totals, which all show in the first column."""
     first, name = chunk.table.column(0), chunk.table.column_names[0]
     totals = [spell(word) for word in (*TOTALS, "grand total") for spell in (str.lower, str.title, str.upper)]

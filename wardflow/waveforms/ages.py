@@ -2,14 +2,13 @@
 
 import re
 
-from wardflow.tabular.delimited import MISSING_WORDS
+from wardflow.tabular.cells import UNKNOWN_WORDS
 
 MAX_AGE_YEARS = 120
 OVER_89_CODE, OVER_89_YEARS = 300, 90  # how PhysioNet's ECG sets write such an age, and how it is kept
 UNREADABLE_AGE = -1.0
 """Stands for an age that is given but cannot be read, in ingested records. Scoring flags it."""
 
-_UNKNOWN = {word.lower() for word in MISSING_WORDS} | {"unknown", "?"}
 _PER_YEAR = {
     r"y|yo|y/o|yrs?|years?": 1,
     r"mos?|mths?|months?": 12,
@@ -35,7 +34,7 @@ def read_age(text: str) -> float | None:
     [61.0, 5.0, 0.5, 1.5, 90, None, -1.0]
     """
     text = " ".join(text.lower().split()).removesuffix(" old")
-    if text in _UNKNOWN:
+    if text in UNKNOWN_WORDS:
         return None
     if _OVER_89.fullmatch(text):
         return OVER_89_YEARS

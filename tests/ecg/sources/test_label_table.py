@@ -1,3 +1,5 @@
+import io
+
 import pandas as pd
 import pytest
 
@@ -13,13 +15,13 @@ EXPECTED = {"a/001.hea": ("007", ("AFib",)), "a/002.hea": ("007", ()), "b/x3.hea
 
 @pytest.fixture
 def catalog(tmp_path):
-    def read(text, name="labels.csv", files=EXPECTED, **config):
+    def read(text, name="labels.csv", files=EXPECTED, encoding="utf-8", **config):
         for file in files:
             (tmp_path / file).parent.mkdir(exist_ok=True)
             (tmp_path / file).touch()
         if text is not None:
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_catalog(Source.scan(tmp_path), EcgLabels(**config))
+        return read_catalog(Source.scan(tmp_path), EcgLabels(**config), encoding)
 
     return read
 
@@ -43,6 +45,25 @@ def known(catalog):
 )
 def test_a_table_as_people_save_it_gives_the_clean_result(catalog, text):
     assert known(catalog(text)) == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["labels.xlsx", "Export.xlsx"])
+def test_a_workbook_gives_the_clean_result(catalog, name):
+    with pd.ExcelWriter(data := io.BytesIO()) as book:
+        pd.DataFrame({"code": ["LVH"], "means": ["hypertrophy"]}).to_excel(book, sheet_name="legend")
+        table = pd.read_csv(io.StringIO(CLEAN), dtype={"patient_id": str})
+        table.astype({"LVH": bool}).to_excel(book, sheet_name="ECGs", index=False, startrow=2)
+    assert known(catalog(data.getvalue(), name)) == EXPECTED
+
+
+def test_a_label_keeps_its_name_in_another_encoding(catalog):
+    table = CLEAN.replace("AFib", "Ischämie").encode("cp1252")
+    assert known(catalog(table, encoding="cp1252"))["a/001.hea"] == ("007", ("Ischämie",))
+
+
+def test_a_long_list_of_labels_is_not_taken_for_the_header(catalog):
+    result = catalog("record,labels\n001,A;B;C;D;E\n", one_ecg_per_patient=True)
+    assert known(result)["a/001.hea"][1] == tuple("ABCDE")
 
 
 def test_a_table_of_another_name_is_found_or_named(catalog):
@@ -95,7 +116,7 @@ def test_patients_are_required_unless_each_has_one_ecg(catalog):
     [
         (None, {}, "no table of labels. Training needs a labels.csv"),
         ("", {}, "the file is empty"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (CLEAN.encode("utf-16"), {}, "not UTF-8 text; set ecg.source.encoding"),
         ("name,patient,A\n001,p,1\n", {}, "no column record_id"),
         ("record,patient,A\n", {}, "no rows"),
         ("record,patient,note\n001,p,seen\n", {}, "no column of 0 and 1"),
@@ -122,7 +143,7 @@ def test_a_table_that_cannot_label_says_why(catalog, text, config, message):
     ],
 )
 def test_dates_in_any_spelling(cells):
-    parsed = times(pd.Series([*cells, None, "soon"], dtype="str"), None)
+    parsed = times(pd.Series([*cells, None, "08:15"], dtype="str"), None)
     assert parsed.tolist() == [pd.Timestamp("2026-04-03 10:00"), pd.Timestamp("2026-04-25"), pd.NaT, pd.NaT]
 
 
@@ -131,6 +152,13 @@ def test_an_ambiguous_date_names_the_setting_that_decides():
     with pytest.raises(ConfigError, match=r"ecg\.labels\.day_first"):
         times(cells, None)
     assert [times(cells, first)[0].month for first in (True, False)] == [4, 3]
+
+
+def test_a_declared_order_is_never_swapped_and_an_offset_moves_to_the_zone():
+    cells = pd.Series(["04.25.2026", "25/04/2026", "2026-04-25T22:30Z", "03/14/70"])
+    assert times(cells, False, "Europe/Oslo").tolist() == list(
+        map(pd.Timestamp, ["2026-04-25", "NaT", "2026-04-26 00:30", "1970-03-14"])
+    )
 
 
 def test_a_site_has_one_spelling():

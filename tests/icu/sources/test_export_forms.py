@@ -117,6 +117,32 @@ def test_a_broken_file_stops_the_run_and_is_named_in_private(clean, tmp_path, da
     assert "smith.csv" in (study.workspace.quarantine / "icu" / "unreadable-file.txt").read_text()
 
 
+def test_text_in_another_encoding_is_refused_until_the_setting_names_it(tmp_path):
+    rows = [event(1, "Creatinine", 88.4, unit="µmol/L")]
+    export = save(tmp_path / "export", events=rows, stays=[stay()])
+    study = Hospital(tmp_path / "study", export)
+    expected = study.scored()
+    for file in export.iterdir():
+        file.write_bytes(file.read_text(encoding="utf-8").encode("cp1252"))
+    with pytest.raises(DataRefused, match=r"not UTF-8 text; set icu\.source\.encoding"):
+        study.scored()
+    assert_same_inputs(study.set(source={"encoding": "Windows-1252"}).scored(), expected)
+    assert list(observed(expected, "creatinine").values()) == [pytest.approx(1, abs=1e-3)]
+
+
+def test_a_temperature_whose_degree_sign_was_lost_keeps_its_scale(tmp_path):
+    spellings = [(98.6, "¿F"), (98.6, "Â°F"), (37, "?C"), (37, "\ufffdC")]
+    rows = [event(hour, "Temp", value, unit=unit) for hour, (value, unit) in enumerate(spellings, start=1)]
+    grid = Hospital(tmp_path / "study", save(tmp_path / "export", events=rows, stays=[stay()])).scored()
+    assert list(observed(grid, "temperature").values()) == pytest.approx([37] * 4)
+
+
+def test_a_birth_whose_century_is_in_doubt_is_refused(tmp_path):
+    export = save(tmp_path / "export", events=[event(1, "HR", 80)], stays=[stay() | {"dob": "14/03/25"}])
+    with pytest.raises(DataRefused, match="1925 or 2025"):
+        Hospital(tmp_path / "study", export).scored()
+
+
 def test_a_date_a_century_off_sets_its_stay_aside(tmp_path):
     stays = [stay(), stay("long", 0, 876_000), stay("backwards", 5, 1), stay("when") | {"intime": "soon"}]
     study = Hospital(

@@ -1,17 +1,24 @@
 """What an archive's tables say about its records. Each format's module builds one Catalog."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
 from wardflow.tabular.cells import identifiers
-from wardflow.tabular.delimited import UnreadableTable, name_key, parse_numbers, read_table
+from wardflow.tabular.dates import date_orders, read_dates
+from wardflow.tabular.encoding import Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.files import as_text
+from wardflow.tabular.header import name_key
+from wardflow.tabular.numbers import parse_numbers
+from wardflow.tabular.whole import read_table
 from wardflow.waveforms.ages import plausible, read_age
 from wardflow.waveforms.readers import names_patient
 from wardflow.waveforms.recording import MAX_TABLE_BYTES, Unusable, read_file
@@ -32,10 +39,6 @@ SCHEMA = pa.schema(
     }
 )
 
-_SPREADSHEET_DAYS = r"\d{5}(?:[.,]\d+)?"
-_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
-_NUMERIC_DATE = r"^(\d{1,2})([./-])(\d{1,2})[./-]\d{2,4}\b"
-
 
 @dataclass(frozen=True)
 class Catalog:
@@ -49,19 +52,25 @@ class Catalog:
     """Labels that are keyed by patient and time, not by record: `patient_id`, `start`, `end`, `labels`."""
 
 
-def table_bytes(source: Source, name: str, kind: str) -> bytes:
+def text_table(
+    source: Source,
+    name: str,
+    encoding: str,
+    kind: str,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    *,
+    usual: Collection[str] = (),
+) -> pd.DataFrame:
+    """A file of the source, as `read_table` reads it. `kind` names it in a refusal."""
     try:
-        return read_file(source, name, kind, MAX_TABLE_BYTES)
+        data = read_file(source, name, kind, MAX_TABLE_BYTES)
+        table = read_table(data, name, Encoding(encoding, "ecg"), required, optional, usual=usual)
     except Unusable as problem:
         raise DataRefused(f"{problem.reason[0].upper()}{problem.reason[1:]}.") from None
-
-
-def text_table(data: bytes, kind: str, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
-    try:
-        table = read_table(data, required, optional)
     except UnreadableTable as error:
-        raise DataRefused(f"The {kind} cannot be read: {error}.") from None
-    if required and not table.num_rows:
+        raise UnreadableTable(f"The {kind} cannot be read: {error}.") from None
+    if not table.num_rows:
         raise DataRefused(f"The {kind} has no rows.")
     return table.to_pandas()
 
@@ -86,8 +95,12 @@ def sites(cells: pd.Series) -> pd.Series:
     return names.map({name: spelling.setdefault(name_key(name), name) for name in common})
 
 
+def as_arrow(cells: pd.Series) -> pa.Array:
+    return as_text(pa.array(cells, pa.string()))
+
+
 def numbers(cells: pd.Series) -> pd.Series:
-    return pd.Series(parse_numbers(pa.array(cells, pa.string())).values, index=cells.index)
+    return pd.Series(parse_numbers(as_arrow(cells)).values, index=cells.index)
 
 
 def ages(cells: pd.Series) -> pd.Series:
@@ -97,22 +110,22 @@ def ages(cells: pd.Series) -> pd.Series:
 
 def times(cells: pd.Series, day_first: bool | None, zone: str | None = None) -> pd.Series:
     """Dates in any usual spelling, in `zone` or UTC if they have an offset. What is no date is missing."""
-    parsed = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
-    serial = numbers(cells[cells.str.fullmatch(_SPREADSHEET_DAYS)].str.replace(",", "."))
-    parsed.loc[serial.index] = (_SPREADSHEET_EPOCH + pd.to_timedelta(serial, unit="D")).dt.round("s")
-    other = cells[parsed.isna() & cells.notna()]
-    if len(other):
-        year_first = other.str.contains(r"^\d{4}\D")
-        order = _is_day_first(other) if day_first is None else day_first
-        for text, first in ((other[year_first], False), (other[~year_first], order)):
-            read = pd.to_datetime(text, format="mixed", dayfirst=first, errors="coerce", utc=True)
-            parsed.loc[text.index] = read.dt.as_unit("us")
-    naive = parsed.dt.tz_localize(None)
-    return naive.mask(have_offsets(cells), parsed.dt.tz_convert(zone).dt.tz_localize(None)) if zone else naive
+    words = as_arrow(cells)
+    if day_first is False:  # the setting holds for dates with dots too
+        words = pc.replace_substring_regex(words, r"^(\d{1,2})\.(\d{1,2})\.", r"\1/\2/")
+    wall_s, _, offset_s = read_dates(words, lambda: _date_order(words, day_first))
+    moments = pd.Series((wall_s - np.nan_to_num(offset_s)).astype("datetime64[s]"), cells.index).dt.as_unit(
+        "us"
+    )
+    if zone:
+        in_utc = moments[~np.isnan(offset_s)].dt.tz_localize("UTC")
+        moments[~np.isnan(offset_s)] = in_utc.dt.tz_convert(zone).dt.tz_localize(None)
+    return moments
 
 
-def have_offsets(cells: pd.Series) -> pd.Series:
-    return cells.str.contains(r"(?i):\d\d(?:[.,]\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$")
+def has_offsets(cells: pd.Series) -> bool:
+    """Whether some time has a UTC offset, which the order of day and month does not bear on."""
+    return bool(np.isfinite(read_dates(as_arrow(cells), lambda: "day-first").offset_s).any())
 
 
 def natural_key(name: str) -> str:
@@ -120,13 +133,12 @@ def natural_key(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def _is_day_first(cells: pd.Series) -> bool:
-    dates = cells.str.extract(_NUMERIC_DATE).dropna()
-    first, second = dates[0].astype(int), dates[2].astype(int)
-    says_day, says_month = bool(np.any((first > 12) | (dates[1] == "."))), bool(np.any(second > 12))
-    if says_day == says_month and np.any(first != second):
+def _date_order(words: pa.Array, day_first: bool | None) -> str:
+    if day_first is not None:
+        return "day-first" if day_first else "month-first"
+    if len(shown := date_orders(words)) != 1:
         raise ConfigError(
             "The table's dates do not show whether the day or the month comes first. "
             "Set ecg.labels.day_first in params.yaml, or write dates as 2026-04-03."
         )
-    return says_day
+    return shown.pop()

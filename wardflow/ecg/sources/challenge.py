@@ -11,6 +11,7 @@ from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.sources.catalog import SCHEMA, Catalog
+from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms.readers import find_records, record_ids
 from wardflow.waveforms.recording import MAX_HEADER_BYTES, Patient, Unusable, read_file, sex_of
 
@@ -27,7 +28,7 @@ _SITES = {
 }
 
 
-def read_catalog(source: Source, config: EcgLabels) -> Catalog:
+def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Catalog:
     if config.future:
         raise ConfigError(
             "ecg.labels.future needs patients and dates, and challenge-2021 headers have neither."
@@ -43,7 +44,9 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return Catalog(records.assign(patient_id=record_ids(parts)), parts)
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
+def read_patients(
+    source: Source, files: Sequence[str], config: EcgLabels, encoding: str
+) -> dict[str, Patient]:
     """The headers name no patient, so each record stands for one."""
     return dict(zip(files, map(Patient, record_ids(files)), strict=True))
 

@@ -21,6 +21,7 @@ from wardflow.ecg.outcomes.labelling import label
 from wardflow.ecg.sources import challenge, label_table, ptb_xl
 from wardflow.ecg.sources.catalog import SCHEMA, natural_key
 from wardflow.ecg.sources.shards import Outcome, shard_path, write_shard
+from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms.links import share
 from wardflow.waveforms.readers import names_patient, read_record, record_ids
 from wardflow.waveforms.recording import Unusable
@@ -54,9 +55,10 @@ def ingest(
     out: Path,
     store: Store,
     forgotten: Forgotten | None = None,
+    encoding: str = UTF_8,
 ) -> None:
     """Read every record once. A shard whose files are unchanged is taken from the store."""
-    catalog = FORMATS[format].read_catalog(source, labels)
+    catalog = FORMATS[format].read_catalog(source, labels, encoding)
     listed = as_table(catalog.records, FACTS)
     stored = store_records(source, listed, catalog.parts, out, store, forgotten or Forgotten()).to_pandas()
     rest = catalog.records.set_index("file").drop(columns=FACTS.names[1:])

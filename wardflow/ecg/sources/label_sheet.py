@@ -10,13 +10,10 @@ import pandas as pd
 from wardflow.core.errors import ConfigError, DataRefused, suggest
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.sources.catalog import (
-    numbers,
-    table_bytes,
-    text_table,
-)
-from wardflow.tabular.cells import identifiers
-from wardflow.tabular.delimited import MAX_TITLE_LINES, MISSING_WORDS, name_key
+from wardflow.ecg.sources.catalog import as_arrow, text_table
+from wardflow.tabular.cells import UNKNOWN_WORDS, yes_or_no
+from wardflow.tabular.header import name_key
+from wardflow.tabular.whole import USUAL_SUFFIXES, usual_names
 from wardflow.waveforms.readers import without_suffix
 
 MAX_LABEL_COLUMNS = 1000
@@ -58,9 +55,8 @@ _NAMES = {
 }
 _LIST_NAMES = ("labels", "label", "diagnoses", "diagnosis", "dx")
 _KNOWN = {name_key(name) for names in _NAMES.values() for name in names}
-_RECORDS_TABLES = ("records.csv", "record_list.csv")
-_TRUTH = {**dict.fromkeys(("1", "true", "yes", "y"), 1.0), **dict.fromkeys(("0", "false", "no", "n"), 0.0)}
-_UNKNOWN = {word.lower() for word in MISSING_WORDS} - {"none"} | {"unknown", "?"}
+_RECORDS_TABLES = [*usual_names("records"), *usual_names("record_list")]
+_UNKNOWN = UNKNOWN_WORDS - {"none"}  # which says that the ECG has no label
 _MIN_BINARY_SHARE = 0.9
 _KIND = "table of labels"
 
@@ -78,23 +74,40 @@ def _inside(source: Source, name: str, key: str) -> str:
 def find_records_table(source: Source, config: EcgLabels) -> str | None:
     if config.records_table is not None:
         return _inside(source, config.records_table, "records_table")
-    return next((name for name in source.names if name.lower() in _RECORDS_TABLES), None)
+    return _first_named(source, _RECORDS_TABLES)
+
+
+def _first_named(source: Source, names: Sequence[str]) -> str | None:
+    found = (name for name in source.names if name.lower() in names)
+    return min(found, key=lambda name: names.index(name.lower()), default=None)
 
 
 def find_table(source: Source, config: EcgLabels) -> str:
     if config.table is not None:
         return _inside(source, config.table, "table")
-    tables = [PurePosixPath(name) for name in source.names if name.lower().endswith((".csv", ".tsv", ".txt"))]
-    found = [path for path in tables if "label" in path.stem.lower()] or [
-        path for path in tables if len(path.parts) == 1 and path.suffix.lower() != ".txt"
-    ]
-    found = [path for path in found if str(path).lower() == "labels.csv"] or found
-    found = [path for path in found if str(path) != find_records_table(source, config)] or found
+    if name := _first_named(source, usual_names("labels")):
+        return name
+    records = find_records_table(source, config)
+    # A workbook beside a CSV file is more often its original, or a legend, than a rival.
+    text, others = (_candidates(source, suffixes) for suffixes in ((".csv", ".tsv", ".txt"), USUAL_SUFFIXES))
+    found = (
+        [name for name in text if name != records] or [name for name in others if name != records] or others
+    )
     if len(found) > 1:
         raise ConfigError(f"The ECG source has {len(found)} tables. Name the labels' in ecg.labels.table.")
     if not found:
         raise no_labels("The ECG source has no table of labels.")
-    return str(found[0])
+    return found[0]
+
+
+def _candidates(source: Source, suffixes: tuple[str, ...]) -> list[str]:
+    """The tables with "label" in their names, or else those at the top. Excel's lock files begin with ~$."""
+    tables = [PurePosixPath(name) for name in source.names if name.lower().endswith(suffixes)]
+    tables = [path for path in tables if not path.name.startswith("~$")]
+    found = [path for path in tables if "label" in path.stem.lower()] or [
+        path for path in tables if len(path.parts) == 1 and path.suffix.lower() != ".txt"
+    ]
+    return list(map(str, found))
 
 
 def no_labels(cause: str) -> ConfigError:
@@ -104,25 +117,14 @@ def no_labels(cause: str) -> ConfigError:
     )
 
 
-def read_sheet(source: Source, file: str, config: EcgLabels) -> pd.DataFrame:
+def read_sheet(source: Source, file: str, config: EcgLabels, encoding: str) -> pd.DataFrame:
     """The table with its columns as they are spelled, since a label's name is shown and becomes risk_<name>."""
-    data = table_bytes(source, file, _KIND)
-    head = data[: 2**20].decode("utf-8-sig", errors="replace").splitlines()[: MAX_TITLE_LINES + 1]
-    spellings = [{name_key(cell): cell.strip(' "') for cell in re.split(r"[,;\t|]", line)} for line in head]
     records = [config.record_column] if config.record_column else _NAMES["record"]
-    for keys in (records, [config.patient_column or "", *_NAMES["patient"]]):
-        for spelling in spellings:
-            if len(spelling) > 1 and (key := next((k for k in keys if k and name_key(k) in spelling), None)):
-                table = text_table(data, _KIND, [key])
-                return table.rename(columns=lambda column, known=spelling: _respell(column, known))
-    text_table(data, _KIND, ())  # says so if the file is empty or not UTF-8
-    raise no_labels(f"The table in the ECG source has no column {config.record_column or 'record_id'}.")
-
-
-def _respell(column: str, spelling: dict[str, str]) -> str:
-    # LVH+ and LVH- share a key, and must stay two columns.
-    spelled = spelling.get(name_key(column), column)
-    return spelled if spelled.lower() == column else column
+    keys = [*records, *filter(None, [config.patient_column]), *_NAMES["patient"]]
+    table = text_table(source, file, encoding, _KIND, usual=keys)
+    if named(table, keys) is None:
+        raise no_labels(f"The table in the ECG source has no column {config.record_column or 'record_id'}.")
+    return table
 
 
 def named(table: pd.DataFrame, names: Iterable[str]) -> str | None:
@@ -180,9 +182,8 @@ def match_records(cells: pd.Series, files: Iterable[str]) -> pd.Series:
 
 def _truth(cells: pd.Series, min_share: float = _MIN_BINARY_SHARE) -> pd.Series | None:
     """The column as 0, 1 and NaN for unknown; None if it is not of that kind."""
-    text = identifiers(cells).str.lower()
-    filled = text.notna() & ~text.isin([*_UNKNOWN, "none"])
-    truth = text.map(_TRUTH).astype(float).fillna(numbers(cells).where(lambda value: value.isin([0, 1])))
+    filled = cells.notna() & ~cells.str.lower().isin(UNKNOWN_WORDS)
+    truth = pd.Series(yes_or_no(as_arrow(cells)), cells.index)
     return truth if filled.any() and truth[filled].notna().mean() >= min_share else None
 
 

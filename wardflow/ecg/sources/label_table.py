@@ -17,7 +17,7 @@ from wardflow.ecg.sources.catalog import (
     SCHEMA,
     Catalog,
     ages,
-    have_offsets,
+    has_offsets,
     one_row_per_record,
     sites,
     times,
@@ -36,18 +36,19 @@ from wardflow.ecg.sources.label_sheet import (
     row_labels,
 )
 from wardflow.tabular.cells import identifiers
+from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms.ages import UNREADABLE_AGE
 from wardflow.waveforms.readers import NO_RECORD, find_records, names_patient, without_suffix
 from wardflow.waveforms.recording import Patient, sex_of
 
 
-def read_catalog(source: Source, config: EcgLabels) -> Catalog:
+def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Catalog:
     parts = find_records(source)
     if not parts:
         raise DataRefused(f"The ECG source holds no record: {NO_RECORD}.")
-    table = read_sheet(source, find_table(source, config), config)
+    table = read_sheet(source, find_table(source, config), config, encoding)
     if _is_dated(table, config):
-        return _dated_catalog(source, table, parts, config)
+        return _dated_catalog(source, table, parts, config, encoding)
     column = columns_by_role(table, config)
     if not (column["patient"] or config.one_ecg_per_patient or all(map(names_patient, parts))):
         raise ConfigError(
@@ -57,12 +58,14 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return _by_record(table, label_columns(table, config), parts, config)
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
+def read_patients(
+    source: Source, files: Sequence[str], config: EcgLabels, encoding: str
+) -> dict[str, Patient]:
     """For scoring, where a folder's tables need not be named as the archive's are."""
     absent = [key for key in ("table", "records_table") if getattr(config, key) not in source.names]
     config = config.model_copy(update=dict.fromkeys(absent))
     name = find_records_table(source, config) or find_table(source, config)
-    rows = _patient_rows(source.root, name, source.hashes[name], config.model_dump_json())
+    rows = _patient_rows(source.root, name, source.hashes[name], config.model_dump_json(), encoding)
     if len(files) == 1:
         rows = rows[rows["folded"].str.contains(loose_stem(without_suffix(files[0])), regex=False)]
     found: dict[str, Patient] = {}
@@ -78,10 +81,10 @@ def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> di
 
 
 @lru_cache(maxsize=1)
-def _patient_rows(root: Path, name: str, sha256: str, settings: str) -> pd.DataFrame:
+def _patient_rows(root: Path, name: str, sha256: str, settings: str, encoding: str) -> pd.DataFrame:
     """Cached for a loaded model that scores one record at a time."""
     config = EcgLabels.model_validate_json(settings)
-    table = read_sheet(Source(root, {name: sha256}), name, config)
+    table = read_sheet(Source(root, {name: sha256}), name, config, encoding)
     cells = cells_by_role(table, config.model_copy(update={"time_column": None}))
     rows = pd.DataFrame({role: identifiers(cells[role]) for role in ("record", "patient")})
     folded = rows["record"].map(str.casefold, na_action="ignore").astype("str")
@@ -92,7 +95,7 @@ def draft_labels(source: Source) -> dict[str, Any]:
     """The settings of ecg.labels that the source's table implies."""
     config = EcgLabels()
     name = find_table(source, config)
-    table = read_sheet(source, name, config)
+    table = read_sheet(source, name, config, UTF_8)
     column = columns_by_role(table, config)
     roles = ("patient",) if _is_dated(table, config) else ("record", "patient")
     keys = {f"{role}_column": column[role] for role in roles if column[role]}
@@ -143,7 +146,7 @@ def _is_dated(table: pd.DataFrame, config: EcgLabels) -> bool:
 
 
 def _dated_catalog(
-    source: Source, table: pd.DataFrame, parts: dict[str, list[str]], config: EcgLabels
+    source: Source, table: pd.DataFrame, parts: dict[str, list[str]], config: EcgLabels, encoding: str
 ) -> Catalog:
     """Labels keyed by patient and time. A record's own come from a second table, or from its file."""
     own = config.model_copy(update={"record_column": None})
@@ -154,8 +157,8 @@ def _dated_catalog(
             f"The table in the ECG source has no column {config.record_column or 'record_id'}, "
             "nor patient_id with time or with start and end."
         )
-    catalog, in_utc = _whose(source, parts, config)
-    if config.time_zone is None and in_utc != have_offsets(cells[start]).any():
+    catalog, in_utc = _whose(source, parts, config, encoding)
+    if config.time_zone is None and in_utc != has_offsets(cells[start]):
         raise ConfigError(
             "Only some times have a UTC offset, so ECGs cannot be matched to rows. "
             "Set ecg.labels.time_zone to the zone of the times that have none."
@@ -177,18 +180,18 @@ def _dated_catalog(
     return Catalog(catalog.records, parts, notes, dated[sound])
 
 
-def _whose(source: Source, parts: dict[str, list[str]], config: EcgLabels) -> tuple[Catalog, bool]:
+def _whose(
+    source: Source, parts: dict[str, list[str]], config: EcgLabels, encoding: str
+) -> tuple[Catalog, bool]:
     """What the table of records says, if there is one, and whether its times have offsets."""
     if name := find_records_table(source, config):
-        table = read_sheet(source, name, config)
+        table = read_sheet(source, name, config, encoding)
         # The two tables need not spell their columns alike.
         other = [
             key for key in ("patient_column", "time_column") if not named(table, [getattr(config, key) or ""])
         ]
         config = config.model_copy(update=dict.fromkeys(other))
-        return _by_record(table, (), parts, config), bool(
-            have_offsets(cells_by_role(table, config)["time"]).any()
-        )
+        return _by_record(table, (), parts, config), has_offsets(cells_by_role(table, config)["time"])
     if not any(map(names_patient, parts)):
         raise no_labels(
             "The table of labels has no column record_id, and WFDB records name no patient. To match by patient "

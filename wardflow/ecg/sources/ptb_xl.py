@@ -16,11 +16,11 @@ from wardflow.ecg.sources.catalog import (
     numbers,
     one_row_per_record,
     sites,
-    table_bytes,
     text_table,
     times,
 )
 from wardflow.tabular.cells import identifiers
+from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms import readers
 from wardflow.waveforms.recording import Patient
 
@@ -33,16 +33,17 @@ _FOLDS = {**dict.fromkeys(range(1, 9), "train"), 9: "validation", 10: "test"}
 _CODE = re.compile(r"""['"]([^'"]+)['"]\s*:""")
 
 
-def read_catalog(source: Source, config: EcgLabels) -> Catalog:
+def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Catalog:
     database = _find(source, DATABASE)
     required = (*_REQUIRED, "strat_fold") if config.published_folds else _REQUIRED
-    table = text_table(table_bytes(source, database, "PTB-XL table"), "PTB-XL table", required, _OPTIONAL)
+    table = text_table(source, database, encoding, "PTB-XL table", required, _OPTIONAL)
     table = table.reindex(columns=[*_REQUIRED, *_OPTIONAL]).astype("str")
-    label_of, superclass_of = _label_of(source, config), _label_of(source, EcgLabels())
-    statement_of, said = (
-        _label_of(source, EcgLabels(set="statements")),
-        table["scp_codes"].fillna("").tolist(),
+    statements = text_table(
+        source, _find(source, STATEMENTS), encoding, "PTB-XL statement list", ("diagnostic_class", "rhythm")
     )
+    label_of, superclass_of = _label_of(statements, config), _label_of(statements, EcgLabels())
+    statement_of = _label_of(statements, EcgLabels(set="statements"))
+    said = table["scp_codes"].fillna("").tolist()
     rows = pd.DataFrame(
         {
             "file": _files(source, database[: -len(DATABASE)], table),
@@ -62,19 +63,20 @@ def read_catalog(source: Source, config: EcgLabels) -> Catalog:
     return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()})
 
 
-def read_patients(source: Source, files: Sequence[str], config: EcgLabels) -> dict[str, Patient]:
+def read_patients(
+    source: Source, files: Sequence[str], config: EcgLabels, encoding: str
+) -> dict[str, Patient]:
     """The patient of each of these files that the table names, at either rate."""
     database = _find(source, DATABASE)
-    patients = _patients(source.root, database, source.hashes[database])
+    patients = _patients(source.root, database, source.hashes[database], encoding)
     return {file: patients[file] for file in files if file in patients}
 
 
 @lru_cache(maxsize=1)
-def _patients(root: Path, database: str, sha256: str) -> dict[str, Patient]:
+def _patients(root: Path, database: str, sha256: str, encoding: str) -> dict[str, Patient]:
     """Cached for a loaded model that scores one record at a time."""
     source, columns = Source(root, {database: sha256}), ("filename_lr", "filename_hr")
-    data = table_bytes(source, database, "PTB-XL table")
-    table = text_table(data, "PTB-XL table", ["patient_id"], ["age", *columns])
+    table = text_table(source, database, encoding, "PTB-XL table", ["patient_id"], ["age", *columns])
     table = table.reindex(columns=["patient_id", "age", *columns]).astype("str")
     rows = table.melt(["patient_id", "age"]).dropna(subset=["patient_id", "value"])
     headers = database[: -len(DATABASE)] + rows["value"].astype("str").str.replace("\\", "/") + ".hea"
@@ -109,14 +111,12 @@ def _parts(source: Source, header: str) -> list[str]:
     return [signal_file] if signal_file in source.hashes else readers.parts(source, header)
 
 
-def _label_of(source: Source, config: EcgLabels) -> dict[str, str]:
+def _label_of(table: pd.DataFrame, config: EcgLabels) -> dict[str, str]:
     """The label that each SCP code counts towards in the chosen set."""
-    kind = "PTB-XL statement list"
-    table = text_table(
-        table_bytes(source, _find(source, STATEMENTS), kind), kind, ("diagnostic_class", "rhythm")
-    )
     # The codes' column has no name as published.
-    codes = table[next((name for name in table if name.startswith(("column_", "unnamed"))), table.columns[0])]
+    codes = table[
+        next((name for name in table if name.lower().startswith(("column_", "unnamed"))), table.columns[0])
+    ]
     wanted = {name.upper() for name in (*config.only, *config.future)}
     sets = {
         "superclasses": table["diagnostic_class"],

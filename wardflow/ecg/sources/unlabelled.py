@@ -1,22 +1,23 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.sources import challenge, label_table, ptb_xl
 from wardflow.ecg.sources.ingest import FACTS, FORMATS, as_table, store_records, write_records
+from wardflow.tabular.whole import usual_names
 from wardflow.waveforms.on_demand import OnDemand
+from wardflow.waveforms.optional_table import optional_table
 from wardflow.waveforms.readers import NO_RECORD, SUFFIXES, find_records, is_record, parts
 
-_TABLES = ("labels.csv", "records.csv", ptb_xl.DATABASE)
+_TABLES = (*usual_names("labels"), *usual_names("records"), ptb_xl.DATABASE)
 _TABLE_LEVELS = 3  # PTB-XL's table lies in the third folder, counting up from a record
 
 
@@ -39,8 +40,10 @@ def _known(source: Source, files: list[str], config: EcgData) -> list[dict[str, 
     for format in dict.fromkeys(
         (ptb_xl, label_table, own) if own is challenge else (own, ptb_xl, label_table)
     ):
-        with suppress(ConfigError, DataRefused):  # scoring needs no table
-            patients = format.read_patients(source, files, config.labels) if unnamed else {}
+        with optional_table():
+            patients = (
+                format.read_patients(source, files, config.labels, config.source.encoding) if unnamed else {}
+            )
             for file in patients.keys() & unnamed:
                 said = {name: fact for name, fact in vars(patients[file]).items() if pd.notna(fact)}
                 known[file] = said | known[file]

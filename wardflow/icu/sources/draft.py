@@ -13,15 +13,18 @@ import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.manifest import Source
+from wardflow.core.progress import progress
 from wardflow.icu.config import ICU_FORMATS, STAY_FILE_FORMATS, IcuData, IcuSource, is_database
 from wardflow.icu.sources.draft_tables import KNOWN_NAMES, guess_tables
 from wardflow.icu.sources.exports.layout import Layout, Piece
 from wardflow.icu.sources.exports.staging import chunks_of, data_files
-from wardflow.icu.sources.exports.times import SERIAL_DATE
 from wardflow.icu.sources.names import MIMIC_ITEMS
 from wardflow.icu.sources.variables import OR, CodeBook, mapped_variables
-from wardflow.tabular.delimited import UnreadableTable, name_key
+from wardflow.tabular.dates import SERIAL_DATE
+from wardflow.tabular.encoding import UTF_8
+from wardflow.tabular.errors import UnreadableTable, WrongEncoding
 from wardflow.tabular.files import Chunk, as_text, read_chunks
+from wardflow.tabular.header import name_key
 
 _SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
 _TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days"}
@@ -30,11 +33,13 @@ _MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 
 
-def draft_section(format: str, path: str) -> dict[str, Any]:
+def draft_section(format: str, path: str, encoding: str = UTF_8) -> dict[str, Any]:
     """The `icu` section for this export. Only codes with a built-in variable's exact name or code are mapped."""
     if format not in ICU_FORMATS:
         raise ConfigError(f"There is no ICU format {format!r}. {suggest(format, ICU_FORMATS)}")
     source: dict[str, Any] = {"format": format, "path": _checked(format, path)}
+    if encoding != UTF_8:
+        source["encoding"] = encoding
     if format in STAY_FILE_FORMATS:
         return {"source": source}
     if format == "mimic-iv":  # its items are known, and its tables take long to read
@@ -54,7 +59,7 @@ def draft_section(format: str, path: str) -> dict[str, Any]:
 
 def for_format(config: IcuData, format: str, path: str) -> IcuData:
     """How to read an export of another format than the workspace's, whose tables and codes do not fit it."""
-    drafted = draft_section(format, path)
+    drafted = draft_section(format, path, config.source.encoding)
     source = config.source.model_dump(include=_SAME_IN_ANY_FORMAT) | drafted["source"]
     variables = drafted.get("variables", {})
     if {format, config.source.format} <= {"table", "sql"}:  # a hospital's own codes are the same in both
@@ -85,7 +90,10 @@ def _files(files: Source, layout: Layout) -> _Readers:
     if layout.preset.tables:
         return {name: partial(chunks_of, files, name, layout) for name in data_files(files, layout)}
     known = layout.known | KNOWN_NAMES
-    return {name: partial(read_chunks, files.root / name, name, known) for name in data_files(files, layout)}
+    return {
+        name: partial(read_chunks, files.root / name, name, known, layout.encoding)
+        for name in data_files(files, layout)
+    }
 
 
 def _draft(source: dict[str, Any], readers: Callable[[Layout], _Readers]) -> dict[str, Any]:
@@ -94,11 +102,21 @@ def _draft(source: dict[str, Any], readers: Callable[[Layout], _Readers]) -> dic
         everything = {"events": _SKELETON["events"] | {"name": "*"}}
         source |= _own_tables(readers(_layout(source | {"tables": everything})), is_database(source["path"]))
     layout, survey = _layout(source), _Survey()
+    undecodable = []
     for name, read in readers(layout).items():
-        with suppress(UnreadableTable):  # `check` says which file, and why
+        try:
             for chunk in read():
                 for piece in layout.pieces(chunk):
                     survey.add(name, piece)
+        except WrongEncoding as error:
+            undecodable.append(error)
+        except UnreadableTable:
+            continue  # `check` says which file, and why
+    if undecodable:
+        progress(
+            f"Warning: {len(undecodable):,} of the export's files could not be drafted: {undecodable[0]}. Then "
+            "complete icu.source.tables and icu.variables by hand, or run `init` again on copies saved as UTF-8."
+        )
     if not is_own and survey.label_files:
         first = Path(survey.label_files[0])
         task_name = (

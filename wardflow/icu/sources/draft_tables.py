@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.icu.sources.exports.reader import NO, YES
 from wardflow.icu.sources.variables import CodeBook, Mapped
-from wardflow.tabular.delimited import name_key
+from wardflow.tabular.cells import yes_or_no
 from wardflow.tabular.files import as_text
+from wardflow.tabular.header import name_key
 
 _ID = "(id|no|num|number|nr|key)"
 _AT = "(date)?(time|timestamp|date|dttm|dt|ts|at|on|hours?|minutes?|offset)?(utc|local)?"
@@ -174,16 +175,19 @@ def _roles(sample: pa.Table, free: list[str]) -> dict[str, str]:
 def _suits(role: str, cells: pa.Array) -> bool:
     if not len(cells):
         return role not in ("label", "clock")
-    is_yes_or_no = pc.is_in(pc.utf8_lower(cells), pa.array((*YES, *NO))).true_count > 0.9 * len(cells)
     if role == "label":
-        return is_yes_or_no
+        return _is_yes_or_no(cells)
     if role == "clock":
         return _share(cells, r"^\d{1,2}:\d\d") > 0.9
     if role == "time":
         return _share(cells, r"^\d{1,2}:\d\d") < 0.5
     if role in _TIMES:
-        return _share(cells, r"\d") > 0.5 and (role in ("start", "from") or not is_yes_or_no)
+        return _share(cells, r"\d") > 0.5 and (role in ("start", "from") or not _is_yes_or_no(cells))
     return True
+
+
+def _is_yes_or_no(cells: pa.Array) -> bool:
+    return bool(np.isfinite(yes_or_no(cells)).mean() > 0.9)
 
 
 def _share(cells: pa.Array, pattern: str) -> float:

@@ -86,7 +86,10 @@ def _through_store(
         write_json(folder / FILES, {"set_aside": _parse(source, form, names, folder)})
 
     for folder in store.cached_each(
-        ([form.name, form.columns, [(name, source.hashes[name]) for name in names]], partial(build, names))
+        (
+            [form.name, form.columns, form.encoding.name, [(name, source.hashes[name]) for name in names]],
+            partial(build, names),
+        )
         for names in shards
     ):
         shutil.copytree(folder, out, ignore=shutil.ignore_patterns(FILES), dirs_exist_ok=True)
@@ -106,6 +109,6 @@ def _read_outcomes(
     if form.outcome_files is None:
         return None
     try:
-        return form.outcome_files.read([source.read(name) for name in listing.outcomes])
+        return form.outcome_files.read({name: source.read(name) for name in listing.outcomes}, form.encoding)
     except OSError:
         raise DataRefused("An outcome file cannot be opened. Check its permissions.") from None

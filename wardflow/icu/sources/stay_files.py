@@ -13,7 +13,8 @@ from wardflow.core.manifest import Source, read_ahead
 from wardflow.core.sharding import cut
 from wardflow.icu.sources.formats.base import Format, stay_id
 from wardflow.icu.sources.tables import Tables
-from wardflow.tabular.delimited import RAGGED_ROW, Rows, UnreadableTable, split_rows
+from wardflow.tabular.delimited import Rows, split_rows
+from wardflow.tabular.errors import RAGGED_ROW, UnreadableTable, WrongEncoding
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_SHARD_BYTES = 16 * 2**20
@@ -103,7 +104,7 @@ def _rows(source: Source, form: Format, name: str) -> Rows:
         data = source.read(name)
     except OSError:
         raise UnreadableTable("the file cannot be opened") from None
-    return split_rows(data, form.keys + form.columns, form.optional)
+    return split_rows(data, form.encoding, form.keys + form.columns, form.optional)
 
 
 def _is_stay(source: Source, form: Format, name: str) -> bool:
@@ -112,6 +113,8 @@ def _is_stay(source: Source, form: Format, name: str) -> bool:
         return True
     try:
         _rows(source, replace(form, columns=()), name)
+    except WrongEncoding:
+        return all(key.lower().encode() in source.read(name).lower() for key in form.keys)
     except UnreadableTable as error:
         return error.reason == RAGGED_ROW  # which is found only under the right header
     return True

@@ -44,6 +44,8 @@ _CHARGE = {"calcium": 2, "magnesium": 2} | dict.fromkeys(
     ["base_excess", "bicarbonate", "chloride", "lactate", "potassium", "sodium"], 1
 )
 _NO_UNIT = {"", "unk", "unknown", "none", "null", "na", "n/a", "nan", "-", "nounits"}
+# What an earlier system has made of the degree sign. The letter alone settles the scale, which no factor could.
+_LOST_DEGREE = re.compile(r"^(?:[?¿\ufffd]+|Â[°º])(?= ?[CFcf]$)")
 _PURE_NUMBERS = {"1", "ph", "unit", "units", "phunits", "score", "points", "ratio", "inr"}
 
 
@@ -53,6 +55,7 @@ def unit_key(unit: str) -> str:
     >>> [unit_key(unit) for unit in ("mm[Hg]", "°F", "µmol/L", "x10^9/L", "{beats}/min")]
     ['mmhg', 'f', 'umol/l', '10*9/l', 'beats/min']
     """
+    unit = _LOST_DEGREE.sub("°", unit)
     text = unicodedata.normalize("NFKC", re.sub(r"10(?=[³⁹])", "10*", unit).replace("º", "°")).lower()
     text = re.sub(r"[\s\[\]{}().°]|deg(rees?)?", "", text.replace("μ", "u").replace("mcg", "ug"))
     return re.sub(r"^[x×*]?10[\^e*]", "10*", text).replace("mcl", "ul")

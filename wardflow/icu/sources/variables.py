@@ -14,14 +14,14 @@ from wardflow.icu.sources.mapping import VariableMap
 from wardflow.icu.sources.names import MIMIC_ITEMS, OMOP_CONCEPTS, USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
 from wardflow.icu.sources.units import conversion, is_unit
-from wardflow.tabular.delimited import name_key
+from wardflow.tabular.cells import YES_OR_NO
+from wardflow.tabular.header import name_key
 
 OR = "\x1f"
 """Joins the codes of a row that has several. The first that is mapped counts."""
 _RESERVED = {*STAYS.names, *COURSE.names, *OUTCOMES.names, "hour", "sex", "split", "rows", "fingerprint"}
 _RESERVED |= {"excluded", "treatment_s", "onset_hour", "first_treatment_hour", "left_out"}
 _SEX = dict.fromkeys(["m", "male", "man", "8507"], 1.0) | dict.fromkeys(["f", "female", "woman", "8532"], 0.0)
-_YES_NO = dict.fromkeys(["yes", "y", "true", "t"], 1.0) | dict.fromkeys(["no", "n", "false", "f"], 0.0)
 _NO_ANSWER = dict.fromkeys(["u", "unknown", "other", "o", "x", "8551"], float("nan"))
 _PART_OF_PRESSURE = {"sbp": 0, "sbp_cuff": 0, "dbp": 1, "dbp_cuff": 1, "map": 2, "map_cuff": 2}
 _ANY_NUMBER = (-1e6, 1e6)
@@ -60,7 +60,7 @@ class Mapped:
     @property
     def words(self) -> dict[str, float]:
         is_yes_or_no = (self.entry.low, self.entry.high) == (0, 1)
-        usual = _SEX | _NO_ANSWER if self.name == "male" else _YES_NO if is_yes_or_no else {}
+        usual = _SEX | _NO_ANSWER if self.name == "male" else YES_OR_NO if is_yes_or_no else {}
         return usual | {word.casefold(): number for word, number in self.settings.words.items()}
 
     def conversion(self, unit: str) -> tuple[float, float] | None:

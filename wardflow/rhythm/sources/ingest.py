@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -19,12 +18,13 @@ from wardflow.core.store import Build, Store
 from wardflow.rhythm.config import RhythmSource
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.sources.annotations import read_events
-from wardflow.rhythm.sources.patients import TABLE, read_patients
+from wardflow.rhythm.sources.patients import TABLES, read_patients
 from wardflow.rhythm.sources.strips import EVENTS, SIGNAL, strip_folder, write_records, write_strip
 from wardflow.waveforms import wfdb_records
 from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.links import share
 from wardflow.waveforms.on_demand import OnDemand
+from wardflow.waveforms.optional_table import optional_table
 from wardflow.waveforms.readers import find_records, record_ids
 from wardflow.waveforms.recording import INVALID_INT16, Unusable
 
@@ -37,7 +37,7 @@ _FACTS = "facts.json"
 def ingest(source: Source, config: RhythmSource, out: Path, store: Store, forgotten: Forgotten) -> None:
     """Read every record once. One whose files are unchanged is taken from the store."""
     found = _find(source)
-    records = _catalog(source, found, read_patients(source, list(found)), config, forgotten)
+    records = _catalog(source, found, read_patients(source, list(found), config.encoding), config, forgotten)
     _store(source, found, records, config.channel, config.annotator, out, store)
     write_json(out / "summary.json", {"format": config.format, "found": len(records)})
 
@@ -46,15 +46,16 @@ def ingest_unlabelled(path: Path, config: RhythmSource, out: Path, forgotten: Fo
     """Every record in a folder, or one record named by any of its files or by its stem."""
     stem = path.with_suffix("") if path.is_file() else path
     if not path.is_dir() and (header := Path(f"{stem}.hea").absolute()).is_file():
-        root = next((folder for folder in header.parents[:2] if (folder / TABLE).is_file()), header.parent)
+        above = (folder for folder in header.parents[:2] if any((folder / name).is_file() for name in TABLES))
+        root = next(above, header.parent)
         name = header.relative_to(root).as_posix()
-        source = Source(root, OnDemand(root, [name, TABLE]))
+        source = Source(root, OnDemand(root, [name, *TABLES]))
         found = {name: wfdb_records.parts(source, name)}
     else:
         found = _find(source := Source.scan(path))
     patients: dict[str, str | None] = {}
-    with suppress(DataRefused):  # scoring needs no table
-        patients = read_patients(source, list(found))
+    with optional_table():
+        patients = read_patients(source, list(found), config.encoding)
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out) as work:
         records = _catalog(source, found, patients, config, forgotten)

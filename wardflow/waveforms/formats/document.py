@@ -1,5 +1,6 @@
 """XML, parsed within limits and with no entity expanded. Tags lose their namespace and letter case."""
 
+import re
 import warnings
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -9,12 +10,14 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 from numpy.typing import NDArray
 
+from wardflow.tabular.encoding import codec_name
 from wardflow.waveforms.recording import Unusable, blamed_on_record
 
 MAX_XML_BYTES = 2**26
 MAX_ELEMENTS = 250_000
 MAX_DEPTH = 100
 MAX_TAG_CHARS = 1000
+_DECLARATION = re.compile(rb"""<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w.-]{1,40})["']""")
 
 
 class _Builder(TreeBuilder):
@@ -43,10 +46,18 @@ def parse(data: bytes) -> Element:
     parser.parser.specified_attributes = True  # a DTD's defaults would be copied into every element
     with blamed_on_record("the XML is malformed or cut off"):
         try:
-            parser.feed(data)
+            parser.feed(_as_declared(data))
             return parser.close()
         except DefusedXmlException:
             raise Unusable("the XML declares entities, which are not expanded") from None
+
+
+def _as_declared(data: bytes) -> str | bytes:
+    """Expat cannot decode encodings of several bytes to a character, such as Shift_JIS."""
+    if not (declared := _DECLARATION.match(data)):
+        return data
+    with blamed_on_record("the XML is not in the encoding that it declares, or that encoding is unknown"):
+        return data.decode(codec_name(declared[1].decode()))
 
 
 def text(element: Element, path: str) -> str:

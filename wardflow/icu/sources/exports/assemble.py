@@ -22,7 +22,6 @@ from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, RAGGED, ROWS, Converter
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
-from wardflow.icu.sources.exports.times import DAY_S
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.exports.versions import Events
 from wardflow.icu.sources.exports.workbench import workbench
@@ -38,6 +37,7 @@ from wardflow.icu.sources.tables import (
     numbers,
 )
 from wardflow.icu.sources.variables import OR, Mapped
+from wardflow.tabular.dates import DAY_S
 
 MAX_SHARD_EVENTS = 1_000_000
 MAX_STAY_EVENTS = 5_000_000

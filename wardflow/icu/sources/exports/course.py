@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from wardflow.icu.config import STRAY_HOURS
 from wardflow.icu.data.masking import REASONS, USABLE
-from wardflow.icu.sources.exports.reader import NO, YES, Reader
+from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays, age_years
-from wardflow.icu.sources.exports.times import DAY_S
 from wardflow.icu.sources.tables import (
     COURSE,
     HOUR_S,
@@ -26,6 +25,8 @@ from wardflow.icu.sources.tables import (
     with_columns,
 )
 from wardflow.icu.sources.variables import Mapped
+from wardflow.tabular.cells import yes_or_no
+from wardflow.tabular.dates import DAY_S
 
 MAX_SILENCE_S = 30 * DAY_S
 """Where events give a stay its start or end, those beyond such a silence are taken for mistyped dates."""
@@ -259,5 +260,7 @@ def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.Da
 
 
 def _labels(text: pd.Series) -> pd.Series:
-    words = dict.fromkeys((*YES, "1,0", "positive"), 1.0) | dict.fromkeys((*NO, "0,0", "negative"), 0.0)
-    return text.str.lower().map(words).astype(float)
+    results = text.str.lower().map({"positive": 1.0, "negative": 0.0}).astype(float)
+    return results.where(
+        results.notna(), yes_or_no(pa.array(text.to_numpy(object), pa.string(), from_pandas=True))
+    )

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.icu.sources.exports.reader import Reader
-from wardflow.icu.sources.exports.times import DAY_S
 from wardflow.icu.sources.tables import CUT_OFF, HOUR_S, MAYBE_CUT_OFF
+from wardflow.tabular.dates import DAY_S
 
 _LATE_S = 6 * HOUR_S
 _STRAY_SHARE = 0.25

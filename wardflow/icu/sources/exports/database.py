@@ -20,8 +20,8 @@ from wardflow.icu.sources.exports.layout import Layout, is_named
 from wardflow.icu.sources.exports.links import linked
 from wardflow.icu.sources.exports.staging import without_forgotten
 from wardflow.icu.sources.exports.workbench import workbench
-from wardflow.tabular.delimited import name_key
 from wardflow.tabular.files import Chunk, table_of
+from wardflow.tabular.header import name_key
 
 _FETCH_ROWS = 50_000
 

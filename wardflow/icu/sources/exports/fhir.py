@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from wardflow.icu.sources.variables import OR
-from wardflow.tabular.delimited import UnreadableTable
-from wardflow.tabular.files import Chunk, check_expansion, open_bytes, table_of
+from wardflow.tabular.encoding import Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.files import Chunk, check_expansion, open_as_utf8, table_of
 
 FHIR_SUFFIX = re.compile(r"\.(ndjson|jsonl|json)(\.gz)?$", re.IGNORECASE)
 MAX_DOCUMENT_BYTES = 128 * 2**20
@@ -33,11 +34,11 @@ _ACTS = ("MedicationAdministration", "Procedure", "ServiceRequest")
 _TIMES = ("effectiveDateTime", "effectiveInstant", "performedDateTime", "authoredOn")
 
 
-def read_resources(path: Path) -> Iterator[Chunk]:
+def read_resources(path: Path, encoding: Encoding) -> Iterator[Chunk]:
     """Chunks named Observation (which also holds orders and treatments), Encounter and Patient."""
     waiting: dict[str, list[tuple[int, _Row]]] = defaultdict(list)
     broken = []
-    for number, (resource, resolve) in enumerate(_resources(path), start=1):
+    for number, (resource, resolve) in enumerate(_resources(path, encoding), start=1):
         try:
             for table, row in list(_rows(resource, resolve)):
                 waiting[table].append((number, row))
@@ -57,8 +58,8 @@ def _chunks(waiting: dict[str, list[tuple[int, _Row]]]) -> Iterator[Chunk]:
         yield Chunk(name, table_of(COLUMNS[name], cells), np.array([number for number, _ in rows]))
 
 
-def _resources(path: Path) -> Iterator[tuple[Any, _Resolve]]:
-    for document in _documents(path):
+def _resources(path: Path, encoding: Encoding) -> Iterator[tuple[Any, _Resolve]]:
+    for document in _documents(path, encoding):
         is_bundle = isinstance(document, dict) and document.get("resourceType") == "Bundle"
         listed = document.get("entry") or [] if is_bundle else [{"resource": document}]
         entries = [entry for entry in listed if isinstance(entry, dict)]
@@ -91,11 +92,11 @@ def _last_part(reference: str) -> str:
     return re.split("[/:]", reference.partition("/_history")[0])[-1]
 
 
-def _documents(path: Path) -> Iterator[Any]:
+def _documents(path: Path, encoding: Encoding) -> Iterator[Any]:
     """One JSON document, or one per line. A line that is not JSON gives None."""
     size, unpacked, last_is_whole = path.stat().st_size, 0, True
     try:
-        with io.BufferedReader(open_bytes(path)) as stream:
+        with open_as_utf8(path, path.name, encoding) as text, io.BufferedReader(text) as stream:
             while line := stream.readline(min(MAX_DOCUMENT_BYTES, max(200 * size, 64 * 2**20)) + 1):
                 is_first, unpacked = not unpacked, unpacked + len(line)
                 check_expansion(unpacked, size)
@@ -106,6 +107,8 @@ def _documents(path: Path) -> Iterator[Any]:
                     document = _parsed(line + stream.read(MAX_DOCUMENT_BYTES))
                 last_is_whole = document is not None
                 yield from document if isinstance(document, list) else [document]
+    except UnicodeError:
+        raise encoding.refusal() from None
     except (pa.ArrowException, OSError):
         last_is_whole = False
     if not last_is_whole:
@@ -119,6 +122,8 @@ def _parsed(data: bytes) -> Any:
         )
     try:
         return json.loads(data)
+    except UnicodeError:  # a kind of ValueError, but no fault of this one line
+        raise
     except RecursionError:
         raise UnreadableTable("its JSON is nested past the limit of about 1,000 levels") from None
     except ValueError:

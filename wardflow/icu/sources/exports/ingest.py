@@ -71,9 +71,10 @@ def take_in(
     if outdated := [folder for folder in outdated if Part(folder).has_rows]:
         write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
         raise DataRefused(
-            f"icu.source.tables has changed, and {len(outdated):,} files that it would read differently have left the "
-            f"source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the old mapping "
-            "was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights for one run."
+            f"icu.source.tables or encoding has changed, and {len(outdated):,} files that it would read differently "
+            f"have left the source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the "
+            "old mapping was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights "
+            "for one run."
         )
     return [Part(folder, night) for night, folder in enumerate(folders)]
 

@@ -15,8 +15,10 @@ from wardflow.icu.config import STRAY_HOURS, IcuSource
 from wardflow.icu.sources.exports.presets import PRESETS
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR, wildcards
-from wardflow.tabular.delimited import UnreadableTable, name_key
-from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text
+from wardflow.tabular.encoding import UTF_8, Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text, is_text_file
+from wardflow.tabular.header import name_key
 
 _IDS = ("stay", "patient", "admission", "parent", "into", "key")
 _NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])
@@ -54,6 +56,7 @@ class Layout:
     def __init__(self, source: IcuSource, *, labels: bool = True, stray_hours: int = STRAY_HOURS) -> None:
         self.stray_hours = stray_hours
         self.source, self.preset, self._labels = source, PRESETS[source.format], labels
+        self.encoding = Encoding(source.encoding, "icu")
         self.tables = dict(self.preset.tables)
         for name, own in source.tables.items():
             base = self.tables.get(name, TableMap()).model_dump()
@@ -92,8 +95,9 @@ class Layout:
     def key(self) -> str:
         """Changes whenever a file would be read differently."""
         tables = {name: table.model_dump(mode="json") for name, table in self.tables.items()}
+        source = self.source
         return digest(
-            [self.source.format, tables, self.source.ignore, self.source.absent_columns, self._labels]
+            [source.format, tables, source.ignore, source.absent_columns, self._labels, *self._encoding_key]
         )
 
     def key_for(self, file: str) -> str:
@@ -103,7 +107,13 @@ class Layout:
             self.tables[name].model_dump(mode="json")
             for name in (self.tables if whole else self.tables_for(file))
         ]
-        return digest([self.source.format, tables, self.source.ignore if whole else ()])
+        encoding = self._encoding_key if is_text_file(file) else []
+        return digest([self.source.format, tables, self.source.ignore if whole else (), *encoding])
+
+    @property
+    def _encoding_key(self) -> list[str]:
+        """Empty for UTF-8, because the keys of increments that release 0.1.0 kept name no encoding."""
+        return [] if self.encoding.name == UTF_8 else [self.encoding.name]
 
     def _holds_any(self, file: str) -> bool:
         """Whether its sheets or resources are named, and not the file."""

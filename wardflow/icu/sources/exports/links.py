@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.exports.staging import Part, without_forgotten
-from wardflow.tabular.delimited import UnreadableTable
+from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import Chunk
 
 _Pairs = set[tuple[str | None, str | None]]

@@ -16,14 +16,16 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.exports.staging import VARIED, Part
-from wardflow.icu.sources.exports.times import Clock, Times, date_orders
-from wardflow.icu.sources.exports.values import Readings, decimal_marks, read_values
+from wardflow.icu.sources.exports.times import Clock, Times
+from wardflow.icu.sources.exports.values import Readings, read_values
 from wardflow.icu.sources.mapping import ROLES
+from wardflow.tabular.cells import yes_or_no
+from wardflow.tabular.dates import date_orders, has_short_year
+from wardflow.tabular.numbers import decimal_marks
 
 BATCH_ROWS = 500_000
 TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
-YES = ("1", "1.0", "true", "t", "yes", "y")
-NO = ("0", "0.0", "false", "f", "no", "n")
+_YEAR_2000_S = 946_684_800
 _RETRACTED = (
     "entered-in-error", "entered in error", "entered_in_error", "in error", "error", "cancelled", "canceled",
     "deleted", "delete", "d", "retracted", "withdrawn", "void", "voided", "rewritten", "not-done", "revoked",
@@ -99,16 +101,25 @@ class Batch:
             distinct = pc.replace_substring_regex(distinct, r"^(\d{4})(\.0)?$", r"\1-01")
             distinct = pc.replace_substring_regex(distinct, r"^(\d{4}-\d\d)$", r"\1-01")
         order = partial(self.reader.date_order, self.part)
-        return self.reader.clock.read(distinct, order, compared=role not in ("birth", "updated")).take(
-            words.position
-        )
+        times = self.reader.clock.read(distinct, order, compared=role not in ("birth", "updated"))
+        if (
+            role == "birth"
+            and (has_short_year(distinct) & (times.at_s + times.utc_offset_s >= _YEAR_2000_S)).any()
+        ):
+            raise DataRefused(
+                "Dates of birth have years of two digits, so 25 could be 1925 or 2025. Export them with four, or "
+                "take `birth` out of icu.source.tables and give an age."
+            )
+        return times.take(words.position)
 
     def values(self, words: Words) -> Readings:
         return read_values(words.distinct, partial(self.reader.decimal_mark, self.part))
 
     @property
     def retracted(self) -> NDArray[np.bool_]:
-        return self.words("status").among(_RETRACTED) | self.words("deleted").among((*YES, *_RETRACTED))
+        deleted = self.words("deleted")
+        says_yes = (yes_or_no(deleted.distinct) == 1)[deleted.position]
+        return says_yes | deleted.among(_RETRACTED) | self.words("status").among(_RETRACTED)
 
     @property
     def amended(self) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
 from wardflow.icu.sources.exports.fhir import FHIR_SUFFIX, read_resources
 from wardflow.icu.sources.exports.layout import Layout
-from wardflow.tabular.delimited import UnreadableTable
+from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk, read_chunks
 
 UNREADABLE_FILE = "unreadable-file.txt"
@@ -59,8 +59,8 @@ def chunks_of(source: Source, name: str, layout: Layout) -> Iterator[Chunk]:
     if source.hashes[name] == UNREADABLE:
         raise UnreadableTable("it cannot be opened; check its permissions")
     if layout.source.format == "fhir" and not TABLE_SUFFIX.search(FHIR_SUFFIX.sub("", name)):
-        return read_resources(source.root / name)
-    return read_chunks(source.root / name, name, layout.known)
+        return read_resources(source.root / name, layout.encoding)
+    return read_chunks(source.root / name, name, layout.known, layout.encoding)
 
 
 def stage_file(

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.sources.exports.reader import Reader
-from wardflow.icu.sources.exports.times import DAY_S, Floats
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
+from wardflow.tabular.dates import DAY_S, Floats
 
 LOOK_BACK_S = 72 * HOUR_S
 """A patient's rows from this long before a stay are kept with it, for rules. They are never features."""

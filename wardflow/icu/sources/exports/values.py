@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.icu.sources.units import is_unit
-from wardflow.tabular.delimited import number_readings
+from wardflow.tabular.numbers import number_readings
 
 COMPARATORS = ("<", "<=", ">", ">=")
 PLACEHOLDERS = (999_999, 9_999_999, 99_999_999)
@@ -19,7 +19,6 @@ PLACEHOLDERS = (999_999, 9_999_999, 99_999_999)
 
 _PLAIN = r"^-?\d+(\.\d+)?$"
 _EITHER_MARK = r"[1-9]\d{0,2}[.,]\d{3}\b"
-_SHOWS_MARK = r"^[<>=\s+-]*(\d+{mark}(\d{1,2}|\d{4,})|(0|\d{4,}){mark}\d+|\d{1,3}({other}\d{3})+{mark}\d+)$"
 _DECORATED = re.compile(
     r"(?P<comparator>[<>]=?)?\s*=?\s*(?P<first>[+-]?[\d.,]+)"
     r"(?:\s*/\s*(?P<second>[\d.,]+)(?:\s*\(\s*(?P<third>[\d.,]+)\s*\))?)?\s*(?P<unit>\D.{0,15})?"
@@ -36,15 +35,6 @@ class Readings:
     unit: NDArray[np.int32]  # a position in `units`, or -1
     units: list[str]
     is_filled: NDArray[np.bool_]
-
-
-def decimal_marks(words: pa.Array) -> dict[str, int]:
-    """How many of these texts can be read with only one decimal mark."""
-    marks = {"point": (r"\.", ","), "comma": (",", r"\.")}
-    patterns = {
-        name: _SHOWS_MARK.replace("{mark}", m).replace("{other}", o) for name, (m, o) in marks.items()
-    }
-    return {name: pc.match_substring_regex(words, pattern).true_count for name, pattern in patterns.items()}
 
 
 def read_values(words: pa.Array, decimal_mark: Callable[[], str | None]) -> Readings:

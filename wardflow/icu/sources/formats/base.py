@@ -22,12 +22,14 @@ from wardflow.icu.sources.tables import (
     with_columns,
 )
 from wardflow.tabular.delimited import Rows
+from wardflow.tabular.encoding import UTF_8, Encoding
 
 AMBIGUOUS_NUMBER = "a number's comma could be a decimal mark or mark thousands; save it with decimal points"
 NO_ROWS = "the file has a header and no rows"
 
 Fact = tuple[NDArray[np.float64], NDArray[np.bool_]]  # a static fact's values, and where it was unparseable
 
+_DEFAULT_ENCODING = Encoding(UTF_8, "icu")
 _SITE_FOLDER = re.compile(r"(?:training[_ -]?set|(?:site|hospital)[_ -])[_ -]?([^/]+)", re.IGNORECASE)
 
 
@@ -46,7 +48,8 @@ class OutcomeFiles:
     """Outcomes that come in files of their own."""
 
     matches: Callable[[str], bool]
-    read: Callable[[Sequence[bytes]], Callable[[Sequence[str]], pa.Table]]  # files -> (stay ids -> outcomes)
+    read: Callable[[Mapping[str, bytes], Encoding], Callable[[Sequence[str]], pa.Table]]
+    """Given the files by name, a function from stay ids to their outcomes."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Format:
     lab_delay_minutes: int
     parse: Callable[[Sequence[str], Sequence[Rows]], Batch]
     outcome_files: OutcomeFiles | None = None
+    encoding: Encoding = _DEFAULT_ENCODING
 
     def no_stays(self) -> Tables:
         """This format's tables, with no rows."""

@@ -6,13 +6,14 @@ from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuSource
 from wardflow.icu.sources.formats import mortality_2012, sepsis_2019
 from wardflow.icu.sources.formats.base import Format
-from wardflow.tabular.delimited import name_key
+from wardflow.tabular.encoding import Encoding
+from wardflow.tabular.header import name_key
 
 FORMATS = {form.name: form for form in (sepsis_2019.FORMAT, mortality_2012.FORMAT)}
 
 
 def format_of(source: IcuSource) -> Format:
-    """The source's format, in which the columns that it declares absent are optional."""
+    """The source's format in its encoding, in which the columns that it declares absent are optional."""
     form = FORMATS[source.format]
     columns = {name_key(column): column for column in form.columns}
     for column in source.absent_columns:
@@ -23,5 +24,8 @@ def format_of(source: IcuSource) -> Format:
             )
     absent = tuple(columns[name_key(column)] for column in source.absent_columns)
     return replace(
-        form, columns=tuple(c for c in form.columns if c not in absent), optional=form.optional + absent
+        form,
+        columns=tuple(c for c in form.columns if c not in absent),
+        optional=form.optional + absent,
+        encoding=Encoding(source.encoding, "icu"),
     )

@@ -5,7 +5,7 @@ other columns are known only afterwards and are never read.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,13 @@ from wardflow.icu.sources.tables import (
     build_table,
     coded,
 )  # fmt: skip
-from wardflow.tabular.delimited import Rows, UnreadableTable, join_rows, name_key, parse_numbers, read_table
+from wardflow.tabular.cells import identifiers
+from wardflow.tabular.delimited import Rows, join_rows
+from wardflow.tabular.encoding import Encoding
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.header import name_key
+from wardflow.tabular.numbers import parse_numbers
+from wardflow.tabular.whole import read_table
 
 VARIABLES = {
     "HR": "heart_rate", "Temp": "temperature", "SysABP": "sbp", "MAP": "map", "DiasABP": "dbp",
@@ -87,7 +93,9 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
         absent_reason=coded(reason[is_event], [UNKNOWN_VARIABLE, UNPARSEABLE]),
         source_row=base.row_numbers(file)[is_event],
     )
-    return base.Batch(Tables(stays, events, _read_outcomes([])(stays["stay_id"].to_pylist())), faults)
+    return base.Batch(
+        Tables(stays, events, _read_outcomes({}, FORMAT.encoding)(stays["stay_id"].to_pylist())), faults
+    )
 
 
 def _each_distinct(cells: pa.ChunkedArray, read: Callable[[str], float]) -> NDArray[np.float64]:
@@ -116,17 +124,16 @@ def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dic
     }
 
 
-def _read_outcomes(files: Sequence[bytes]) -> Callable[[Sequence[str]], pa.Table]:
+def _read_outcomes(files: Mapping[str, bytes], encoding: Encoding) -> Callable[[Sequence[str]], pa.Table]:
     deaths: dict[str, set[float]] = {}
-    for data in files:
+    for name, data in files.items():
         try:
-            table = read_table(data, ["RecordID", "In-hospital_death"])
+            table = read_table(data, name, encoding, ["RecordID", "In-hospital_death"])
         except UnreadableTable as error:
             raise DataRefused(f"An outcome file cannot be read: {error}.") from None
-        labels = parse_numbers(table["in-hospital_death"]).values
-        for record, label in zip(table["recordid"].to_pylist(), labels, strict=True):
-            # A spreadsheet may have taken the identifier for a number.
-            deaths.setdefault(re.sub(r"[.,]0+$", "", record or ""), set()).update({0.0, 1.0} & {label})
+        labels = parse_numbers(table["In-hospital_death"]).values
+        for record, label in zip(identifiers(table["RecordID"].to_pandas()), labels, strict=True):
+            deaths.setdefault(record, set()).update({0.0, 1.0} & {label})
 
     def outcomes(ids: Sequence[str]) -> pa.Table:
         found = [deaths.get(stay) for stay in ids]

@@ -21,7 +21,8 @@ from wardflow.icu.sources.tables import (
     build_table,
     coded,
 )
-from wardflow.tabular.delimited import Numbers, Rows, join_rows, parse_numbers
+from wardflow.tabular.delimited import Rows, join_rows
+from wardflow.tabular.numbers import Numbers, parse_numbers
 
 VARIABLES = {
     "HR": "heart_rate", "O2Sat": "spo2", "Temp": "temperature", "SBP": "sbp", "MAP": "map", "DBP": "dbp",
