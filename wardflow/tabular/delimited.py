@@ -48,7 +48,7 @@ def split_rows(
 ) -> Rows:
     """Find a file's header and check its lines. Names are in lower case, and spelled as they are asked for."""
     text = encoding.decode(data)
-    if not text.strip():
+    if not text or text.isspace():
         raise UnreadableTable("the file is empty")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

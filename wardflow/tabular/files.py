@@ -4,6 +4,8 @@ import codecs
 import csv
 import io
 import re
+import threading
+import weakref
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -240,20 +242,29 @@ def _header(head: bytes, known: Collection[str], encoding: Encoding) -> tuple[in
 
 def _batches(
     stream: pa.NativeFile, names: list[str], separator: str, odd: "_OddRows"
-) -> Iterable[pa.RecordBatch]:
-    return pacsv.open_csv(
-        stream,
-        pacsv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
-        pacsv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=odd.take,
-        ),
-        pacsv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=["", "\\N"], strings_can_be_null=True
-        ),
-    )
+) -> Iterator[pa.RecordBatch]:
+    handler, released = odd.take, threading.Event()
+    weakref.finalize(handler, released.set)
+    try:
+        yield from pacsv.open_csv(
+            stream,
+            pacsv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pacsv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=handler,
+            ),
+            pacsv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=["", "\\N"],
+                strings_can_be_null=True,
+            ),
+        )
+    finally:
+        # Arrow may drop the handler in its own thread, which aborts the process if Python is exiting by then.
+        del handler
+        released.wait(timeout=1)
 
 
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -10,10 +10,12 @@ from tests.icu.hospital import Hospital, at, event, observed, save, stay, ward
 from tests.support import files_holding
 from wardflow.core import sharding
 from wardflow.core.errors import DataRefused
-from wardflow.core.files import hash_tree
+from wardflow.core.files import digest, hash_tree
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.parallel import Pool, using
+from wardflow.icu.config import IcuSource
 from wardflow.icu.data import cohort, validate
+from wardflow.icu.sources.exports.layout import Layout
 
 INCREMENTAL = {"mode": "incremental"}
 
@@ -128,6 +130,14 @@ def test_a_forgotten_patients_later_stays_and_merged_ids_are_never_kept(tmp_path
         deliver(study, **night).run("ingest")
     assert files_holding(["secret-"], study.workspace.data) == []
     assert study.events().groupby("stay_id").size().to_dict() == {"psecret": 1, "s1": 2}
+
+
+def test_the_default_encoding_leaves_the_keys_of_kept_increments_as_released():
+    plain, other = (Layout(IcuSource(format="mimic-iv", encoding=name)) for name in ("UTF8", "cp1252"))
+    tables = {name: table.model_dump(mode="json") for name, table in plain.tables.items()}
+    assert plain.key == digest(["mimic-iv", tables, (), (), True]) != other.key
+    assert plain.key_for("x.csv") == digest(["mimic-iv", [], ()]) != other.key_for("x.csv")
+    assert plain.key_for("x.parquet") == other.key_for("x.parquet")
 
 
 def test_a_corrected_mapping_asks_for_the_nights_that_it_would_change(tmp_path):

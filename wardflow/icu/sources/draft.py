@@ -115,7 +115,7 @@ def _draft(source: dict[str, Any], readers: Callable[[Layout], _Readers]) -> dic
     if undecodable:
         progress(
             f"Warning: {len(undecodable):,} of the export's files could not be drafted: {undecodable[0]}. Then "
-            "complete icu.source.tables and icu.variables by hand, or run `init` again on copies saved as UTF-8."
+            "complete icu.source.tables by hand, or run `init` again on copies saved as UTF-8."
         )
     if not is_own and survey.label_files:
         first = Path(survey.label_files[0])
@@ -123,7 +123,9 @@ def _draft(source: dict[str, Any], readers: Callable[[Layout], _Readers]) -> dic
             first.parent.as_posix() + "/*" if first.stem.isdigit() and first.parent.name else first.as_posix()
         )
         source["tables"] = {"labels": {"name": task_name}}
-    section = {"source": source, "variables": survey.variables(source["format"]), "task": survey.task()}
+    # A list of only the codes that were seen would silently leave out the unread files' variables.
+    variables = {} if undecodable else survey.variables(source["format"])
+    section = {"source": source, "variables": variables, "task": survey.task()}
     return section | ({"contract": {"lab_delay_minutes": 0}} if survey.is_on_the_hour(source) else {})
 
 
