@@ -36,7 +36,7 @@ def scoring_fingerprint(branch: Branch[Any, Any]) -> dict[str, dict[str, str]]:
     roots = {name for method in (branch.load, branch.stored) for name in _imports(_code_of(method))}
     return _reached(
         {"wardflow.operations.loading", *roots},
-        lambda name: name in _FRAME or not {"report", "reports", "pages"}.isdisjoint(name.split(".")),
+        lambda name: not {"report", "reports", "pages"}.isdisjoint(name.split(".")),
     )
 
 
@@ -70,6 +70,10 @@ def _code_of(function: Callable[..., Any]) -> ast.Module:
 def _belongs_with(name: str, node: ast.stmt) -> bool:
     if isinstance(node, ast.FunctionDef):
         return node.name == name or node.name.startswith("_")
+    return _runs(node)
+
+
+def _runs(node: ast.stmt) -> bool:
     return not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING")
 
 
@@ -97,7 +101,7 @@ def _tree(path: Path) -> ast.Module:
 
 @cache
 def _module_imports(path: Path) -> frozenset[str]:
-    return frozenset(_imports(_tree(path)))
+    return frozenset(name for node in _tree(path).body if _runs(node) for name in _imports(node))
 
 
 @cache

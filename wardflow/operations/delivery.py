@@ -106,12 +106,15 @@ def _to_file(scores: pd.DataFrame, path: Path, uncovered: Sequence[str]) -> int:
 def _to_table(scores: pd.DataFrame, url: str, name: str, uncovered: Sequence[str]) -> int:
     import sqlalchemy as sa
 
+    from wardflow.core.database import connect, is_passing
+
     key = next(key for key in KEYS if key in scores)
     try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
-        if engine.name == "sqlite":
-            Path(engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
-        with engine.begin() as connection:
+        address = sa.make_url(url)
+        if address.get_backend_name() == "sqlite":
+            Path(address.database or "").parent.mkdir(parents=True, exist_ok=True)
+        advice = "Give its password in the driver's own variable or file, such as PGPASSWORD."
+        with connect(address, "The database of scoring.out", advice) as connection, connection.begin():
             table = _table(connection, name, scores, key)
             found = [
                 pd.read_sql(table.select().where(table.c[key].in_(ids)), connection)
@@ -123,11 +126,9 @@ def _to_table(scores: pd.DataFrame, url: str, name: str, uncovered: Sequence[str
             for ids in _chunks(superseded.tolist()):
                 connection.execute(table.delete().where(table.c.prediction_id.in_(ids)))
             added.to_sql(name, connection, if_exists="append", index=False, chunksize=10_000)
-    except sa.exc.OperationalError:
-        raise SourceUnavailable(
-            "The database of scoring.out cannot be reached, or refused the login."
-        ) from None
-    except (sa.exc.SQLAlchemyError, ImportError) as error:
+    except sa.exc.SQLAlchemyError as error:
+        if is_passing(error):
+            raise SourceUnavailable("The database of scoring.out went away, or was locked.") from None
         raise ConfigError(f"The database of scoring.out cannot be written: {type(error).__name__}.") from None
     return len(added)
 
