@@ -92,6 +92,35 @@ def test_philips_matches_sierraecg_up_to_the_calibration_pulse(real_data):
         assert_leads(recording(path), {lead.label: lead.samples[:5300] for lead in theirs})
 
 
+def ending_in(leads, end):
+    return {name: np.concatenate([values, end]).astype(np.int16) for name, values in leads.items()}
+
+
+PULSE = np.repeat([0, 200, 0], [150, 100, 250])
+
+
+@pytest.mark.parametrize("name", exports.WRITERS)
+def test_every_format_loses_its_calibration_pulse_even_if_rounding_has_moved_it(read, leads, name):
+    stored = ending_in(leads, PULSE)
+    stored["I"][-1], stored["aVR"][-300] = 1, 199
+    assert_leads(read(name, exports.WRITERS[name](stored)), leads)
+
+
+def test_a_wfdb_record_loses_its_calibration_pulse(save, leads):
+    header = save(np.array(list(ending_in(leads, PULSE).values())) / 200, rate_hz=500, gain=200.0)
+    assert_leads(read_record(Source.scan(header.parent), header.name), leads)
+
+
+@pytest.mark.parametrize(
+    ("end", "count"),
+    [(np.zeros(500), 12), (np.full(500, 1000), 12), (np.repeat([0, 200], [499, 1]), 12), (PULSE, 1)],
+    ids=["flat", "on a rail", "a spike", "one lead"],
+)
+def test_an_end_that_is_not_known_to_be_a_pulse_is_kept(read, leads, end, count):
+    stored = ending_in(dict(list(leads.items())[:count]), end)
+    assert_leads(read("a.xml", exports.aecg(stored)), stored)
+
+
 def test_dicom_matches_pydicom():
     path = Path(get_testdata_file("waveform_ecg.dcm", download=False))
     assert_leads(recording(path), dict(zip(LEADS, pydicom.dcmread(path).waveform_array(0).T, strict=True)), 1)

@@ -1,6 +1,10 @@
 """The names of the twelve leads, and the units of voltage, as files spell them."""
 
 import re
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 LEADS = ("I", "II", "III", "aVR", "aVL", "aVF", "V1", "V2", "V3", "V4", "V5", "V6")
 
@@ -26,3 +30,10 @@ def lead_position(name: str) -> int | None:
 def units_per_mv(unit: str) -> float | None:
     """None for what is no unit of voltage. Folding case also turns the micro sign into the Greek letter."""
     return _UNITS_PER_MV.get(unit.strip().casefold().removesuffix("s"))
+
+
+@lru_cache(maxsize=256)
+def steps_per_mv_of(units: tuple[str, ...], gains: tuple[float, ...]) -> NDArray[np.float64] | None:
+    """Each channel's stored steps per millivolt. None if some unit is no voltage."""
+    factors = [units_per_mv(unit) for unit in units]
+    return None if None in factors else np.array(factors, dtype=float) * gains

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from posixpath import basename
 
 from wardflow.core.manifest import Source
 from wardflow.waveforms import wfdb_records
+from wardflow.waveforms.calibration_pulse import without_pulse
 from wardflow.waveforms.channels import lead_position
 from wardflow.waveforms.formats import dicom, edf, xml_records
 from wardflow.waveforms.recording import Recording, Select, Unusable
@@ -85,7 +86,9 @@ def standard_leads(names: Sequence[str]) -> Sequence[int]:
 
 
 def read_record(source: Source, file: str, select: Select = standard_leads) -> Recording:
-    return READERS.get(_suffix(file), _DICOM).read(source, file, select)
+    """The selected channels, less a calibration pulse at their end. Raises Unusable with the true cause."""
+    recording = READERS.get(_suffix(file), _DICOM).read(source, file, select)
+    return replace(recording, groups=tuple(map(without_pulse, recording.groups)))
 
 
 def _suffix(file: str) -> str:

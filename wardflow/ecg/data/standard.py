@@ -15,7 +15,7 @@ from wardflow.ecg.data.limbs import derive_masked, derive_unstored
 from wardflow.ecg.data.masks import fill_masked, find_masks, to_millivolts
 from wardflow.ecg.leads import RATE_HZ, Reason
 from wardflow.ecg.signals import encode
-from wardflow.waveforms.channels import LEADS, lead_position, units_per_mv
+from wardflow.waveforms.channels import LEADS, lead_position, steps_per_mv_of
 from wardflow.waveforms.recording import Channels, Recording
 from wardflow.waveforms.resample import resample
 
@@ -64,7 +64,7 @@ def standardise(recording: Recording, contract: EcgContract) -> Standard:
     present = [position for group in recording.groups for position in _positions(group.names)]
     if len(set(present)) < len(present):
         return Standard(Quality(), "two channels are named as the same lead")
-    if any(_per_mv(group.units, group.gains) is None for group in recording.groups):
+    if any(steps_per_mv_of(group.units, group.gains) is None for group in recording.groups):
         return Standard(Quality(known_units=False), "a lead's unit is not a known unit of voltage")
 
     groups = [_convert(group, contract) for group in recording.groups]
@@ -96,15 +96,8 @@ def _positions(names: tuple[str, ...]) -> list[int]:
     return positions
 
 
-@lru_cache(maxsize=256)
-def _per_mv(units: tuple[str, ...], gains: tuple[float, ...]) -> NDArray[np.float64] | None:
-    """Stored steps per millivolt."""
-    factors = [units_per_mv(unit) for unit in units]
-    return None if None in factors else np.array(factors, dtype=float) * gains
-
-
 def _convert(group: Channels, contract: EcgContract) -> _Leads:
-    per_mv, is_integer = _per_mv(group.units, group.gains), group.values.dtype.kind == "i"
+    per_mv, is_integer = steps_per_mv_of(group.units, group.gains), group.values.dtype.kind == "i"
     millivolts = to_millivolts(group.values, np.array(group.baselines), per_mv, is_integer)
     reasons, deviations = find_masks(millivolts, group.rate_hz, contract.max_sample_mv, contract.flat_s)
     gaps = _fill(millivolts, reasons, group.rate_hz, contract) if reasons.any() else 0

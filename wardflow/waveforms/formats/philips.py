@@ -52,7 +52,7 @@ def _traces(root: Element, waveforms: Element) -> list[Trace]:
     if not names:
         raise Unusable("no channel is named as a standard lead")
     check_size(samples, len(names), rate_hz)
-    values = _without_pulse(_decode(waveforms, names, samples))
+    values = _decode(waveforms, names, samples)
     return [
         Trace(name, "uV", rate_hz, len(lead), partial(np.asarray, lead), step_uv)
         for name, lead in zip(names, values, strict=True)
@@ -102,10 +102,3 @@ def _add_predictions(values: NDArray[np.int32], names: list[str]) -> NDArray[np.
     avl[:] = (one - three) // 2 - avl
     avf[:] = (two + three) // 2 - avf
     return values
-
-
-def _without_pulse(values: NDArray[Any]) -> NDArray[Any]:
-    """Carts append a 1 mV calibration pulse, the same in every lead, which a model would take for a beat."""
-    differing = np.flatnonzero((values != values[0]).any(axis=0))
-    end = differing[-1] + 1 if len(differing) else values.shape[1]
-    return values[:, :end] if values[0, end:].any() else values

@@ -1,0 +1,3 @@
+from tests.ecg.conftest import ecg, for_scoring, save
+
+__all__ = ["ecg", "for_scoring", "save"]
