@@ -25,7 +25,7 @@ from wardflow.core.manifest import Source
 from wardflow.core.parallel import Pool, using
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.data.cohort import build_signals
+from wardflow.ecg.data.signal_store import build_signals
 from wardflow.ecg.data.validate import validate
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.evaluation import evaluate
@@ -34,9 +34,11 @@ from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
 from wardflow.ecg.models.train_autoencoders import train_autoencoders
 from wardflow.ecg.models.train_predictor import train_predictor
+from wardflow.ecg.outcomes.cohort import write_cohort
+from wardflow.ecg.outcomes.labelling import label_ingested
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
-from wardflow.ecg.sources.ingest import RECORDS, ingest
+from wardflow.ecg.sources.ingest import ingest
 from wardflow.evaluation.gate import judge_alone
 from wardflow.reports.blocks import cell
 
@@ -74,10 +76,12 @@ class Study:
             with self.step("ingest") as ingested:
                 ingest(Source.scan(self.archive), "ptb-xl", labels, ingested, self.store)
             with self.step("validate") as valid:
-                rules: Any = {"contract": contract, "split": self.params.split, "min_cases": labels.min_cases}
-                validate(ingested, valid, valid, self.store, **rules)
+                validate(ingested, valid, valid, self.store, contract)
+            with self.step("labels") as labelled:
+                rules: Any = {"labels": labels, "contract": contract, "split": self.params.split}
+                write_cohort(ingested, valid, labelled, labelled, format="ptb-xl", **rules)
             with self.step("signals") as out:
-                build_signals(valid, contract, out)
+                build_signals(valid, labelled, contract, out)
         return Signals(self.folder / "signals")
 
     def predictor(self) -> Predictor:
@@ -164,7 +168,9 @@ def chapman(study: Study, archive: Path) -> None:
     with study.step("chapman") as out:
         ingest(Source.scan(archive), "challenge-2021", EcgLabels(), out, study.store)
         scores = Model(study.folder).score_ingested(out)
-    rows = scores.merge(pd.read_parquet(out / RECORDS), on="record_id").dropna(subset=["risk_AFIB", "labels"])
+    rows = scores.merge(label_ingested(out, EcgLabels(), "challenge-2021"), on="record_id").dropna(
+        subset=["risk_AFIB", "labels"]
+    )
     truth = np.array([[ATRIAL_FIBRILLATION in codes] for codes in rows["labels"]], dtype=float)
     auroc = macro_metrics(truth, rows[["risk_AFIB"]].to_numpy(), rows["record_id"], study.seed)["auroc"]
     print(

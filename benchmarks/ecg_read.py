@@ -23,8 +23,9 @@ from wardflow.core.manifest import Source
 from wardflow.core.parallel import Pool, using
 from wardflow.core.store import Store
 from wardflow.ecg.config import EcgContract, EcgLabels
-from wardflow.ecg.data.cohort import build_signals
+from wardflow.ecg.data.signal_store import build_signals
 from wardflow.ecg.data.validate import validate
+from wardflow.ecg.outcomes.cohort import write_cohort
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.ingest import ingest
 from wardflow.ecg.synthetic import write_archive
@@ -37,22 +38,30 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def to_store(archive: Path, format: str, work: Path, stores: Path) -> dict[str, float]:
-    manifest, ingested, validated, signals = (
-        work / step for step in ("manifest", "ingest", "validate", "signals")
+    manifest, ingested, validated, labelled, signals = (
+        work / step for step in ("manifest", "ingest", "validate", "labels", "signals")
     )
-    for folder in (manifest, ingested, validated, signals):
+    for folder in (manifest, ingested, validated, labelled, signals):
         folder.mkdir(parents=True)
     # Every record has a statement, so with this set all of them reach the store.
-    labels, contract = EcgLabels(set="statements"), EcgContract()
+    labels, contract = EcgLabels(set="statements", min_cases=1), EcgContract()
     steps = {
         "manifest": lambda: Source.scan(archive).save(manifest),
         "ingest": lambda: ingest(
             Source.load(manifest, archive), format, labels, ingested, Store(stores / "a")
         ),
-        "validate": lambda: validate(
-            ingested, validated, work, Store(stores / "b"), contract=contract, split=Split(), min_cases=1
+        "validate": lambda: validate(ingested, validated, work, Store(stores / "b"), contract),
+        "labels": lambda: write_cohort(
+            ingested,
+            validated,
+            labelled,
+            work,
+            format=format,
+            labels=labels,
+            contract=contract,
+            split=Split(),
         ),
-        "signals": lambda: build_signals(validated, contract, signals),
+        "signals": lambda: build_signals(validated, labelled, contract, signals),
     }
     return {name: cpu_seconds(step) for name, step in steps.items()}
 

@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from wardflow.config.split import Split
 from wardflow.core.store import Store
 from wardflow.rhythm.config import RhythmLabels
-from wardflow.rhythm.data.validate import survey
+from wardflow.rhythm.data.validate import read_windows
 from wardflow.rhythm.data.windows import Strip
+from wardflow.rhythm.outcomes.labels import label_windows
 from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE
 from wardflow.rhythm.scoring.model import Model
 from wardflow.rhythm.sources.strips import read_records, read_strip
@@ -32,7 +32,9 @@ SPOILT = {
 def main(workspace):
     model, ingested = Model(workspace / "models/rhythm"), workspace / "data/rhythm/ingest"
     with TemporaryDirectory() as scratch:
-        labels = survey(ingested, Store(Path(scratch)), model.gates, RhythmLabels().rapid_bpm, Split())[1]
+        labels = label_windows(
+            read_windows(ingested, Store(Path(scratch)), model.gates)[1], RhythmLabels().rapid_bpm
+        )
     strips = {r["record_id"]: read_strip(ingested, r) for r in read_records(ingested) if not r["problem"]}
     for name, spoil in SPOILT.items():
         windows = pd.concat(

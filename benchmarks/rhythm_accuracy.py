@@ -22,9 +22,10 @@ from wardflow.reports.blocks import cell
 from wardflow.rhythm.config import RhythmSettings
 from wardflow.rhythm.data.cohort import measure_cohort, measures_of
 from wardflow.rhythm.data.measures import CLASSIC
-from wardflow.rhythm.data.validate import survey
+from wardflow.rhythm.data.validate import read_windows
 from wardflow.rhythm.data.windows import WINDOW_S
 from wardflow.rhythm.models.evaluation import breakdown, cross_validate, deciding_with, published_subset
+from wardflow.rhythm.outcomes.cohort import labelled_cohort
 from wardflow.rhythm.outcomes.labels import RAPID
 from wardflow.rhythm.sources.ingest import ingest
 from wardflow.rhythm.sources.strips import read_records, read_strip
@@ -70,7 +71,9 @@ def main(folder):
     with TemporaryDirectory() as work:
         ingested, store = Path(work, "ingest"), Store(Path(work, "store"))
         ingest(Source.scan(folder), config.source, ingested, store, Forgotten())
-        _, windows = survey(ingested, store, config.windows, config.labels.rapid_bpm, Split())
+        windows = labelled_cohort(
+            read_windows(ingested, store, config.windows)[1], config.labels.rapid_bpm, Split()
+        )
         cohort = measure_cohort(ingested, windows, config.windows, store)
         easier = without_gaps_or_tachycardia(cohort, ingested)
     print(f"{cohort['record_id'].nunique()} records, {cohort['label'].count():,} counted windows")

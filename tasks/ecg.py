@@ -1,11 +1,14 @@
 """The ECG steps: from an archive to signals, a predictor, the DR-VAE that explains it, and their test."""
 
 from wardflow.core.summary import write_summary
-from wardflow.ecg.config import Ecg
+from wardflow.ecg.config import READING_KEYS, Ecg
 from wardflow.tasks.engine.stage import Run, step
 
 
-@step(after=["manifest"], params=["ecg.source.format", "ecg.source.encoding", "ecg.labels"])
+@step(
+    after=["manifest"],
+    params=["ecg.source.format", "ecg.source.encoding", *(f"ecg.{key}" for key in READING_KEYS)],
+)
 def ingest(run: Run[Ecg]) -> None:
     from wardflow.ecg.sources.ingest import ingest
 
@@ -13,27 +16,34 @@ def ingest(run: Run[Ecg]) -> None:
     ingest(run.source(), source.format, labels, run.out, run.store, forgotten, source.encoding)
 
 
-@step(after=["ingest"], params=["ecg.contract", "ecg.labels.min_cases", "split"])
+@step(after=["ingest"], params=["ecg.contract"])
 def validate(run: Run[Ecg]) -> None:
     from wardflow.ecg.data.validate import validate
 
-    config = run.config
-    validate(
+    validate(run.inputs["ingest"], run.out, run.quarantine, run.store, run.config.contract)
+
+
+@step(after=["ingest", "validate"], params=["ecg.source.format", "ecg.labels", "ecg.contract", "split"])
+def labels(run: Run[Ecg]) -> None:
+    from wardflow.ecg.outcomes.cohort import write_cohort
+
+    write_cohort(
         run.inputs["ingest"],
+        run.inputs["validate"],
         run.out,
         run.quarantine,
-        run.store,
-        contract=config.contract,
+        format=run.config.source.format,
+        labels=run.config.labels,
+        contract=run.config.contract,
         split=run.params.split,
-        min_cases=config.labels.min_cases,
     )
 
 
-@step(after=["validate"], params=["ecg.contract"])
+@step(after=["validate", "labels"], params=["ecg.contract"])
 def signals(run: Run[Ecg]) -> None:
-    from wardflow.ecg.data.cohort import build_signals
+    from wardflow.ecg.data.signal_store import build_signals
 
-    build_signals(run.inputs["validate"], run.config.contract, run.out)
+    build_signals(run.inputs["validate"], run.inputs["labels"], run.config.contract, run.out)
 
 
 @step(after=["signals"], params=["seed", "ecg.corex"], weights=True)
@@ -84,4 +94,4 @@ def evaluate(run: Run[Ecg]) -> None:
         evaluate(Signals(run.inputs["signals"]), predictor, autoencoders, run.out, run.params.seed)
 
 
-STEPS = [ingest, validate, signals, corex, predictor, drvae, evaluate]
+STEPS = [ingest, validate, labels, signals, corex, predictor, drvae, evaluate]

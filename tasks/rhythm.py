@@ -19,23 +19,31 @@ def ingest(run: Run[Rhythm]) -> None:
     ingest(run.source(), run.config.source, run.out, run.store, run.workspace.forgotten())
 
 
-@step(after=["ingest"], params=["rhythm.labels", "rhythm.windows", "rhythm.contract", "split"])
+@step(after=["ingest"], params=["rhythm.windows", "rhythm.contract"])
 def validate(run: Run[Rhythm]) -> None:
-    from wardflow.rhythm.data.validate import judge, survey
+    from wardflow.rhythm.data.validate import validate
 
-    config, ingested = run.config, run.inputs["ingest"]
-    records, windows = survey(ingested, run.store, config.windows, config.labels.rapid_bpm, run.params.split)
-    judge(records, windows, config.contract, run.out, run.quarantine)
+    validate(
+        run.inputs["ingest"], run.out, run.quarantine, run.store, run.config.windows, run.config.contract
+    )
 
 
-@step(after=["ingest", "validate"], params=["rhythm.windows"])
+@step(after=["validate"], params=["rhythm.labels", "rhythm.contract.min_windows", "split"])
+def labels(run: Run[Rhythm]) -> None:
+    from wardflow.rhythm.outcomes.cohort import write_cohort
+
+    rapid_bpm, min_windows = run.config.labels.rapid_bpm, run.config.contract.min_windows
+    write_cohort(run.inputs["validate"], run.out, rapid_bpm, run.params.split, min_windows)
+
+
+@step(after=["ingest", "labels"], params=["rhythm.windows"])
 def measures(run: Run[Rhythm]) -> None:
     import pandas as pd
 
     from wardflow.rhythm.data.cohort import MEASURES, measure_cohort
     from wardflow.rhythm.data.validate import WINDOWS
 
-    windows = pd.read_parquet(run.inputs["validate"] / WINDOWS)
+    windows = pd.read_parquet(run.inputs["labels"] / WINDOWS)
     cohort = measure_cohort(run.inputs["ingest"], windows, run.config.windows, run.store)
     cohort.to_parquet(run.out / MEASURES, index=False)
 
@@ -59,4 +67,4 @@ def evaluate(run: Run[Rhythm]) -> None:
     evaluate(cohort, detector, run.config.decision, run.out, run.params.seed)
 
 
-STEPS = [ingest, validate, measures, densities, evaluate]
+STEPS = [ingest, validate, labels, measures, densities, evaluate]

@@ -6,16 +6,11 @@ import numpy as np
 import pytest
 import wfdb
 
-from wardflow.config.split import Split
+from tests.ecg.data_steps import run_data_steps
 from wardflow.core.forgotten import Forgotten
-from wardflow.core.manifest import Source
-from wardflow.core.store import Store
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.data import dipole
-from wardflow.ecg.data.cohort import build_signals
-from wardflow.ecg.data.validate import validate
 from wardflow.ecg.scoring.records import records_from_ingested
-from wardflow.ecg.sources.ingest import ingest
 from wardflow.ecg.sources.unlabelled import ingest_unlabelled
 from wardflow.ecg.synthetic import write_archive
 from wardflow.waveforms.channels import LEADS
@@ -82,26 +77,10 @@ def archive(synthetic_archive, tmp_path):
 
 @pytest.fixture
 def prepare(tmp_path):
-    """Run the three data stages, and return the folder that holds their outputs. Runs share their stores."""
+    """Run the data stages, and return the folder that holds their outputs. Runs share their stores."""
     numbers = count()
 
     def run(archive, format="files", **settings):
-        config = EcgData(source={"format": format, "path": str(archive)}, **settings)
-        work = tmp_path / f"run{next(numbers)}"
-        ingested, validated, signals = folders = [work / step for step in ("ingest", "validate", "signals")]
-        for folder in folders:
-            folder.mkdir(parents=True)
-        ingest(Source.scan(archive), format, config.labels, ingested, Store(tmp_path / "parsed"))
-        validate(
-            ingested,
-            validated,
-            tmp_path / "quarantine",
-            Store(tmp_path / "checked", config.contract.model_dump_json()),
-            contract=config.contract,
-            split=Split(),
-            min_cases=config.labels.min_cases,
-        )
-        build_signals(validated, config.contract, signals)
-        return work
+        return run_data_steps(archive, format, tmp_path / f"run{next(numbers)}", tmp_path, **settings)
 
     return run

@@ -18,6 +18,7 @@ import json, resource, sys, time
 from pathlib import Path
 import edfio, pydicom, wfdb
 from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.outcomes.choice import row_labels
 from wardflow.ecg.sources.label_table import read_catalog
 from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import Unusable
@@ -26,7 +27,10 @@ from wardflow.core.manifest import Source
 
 def cause(path):
     try:
-        read_catalog(Source.scan(path), EcgLabels()) if path.is_dir() else read_record(source, path.name)
+        if path.is_dir():
+            row_labels(read_catalog(Source.scan(path), EcgLabels()).labels, EcgLabels(), "files")
+        else:
+            read_record(source, path.name)
     except (Unusable, DataRefused) as error:
         return str(error)
 

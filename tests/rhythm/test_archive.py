@@ -11,7 +11,8 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.rhythm.config import RhythmContract, RhythmSource, WindowGates
-from wardflow.rhythm.data.validate import judge, survey
+from wardflow.rhythm.data.validate import read_windows, validate
+from wardflow.rhythm.outcomes.cohort import labelled_cohort
 from wardflow.rhythm.outcomes.labels import RAPID, SLOW, TRANSITION, rate_bpm
 from wardflow.rhythm.sources import annotations as marks
 from wardflow.rhythm.sources.ingest import ingest, read_channel
@@ -25,7 +26,8 @@ def surveyed(tmp_path):
         shutil.rmtree(tmp_path / "ingest", ignore_errors=True)
         config, store = RhythmSource(format="wfdb", path="", **source), Store(tmp_path / "store")
         ingest(Source.scan(tmp_path / "in"), config, tmp_path / "ingest", store, Forgotten())
-        return survey(tmp_path / "ingest", store, WindowGates(), 150, Split())
+        records, windows = read_windows(tmp_path / "ingest", store, WindowGates())
+        return records, labelled_cohort(windows, 150, Split())
 
     return run
 
@@ -77,7 +79,7 @@ def test_bad_records_are_set_aside_with_the_cause_and_too_many_refuse(tmp_path, 
     (folder / "junk.atr").write_bytes(b"not annotations")
     (folder / "truncated.dat").write_bytes(b"\0\0")
     (folder / "unit.hea").write_text((folder / "unit.hea").read_text().replace("mV", "mmHg"))
-    records, windows = surveyed()
+    records, _ = surveyed()
     problems = records.set_index("record_id")["problem"].dropna()
     words = {
         "bare": "missing",
@@ -88,10 +90,17 @@ def test_bad_records_are_set_aside_with_the_cause_and_too_many_refuse(tmp_path, 
     }
     words |= {"truncated": "shorter", "copy": "copy"}
     assert set(problems.index) == set(words) and all(word in problems[name] for name, word in words.items())
-    with pytest.raises(DataRefused, match="7 of 8 records were set aside"):
-        judge(records, windows, RhythmContract(), tmp_path / "out", tmp_path / "quarantine")
-    with pytest.raises(DataRefused, match=r"rhythm\.source\.channel \(8\)"):
-        judge(*surveyed(channel="V5"), RhythmContract(), tmp_path / "out", tmp_path / "quarantine")
+    for channel, cause in ((0, "7 of 8 records were set aside"), ("V5", r"rhythm\.source\.channel \(8\)")):
+        surveyed(channel=channel)
+        with pytest.raises(DataRefused, match=cause):
+            validate(
+                tmp_path / "ingest",
+                tmp_path,
+                tmp_path,
+                Store(tmp_path / "store"),
+                WindowGates(),
+                RhythmContract(),
+            )
 
 
 def test_nobody_moves_as_the_archive_grows_and_a_subject_is_in_one_split(tmp_path, surveyed):

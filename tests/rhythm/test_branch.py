@@ -16,11 +16,12 @@ from wardflow.evaluation.gate import judge_alone
 from wardflow.registry.published import publish
 from wardflow.reports.page import Chapter, render_page
 from wardflow.rhythm.data.cohort import measure_cohort
-from wardflow.rhythm.data.validate import judge, survey
+from wardflow.rhythm.data.validate import WINDOWS, validate
 from wardflow.rhythm.data.windows import FLAT, Strip
 from wardflow.rhythm.models.detector import DOUBTFUL, FAR, Detector
 from wardflow.rhythm.models.evaluation import cross_validate, evaluate
 from wardflow.rhythm.models.training import train
+from wardflow.rhythm.outcomes.cohort import write_cohort
 from wardflow.rhythm.report import sections as rhythm
 from wardflow.rhythm.scoring.cautions import AFTER_ALERT, LOOKS_SHOCKABLE
 from wardflow.rhythm.scoring.model import Model
@@ -37,8 +38,12 @@ CONFIG = PARAMS.rhythm
 def run_stages(source, root):
     ingested, store = root / "ingest", Store(root / "store")
     ingest(Source.scan(source), CONFIG.source, ingested, store, Forgotten())
-    records, windows = survey(ingested, store, CONFIG.windows, CONFIG.labels.rapid_bpm, PARAMS.split)
-    judge(records, windows, CONFIG.contract, root / "validate", root / "quarantine")
+    validated, labelled = root / "validate", root / "labels"
+    validated.mkdir()
+    labelled.mkdir()
+    validate(ingested, validated, root / "quarantine", store, CONFIG.windows, CONFIG.contract)
+    write_cohort(validated, labelled, CONFIG.labels.rapid_bpm, PARAMS.split, CONFIG.contract.min_windows)
+    windows = pd.read_parquet(labelled / WINDOWS)
     cohort = measure_cohort(ingested, windows, CONFIG.windows, store)
     cohort.to_parquet(root / "cohort.parquet")
     train(cohort, CONFIG.windows, CONFIG.decision, root / "densities", 0)
@@ -66,7 +71,10 @@ def scored(root, path, out, forgotten=None):
 
 
 def results(root):
-    return {step: read_json(root / step / "summary.json") for step in ("validate", "densities", "evaluate")}
+    return {
+        step: read_json(root / step / "summary.json")
+        for step in ("validate", "labels", "densities", "evaluate")
+    }
 
 
 def test_real_records_reach_the_accuracy_floor_and_pass_the_gate(real):

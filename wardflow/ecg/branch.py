@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wardflow.core.branch import Branch
+from wardflow.core.branch import Branch, DryRun
 
 if TYPE_CHECKING:
     from wardflow.config.outcome import Outcome
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, StoredData
-    from wardflow.core.workspace import Workspace
     from wardflow.ecg.config import Ecg
     from wardflow.ecg.results import EcgResults
     from wardflow.evaluation.observer import Observer, Watched
@@ -53,10 +52,15 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
 
         return sections(results)
 
-    def check(self, workspace: "Workspace") -> "CheckReport":
-        from wardflow.ecg.report.check import check
+    def describe_source(self, tried: "DryRun[Ecg]") -> "CheckReport":
+        from wardflow.ecg.report.check import describe_source
 
-        return check(workspace)
+        return describe_source(tried)
+
+    def describe_labels(self, tried: "DryRun[Ecg]") -> "CheckReport":
+        from wardflow.ecg.report.check import describe_labels
+
+        return describe_labels(tried)
 
     def draft(self, format: str, path: str) -> dict[str, Any]:
         from wardflow.ecg.sources.draft import draft_section

@@ -45,6 +45,10 @@ class EcgLabels(Section):
     columns: tuple[str, ...] = Field(
         (), description="files: the columns to predict. If empty, every column of 0 and 1 or of label names."
     )
+    text_columns: tuple[str, ...] = Field(
+        (),
+        description="files: columns of text to store whole for `columns`, even if they look like free text.",
+    )
     only: tuple[str, ...] = Field((), description="Learn these labels alone. If empty, all.")
     tolerance_hours: float = Field(
         1.0, ge=0, description="files: a row keyed by patient and time labels ECGs up to this far from it."
@@ -118,9 +122,12 @@ _WHOSE = (
 )  # fmt: skip
 """The keys of `labels` that say whose ECG each record is, and when it was taken."""
 
+READING_KEYS = tuple(f"labels.{key}" for key in (*_WHOSE, "text_columns"))
+"""The keys of `labels` that ingest reads. Each model has its own value of the others."""
+
 
 class Ecg(BranchSettings, EcgModels, EcgData):
-    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "contract", *(f"labels.{key}" for key in _WHOSE))
+    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "contract", *READING_KEYS)
     OUTCOME_KEYS = ("labels.only", "labels.future", "labels.gap_days", "labels.horizon_days")
 
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")

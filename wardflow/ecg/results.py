@@ -1,11 +1,11 @@
 """The types of the ECG stages' summary.json."""
 
 from collections.abc import Mapping, Sequence
-from typing import final
+from typing import NotRequired, final
 
 from typing_extensions import TypedDict
 
-from wardflow.core.summary import Count, ManifestSummary, ValidationSummary
+from wardflow.core.summary import CheckSummary, Count, ManifestSummary, ValidationSummary
 from wardflow.evaluation.results import BinaryEvaluation, CorexSummary, Estimate, Subgroup
 
 
@@ -17,12 +17,27 @@ class EcgIngest(TypedDict):
 
 
 class EcgValidation(ValidationSummary):
-    left_out: Mapping[str, Count]
     coverage: Mapping[str, float | None]
     """By lead, the share of ECGs in which any of it is observed."""
-    rare_labels: int
     derived_leads: Count
     bridged_gaps: Count
+
+
+class SettledValidation(EcgValidation):
+    """That of 0.1.0, whose results have no step `labels`."""
+
+    left_out: Mapping[str, Count]
+    rare_labels: int
+
+
+class EcgCohort(TypedDict):
+    """What one model's labels make of the ECGs that validation kept."""
+
+    set_aside: Mapping[str, Count]
+    """By reason, as is `left_out`."""
+    left_out: Mapping[str, Count]
+    rare_labels: int
+    checks: list[CheckSummary]
 
 
 class SplitSize(TypedDict):
@@ -149,6 +164,7 @@ class EcgResults(TypedDict):
     manifest: ManifestSummary
     ingest: EcgIngest
     validate: EcgValidation
+    labels: NotRequired[EcgCohort]
     signals: SignalsSummary
     corex: CorexSummary
     predictor: PredictorSummary

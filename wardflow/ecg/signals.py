@@ -75,7 +75,8 @@ class Signals:
     leads = LEADS
     rate_hz = RATE_HZ
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | str) -> None:
+        folder = Path(folder)
         description = read_json(folder / "signals.json")
         table = pd.read_parquet(folder / "records.parquet")
         self.records: pd.DataFrame = table[list(RECORD_COLUMNS)]
@@ -92,7 +93,7 @@ class Signals:
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
-        return cls(Path(folder))
+        return cls(folder)
 
     def __len__(self) -> int:
         return len(self._offsets)

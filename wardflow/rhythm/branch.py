@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wardflow.core.branch import Branch
+from wardflow.core.branch import Branch, DryRun
 
 if TYPE_CHECKING:
     from wardflow.config.outcome import Outcome
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, StoredData
-    from wardflow.core.workspace import Workspace
     from wardflow.reports.blocks import Section
     from wardflow.reports.rounding.walk import Rules
     from wardflow.rhythm.config import Rhythm
@@ -52,10 +51,15 @@ class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
 
         return sections(results)
 
-    def check(self, workspace: "Workspace") -> "CheckReport":
-        from wardflow.rhythm.report.check import check
+    def describe_source(self, tried: "DryRun[Rhythm]") -> "CheckReport":
+        from wardflow.rhythm.report.check import describe_source
 
-        return check(workspace)
+        return describe_source(tried)
+
+    def describe_labels(self, tried: "DryRun[Rhythm]") -> "CheckReport":
+        from wardflow.rhythm.report.check import describe_labels
+
+        return describe_labels(tried)
 
 
 BRANCH = RhythmBranch()

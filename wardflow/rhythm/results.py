@@ -5,7 +5,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from wardflow.core.summary import Count, ManifestSummary, ValidationSummary
+from wardflow.core.summary import CheckSummary, Count, ManifestSummary, ValidationSummary
 from wardflow.evaluation.results import Estimate
 
 FIGURES: tuple[Literal["sensitivity", "specificity"], ...] = ("sensitivity", "specificity")
@@ -27,7 +27,17 @@ class RhythmSize(TypedDict):
 
 class RhythmValidation(ValidationSummary):
     windows: Count
+
+
+class SettledValidation(RhythmValidation):
+    """That of 0.1.0, whose results have no step `labels`."""
+
     rhythms: list[RhythmSize]
+
+
+class RhythmCohort(TypedDict):
+    rhythms: list[RhythmSize]
+    checks: list[CheckSummary]
 
 
 class DecisionSettings(TypedDict):
@@ -110,5 +120,6 @@ class RhythmResults(TypedDict):
     manifest: ManifestSummary
     ingest: RhythmIngest
     validate: RhythmValidation
+    labels: NotRequired[RhythmCohort]
     densities: DensitiesSummary
     evaluate: RhythmEvaluation

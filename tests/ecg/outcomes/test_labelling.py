@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from tests.ecg import exports
@@ -21,7 +22,7 @@ from wardflow.ecg.outcomes.labelling import (
     SHORT_FOLLOW_UP,
 )
 from wardflow.ecg.signals import Signals
-from wardflow.ecg.sources import ptb_xl
+from wardflow.ecg.sources import ptb_xl, stored
 from wardflow.ecg.sources.draft import draft_section
 from wardflow.ecg.sources.ingest import ingest
 
@@ -40,7 +41,7 @@ def verdicts(tmp_path):
         for name, content in {**(files or {"a.xml": muse()}), "labels.csv": table}.items():
             (source / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         ingest(Source.scan(source), "files", EcgLabels(**labels), out, Store(tmp_path / "store"))
-        rows = pd.read_parquet(out / "records.parquet").itertuples()
+        rows = labelling.label_ingested(out, EcgLabels(**labels), "files").itertuples()
         return {row.record_id: row.unlabelled if row.labels is None else list(row.labels) for row in rows}
 
     return run
@@ -117,7 +118,7 @@ def test_wfdb_records_get_their_patient_and_time_from_a_second_table(verdicts):
 def test_a_table_by_record_may_leave_the_patient_to_the_files(verdicts, tmp_path):
     files = {"a.xml": muse(), "b.xml": muse(patient="")}
     assert verdicts("file,AF\na.xml,1\nb,0", files) == {"a": ["AF"], "b": []}
-    records = pd.read_parquet(tmp_path / "out/records.parquet")
+    records = labelling.label_ingested(tmp_path / "out", EcgLabels(), "files")
     assert (records["patient_id"][0], records["age"][0], records["problem"][1]) == ("007", 61, NO_PATIENT)
 
 
@@ -136,6 +137,25 @@ def test_what_cannot_be_matched_names_the_setting(verdicts, table, config, messa
         verdicts(table, **config)
 
 
+def test_dated_rows_are_stored_only_while_their_patient_has_an_ecg(verdicts, tmp_path):
+    def text():
+        tables = (pq.read_table(path).to_pylist() for path in (tmp_path / "out").glob("*.parquet"))
+        return str(list(tables))
+
+    files = {"a.xml": muse(patient="stays"), "b.xml": muse(patient="goes")}
+    table = "patient,Last name,time,dx,note\n" + "".join(
+        f"{patient},Smith,2026-04-03,{patient}-dx,phoned {patient}\n"
+        for patient in ("stays", "goes", "no-ecg")
+    )
+    assert verdicts(table, files) == {"a": ["stays-dx"], "b": ["goes-dx"]}
+    assert not re.search("no-ecg|Smith|phoned", text())
+    stored.drop(tmp_path / "out", {"b"})
+    assert "goes" not in text()
+    assert labelling.label_ingested(tmp_path / "out", EcgLabels(), "files")["labels"].tolist() == [
+        ("stays-dx",)
+    ]
+
+
 def test_a_later_ecg_does_not_date_the_onset(verdicts):
     table = "record,patient,time,AF\na,p,2026-01-01,0\nb,p,2026-02-01,0\nc,p,2026-06-01,1\nd,p,2026-07-01,0"
     files = dict.fromkeys(("a.hea", "b.hea", "c.hea", "d.hea"), "")
@@ -146,7 +166,7 @@ def test_a_later_ecg_does_not_date_the_onset(verdicts):
 def test_future_fibrillation_in_all_of_ptb_xl_matches_a_plain_count(real_data):
     config = EcgLabels(future=["AFIB"])
     catalog = ptb_xl.read_catalog(Source.scan(real_data("ptb-xl-tables")), config)
-    ours = labelling.label(catalog.records, catalog, config)
+    ours = labelling.label(catalog.records, catalog.labels, config, "ptb-xl")
     table = pd.read_csv(real_data("ptb-xl-tables") / "ptbxl_database.csv", parse_dates=["recording_date"])
     time, patient = table["recording_date"], table["patient_id"]
     onset = time.where(table["scp_codes"].str.contains("'AFIB'")).groupby(patient).transform("min")

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.outcomes.labelling import ROWS_DISAGREE, label
 from wardflow.ecg.sources.catalog import sites, times
 from wardflow.ecg.sources.label_table import read_catalog
 
@@ -21,7 +23,10 @@ def catalog(tmp_path):
             (tmp_path / file).touch()
         if text is not None:
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_catalog(Source.scan(tmp_path), EcgLabels(**config), encoding)
+        labels = EcgLabels(**config)
+        found = read_catalog(Source.scan(tmp_path), labels, encoding)
+        rows = found.labels.of(found.records).without_free_text(found.records)
+        return replace(found, records=label(found.records, rows, labels, "files"))
 
     return read
 
@@ -97,6 +102,28 @@ def test_misses_and_contradictions_are_counted(catalog):
         "a/001.hea": "the table's rows for the record disagree",
         "x4.hea": "the table names no patient",
     }
+
+
+def test_rows_that_disagree_on_a_label_cost_only_a_model_of_that_label(catalog):
+    table = CLEAN + "001,007,61,F,1,1\n"
+    assert catalog(table).records["problem"].dropna().tolist() == [ROWS_DISAGREE]
+    assert known(catalog(table, only=["AFib"]))["a/001.hea"] == ("007", ("AFib",))
+
+
+def test_a_column_of_text_gives_labels_if_patients_share_them_or_it_is_listed(catalog):
+    rhythms = [*["AF", "SR;PVC"] * 6, "SR;Ring Mrs Smith", ""]
+    table = "record,patient,rhythm,note\n" + "".join(
+        f"r{n},p{n},{r},bed {n}\n" for n, r in enumerate(rhythms)
+    )
+    files = [f"r{number}.hea" for number in range(len(rhythms))]
+
+    def labels(**config):
+        return catalog(table, files=files, **config).records.set_index("file")["labels"][files].tolist()
+
+    assert labels(columns=["Rhythm"]) == [*[("AF",), ("PVC", "SR")] * 6, ("SR",), None]
+    with pytest.raises(ConfigError, match=r"no column 'note'.*ecg\.labels\.text_columns"):
+        labels(columns=["note"])
+    assert labels(columns=["note"], text_columns=["note"])[3] == ("bed 3",)
 
 
 def test_a_stem_that_two_records_share_needs_its_folder(catalog):

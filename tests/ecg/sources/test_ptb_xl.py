@@ -9,6 +9,7 @@ import wfdb
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
+from wardflow.ecg.outcomes.labelling import label
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.ptb_xl import DATABASE, STATEMENTS, read_catalog
 
@@ -29,12 +30,17 @@ def piece(real_data, tmp_path):
 
 def test_the_whole_table_gives_the_published_counts(real_data):
     source = Source.scan(real_data("ptb-xl-tables"))
-    records = read_catalog(source, EcgLabels()).records
+    catalog = read_catalog(source, EcgLabels())
+
+    def labelled(set):
+        return label(catalog.records, catalog.labels, EcgLabels(set=set), "ptb-xl")
+
+    records = labelled("superclasses")
     counts = {"NORM": 9514, "MI": 5469, "STTC": 5235, "CD": 4898, "HYP": 2649}
     assert records["labels"].explode().value_counts().to_dict() == counts
     assert (len(records), records["patient_id"].nunique(), records["age"].max()) == (21799, 18869, 90)
-    assert read_catalog(source, EcgLabels(set="statements")).records["labels"].explode().nunique() == 71
-    rhythms = read_catalog(source, EcgLabels(set="rhythm")).records["labels"].explode().value_counts()
+    assert labelled("statements")["labels"].explode().nunique() == 71
+    rhythms = labelled("rhythm")["labels"].explode().value_counts()
     assert (len(rhythms), rhythms["AFIB"]) == (12, 1514)
 
 
@@ -73,6 +79,14 @@ def test_a_patient_in_two_folds_stops_the_run_unless_folds_are_off(piece, prepar
     assert "424242" not in str(refusal.value)
     records = Signals.open(prepare(folder, "ptb-xl", labels={"published_folds": False}) / "signals").records
     assert records.groupby("patient_id")["split"].nunique().max() == 1
+
+
+def test_a_table_without_folds_serves_only_a_model_that_needs_none(piece, prepare):
+    folder, table = piece
+    table.drop(columns="strat_fold").to_csv(folder / DATABASE, index=False)
+    with pytest.raises(DataRefused, match=r"strat_fold.*published_folds"):
+        prepare(folder, "ptb-xl")
+    assert len(Signals(prepare(folder, "ptb-xl", labels={"published_folds": False}) / "signals")) > 190
 
 
 def test_records500_serves_where_records100_is_absent(piece, save, ecg, for_scoring):

@@ -1,4 +1,4 @@
-"""The ECG contract as Great Expectations rules, and the decision to go on or to refuse."""
+"""The ECG contract as Great Expectations rules, and the decision to go on or to refuse. No label enters here."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,22 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.config.split import Split
-from wardflow.core.files import write_json
-from wardflow.core.splits import SPLITS
-from wardflow.core.spreadsheet import write_csv
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.core.validation import Check, Validator, conclude
 from wardflow.ecg.config import EcgContract
-from wardflow.ecg.data.cohort import choose_findings, choose_labels, members, select
 from wardflow.ecg.data.measure import masked_samples, measure
 from wardflow.ecg.leads import Reason
 from wardflow.ecg.results import EcgValidation
 from wardflow.ecg.signals import RECORD_COLUMNS
+from wardflow.ecg.sources.ingest import RECORDS
 from wardflow.waveforms.channels import LEADS
-
-LEFT_OUT = "left-out.csv"
 
 _LEAD_RULES = {
     Reason.LEAD_ABSENT: ("All 12 leads are stored or derivable", "Absent leads are masked."),
@@ -37,33 +31,13 @@ Rules = dict[str, tuple[Any, str]]
 """By name: the expectation, and the advice for when it fails."""
 
 
-def validate(
-    ingested: Path,
-    out: Path,
-    quarantine: Path,
-    store: Store,
-    *,
-    contract: EcgContract,
-    split: Split,
-    min_cases: int,
-) -> None:
-    """Write each record's samples, measures and fate to `out`, or raise DataRefused."""
-    judge(select(measure(ingested, contract, out, store), split), out, quarantine, contract, min_cases)
-
-
-def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContract, min_cases: int) -> None:
-    """Apply the contract to measured records."""
-    names, rare = choose_labels(members(records), min_cases)
+def validate(ingested: Path, out: Path, quarantine: Path, store: Store, contract: EcgContract) -> None:
+    """Write each record's samples and measures to `out`, and then the summary, or raise DataRefused."""
+    records = measure(ingested, contract, out, store)
+    records.to_parquet(out / RECORDS, index=False)
     usable = records[records["problem"].isna()]
     counts = masked_samples(usable)
     masked = pd.DataFrame(counts.sum(axis=1), usable.index, [reason.text for reason in Reason])
-    measures = records.join(masked).assign(
-        coverage=masked[Reason.OBSERVED.text] / (usable["samples"] * len(LEADS)),
-        splits_of_patient=records.groupby("patient_id")["split"].transform("nunique"),
-    )
-    checks = [*run_rules(measures, contract), _enough_labels(names, min_cases)]
-    left_out = records.dropna(subset="left_out")
-    write_csv(left_out[["record_id", "file", "left_out"]], quarantine / LEFT_OUT)
     set_aside = records.dropna(subset="problem").rename(columns={"problem": "reason"})
     shared = conclude(
         quarantine,
@@ -71,20 +45,16 @@ def judge(records: pd.DataFrame, out: Path, quarantine: Path, contract: EcgContr
         total=len(records),
         set_aside=set_aside[["record_id", "file", "reason", "detail"]],
         max_set_aside=contract.max_set_aside,
-        checks=checks,
+        checks=_checks(records.join(masked), contract),
         masked={f"{why} (samples)": int(n) for why, n in masked.iloc[:, 1:].sum().items() if n},
     )
     summary: EcgValidation = {
         **shared,
-        "left_out": left_out["left_out"].value_counts().sort_index().to_dict(),
         "coverage": lead_coverage(counts),
-        "rare_labels": rare,
         "derived_leads": int(usable["derived_leads"].sum()),
         "bridged_gaps": int(usable["bridged_gaps"].sum()),
     }
     write_summary(out, summary)
-    records.to_parquet(out / "records.parquet", index=False)
-    write_json(out / "labels.json", {"names": names, "findings": choose_findings(records, min_cases)})
 
 
 def lead_coverage(counts: NDArray[np.int64]) -> dict[str, float]:
@@ -93,14 +63,13 @@ def lead_coverage(counts: NDArray[np.int64]) -> dict[str, float]:
     return dict(zip(LEADS, shares.round(6).tolist(), strict=True))
 
 
-def run_rules(measures: pd.DataFrame, contract: EcgContract) -> list[Check]:
-    """A broken rule of the archive or the cohort stops the run. One of a record sets it aside or masks it."""
+def _checks(measures: pd.DataFrame, contract: EcgContract) -> list[Check]:
+    """A broken rule of the archive stops the run. One of a record sets it aside or masks it."""
     validator = Validator()
-    measures = measures.drop(columns=["labels", "findings", "masked"])
+    measures = measures.drop(columns=["labels", "findings", "masked"], errors="ignore")
     groups = (
         (measures, _archive_rules(), True),
         (measures, _record_rules(contract), False),
-        (members(measures), _cohort_rules(contract), True),
     )
     return [
         replace(check, advice=rules[check.name][1])
@@ -116,16 +85,14 @@ def _archive_rules() -> Rules:
 
     return {
         "Records have the standard columns": (
-            gxe.ExpectTableColumnsToMatchSet(column_set=list(RECORD_COLUMNS), exact_match=False),
+            gxe.ExpectTableColumnsToMatchSet(
+                column_set=[name for name in RECORD_COLUMNS if name != "split"], exact_match=False
+            ),
             "Run the ingest stage again.",
         ),
         "Record ids are unique": (
             gxe.ExpectColumnValuesToBeUnique(column="record_id"),
             "Keep one file for each record.",
-        ),
-        "No patient is in two splits": (
-            gxe.ExpectColumnValuesToBeBetween(column="splits_of_patient", max_value=1),
-            "The table's folds divide a patient's ECGs. Mend it, or set ecg.labels.published_folds to false.",
         ),
     }
 
@@ -158,31 +125,3 @@ def _record_rules(contract: EcgContract) -> Rules:
         ),
         **{name: (between(reason.text, None, 0), advice) for reason, (name, advice) in _LEAD_RULES.items()},
     }
-
-
-def _cohort_rules(contract: EcgContract) -> Rules:
-    from great_expectations import expectations as gxe
-
-    return {
-        f"{contract.min_records:,} or more ECGs are usable and labelled": (
-            gxe.ExpectTableRowCountToBeBetween(min_value=contract.min_records),
-            f"Check that the export is complete and the labels match it: see {LEFT_OUT} in the quarantine folder. "
-            "The floor is ecg.contract.min_records.",
-        ),
-        "Training, validation and test each have patients": (
-            gxe.ExpectColumnDistinctValuesToContainSet(column="split", value_set=list(SPLITS)),
-            "Add patients, or check the table's patient and fold columns.",
-        ),
-        f"{contract.min_coverage:.0%} or more of the samples are observed": (
-            gxe.ExpectColumnMeanToBeBetween(column="coverage", min_value=contract.min_coverage),
-            "Check the leads' names. For an archive of few leads, lower ecg.contract.min_coverage.",
-        ),
-    }
-
-
-def _enough_labels(names: list[str], min_cases: int) -> Check:
-    return Check(
-        f"Some label has {min_cases} training ECGs with it and {min_cases} without",
-        passed=bool(names),
-        advice="An empty cell is unknown: write 0 for an ECG that does not have the label.",
-    )

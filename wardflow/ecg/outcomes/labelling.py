@@ -1,16 +1,19 @@
-"""Labels that depend on who was recorded and when: a table keyed by patient and time, or a later diagnosis."""
+"""Each ECG's labels for one model: from its own row, from rows keyed by patient and time, or from a later diagnosis."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.core.errors import ConfigError, suggest
+from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.sources.catalog import Catalog
+from wardflow.ecg.outcomes.choice import Labels, row_labels
+from wardflow.ecg.sources.ingest import RECORDS
+from wardflow.ecg.sources.label_rows import LabelRows
 
 NO_PATIENT = "neither the table nor the file names a patient"
 NO_TIME = "the time of the recording is unknown"
@@ -18,10 +21,11 @@ NO_MATCH = "no row of the table matches its patient and time"
 NO_FOLLOW_UP = "there is no follow-up"
 SHORT_FOLLOW_UP = "follow-up does not cover the horizon"
 ALREADY = "the diagnosis was made before the window opened"
+NO_FOLD = "the fold is not a number from 1 to 10"
+ROWS_DISAGREE = "the table's rows give the record different labels or folds"
 
 _DAY_US = 86_400 * 10**6
 
-Labels = tuple[str, ...]
 Verdict = Labels | str | None
 """An ECG's labels, or why they are unknown, or None if no more can be said than that."""
 
@@ -34,22 +38,31 @@ class _History(NamedTuple):
     labels: Sequence[Labels | None]
 
 
-def label(records: pd.DataFrame, catalog: Catalog, config: EcgLabels) -> pd.DataFrame:
-    """Settle each record's `labels` and, where they are unknown, `unlabelled`: why."""
-    if config.one_ecg_per_patient:
-        records = records.assign(patient_id=records["patient_id"].fillna(records["record_id"]))
-    own = [labels if isinstance(labels, tuple) else None for labels in records["labels"].tolist()]
-    dated = catalog.dated
-    seen = own if dated is None else dated["labels"].tolist()
-    _require_known([*config.only, *config.future], seen)
-    if dated is not None:
-        verdicts = _by_time(records, dated, config, exact_onsets=True)
-    elif config.future:
-        later = records.assign(start=records["time"], end=records["time"], labels=own)
-        found = _by_time(records, later[records["problem"].isna()], config, exact_onsets=False)
-        verdicts = [None if now is None else verdict for now, verdict in zip(own, found, strict=True)]
+def label_ingested(folder: Path, config: EcgLabels, format: str) -> pd.DataFrame:
+    """An ingested folder's records, as `label` gives them."""
+    records = pd.read_parquet(folder / RECORDS)
+    if rows := LabelRows.load(folder):
+        return label(records, rows, config, format)
+    # 0.1.0 settled its one model's labels at ingest. A folder that was ingested for scoring has none.
+    return records if "labels" in records else records.assign(labels=None, unlabelled=None, split=None)
+
+
+def label(records: pd.DataFrame, rows: LabelRows, config: EcgLabels, format: str) -> pd.DataFrame:
+    """Add `labels` (None if unknown), `unlabelled` (why, if more can be said) and the published `split`.
+
+    A record that these settings make unusable gets a `problem`.
+    """
+    if config.future and format == "challenge-2021":
+        raise ConfigError(
+            "ecg.labels.future needs patients and dates, and challenge-2021 headers have neither."
+        )
+    said = rows.keys.assign(labels=pd.Series(row_labels(rows, config, format), rows.keys.index, object))
+    if rows.is_dated:
+        records = records.assign(split=None)
+        verdicts = _by_time(records, said, config, exact_onsets=True)
     else:
-        verdicts = list(own)
+        records = _with_own_rows(records, said, config.published_folds)
+        verdicts = _by_record(records, config)
     only = set() if config.future else {name.casefold() for name in config.only}
     labels = [
         tuple(name for name in verdict if not only or name.casefold() in only)
@@ -62,13 +75,29 @@ def label(records: pd.DataFrame, catalog: Catalog, config: EcgLabels) -> pd.Data
     return records.assign(problem=records["problem"].astype(object).mask(nameless, NO_PATIENT))
 
 
-def _require_known(names: Sequence[str], rows: Iterable[Labels | None]) -> None:
-    known = {name for labels in rows for name in labels or ()} if names else set()
-    for name in names:
-        if name.casefold() not in map(str.casefold, known):
-            raise ConfigError(
-                f"ecg.labels names {name!r}, but nothing has that label. {suggest(name, known)}"
-            )
+def _with_own_rows(records: pd.DataFrame, said: pd.DataFrame, published_folds: bool) -> pd.DataFrame:
+    """The records with the `labels` and `split` of their rows."""
+    has_folds = published_folds and "split" in said
+    if has_folds and len(said) and said["split"].isna().all():
+        raise DataRefused(
+            "The PTB-XL table has no folds from 1 to 10 in a column strat_fold. Add them, or set "
+            "ecg.labels.published_folds to false."
+        )
+    said = (said if has_folds else said.assign(split=None)).drop_duplicates()
+    records = records.join(said.drop_duplicates("file").set_index("file"), on="file")
+    problem = records["problem"].astype(object)
+    disagree = records["file"].isin(said.loc[said.duplicated("file"), "file"])
+    problem = problem.mask(problem.isna() & disagree, ROWS_DISAGREE)
+    return records.assign(problem=problem.mask(problem.isna() & records["split"].isna() & has_folds, NO_FOLD))
+
+
+def _by_record(records: pd.DataFrame, config: EcgLabels) -> list[Verdict]:
+    own = [labels if isinstance(labels, tuple) else None for labels in records["labels"].tolist()]
+    if not config.future:
+        return list(own)
+    later = records.assign(start=records["time"], end=records["time"], labels=own)
+    found = _by_time(records, later[records["problem"].isna()], config, exact_onsets=False)
+    return [None if now is None else verdict for now, verdict in zip(own, found, strict=True)]
 
 
 def _by_time(

@@ -1,54 +1,61 @@
-"""A dry run over the ECG source: what is read, what is labelled, and what would be set aside."""
+"""What `wardflow check` shows of an ECG archive, and of each model's labels."""
 
 from pathlib import Path
-from typing import cast
 
 import pandas as pd
 
+from wardflow.core.branch import DryRun
 from wardflow.core.check_report import CheckReport, CheckTable
-from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
-from wardflow.core.manifest import Source
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.splits import SPLITS
-from wardflow.core.store import Store
-from wardflow.core.workspace import Workspace
-from wardflow.ecg.config import Ecg, EcgData
-from wardflow.ecg.data.cohort import choose_labels, label_sizes, members, select
-from wardflow.ecg.data.measure import masked_samples, measure
-from wardflow.ecg.data.validate import judge, lead_coverage
-from wardflow.ecg.sources.ingest import ingest
+from wardflow.core.summary import read_summary
+from wardflow.ecg.config import Ecg
+from wardflow.ecg.data.measure import masked_samples
+from wardflow.ecg.data.validate import lead_coverage
+from wardflow.ecg.outcomes.cohort import LABEL_NAMES, label_sizes, members
+from wardflow.ecg.results import EcgIngest
+from wardflow.ecg.sources.ingest import RECORDS
 
 
-def check(workspace: Workspace) -> CheckReport:
-    """Ingest and validate in a scratch folder. Only the private lists of what was not kept remain."""
-    params, forgotten = workspace.params(), workspace.forgotten()
-    config, lists = cast(Ecg, params.model("ecg")), workspace.quarantine / "ecg-check"
-    source = Source.scan(workspace.source_path("ecg")).without(forgotten)
-    refusal = None
-    with workspace.scratch() as work:
-        ingested, validated, store = work / "ingest", work / "validate", Store(work / "store")
-        validated.mkdir()
-        ingest(source, config.source.format, config.labels, ingested, store, forgotten)
-        notes = read_json(ingested / "summary.json")["notes"]
-        records = select(measure(ingested, config.contract, validated, store), params.split)
-        try:
-            judge(records, validated, lists, config.contract, config.labels.min_cases)
-        except DataRefused as error:
-            refusal = str(error)
+def describe_source(tried: DryRun[Ecg]) -> CheckReport:
+    records = pd.read_parquet(tried.outputs["validate"] / RECORDS)
+    usable = int(records["problem"].isna().sum())
+    fates = [("Found", len(records)), *_counts("Set aside", records["problem"]), ("Usable", usable)]
+    notes = read_summary(tried.outputs["ingest"], EcgIngest)["notes"]
     remarks = [f"{caption}: {count:,}." for caption, count in notes.items() if count]
-    if len(members(records)) < len(records):
-        remarks.append(f"The ECGs that were not kept are listed in {Path(*lists.parts[-3:])}.")
-    return CheckReport([_fates(records), _leads(records), _labels(records, config)], remarks, refusal)
+    if usable < len(records):
+        remarks.append(f"The ECGs that were set aside are listed in {_short(tried.quarantine)}.")
+    return CheckReport([CheckTable("ECGs", ["", "ECGs"], fates), _leads(records)], remarks)
 
 
-def _fates(records: pd.DataFrame) -> CheckTable:
-    rows: list[tuple[str, int]] = [("Found", len(records))]
-    for verb, column in (("Set aside", "problem"), ("Left out", "left_out")):
-        rows += [
-            (f"{verb}: {reason}", int(count)) for reason, count in records[column].value_counts().items()
-        ]
-    return CheckTable("ECGs", ["", "ECGs"], [*rows, ("Usable and labelled", len(members(records)))])
+def describe_labels(tried: DryRun[Ecg]) -> CheckReport:
+    folder = tried.outputs["labels"]
+    if not (folder / RECORDS).exists():
+        return CheckReport()
+    is_usable = pd.read_parquet(tried.outputs["validate"] / RECORDS, columns=["problem"])["problem"].isna()
+    records = pd.read_parquet(folder / RECORDS)[is_usable]
+    cohort = members(records)
+    fates = [
+        ("Usable", len(records)),
+        *_counts("Set aside", records["problem"]),
+        *_counts("Left out", records["left_out"]),
+        ("Usable and labelled", len(cohort)),
+    ]
+    names = read_json(folder / LABEL_NAMES)["names"]
+    listed = f"The usable ECGs that are not in the cohort are listed in {_short(tried.quarantine)}."
+    return CheckReport(
+        [CheckTable("Cohort", ["", "ECGs"], fates), _labels(cohort, names)],
+        [listed] if len(cohort) < len(records) else [],
+    )
+
+
+def _counts(verb: str, reasons: pd.Series) -> list[tuple[str, int]]:
+    return [(f"{verb}: {reason}", int(count)) for reason, count in reasons.value_counts().items()]
+
+
+def _short(quarantine: Path) -> Path:
+    return Path(*quarantine.parts[-3:])
 
 
 def _leads(records: pd.DataFrame) -> CheckTable:
@@ -59,9 +66,7 @@ def _leads(records: pd.DataFrame) -> CheckTable:
     )
 
 
-def _labels(records: pd.DataFrame, config: EcgData) -> CheckTable:
-    cohort = members(records)
-    names, _ = choose_labels(cohort, config.labels.min_cases)
+def _labels(cohort: pd.DataFrame, names: list[str]) -> CheckTable:
     rows = [
         [name, *(sizes[split] or f"under {MIN_PATIENTS} patients" for split in SPLITS)]
         for name, sizes in label_sizes(cohort, names).items()

@@ -1,12 +1,20 @@
 """The ECG report's sections on data: cohort flow, validation and missingness by lead."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
-from wardflow.ecg.results import EcgIngest, EcgResults, EcgValidation, SignalsSummary
+from wardflow.ecg.results import (
+    EcgCohort,
+    EcgIngest,
+    EcgResults,
+    EcgValidation,
+    SettledValidation,
+    SignalsSummary,
+)
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, paragraph, table
 
@@ -15,14 +23,32 @@ _FOLD_LABELS_OVER = 12
 
 def sections(results: EcgResults) -> list[Section]:
     ingest, validate, signals = results["ingest"], results["validate"], results["signals"]
-    return [_cohort(ingest, validate, signals), validation.section(validate), _missingness(validate, signals)]
+    cohort = results.get("labels") or _settled_cohort(cast(SettledValidation, validate))
+    all_rules = validate.copy()
+    all_rules["checks"] = validate["checks"] + cohort["checks"]
+    return [
+        _cohort(ingest, validate, cohort, signals),
+        validation.section(all_rules),
+        _missingness(validate, signals),
+    ]
 
 
-def _cohort(ingest: EcgIngest, validate: EcgValidation, signals: SignalsSummary) -> Section:
+def _settled_cohort(validate: SettledValidation) -> EcgCohort:
+    return EcgCohort(
+        set_aside={}, left_out=validate["left_out"], rare_labels=validate["rare_labels"], checks=[]
+    )
+
+
+def _cohort(
+    ingest: EcgIngest, validate: EcgValidation, cohort: EcgCohort, signals: SignalsSummary
+) -> Section:
     flow = {
         f"Found in the {ingest['format']} source": validate["found"],
-        **{f"Set aside: {reason}": ecgs for reason, ecgs in validate["set_aside"].items()},
-        **{f"Left out: {reason}": ecgs for reason, ecgs in validate["left_out"].items()},
+        **{
+            f"Set aside: {reason}": ecgs
+            for reason, ecgs in {**validate["set_aside"], **cohort["set_aside"]}.items()
+        },
+        **{f"Left out: {reason}": ecgs for reason, ecgs in cohort["left_out"].items()},
         "In the cohort": signals["records"],
     }
     splits = signals["splits"]
@@ -33,7 +59,7 @@ def _cohort(ingest: EcgIngest, validate: EcgValidation, signals: SignalsSummary)
     )
     if len(signals["labels"]) > _FOLD_LABELS_OVER:
         labels = details(f"The {len(signals['labels'])} labels", labels)
-    notes = {**ingest["notes"], "Labels too rare or too common in training to learn": validate["rare_labels"]}
+    notes = {**ingest["notes"], "Labels too rare or too common in training to learn": cohort["rare_labels"]}
     remarks = " ".join(f"{caption}: {count(number)}." for caption, number in notes.items() if number != 0)
     return Section(
         "Cohort",

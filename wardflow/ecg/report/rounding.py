@@ -34,6 +34,7 @@ RULES: Mapping[str, Rules] = {
         **dict.fromkeys(("derived_leads", "bridged_gaps"), faults),
         "rare_labels": safe,
     },
+    "labels": {**VALIDATE, "rare_labels": safe},
     "signals": {
         "records": count,
         "splits": {"*": {"patients": count, "records": of_patients}},

@@ -16,6 +16,7 @@ from wardflow.ecg.data.beat_frame import R_INDEX
 from wardflow.ecg.data.beats import STRETCH_SAMPLES, Beat, representative_beat
 from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.models.factors import TIMES_MS, VARIABLES
+from wardflow.ecg.outcomes.labelling import label_ingested
 from wardflow.ecg.results import EcgResults
 from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.scoring.records import records_from_ingested
@@ -53,13 +54,19 @@ class EcgObserver(Observer[Ecg]):
             return ingested
         try:
             source = Source.scan(folder).without(forgotten)
-            ingest(source, config.source.format, config.labels, out, Store(scratch / "store"), forgotten)
+            # A few weeks' ECGs may be too few to show that a column holds labels.
+            labels = config.labels.model_copy(update={"text_columns": config.labels.columns})
+            store = Store(scratch / "store")
+            ingest(source, config.source.format, labels, out, store, forgotten, config.source.encoding)
         except (ConfigError, DataRefused):
             return ingested  # labels have not arrived
         return out
 
     def labels(self, labelled: Path, config: EcgData) -> pd.DataFrame:
-        records = pd.read_parquet(labelled / RECORDS, columns=["record_id", "labels"]).dropna()
+        try:
+            records = label_ingested(labelled, config.labels, config.source.format).dropna(subset="labels")
+        except (ConfigError, DataRefused):
+            return pd.DataFrame()  # this model's labels have not arrived
         found = [{label.casefold() for label in labels} for labels in records["labels"]]
         columns = {
             f"label_{name}": [name.casefold() in own for own in found] for name in self._predictor.labels

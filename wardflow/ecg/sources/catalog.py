@@ -1,7 +1,7 @@
 """What an archive's tables say about its records. Each format's module builds one Catalog."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
+from wardflow.ecg.sources.label_rows import LabelRows
 from wardflow.tabular.cells import identifiers
 from wardflow.tabular.dates import date_orders, read_dates
 from wardflow.tabular.encoding import Encoding
@@ -31,10 +32,7 @@ SCHEMA = pa.schema(
         "age": pa.float64(),
         "sex": pa.string(),
         "site": pa.string(),
-        "split": pa.string(),  # only where the dataset publishes one
-        "labels": pa.list_(pa.string()),  # null if unknown, which is not the same as none
         "findings": pa.list_(pa.string()),  # all that is said of the ECG itself, whichever labels are chosen
-        "unlabelled": pa.string(),  # why, if more can be said
         "problem": pa.string(),
     }
 )
@@ -44,12 +42,11 @@ SCHEMA = pa.schema(
 class Catalog:
     records: pd.DataFrame
     """One row for each record, with the columns of SCHEMA."""
-    parts: dict[str, list[str]]
+    parts: Mapping[str, list[str]]
     """By each record's file, the other files that it refers to."""
+    labels: LabelRows
     notes: dict[str, int] = field(default_factory=dict)
     """Counts of what did not match, by a caption for the report."""
-    dated: pd.DataFrame | None = None
-    """Labels that are keyed by patient and time, not by record: `patient_id`, `start`, `end`, `labels`."""
 
 
 def text_table(
@@ -76,9 +73,9 @@ def text_table(
 
 
 def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop repeated rows, and mark the records whose rows disagree or name no patient. Labels are tuples."""
+    """Drop repeated rows, and mark the records whose rows name no patient, or several."""
     rows = rows.reindex(columns=SCHEMA.names).astype({"problem": object})
-    rows = rows.drop_duplicates(["file", "patient_id", "split", "labels"])
+    rows = rows.drop_duplicates(["file", "patient_id"])
     nameless = rows.loc[rows["patient_id"].isna(), "file"]
     rows.loc[nameless.index[~nameless.map(names_patient).astype(bool)], "problem"] = (
         "the table names no patient"

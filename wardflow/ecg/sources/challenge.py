@@ -6,13 +6,16 @@ from posixpath import basename
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.sources.catalog import SCHEMA, Catalog
+from wardflow.ecg.sources.label_rows import NAMES, LabelRows
 from wardflow.tabular.encoding import UTF_8
-from wardflow.waveforms.readers import find_records, record_ids
+from wardflow.waveforms.archive import Archive
+from wardflow.waveforms.readers import record_ids
 from wardflow.waveforms.recording import MAX_HEADER_BYTES, Patient, Unusable, read_file, sex_of
 
 _COMMENT = re.compile(r"^[ \t]*#[ \t]*(sex|dx)[ \t]*:(.*)$", re.IGNORECASE | re.MULTILINE)
@@ -29,19 +32,16 @@ _SITES = {
 
 
 def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Catalog:
-    if config.future:
-        raise ConfigError(
-            "ecg.labels.future needs patients and dates, and challenge-2021 headers have neither."
-        )
-    parts = {file: others for file, others in find_records(source).items() if file.lower().endswith(".hea")}
+    parts = Archive.of(source).wfdb_only().parts
     if not parts:
         raise DataRefused("The ECG source holds no record: no file ends in .hea.")
-    records = pd.DataFrame([_row(source, file) for file in parts]).reindex(columns=SCHEMA.names)
-    if records["labels"].isna().all():
+    rows = pd.DataFrame([_row(source, file) for file in parts])
+    if rows["labels"].isna().all():
         raise DataRefused(
             "No header has a #Dx line of SNOMED CT codes. For labels in a table, set ecg.source.format to files."
         )
-    return Catalog(records.assign(patient_id=record_ids(parts)), parts)
+    labels = LabelRows(rows[["file"]], {"dx": pa.array(rows["labels"].tolist(), NAMES)}, ["dx"])
+    return Catalog(rows.assign(patient_id=record_ids(parts)).reindex(columns=SCHEMA.names), parts, labels)
 
 
 def read_patients(

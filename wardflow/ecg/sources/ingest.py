@@ -1,7 +1,6 @@
-"""From an archive to Parquet: records.parquet for what is known of each record, and shards of its samples."""
+"""From an archive to Parquet: what is known of each record, shards of the samples, and the table's labels."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,20 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wardflow.core.files import replacing, write_json
+from wardflow.core.files import replacing
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
-from wardflow.core.progress import tally
 from wardflow.core.sharding import cut, shard_name
-from wardflow.core.store import Build, Store
+from wardflow.core.store import Store
+from wardflow.core.summary import write_summary
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.outcomes.labelling import label
+from wardflow.ecg.results import EcgIngest
 from wardflow.ecg.sources import challenge, label_table, ptb_xl
 from wardflow.ecg.sources.catalog import SCHEMA, natural_key
 from wardflow.ecg.sources.shards import Outcome, shard_path, write_shard
 from wardflow.tabular.encoding import UTF_8
+from wardflow.waveforms.archive import Archive, Parser, Record, read_batches
 from wardflow.waveforms.links import share
-from wardflow.waveforms.readers import names_patient, read_record, record_ids
+from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import Unusable
 
 FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
@@ -44,9 +44,6 @@ _SCHEMA = pa.schema(
 )
 _SHARD_FILE, _FACTS_FILE = "shard.parquet", "facts.parquet"
 
-Parts = Mapping[str, list[str]]
-"""By each record's file, the other files that it refers to."""
-
 
 def ingest(
     source: Source,
@@ -57,40 +54,52 @@ def ingest(
     forgotten: Forgotten | None = None,
     encoding: str = UTF_8,
 ) -> None:
-    """Read every record once. A shard whose files are unchanged is taken from the store."""
+    """Read every record once. A shard whose files are unchanged is taken from the store.
+
+    Of `labels`, only the READING_KEYS count.
+    """
     catalog = FORMATS[format].read_catalog(source, labels, encoding)
-    listed = as_table(catalog.records, FACTS)
-    stored = store_records(source, listed, catalog.parts, out, store, forgotten or Forgotten()).to_pandas()
-    rest = catalog.records.set_index("file").drop(columns=FACTS.names[1:])
-    write_records(out, label(stored.join(rest, on="file"), catalog, labels))
-    write_json(out / "summary.json", {"format": format, "found": len(stored), "notes": catalog.notes})
+    archive, listed = Archive(source, catalog.parts), as_table(catalog.records, FACTS)
+    records = store_records(archive, listed, out, store, forgotten or Forgotten()).to_pandas()
+    records = records.join(catalog.records.set_index("file").drop(columns=FACTS.names[1:]), on="file")
+    if labels.one_ecg_per_patient:
+        records["patient_id"] = records["patient_id"].fillna(records["record_id"])
+    write_records(out, records)
+    catalog.labels.of(records).without_free_text(records).save(out)
+    write_summary(out, EcgIngest(format=format, found=len(records), notes=catalog.notes))
 
 
 def store_records(
-    source: Source, listed: pa.Table, parts: Parts, out: Path, store: Store | None, forgotten: Forgotten
+    archive: Archive, listed: pa.Table, out: Path, store: Store | None, forgotten: Forgotten
 ) -> pa.Table:
-    """Write the shards of the records whose FACTS are `listed`. Their own files fill in the facts that are null.
-
-    Without a store, the records go straight into one shard.
-    """
+    """Write the shards of the records whose FACTS are `listed`. Their own files fill in the facts that are null."""
     files = listed["file"].to_pylist()
-    ids = dict(zip(files, record_ids(files), strict=True))
-    patients, times = listed["patient_id"].to_pylist(), listed["time"].to_numpy().view("int64").tolist()
+    patients = dict(zip(files, listed["patient_id"].to_pylist(), strict=True))
+    times = dict(zip(files, listed["time"].to_numpy().view("int64").tolist(), strict=True))
     # New records come last, whether they show it by their date or by their name. No date is the lowest.
     wanted = sorted(
-        (time, natural_key(file), file)
-        for time, file, patient in zip(times, files, patients, strict=True)
-        if not forgotten.covers("ecg", patient, ids[file])
+        archive.records("ecg", patients, forgotten),
+        key=lambda record: (times[record.file], natural_key(record.file), record.file),
     )
+    batches = [wanted[part] for part in cut([record.file for record in wanted], mean=MEAN_SHARD_RECORDS)]
     (out / "shards").mkdir(parents=True)
-    tables, shards = [FACTS.empty_table()], list[str]()
-    for table, shard in _shards(source, [file for *_, file in wanted], parts, out, store, forgotten):
-        tables.append(table)
-        shards += [shard] * len(table)
-        tally("Read", len(shards), len(wanted), "ECGs")
+    parser = Parser(partial(_parse, forgotten), "ECGs")
+    tables, shards, kept = [FACTS.empty_table()], list[str](), list[Record]()
+    for batch, folder in read_batches(archive, batches, parser, forgotten, out, store):
+        tables.append(pq.ParquetFile(folder / _FACTS_FILE).read(use_threads=False))
+        if read := tables[-1]["file"].to_pylist():
+            shard, by_file = shard_name(read[0]), {record.file: record for record in batch}
+            share(folder / _SHARD_FILE, shard_path(out, shard))
+            shards += [shard] * len(read)
+            kept += [by_file[file] for file in read]
     facts = pa.concat_tables(tables)
-    listed, kept = listed.take(pc.index_in(facts["file"], listed["file"])), facts["file"].to_pylist()
-    columns = {"record_id": [ids[file] for file in kept], "shard": shards, **_files(source, parts, kept)}
+    listed = listed.take(pc.index_in(facts["file"], listed["file"]))
+    columns = {
+        "record_id": [record.record_id for record in kept],
+        "shard": shards,
+        "content": [_content(archive, record.file) for record in kept],
+        "own_files": [record.own_files for record in kept],
+    }
     return pa.table(
         {name: pc.coalesce(listed[name], facts[name]) for name in FACTS.names}
         | {name: pa.array(values, _SCHEMA.field(name).type) for name, values in columns.items()}
@@ -115,49 +124,12 @@ def write_records(folder: Path, records: pd.DataFrame | pa.Table) -> None:
         pq.write_table(as_table(records, _SCHEMA).combine_chunks(), draft)
 
 
-def _shards(
-    source: Source, files: list[str], parts: Parts, out: Path, store: Store | None, forgotten: Forgotten
-) -> Iterator[tuple[pa.Table, str]]:
-    """Each shard that holds a record, as its FACTS and its name."""
-    if store:
-        jobs = (_job(source, parts, files[part], forgotten) for part in cut(files, mean=MEAN_SHARD_RECORDS))
-        found: Iterable[tuple[pa.Table, Path]] = (
-            (pq.ParquetFile(folder / _FACTS_FILE).read(use_threads=False), folder / _SHARD_FILE)
-            for folder in store.cached_each(jobs)
-        )
-    else:
-        found = [(_parse(source, files, forgotten, out / _SHARD_FILE), out / _SHARD_FILE)]
-    for facts, path in found:
-        if len(facts):
-            name = shard_name(facts["file"][0].as_py())
-            share(path, shard_path(out, name))
-            yield facts, name
-    (out / _SHARD_FILE).unlink(missing_ok=True)
+def _content(archive: Archive, file: str) -> str:
+    """A fingerprint of the files that hold a record's samples."""
+    return "".join([archive.source.hashes.get(part, "") for part in archive.parts[file] or [file]])
 
 
-def _files(source: Source, parts: Parts, files: Sequence[str]) -> dict[str, list[object]]:
-    """For each record, a fingerprint of the files that hold its samples, and the files that no other needs."""
-    hashes = source.hashes
-    users = Counter(part for names in parts.values() for part in names)
-    return {
-        "content": ["".join([hashes.get(part, "") for part in parts[file] or [file]]) for file in files],
-        "own_files": [[file, *[part for part in parts[file] if users[part] == 1]] for file in files],
-    }
-
-
-def _job(source: Source, parts: Parts, files: list[str], forgotten: Forgotten) -> tuple[object, Build]:
-    needed = (part for file in files for part in (file, *parts[file]))
-    hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
-    marks = sorted(forgotten.marks) if forgotten and any(map(names_patient, files)) else []
-    # Readers see only the files in the key, so a reused shard cannot be stale.
-    return [files, hashes, marks], partial(_build, Source(source.root, hashes), files, forgotten)
-
-
-def _build(source: Source, files: Sequence[str], forgotten: Forgotten, folder: Path) -> None:
-    pq.write_table(_parse(source, files, forgotten, folder / _SHARD_FILE), folder / _FACTS_FILE)
-
-
-def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, shard: Path) -> pa.Table:
+def _parse(forgotten: Forgotten, source: Source, files: Sequence[str], folder: Path) -> None:
     facts: list[dict[str, object]] = []
 
     def outcomes() -> Iterator[Outcome]:
@@ -173,5 +145,5 @@ def _parse(source: Source, files: Sequence[str], forgotten: Forgotten, shard: Pa
                 facts.append({"file": file, "time": outcome.time, **vars(outcome.patient)})
                 yield file, outcome
 
-    write_shard(shard, outcomes())
-    return pa.Table.from_pylist(facts, FACTS)
+    write_shard(folder / _SHARD_FILE, outcomes())
+    pq.write_table(pa.Table.from_pylist(facts, FACTS), folder / _FACTS_FILE)

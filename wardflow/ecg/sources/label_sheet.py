@@ -1,22 +1,20 @@
-"""A hospital's table as people save it: finding it, telling its columns apart, and reading its labels."""
+"""A hospital's table as people save it: finding it, and the columns that say whose ECG a row is of."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
+from typing import Any
 
 import pandas as pd
 
-from wardflow.core.errors import ConfigError, DataRefused, suggest
+from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
-from wardflow.ecg.sources.catalog import as_arrow, text_table
-from wardflow.tabular.cells import UNKNOWN_WORDS, yes_or_no
+from wardflow.ecg.sources.catalog import text_table
 from wardflow.tabular.header import name_key
 from wardflow.tabular.whole import USUAL_SUFFIXES, usual_names
 from wardflow.waveforms.readers import without_suffix
-
-MAX_LABEL_COLUMNS = 1000
 
 # The usual names of each column, the likeliest first.
 _NAMES = {
@@ -53,11 +51,8 @@ _NAMES = {
     "sex": ("sex", "gender"),
     "site": ("site", "site_id", "hospital"),
 }
-_LIST_NAMES = ("labels", "label", "diagnoses", "diagnosis", "dx")
-_KNOWN = {name_key(name) for names in _NAMES.values() for name in names}
+ROLE_KEYS = {name_key(name) for names in _NAMES.values() for name in names}
 _RECORDS_TABLES = [*usual_names("records"), *usual_names("record_list")]
-_UNKNOWN = UNKNOWN_WORDS - {"none"}  # which says that the ECG has no label
-_MIN_BINARY_SHARE = 0.9
 _KIND = "table of labels"
 
 
@@ -127,12 +122,13 @@ def read_sheet(source: Source, file: str, config: EcgLabels, encoding: str) -> p
     return table
 
 
-def named(table: pd.DataFrame, names: Iterable[str]) -> str | None:
-    columns = {name_key(column): column for column in table}
+def named(header: Iterable[Any], names: Iterable[str]) -> str | None:
+    """The column that bears the first of these names, however it is spelled."""
+    columns = {name_key(column): column for column in header}
     return next((columns[name_key(name)] for name in names if name_key(name) in columns), None)
 
 
-def _configured(table: pd.DataFrame, name: str) -> str:
+def configured_column(table: pd.DataFrame, name: str) -> str:
     if (column := name if name in table else named(table, [name])) is None:
         raise ConfigError(f"The table of labels has no column {name!r}. {suggest(name, table.columns)}")
     return column
@@ -142,7 +138,7 @@ def columns_by_role(table: pd.DataFrame, config: EcgLabels) -> dict[str, str | N
     """The column that plays each role, if any does."""
     chosen = {"record": config.record_column, "patient": config.patient_column, "time": config.time_column}
     return {
-        role: _configured(table, name) if (name := chosen.get(role)) else named(table, usual)
+        role: configured_column(table, name) if (name := chosen.get(role)) else named(table, usual)
         for role, usual in _NAMES.items()
     }
 
@@ -178,51 +174,3 @@ def match_records(cells: pd.Series, files: Iterable[str]) -> pd.Series:
         return matches[0] if len(matches) == 1 and (not all(folders) or folders[0] == folders[1]) else None
 
     return cells.map(find, na_action="ignore").astype("str")
-
-
-def _truth(cells: pd.Series, min_share: float = _MIN_BINARY_SHARE) -> pd.Series | None:
-    """The column as 0, 1 and NaN for unknown; None if it is not of that kind."""
-    filled = cells.notna() & ~cells.str.lower().isin(UNKNOWN_WORDS)
-    truth = pd.Series(yes_or_no(as_arrow(cells)), cells.index)
-    return truth if filled.any() and truth[filled].notna().mean() >= min_share else None
-
-
-def label_columns(table: pd.DataFrame, config: EcgLabels) -> list[str]:
-    taken = columns_by_role(table, config).values()
-    chosen = [_configured(table, name) for name in config.columns]
-    if not chosen:
-        free = [
-            name for name in table.columns.difference([c for c in taken if c]) if name_key(name) not in _KNOWN
-        ]
-        chosen = [name for name in free if name_key(name) in _LIST_NAMES or _truth(table[name]) is not None]
-    if not chosen:
-        raise no_labels("The table of labels has no column of 0 and 1, and none called labels.")
-    # An empty cell in a column that is not asked for must not cost the row.
-    wanted = [named(table[chosen], [name]) for name in config.future or config.only]
-    if wanted and all(wanted):
-        chosen = [name for name in chosen if name in wanted]
-    if len(chosen) > MAX_LABEL_COLUMNS:
-        raise DataRefused(f"The table of labels has more than the limit of {MAX_LABEL_COLUMNS:,} labels.")
-    return chosen
-
-
-def row_labels(table: pd.DataFrame, files: Sequence[str]) -> list[tuple[str, ...] | None]:
-    """Each row's labels. One unknown cell makes them unknown."""
-    columns = [_cells_as_labels(name, table[name], files) for name in table]
-    return [
-        None if None in row else tuple(sorted({label for labels in row for label in labels}))
-        for row in zip(*columns, strict=True)
-    ]
-
-
-def _cells_as_labels(name: str, cells: pd.Series, files: Sequence[str]) -> list[Sequence[str] | None]:
-    # A chosen column of 0 and 1 with many spoilt cells must not turn into labels called "0" and "1".
-    if (truth := _truth(cells, _MIN_BINARY_SHARE if name_key(name) in _LIST_NAMES else 0.5)) is not None:
-        return [{0.0: (), 1.0: (name,)}.get(value) for value in truth.tolist()]
-    # A record's label names may be spread over several rows.
-    names: dict[str, list[str]] = defaultdict(list)
-    for file, cell in zip(files, cells.fillna("").tolist(), strict=True):
-        if isinstance(file, str) and cell.lower() not in _UNKNOWN:
-            words = (word.strip(" []'\"") for word in re.split(r"[;,|]", cell))
-            names[file] += [word for word in words if word and word.lower() != "none"]
-    return [names.get(file) for file in files]

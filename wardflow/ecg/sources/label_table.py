@@ -22,18 +22,17 @@ from wardflow.ecg.sources.catalog import (
     sites,
     times,
 )
+from wardflow.ecg.sources.label_columns import NO_LABEL_COLUMN, read_label_rows
 from wardflow.ecg.sources.label_sheet import (
     cells_by_role,
     columns_by_role,
     find_records_table,
     find_table,
-    label_columns,
     loose_stem,
     match_records,
     named,
     no_labels,
     read_sheet,
-    row_labels,
 )
 from wardflow.tabular.cells import identifiers
 from wardflow.tabular.encoding import UTF_8
@@ -55,7 +54,9 @@ def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Ca
             "The table of labels has no patient_id column, so one patient's ECGs could land in both training and "
             "test. Add it, name it in ecg.labels.patient_column, or set ecg.labels.one_ecg_per_patient."
         )
-    return _by_record(table, label_columns(table, config), parts, config)
+    files = _files_named(table, parts, config)
+    records, notes = _by_record(table, files, parts, config)
+    return Catalog(records, parts, read_label_rows(table, files.to_frame("file"), config), notes)
 
 
 def read_patients(
@@ -99,14 +100,20 @@ def draft_labels(source: Source) -> dict[str, Any]:
     column = columns_by_role(table, config)
     roles = ("patient",) if _is_dated(table, config) else ("record", "patient")
     keys = {f"{role}_column": column[role] for role in roles if column[role]}
-    return {"table": name, **keys, "columns": label_columns(table, config)}
+    if not (columns := read_label_rows(table, pd.DataFrame(index=table.index), config).usual):
+        raise no_labels(NO_LABEL_COLUMN)
+    return {"table": name, **keys, "columns": columns}
+
+
+def _files_named(table: pd.DataFrame, parts: dict[str, list[str]], config: EcgLabels) -> pd.Series:
+    return match_records(identifiers(cells_by_role(table, config)["record"]), parts)
 
 
 def _by_record(
-    table: pd.DataFrame, labels: Sequence[str], parts: dict[str, list[str]], config: EcgLabels
-) -> Catalog:
+    table: pd.DataFrame, files: pd.Series, parts: dict[str, list[str]], config: EcgLabels
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    """The catalog's records and notes. `files` has the record that each row names."""
     column, cells = columns_by_role(table, config), cells_by_role(table, config)
-    files = match_records(identifiers(cells["record"]), parts)
     patients = identifiers(cells["patient"])
     if config.one_ecg_per_patient and not column["patient"]:
         stems = {file: without_suffix(file) for file in parts if not names_patient(file)}
@@ -119,7 +126,6 @@ def _by_record(
             "age": ages(cells["age"]),
             "sex": cells["sex"].map(sex_of, na_action="ignore"),
             "site": sites(cells["site"]),
-            "labels": row_labels(table[list(labels)], files.tolist()) if labels else None,
         }
     ).dropna(subset="file")
     if rows.empty:
@@ -134,7 +140,7 @@ def _by_record(
         "Records with no row in the table": len(parts) - rows["file"].nunique(),
         "Rows whose time is no date": int(cells["time"][rows.index].count() - rows["time"].count()),
     }
-    return Catalog(records, parts, notes)
+    return records, notes
 
 
 def _is_dated(table: pd.DataFrame, config: EcgLabels) -> bool:
@@ -157,7 +163,7 @@ def _dated_catalog(
             f"The table in the ECG source has no column {config.record_column or 'record_id'}, "
             "nor patient_id with time or with start and end."
         )
-    catalog, in_utc = _whose(source, parts, config, encoding)
+    records, notes, in_utc = _patients_and_times(source, parts, config, encoding)
     if config.time_zone is None and in_utc != has_offsets(cells[start]):
         raise ConfigError(
             "Only some times have a UTC offset, so ECGs cannot be matched to rows. "
@@ -170,20 +176,21 @@ def _dated_catalog(
             "patient_id": identifiers(cells["patient"]),
             "start": both.to_numpy()[: len(table)],
             "end": both.to_numpy()[len(table) :],
-            "labels": row_labels(table[label_columns(table, own)], list(map(str, range(len(table))))),
         }
     )
     sound = dated["patient_id"].notna() & (
         dated["start"] <= dated["end"].dt.normalize() + pd.Timedelta(days=1)
     )
-    notes = {**catalog.notes, "Rows of labels with no patient or no valid time": int((~sound).sum())}
-    return Catalog(catalog.records, parts, notes, dated[sound])
+    notes["Rows of labels with no patient or no valid time"] = int((~sound).sum())
+    # A row without a patient is of no record, and so is not stored.
+    keys = dated.assign(patient_id=dated["patient_id"].where(sound))
+    return Catalog(records, parts, read_label_rows(table, keys, own), notes)
 
 
-def _whose(
+def _patients_and_times(
     source: Source, parts: dict[str, list[str]], config: EcgLabels, encoding: str
-) -> tuple[Catalog, bool]:
-    """What the table of records says, if there is one, and whether its times have offsets."""
+) -> tuple[pd.DataFrame, dict[str, int], bool]:
+    """The records and notes by the table of records, if there is one, and whether its times have offsets."""
     if name := find_records_table(source, config):
         table = read_sheet(source, name, config, encoding)
         # The two tables need not spell their columns alike.
@@ -191,10 +198,11 @@ def _whose(
             key for key in ("patient_column", "time_column") if not named(table, [getattr(config, key) or ""])
         ]
         config = config.model_copy(update=dict.fromkeys(other))
-        return _by_record(table, (), parts, config), has_offsets(cells_by_role(table, config)["time"])
+        records, notes = _by_record(table, _files_named(table, parts, config), parts, config)
+        return records, notes, has_offsets(cells_by_role(table, config)["time"])
     if not any(map(names_patient, parts)):
         raise no_labels(
             "The table of labels has no column record_id, and WFDB records name no patient. To match by patient "
             "and time, add a records.csv with the columns record_id, patient_id and time."
         )
-    return Catalog(pd.DataFrame({"file": list(parts)}).reindex(columns=SCHEMA.names), parts), False
+    return pd.DataFrame({"file": list(parts)}).reindex(columns=SCHEMA.names), {}, False

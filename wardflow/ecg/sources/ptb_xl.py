@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source
@@ -19,6 +20,7 @@ from wardflow.ecg.sources.catalog import (
     text_table,
     times,
 )
+from wardflow.ecg.sources.label_rows import NAMES, LabelRows
 from wardflow.tabular.cells import identifiers
 from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms import readers
@@ -35,15 +37,13 @@ _CODE = re.compile(r"""['"]([^'"]+)['"]\s*:""")
 
 def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Catalog:
     database = _find(source, DATABASE)
-    required = (*_REQUIRED, "strat_fold") if config.published_folds else _REQUIRED
-    table = text_table(source, database, encoding, "PTB-XL table", required, _OPTIONAL)
+    table = text_table(source, database, encoding, "PTB-XL table", _REQUIRED, _OPTIONAL)
     table = table.reindex(columns=[*_REQUIRED, *_OPTIONAL]).astype("str")
     statements = text_table(
         source, _find(source, STATEMENTS), encoding, "PTB-XL statement list", ("diagnostic_class", "rhythm")
     )
-    label_of, superclass_of = _label_of(statements, config), _label_of(statements, EcgLabels())
-    statement_of = _label_of(statements, EcgLabels(set="statements"))
-    said = table["scp_codes"].fillna("").tolist()
+    sets = _label_sets(statements)
+    said = [_CODE.findall(codes.upper()) for codes in table["scp_codes"].fillna("").tolist()]
     rows = pd.DataFrame(
         {
             "file": _files(source, database[: -len(DATABASE)], table),
@@ -52,15 +52,21 @@ def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Ca
             "age": ages(table["age"]),
             "sex": numbers(table["sex"]).map({0: "male", 1: "female"}),
             "site": sites(table["site"]),
-            "labels": [_labels(codes, label_of) for codes in said],
-            "findings": [_labels(codes, statement_of, superclass_of) for codes in said],
+            "split": numbers(table["strat_fold"]).map(_FOLDS).astype("str"),
+            "findings": [_labels(codes, sets["statements"], sets["superclasses"]) for codes in said],
         }
     )
-    if config.published_folds:
-        rows["split"] = numbers(table["strat_fold"]).map(_FOLDS)
-        rows["problem"] = rows["split"].isna().map({True: "the fold is not a number from 1 to 10"})
+    labels = LabelRows(
+        rows[["file", "split"]],
+        {
+            name: pa.array([_labels(codes, label_of) for codes in said], NAMES)
+            for name, label_of in sets.items()
+        },
+        usual=["superclasses"],
+        sets={name: sorted(set(label_of.values())) for name, label_of in sets.items()},
+    )
     records = one_row_per_record(rows)
-    return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()})
+    return Catalog(records, {file: _parts(source, file) for file in records["file"].tolist()}, labels)
 
 
 def read_patients(
@@ -111,27 +117,23 @@ def _parts(source: Source, header: str) -> list[str]:
     return [signal_file] if signal_file in source.hashes else readers.parts(source, header)
 
 
-def _label_of(table: pd.DataFrame, config: EcgLabels) -> dict[str, str]:
-    """The label that each SCP code counts towards in the chosen set."""
+def _label_sets(table: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """For each set, the label that each SCP code counts towards."""
     # The codes' column has no name as published.
     codes = table[
         next((name for name in table if name.lower().startswith(("column_", "unnamed"))), table.columns[0])
     ]
-    wanted = {name.upper() for name in (*config.only, *config.future)}
     sets = {
         "superclasses": table["diagnostic_class"],
         "statements": codes,
         "rhythm": codes.where(numbers(table["rhythm"]) == 1),
     }
-    # Naming a statement, such as AFIB, is enough to choose the set that has it.
-    fitting = (
-        name for name in (config.set, "statements", "superclasses") if wanted <= set(sets[name].str.upper())
-    )
-    labels = sets[next(fitting, config.set)]
-    return dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
+    return {
+        name: dict(pd.DataFrame({"code": codes.str.upper(), "label": labels}).dropna().to_numpy().tolist())
+        for name, labels in sets.items()
+    }
 
 
-def _labels(codes: str, *sets: dict[str, str]) -> tuple[str, ...] | None:
+def _labels(codes: list[str], *sets: dict[str, str]) -> tuple[str, ...] | None:
     """As in the published benchmark, an ECG with no statement from the set is unlabelled, not negative."""
-    found = _CODE.findall(codes.upper())
-    return tuple(sorted({label_of[code] for label_of in sets for code in found if code in label_of})) or None
+    return tuple(sorted({label_of[code] for label_of in sets for code in codes if code in label_of})) or None

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wardflow.core.files import replacing
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.sharding import shard_name
 from wardflow.ecg.config import EcgData
-from wardflow.ecg.sources.ingest import RECORDS, write_records
+from wardflow.ecg.sources.ingest import RECORDS
+from wardflow.ecg.sources.label_rows import LabelRows
 from wardflow.ecg.sources.shards import read_shard, shard_path, write_shard
 from wardflow.ecg.sources.unlabelled import ingest_unlabelled
 
@@ -39,10 +41,14 @@ def identities(folder: Path) -> pd.DataFrame:
 
 
 def drop(folder: Path, ids: set[str]) -> None:
-    """Remove every trace of these records. Untouched files keep their bytes."""
+    """Remove every trace of these records, and the dated labels of patients who are left with none.
+
+    Untouched files keep their bytes.
+    """
     if not (folder / RECORDS).exists():
         return
-    records = pd.read_parquet(folder / RECORDS)
+    table = pq.read_table(folder / RECORDS)
+    records = table.select([ID, "patient_id", "file", "shard"]).to_pandas()
     dropped = records[ID].isin(ids)
     if not dropped.any():
         return
@@ -55,12 +61,18 @@ def drop(folder: Path, ids: set[str]) -> None:
         outcomes = read_shard(shard_path(folder, str(shard)))
         with replacing(shard_path(folder, renamed[shard])) as draft:
             write_shard(draft, (outcome for outcome in outcomes if outcome[0] in files))
-    write_records(folder, kept.assign(shard=kept["shard"].replace(renamed)))
+    if labels := LabelRows.load(folder):
+        labels.of(kept).save(folder)
+    # The table keeps the columns that it has: one of 0.1.0 holds the labels too.
+    shards = pa.array(kept["shard"].replace(renamed), pa.string())
+    table = table.filter(~dropped.to_numpy()).set_column(table.column_names.index("shard"), "shard", shards)
+    with replacing(folder / RECORDS) as draft:
+        pq.write_table(table.combine_chunks(), draft)
     for shard in touched:
         shard_path(folder, shard).unlink()
 
 
 def members(data: Path) -> pd.DataFrame:
-    """`patient_id`, `id` and `split` of the cohort, from a folder laid out as data/ecg/."""
+    """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages."""
     cohort = pd.read_parquet(data / "signals" / RECORDS, columns=["patient_id", ID, "split"])
     return cohort.rename(columns={ID: "id"})

@@ -18,14 +18,16 @@ SHOCKABLE = (marks.FIBRILLATION, marks.FLUTTER, RAPID)
 UNCOUNTED = (SLOW, TRANSITION)
 """Neither sensitivity nor specificity counts these."""
 
+WINDOW_COLUMNS = ["start_s", "gated", "rhythm", "unreadable", "rate_bpm"]
+
 _VENTRICULAR = {marks.FIBRILLATION, marks.FLUTTER, marks.TACHYCARDIA}
 _QUALITY = (marks.READABLE, marks.UNREADABLE)
 _MIN_BEATS = 8
 _PERIODIC = 0.5
 
 
-def label_windows(strip: Strip, events: pd.DataFrame, gates: WindowGates, rapid_bpm: float) -> pd.DataFrame:
-    """`start_s`, `gated`, `rhythm` and `unreadable` (as annotated) for each window."""
+def annotate_windows(strip: Strip, events: pd.DataFrame, gates: WindowGates) -> pd.DataFrame:
+    """`start_s`, `gated`, `rhythm` and `unreadable` (as annotated) for each window, and a tachycardia's `rate_bpm`."""
     beats_s = events.loc[events["event"] == marks.BEAT, "time_s"].to_numpy()
     is_quality = events["event"].isin(_QUALITY)
     rhythms = _states(events[~is_quality & (events["event"] != marks.BEAT)], marks.UNMARKED, strip.windows)
@@ -33,12 +35,19 @@ def label_windows(strip: Strip, events: pd.DataFrame, gates: WindowGates, rapid_
     rows = []
     for block in blocks(strip, gates):
         for start_s, wave, gated in zip(block.start_s, block.millivolts, block.gated, strict=True):
-            rhythm = _one_rhythm(rhythms[start_s // WINDOW_S])
+            rhythm, rate = _one_rhythm(rhythms[start_s // WINDOW_S]), np.nan
             if rhythm == marks.TACHYCARDIA:
                 beats = beats_s[slice(*beats_s.searchsorted([start_s, start_s + WINDOW_S]))]
-                rhythm = RAPID if rate_bpm(wave, beats) > rapid_bpm else SLOW
-            rows.append((start_s, gated, rhythm, marks.UNREADABLE in quality[start_s // WINDOW_S]))
-    return pd.DataFrame(rows, columns=["start_s", "gated", "rhythm", "unreadable"]).astype({"gated": "str"})
+                rate = rate_bpm(wave, beats)
+            rows.append((start_s, gated, rhythm, marks.UNREADABLE in quality[start_s // WINDOW_S], rate))
+    return pd.DataFrame(rows, columns=WINDOW_COLUMNS).astype({"gated": "str"})
+
+
+def label_windows(windows: pd.DataFrame, rapid_bpm: float) -> pd.DataFrame:
+    """Annotated windows with each tachycardia called rapid or slow, and with their `label`."""
+    by_rate = np.where(windows["rate_bpm"] > rapid_bpm, RAPID, SLOW)
+    rhythms = windows["rhythm"].mask(windows["rhythm"] == marks.TACHYCARDIA, by_rate)
+    return windows.drop(columns="rate_bpm").assign(rhythm=rhythms, label=shockable(rhythms))
 
 
 def shockable(rhythms: pd.Series) -> pd.Series:

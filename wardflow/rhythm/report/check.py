@@ -1,49 +1,38 @@
-"""A dry run over the rhythm source: what is read, how windows are labelled, and what would be set aside."""
+"""What `wardflow check` shows of a rhythm archive, and of each model's labels."""
 
 from pathlib import Path
-from typing import cast
 
+import pandas as pd
+
+from wardflow.core.branch import DryRun
 from wardflow.core.check_report import CheckReport, CheckTable
-from wardflow.core.errors import DataRefused
-from wardflow.core.manifest import Source
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.core.store import Store
 from wardflow.core.validation import SET_ASIDE
-from wardflow.core.workspace import Workspace
 from wardflow.rhythm.config import Rhythm
-from wardflow.rhythm.data.validate import judge, rhythm_counts, survey
-from wardflow.rhythm.sources.ingest import ingest
+from wardflow.rhythm.data.validate import WINDOWS
+from wardflow.rhythm.outcomes.cohort import rhythm_counts
+from wardflow.rhythm.sources.strips import RECORDS
 
 
-def check(workspace: Workspace) -> CheckReport:
-    """Ingest and validate in a scratch folder. Only the private list of what was set aside remains."""
-    params, forgotten = workspace.params(), workspace.forgotten()
-    config, lists = cast(Rhythm, params.model("rhythm")), workspace.quarantine / "rhythm-check"
-    source, refusal = Source.scan(workspace.source_path("rhythm")).without(forgotten), None
-    with workspace.scratch() as work:
-        store = Store(work / "store")
-        ingest(source, config.source, work / "ingest", store, forgotten)
-        records, windows = survey(
-            work / "ingest", store, config.windows, config.labels.rapid_bpm, params.split
-        )
-        try:
-            judge(records, windows, config.contract, work / "validate", lists)
-        except DataRefused as error:
-            refusal = str(error)
+def describe_source(tried: DryRun[Rhythm]) -> CheckReport:
+    records, windows = (pd.read_parquet(tried.outputs["validate"] / name) for name in (RECORDS, WINDOWS))
     problems, gated = records["problem"].value_counts(), windows["gated"].value_counts()
     fates = [("Found", len(records)), *((f"Set aside: {why}", int(n)) for why, n in problems.items())]
-    rhythms = [
-        (row["rhythm"], row["patients"] or f"under {MIN_PATIENTS}", row["windows"])
-        for row in rhythm_counts(windows)
-    ]
+    listed = Path(*tried.quarantine.parts[-3:]) / SET_ASIDE
     return CheckReport(
         [
             CheckTable("Records", ["", "Records"], fates),
-            CheckTable("Rhythms", ["Rhythm", "Patients", "Windows"], rhythms),
             CheckTable(
                 "Gated windows", ["Reason", "Windows"], [(str(why), int(n)) for why, n in gated.items()]
             ),
         ],
-        [f"What was set aside is listed in {Path(*lists.parts[-3:]) / SET_ASIDE}."] if len(problems) else [],
-        refusal,
+        [f"What was set aside is listed in {listed}."] if len(problems) else [],
     )
+
+
+def describe_labels(tried: DryRun[Rhythm]) -> CheckReport:
+    rhythms = [
+        (row["rhythm"], row["patients"] or f"under {MIN_PATIENTS}", row["windows"])
+        for row in rhythm_counts(pd.read_parquet(tried.outputs["labels"] / WINDOWS))
+    ]
+    return CheckReport([CheckTable("Rhythms", ["Rhythm", "Patients", "Windows"], rhythms)])

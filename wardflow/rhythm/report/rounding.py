@@ -24,6 +24,7 @@ def _in_parts_of_peak(parts: int) -> Rule:
 
 # Cross-validation deals its folds anew when a patient leaves, which moves every group's figures.
 _DETECTED: Rules = {"patients": {"*": count}, "sensitivity": figure, "specificity": figure, "goal": safe}
+_RHYTHMS: Rules = {"patients": count, "windows": of_patients}
 
 RULES: Mapping[str, Rules] = {
     "manifest": MANIFEST,
@@ -31,8 +32,9 @@ RULES: Mapping[str, Rules] = {
     "validate": {
         **VALIDATE,
         "windows": of_kept,
-        "rhythms": {"patients": count, "windows": of_patients},
+        "rhythms": _RHYTHMS,
     },
+    "labels": {"rhythms": _RHYTHMS, "checks": VALIDATE["checks"]},
     "densities": {
         **dict.fromkeys(("decision", "threshold", "weights", "held_out"), safe),
         "measures": {

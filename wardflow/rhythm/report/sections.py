@@ -1,6 +1,7 @@
 """The rhythm branch's report."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from markupsafe import Markup
 
@@ -8,17 +9,30 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, cell, count, note, paragraph, table, tiles
 from wardflow.rhythm.report import densities as rhythm_densities
-from wardflow.rhythm.results import FIGURES, GroupFigures, RhythmEvaluation, RhythmResults, RhythmValidation
+from wardflow.rhythm.results import (
+    FIGURES,
+    GroupFigures,
+    RhythmCohort,
+    RhythmEvaluation,
+    RhythmResults,
+    RhythmValidation,
+    SettledValidation,
+)
 
 CAUTION = "For research only. This is no defibrillator, and must not decide on a shock."
 
 
 def sections(results: RhythmResults) -> list[Section]:
+    source = results["validate"].copy()
+    cohort = results.get("labels") or RhythmCohort(
+        rhythms=cast(SettledValidation, source)["rhythms"], checks=[]
+    )
+    source["checks"] = source["checks"] + cohort["checks"]
     return [
         _results(results["evaluate"]),
         *rhythm_densities.sections(results["densities"]),
-        _labels(results["validate"]),
-        validation.section(results["validate"]),
+        _labels(source, cohort),
+        validation.section(source),
     ]
 
 
@@ -53,7 +67,7 @@ def _results(found: RhythmEvaluation) -> Section:
             *([_pairs("Database", found["databases"], "By database")] if found["databases"] else []),
             paragraph(
                 f"Figures on under {MIN_PATIENTS} patients are hidden. The workspace's owner finds them in "
-                "data/rhythm/evaluate/groups.csv."
+                "evaluate/groups.csv, in data/rhythm or, for a further model, in data/rhythm/models/<name>."
             ),
         ],
     )
@@ -77,13 +91,13 @@ def _rhythm_row(group: GroupFigures) -> list[object]:
     return [group["group"], name, group["patients"][name], result or TOO_FEW, goal and f"over {goal:g}", met]
 
 
-def _labels(summary: RhythmValidation) -> Section:
-    rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in summary["rhythms"])
+def _labels(source: RhythmValidation, cohort: RhythmCohort) -> Section:
+    rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in cohort["rhythms"])
     return Section(
         "Windows and their labels",
         [
             paragraph(
-                f"Windows of 8 s in the records: {count(summary['windows'])}. Ventricular fibrillation, "
+                f"Windows of 8 s in the records: {count(source['windows'])}. Ventricular fibrillation, "
                 "flutter and rapid tachycardia are shockable. Slow tachycardia, and transitions into or out of a "
                 "ventricular rhythm, are reported but not counted. Everything else is non-shockable, including "
                 "noise and time that nobody marked, which may hide a shockable rhythm."

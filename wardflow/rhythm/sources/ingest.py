@@ -1,11 +1,8 @@
 """From WFDB records to stored strips, for training (with annotations) and for scoring (without)."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
@@ -13,53 +10,40 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.files import digest, read_json, sha256, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
-from wardflow.core.progress import tally
-from wardflow.core.store import Build, Store
+from wardflow.core.store import Store
+from wardflow.core.summary import write_summary
 from wardflow.rhythm.config import RhythmSource
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
+from wardflow.rhythm.results import RhythmIngest
 from wardflow.rhythm.sources.annotations import read_events
 from wardflow.rhythm.sources.patients import TABLES, read_patients
 from wardflow.rhythm.sources.strips import EVENTS, SIGNAL, strip_folder, write_records, write_strip
 from wardflow.waveforms import wfdb_records
+from wardflow.waveforms.archive import Archive, Parser, read_batches
 from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.links import share
-from wardflow.waveforms.on_demand import OnDemand
 from wardflow.waveforms.optional_table import optional_table
-from wardflow.waveforms.readers import find_records, record_ids
 from wardflow.waveforms.recording import INVALID_INT16, Unusable
 
-Found = dict[str, list[str]]
-"""Each record's header, with the other files that it names."""
-
 _FACTS = "facts.json"
+_TABLE_LEVELS = 2
 
 
 def ingest(source: Source, config: RhythmSource, out: Path, store: Store, forgotten: Forgotten) -> None:
     """Read every record once. One whose files are unchanged is taken from the store."""
-    found = _find(source)
-    records = _catalog(source, found, read_patients(source, list(found), config.encoding), config, forgotten)
-    _store(source, found, records, config.channel, config.annotator, out, store)
-    write_json(out / "summary.json", {"format": config.format, "found": len(records)})
+    archive = _with_annotations(Archive.of(source), config.annotator)
+    patients = read_patients(source, list(archive.parts), config.encoding)
+    found = _store_strips(archive, patients, config.channel, config.annotator, out, store, forgotten)
+    write_summary(out, RhythmIngest(format=config.format, found=found))
 
 
 def ingest_unlabelled(path: Path, config: RhythmSource, out: Path, forgotten: Forgotten) -> None:
     """Every record in a folder, or one record named by any of its files or by its stem."""
-    stem = path.with_suffix("") if path.is_file() else path
-    if not path.is_dir() and (header := Path(f"{stem}.hea").absolute()).is_file():
-        above = (folder for folder in header.parents[:2] if any((folder / name).is_file() for name in TABLES))
-        root = next(above, header.parent)
-        name = header.relative_to(root).as_posix()
-        source = Source(root, OnDemand(root, [name, *TABLES]))
-        found = {name: wfdb_records.parts(source, name)}
-    else:
-        found = _find(source := Source.scan(path))
+    archive = _with_annotations(Archive.for_scoring(path, TABLES, _TABLE_LEVELS, [".hea"]), config.annotator)
     patients: dict[str, str | None] = {}
     with optional_table():
-        patients = read_patients(source, list(found), config.encoding)
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out) as work:
-        records = _catalog(source, found, patients, config, forgotten)
-        _store(source, found, records, config.channel, None, out, Store(Path(work)))
+        patients = read_patients(archive.source, list(archive.parts), config.encoding)
+    _store_strips(archive, patients, config.channel, None, out, None, forgotten)
 
 
 def read_channel(source: Source, header: str, channel: int | str) -> Strip:
@@ -86,33 +70,14 @@ def _choose(channel: int | str, names: Sequence[str]) -> list[int]:
     raise Unusable("the record lacks the channel of rhythm.source.channel", ", ".join(names))
 
 
-def _find(source: Source) -> Found:
-    found = {name: parts for name, parts in find_records(source).items() if name.lower().endswith(".hea")}
+def _with_annotations(archive: Archive, annotator: str) -> Archive:
+    """The WFDB records, each with its annotation file among its parts."""
+    source, found = archive.source, archive.wfdb_only().parts
     if not found:
         raise DataRefused("No WFDB record is there: no file ends in .hea.")
-    return found
-
-
-def _catalog(
-    source: Source, found: Found, patients: dict[str, str | None], config: RhythmSource, forgotten: Forgotten
-) -> list[dict[str, Any]]:
-    users = Counter(part for parts in found.values() for part in parts)
-    return [
-        {
-            "record_id": record_id,
-            "patient_id": patients.get(header),
-            "site": PurePosixPath(header).parts[0] if "/" in header else None,
-            "file": header,
-            "own_files": [
-                header,
-                *(part for part in parts if users[part] == 1),
-                _annotation_file(source, header, config.annotator),
-            ],
-        }
-        for (header, parts), record_id in zip(found.items(), record_ids(found), strict=True)
-        if not forgotten.covers("rhythm", patients.get(header), record_id)
-        and not forgotten.covers_file(header)
-    ]
+    return Archive(
+        source, {file: [*rest, _annotation_file(source, file, annotator)] for file, rest in found.items()}
+    )
 
 
 def _annotation_file(source: Source, header: str, annotator: str) -> str:
@@ -120,42 +85,41 @@ def _annotation_file(source: Source, header: str, annotator: str) -> str:
     return upper if exact not in source.hashes and upper in source.hashes else exact
 
 
-def _store(
-    source: Source,
-    found: Found,
-    records: list[dict[str, Any]],
+def _store_strips(
+    archive: Archive,
+    patients: Mapping[str, str | None],
     channel: int | str,
     annotator: str | None,
     out: Path,
-    store: Store,
-) -> None:
-    def job(header: str) -> tuple[object, Build]:
-        marks = annotator and _annotation_file(source, header, annotator)
-        hashes = {
-            name: source.hashes[name]
-            for name in (header, *found[header], marks)
-            if name and name in source.hashes
-        }
-        # The reader sees only the files in the key, so a reused strip cannot be stale.
-        return [hashes, channel], partial(_parse, Source(source.root, hashes), header, channel, marks)
-
-    folders = store.cached_each(job(record["file"]) for record in records)
-    for done, (record, parsed) in enumerate(zip(records, folders, strict=True), start=1):
-        record |= read_json(parsed / _FACTS)
-        if "problem" not in record:
-            record["folder"] = digest(record["file"])[:16]
-            strip_folder(out, record).mkdir(parents=True)
+    store: Store | None,
+    forgotten: Forgotten,
+) -> int:
+    """Store each strip, with its events if there is an `annotator`. Returns the number of records."""
+    alone = [[record] for record in archive.records("rhythm", patients, forgotten)]
+    parser, rows = Parser(partial(_parse, channel, annotator), "strips", [channel, annotator]), []
+    for (record,), parsed in read_batches(archive, alone, parser, forgotten, out, store):
+        site = PurePosixPath(record.file).parts[0] if "/" in record.file else None
+        row = {**record._asdict(), "patient_id": patients.get(record.file), "site": site}
+        row |= read_json(parsed / _FACTS)
+        if "problem" not in row:
+            row["folder"] = digest(record.file)[:16]
+            strip_folder(out, row).mkdir(parents=True)
             for file in parsed.glob("*.parquet"):
-                share(file, strip_folder(out, record) / file.name)
-        tally("Read", done, len(records), "strips")
-    write_records(out, records)
+                share(file, strip_folder(out, row) / file.name)
+        rows.append(row)
+    write_records(out, rows)
+    return len(rows)
 
 
-def _parse(source: Source, header: str, channel: int | str, marks: str | None, folder: Path) -> None:
+def _parse(
+    channel: int | str, annotator: str | None, source: Source, headers: list[str], folder: Path
+) -> None:
+    (header,) = headers
     try:
         strip = read_channel(source, header, channel)
-        if marks:
-            read_events(source, header, marks, folder).to_parquet(folder / EVENTS, index=False)
+        if annotator:
+            events = read_events(source, header, _annotation_file(source, header, annotator), folder)
+            events.to_parquet(folder / EVENTS, index=False)
     except Unusable as problem:
         write_json(folder / _FACTS, {"problem": problem.reason, "detail": problem.detail})
         return

@@ -42,5 +42,5 @@ def drop(folder: Path, ids: set[str]) -> None:
 
 
 def members(data: Path) -> pd.DataFrame:
-    """`patient_id`, `id` and `split` of the cohort, from a folder laid out as data/rhythm/."""
-    return pd.read_parquet(data / "validate" / RECORDS).rename(columns={ID: "id"})
+    """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages."""
+    return pd.read_parquet(data / "labels" / RECORDS).rename(columns={ID: "id"})
