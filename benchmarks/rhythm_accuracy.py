@@ -20,7 +20,7 @@ from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.reports.blocks import cell
 from wardflow.rhythm.config import RhythmSettings
-from wardflow.rhythm.data.cohort import measure_cohort, measures_of
+from wardflow.rhythm.data.measured_cohort import measure_cohort, measures_of
 from wardflow.rhythm.data.measures import CLASSIC
 from wardflow.rhythm.data.validate import read_windows
 from wardflow.rhythm.data.windows import WINDOW_S

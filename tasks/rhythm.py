@@ -40,7 +40,7 @@ def labels(run: Run[Rhythm]) -> None:
 def measures(run: Run[Rhythm]) -> None:
     import pandas as pd
 
-    from wardflow.rhythm.data.cohort import MEASURES, measure_cohort
+    from wardflow.rhythm.data.measured_cohort import MEASURES, measure_cohort
     from wardflow.rhythm.data.validate import WINDOWS
 
     windows = pd.read_parquet(run.inputs["labels"] / WINDOWS)
@@ -50,7 +50,7 @@ def measures(run: Run[Rhythm]) -> None:
 
 @step(after=["measures"], params=["seed", "rhythm.windows", "rhythm.decision"], weights=True)
 def densities(run: Run[Rhythm]) -> None:
-    from wardflow.rhythm.data.cohort import read_cohort
+    from wardflow.rhythm.data.measured_cohort import read_cohort
     from wardflow.rhythm.models.training import train
 
     config = run.config
@@ -59,7 +59,7 @@ def densities(run: Run[Rhythm]) -> None:
 
 @step(after=["measures", "densities"], params=["seed", "rhythm.decision"])
 def evaluate(run: Run[Rhythm]) -> None:
-    from wardflow.rhythm.data.cohort import read_cohort
+    from wardflow.rhythm.data.measured_cohort import read_cohort
     from wardflow.rhythm.models.detector import Detector
     from wardflow.rhythm.models.evaluation import evaluate
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import edfio, pydicom, wfdb
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.outcomes.choice import row_labels
-from wardflow.ecg.sources.label_table import read_catalog
+from wardflow.ecg.sources.files_format import read_catalog
 from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import Unusable
 from wardflow.core.errors import DataRefused

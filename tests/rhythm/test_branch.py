@@ -15,7 +15,7 @@ from wardflow.core.store import Store
 from wardflow.evaluation.gate import judge_alone
 from wardflow.registry.published import publish
 from wardflow.reports.page import Chapter, render_page
-from wardflow.rhythm.data.cohort import measure_cohort
+from wardflow.rhythm.data.measured_cohort import measure_cohort
 from wardflow.rhythm.data.validate import WINDOWS, validate
 from wardflow.rhythm.data.windows import FLAT, Strip
 from wardflow.rhythm.models.detector import DOUBTFUL, FAR, Detector

@@ -13,7 +13,7 @@ from wardflow.core.manifest import Source
 from wardflow.core.parallel import spread
 from wardflow.core.progress import tally
 from wardflow.core.store import Build, Store
-from wardflow.waveforms.on_demand import OnDemand
+from wardflow.waveforms.lazy_hashes import OnDemand
 from wardflow.waveforms.readers import SUFFIXES, find_records, is_record, names_patient, parts, record_ids
 
 Parse = Callable[[Source, list[str], Path], None]

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.ecg.config import EcgContract
-from wardflow.ecg.data.bridge import shape_bridges
 from wardflow.ecg.data.limbs import derive_masked, derive_unstored
 from wardflow.ecg.data.masks import fill_masked, find_masks, to_millivolts
+from wardflow.ecg.data.short_gaps import shape_bridges
 from wardflow.ecg.leads import RATE_HZ, Reason
 from wardflow.ecg.signals import encode
 from wardflow.waveforms.channels import LEADS, lead_position, steps_per_mv_of

@@ -6,8 +6,8 @@ from typing import Any
 
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
-from wardflow.ecg.sources.label_table import draft_labels
-from wardflow.waveforms.on_demand import OnDemand
+from wardflow.ecg.sources.files_format import draft_labels
+from wardflow.waveforms.lazy_hashes import OnDemand
 
 
 def draft_section(format: str, path: Path | str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.results import EcgIngest
-from wardflow.ecg.sources import challenge, label_table, ptb_xl
+from wardflow.ecg.sources import challenge, files_format, ptb_xl
 from wardflow.ecg.sources.catalog import SCHEMA, natural_key
 from wardflow.ecg.sources.shards import Outcome, shard_path, write_shard
 from wardflow.tabular.encoding import UTF_8
@@ -26,7 +26,7 @@ from wardflow.waveforms.links import share
 from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import Unusable
 
-FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": label_table}
+FORMATS = {"ptb-xl": ptb_xl, "challenge-2021": challenge, "files": files_format}
 """Each has `read_catalog`, and `read_patients` for scoring, where there may be no labels."""
 RECORDS = "records.parquet"
 MEAN_SHARD_RECORDS = 512

@@ -8,7 +8,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgData
-from wardflow.ecg.sources import challenge, label_table, ptb_xl
+from wardflow.ecg.sources import challenge, files_format, ptb_xl
 from wardflow.ecg.sources.ingest import FACTS, FORMATS, as_table, store_records, write_records
 from wardflow.tabular.whole import usual_names
 from wardflow.waveforms.archive import Archive
@@ -37,7 +37,7 @@ def _facts_from_tables(source: Source, files: list[str], config: EcgData) -> lis
     own, unnamed = FORMATS[config.source.format], files
     # The challenge format has no table, and only makes up a patient for each record.
     for format in dict.fromkeys(
-        (ptb_xl, label_table, own) if own is challenge else (own, ptb_xl, label_table)
+        (ptb_xl, files_format, own) if own is challenge else (own, ptb_xl, files_format)
     ):
         with optional_table():
             patients = (

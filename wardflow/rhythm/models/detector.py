@@ -13,7 +13,7 @@ from wardflow.core.files import read_json, write_json
 from wardflow.methods.density.classifier import ABSTAIN, DensityClassifier
 from wardflow.methods.density.densities import column_scale
 from wardflow.rhythm.config import Decision
-from wardflow.rhythm.data.cohort import DISTURBED, PREFIX, measures_of
+from wardflow.rhythm.data.measured_cohort import DISTURBED, PREFIX, measures_of
 from wardflow.rhythm.data.measures import noise_measures
 from wardflow.rhythm.outcomes.labels import SHOCKABLE, TRANSITION
 

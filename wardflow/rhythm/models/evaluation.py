@@ -15,7 +15,7 @@ from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.bootstrap import Weights, bootstrap
 from wardflow.evaluation.results import Estimate
 from wardflow.rhythm.config import Decision
-from wardflow.rhythm.data.cohort import measures_of
+from wardflow.rhythm.data.measured_cohort import measures_of
 from wardflow.rhythm.models.detector import Detector
 from wardflow.rhythm.outcomes.labels import RAPID, SLOW, TRANSITION
 from wardflow.rhythm.results import FIGURES, GroupFigures, RhythmEvaluation

@@ -9,7 +9,7 @@ from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.outcomes.labelling import ROWS_DISAGREE, label
 from wardflow.ecg.sources.catalog import sites, times
-from wardflow.ecg.sources.label_table import read_catalog
+from wardflow.ecg.sources.files_format import read_catalog
 
 CLEAN = "record_id,patient_id,age,sex,AFib,LVH\n001,007,61,F,1,0\n002,007,62,F,0,0\nx3,7,40,M,1,1\n"
 EXPECTED = {"a/001.hea": ("007", ("AFib",)), "a/002.hea": ("007", ()), "b/x3.hea": ("7", ("AFib", "LVH"))}
