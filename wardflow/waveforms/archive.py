@@ -13,8 +13,8 @@ from wardflow.core.manifest import Source
 from wardflow.core.parallel import spread
 from wardflow.core.progress import tally
 from wardflow.core.store import Build, Store
-from wardflow.waveforms.lazy_hashes import OnDemand
-from wardflow.waveforms.readers import SUFFIXES, find_records, is_record, names_patient, parts, record_ids
+from wardflow.waveforms.lazy_hashes import LazyHashes
+from wardflow.waveforms.readers import SUFFIXES, can_name_patient, find_records, is_record, parts, record_ids
 
 Parse = Callable[[Source, list[str], Path], None]
 """Reads the records that these files stand for, and writes the result to the folder."""
@@ -51,7 +51,7 @@ class Archive:
         above = (up for up in file.parents[:table_levels] if any((up / name).is_file() for name in tables))
         root = next(above, file.parent)
         name = file.relative_to(root).as_posix()
-        source = Source(root, OnDemand(root, [name, *tables]))
+        source = Source(root, LazyHashes(root, [name, *tables]))
         return cls(source, {name: parts(source, name)})
 
     def where(self, is_kept: Callable[[str], bool]) -> Self:
@@ -111,7 +111,7 @@ def _job(archive: Archive, files: list[str], parser: Parser, forgotten: Forgotte
     needed = (part for file in files for part in (file, *archive.parts[file]))
     hashes = {part: source.hashes[part] for part in needed if part in source.hashes}
     # Only the parser learns of a forgotten patient whom a record's own file names.
-    marks = sorted(forgotten.marks) if forgotten and any(map(names_patient, files)) else []
+    marks = sorted(forgotten.marks) if forgotten and any(map(can_name_patient, files)) else []
     # The parser sees only the files in the key, so a reused batch cannot be stale.
     return [files, hashes, marks, parser.settings], partial(parser.parse, Source(source.root, hashes), files)
 

@@ -1,4 +1,4 @@
-"""The hashes of a source that is too large to scan for the sake of a file or two."""
+"""Hash a source's files only when they are read, so that scoring one record does not scan its whole archive."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from wardflow.core.manifest import UNREADABLE
 _SETTLED_S = 3
 
 
-class OnDemand(Mapping[str, str]):
+class LazyHashes(Mapping[str, str]):
     """Files that are hashed when first asked for: one record may lie among a million. It lists only `names`."""
 
     def __init__(self, folder: Path, names: list[str]) -> None:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 
-def share(existing: Path, new: Path) -> None:
+def link_or_copy(existing: Path, new: Path) -> None:
     """A second name for a file that is never rewritten, or a copy where the file system has no links."""
     try:
         os.link(existing, new)

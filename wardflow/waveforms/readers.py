@@ -43,7 +43,7 @@ def is_record(folder: Path, name: str) -> bool:
     return (folder / name).is_file() and dicom.looks_like(folder / name)
 
 
-def names_patient(file: str) -> bool:
+def can_name_patient(file: str) -> bool:
     """Whether files of this kind say whose ECG they hold."""
     return _suffix(file) != ".hea"
 

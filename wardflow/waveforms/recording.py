@@ -77,8 +77,8 @@ def sex_of(text: str) -> str | None:
 
 
 @contextmanager
-def blamed_on_record(reason: str, quote: bool = False) -> Iterator[None]:
-    """Libraries raise many kinds of exception on a damaged file. Their words, which may hold a name, are dropped."""
+def unusable_on_error(reason: str, quote: bool = False) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into Unusable. Its words may hold a name, so need `quote`."""
     with warnings.catch_warnings(action="ignore"):
         try:
             yield

@@ -20,10 +20,10 @@ from wardflow.waveforms.recording import (
     Recording,
     Select,
     Unusable,
-    blamed_on_record,
     check_size,
     file_bytes,
     read_file,
+    unusable_on_error,
 )
 from wardflow.waveforms.wfdb_plain import TRUNCATED, parse_plain
 
@@ -102,7 +102,7 @@ def _decode(source: Source, name: str, segments: dict[str, Any], columns: list[i
     try:
         for part, segment in segments.items():
             _check_signal_files(source, part, segment)
-        with blamed_on_record("the signal file cannot be decoded", quote=True):
+        with unusable_on_error("the signal file cannot be decoded", quote=True):
             return wfdb.read_record(path, layout="expanded", channels=columns, resolution=32)
     finally:
         # Also after a failure: a file that is being rewritten must not be remembered as a bad record.
@@ -121,7 +121,7 @@ def _header(source: Source, name: str) -> Any:
     if not _header_bytes(source, name).strip():
         raise Unusable("the header is empty")
     path = _path(source, name)
-    with blamed_on_record("the header is malformed", quote=True):
+    with unusable_on_error("the header is malformed", quote=True):
         header = wfdb.read_header(path)
     if header.n_signals > MAX_CHANNELS:
         raise Unusable(f"the record has more than the limit of {MAX_CHANNELS} channels")

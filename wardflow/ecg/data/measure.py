@@ -19,7 +19,7 @@ from wardflow.ecg.leads import Reason
 from wardflow.ecg.signals import append_codes, shard_file
 from wardflow.ecg.sources.shards import read_shard, shard_path
 from wardflow.waveforms.channels import LEADS
-from wardflow.waveforms.links import share
+from wardflow.waveforms.links import link_or_copy
 from wardflow.waveforms.recording import Unusable
 
 _SCHEMA = pa.schema(
@@ -48,7 +48,7 @@ def measure(ingested: Path, contract: EcgContract, out: Path, store: Store) -> p
     paths = {shard: shard_path(ingested, shard) for shard in records["shard"].unique()}
     jobs = ((sha256(path), partial(_standardise_shard, path, contract)) for path in paths.values())
     for shard, folder in zip(paths, store.cached_each(jobs), strict=True):
-        share(shard_file(folder, "samples"), shard_file(out, shard))
+        link_or_copy(shard_file(folder, "samples"), shard_file(out, shard))
         tables.append(pq.read_table(folder / "measures.parquet").cast(_SCHEMA))
         done += len(tables[-1])
         tally("Checked", done, len(records), "ECGs")

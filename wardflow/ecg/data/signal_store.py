@@ -1,4 +1,4 @@
-"""Builds one model's signal store. Its shards are second names of the validated ones, so no sample is copied."""
+"""Build one model's signal store. Its shards are hard links to the validated ones, so no sample is copied."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from wardflow.ecg.results import SignalsSummary
 from wardflow.ecg.signals import shard_file, write_index
 from wardflow.ecg.sources.ingest import RECORDS
 from wardflow.waveforms.channels import LEADS
-from wardflow.waveforms.links import share
+from wardflow.waveforms.links import link_or_copy
 
 
 def build_signals(validated: Path, labelled: Path, contract: EcgContract, out: Path) -> None:
@@ -32,7 +32,7 @@ def build_signals(validated: Path, labelled: Path, contract: EcgContract, out: P
         label_matrix(kept["findings"].tolist(), finding_names),
     )
     for shard in kept["shard"].unique():
-        share(shard_file(validated, shard), shard_file(out, shard))
+        link_or_copy(shard_file(validated, shard), shard_file(out, shard))
     write_index(out, kept, names, labels, contract.model_dump(mode="json"), finding_names, findings)
     patients, splits = cohort["patient_id"].factorize()[0], cohort["split"].to_numpy()
     summary: SignalsSummary = {

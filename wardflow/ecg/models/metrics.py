@@ -26,6 +26,6 @@ def macro_metrics(
     return {"auroc": estimates["auroc"], "auprc": estimates["auprc"]}
 
 
-def enough_of_both(labels: NDArray[np.floating], patients: ArrayLike) -> bool:
+def has_cases_and_controls(labels: NDArray[np.floating], patients: ArrayLike) -> bool:
     """Whether enough patients have a label, and enough lack it, to learn or say anything from them."""
     return min(count_patients(labels, patients)[1], count_patients(1 - labels, patients)[1]) >= MIN_PATIENTS

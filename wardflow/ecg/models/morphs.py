@@ -44,7 +44,7 @@ def typical_row(rows: Row, patients: ArrayLike) -> tuple[Row, int]:
     return mean.astype(np.float32), len(group)
 
 
-def both_ways(morph: Callable[..., Morph], low_risk: float, high_risk: float) -> tuple[Morph, Morph]:
+def morph_down_and_up(morph: Callable[..., Morph], low_risk: float, high_risk: float) -> tuple[Morph, Morph]:
     """The paths down and up, by a function of the target. A start that is past a target is itself that end."""
     still = replace(morph(high_risk, max_steps=0), stop="target")
     toward = partial(morph, step=_STEP, max_steps=_MAX_STEPS)
@@ -61,7 +61,7 @@ def describe_morph(
     model, device = autoencoders.model, autoencoders.drvae.autoencoder_.centre.device
 
     def ends(morph: Callable[..., Morph]) -> MorphEnds:
-        down, up = both_ways(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
+        down, up = morph_down_and_up(partial(morph, start, output=output), LOW_RISK, HIGH_RISK)
         return {"low": _end(down, model, witness, output), "high": _end(up, model, witness, output)}
 
     naive = partial(model_free_morph, lambda rows: model(rows.to(device)))

@@ -9,7 +9,7 @@ from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.ecg.models import config as ecg_models
-from wardflow.ecg.models.metrics import enough_of_both, macro_metrics
+from wardflow.ecg.models.metrics import has_cases_and_controls, macro_metrics
 from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.results import PredictorSummary
@@ -33,7 +33,9 @@ def train_predictor(
     logits = net.decision_function(validation)
     # A line fitted to a handful of cases would be worse than the network's own risks.
     calibrators = {
-        name: Calibrator.fit(truth, column) if enough_of_both(truth, validation.patients) else UNCALIBRATED
+        name: Calibrator.fit(truth, column)
+        if has_cases_and_controls(truth, validation.patients)
+        else UNCALIBRATED
         for name, truth, column in zip(signals.label_names, validation.labels.T, logits.T, strict=True)
     }
     Predictor(net, calibrators, signals.contract).save(out)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wardflow.ecg.data.beats import representative_beat
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
-from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, both_ways, measured
+from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, measured, morph_down_and_up
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.strips import OnStrips, to_row
 from wardflow.ecg.report.patient_page import Frame, Slider, recording_section, slider_section
@@ -53,7 +53,7 @@ def explain_signal(
 
 
 def _slider(drvae: DRVAE, model: OnStrips, row: Row, output: int, label: str) -> Slider:
-    down, up = both_ways(partial(drvae.morph, row, output=output, anchored=True), LOW_RISK, HIGH_RISK)
+    down, up = morph_down_and_up(partial(drvae.morph, row, output=output, anchored=True), LOW_RISK, HIGH_RISK)
     rows = np.concatenate([down.examples[:0:-1], up.examples])
     risks = np.concatenate([down.risks[:0:-1], up.risks])
     start = len(down.risks) - 1

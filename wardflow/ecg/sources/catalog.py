@@ -21,7 +21,7 @@ from wardflow.tabular.header import name_key
 from wardflow.tabular.numbers import parse_numbers
 from wardflow.tabular.whole import read_table
 from wardflow.waveforms.ages import plausible, read_age
-from wardflow.waveforms.readers import names_patient
+from wardflow.waveforms.readers import can_name_patient
 from wardflow.waveforms.recording import MAX_TABLE_BYTES, Unusable, read_file
 
 SCHEMA = pa.schema(
@@ -77,7 +77,7 @@ def one_row_per_record(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.reindex(columns=SCHEMA.names).astype({"problem": object})
     rows = rows.drop_duplicates(["file", "patient_id"])
     nameless = rows.loc[rows["patient_id"].isna(), "file"]
-    rows.loc[nameless.index[~nameless.map(names_patient).astype(bool)], "problem"] = (
+    rows.loc[nameless.index[~nameless.map(can_name_patient).astype(bool)], "problem"] = (
         "the table names no patient"
     )
     rows.loc[rows.duplicated("file", keep=False), "problem"] = "the table's rows for the record disagree"

@@ -7,7 +7,7 @@ from typing import Any
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.manifest import Source
 from wardflow.ecg.sources.files_format import draft_labels
-from wardflow.waveforms.lazy_hashes import OnDemand
+from wardflow.waveforms.lazy_hashes import LazyHashes
 
 
 def draft_section(format: str, path: Path | str) -> dict[str, Any]:
@@ -20,5 +20,5 @@ def draft_section(format: str, path: Path | str) -> dict[str, Any]:
     if format == "files" and folder.is_dir():
         names = sorted(file.name for file in folder.iterdir() if not file.name.startswith("."))
         with suppress(ConfigError, DataRefused):
-            section["labels"] = draft_labels(Source(folder, OnDemand(folder, names)))
+            section["labels"] = draft_labels(Source(folder, LazyHashes(folder, names)))
     return section

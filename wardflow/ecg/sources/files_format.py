@@ -37,7 +37,7 @@ from wardflow.ecg.sources.label_sheet import (
 from wardflow.tabular.cells import identifiers
 from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms.ages import UNREADABLE_AGE
-from wardflow.waveforms.readers import NO_RECORD, find_records, names_patient, without_suffix
+from wardflow.waveforms.readers import NO_RECORD, can_name_patient, find_records, without_suffix
 from wardflow.waveforms.recording import Patient, sex_of
 
 
@@ -49,7 +49,7 @@ def read_catalog(source: Source, config: EcgLabels, encoding: str = UTF_8) -> Ca
     if _is_dated(table, config):
         return _dated_catalog(source, table, parts, config, encoding)
     column = columns_by_role(table, config)
-    if not (column["patient"] or config.one_ecg_per_patient or all(map(names_patient, parts))):
+    if not (column["patient"] or config.one_ecg_per_patient or all(map(can_name_patient, parts))):
         raise ConfigError(
             "The table of labels has no patient_id column, so one patient's ECGs could land in both training and "
             "test. Add it, name it in ecg.labels.patient_column, or set ecg.labels.one_ecg_per_patient."
@@ -116,7 +116,7 @@ def _by_record(
     column, cells = columns_by_role(table, config), cells_by_role(table, config)
     patients = identifiers(cells["patient"])
     if config.one_ecg_per_patient and not column["patient"]:
-        stems = {file: without_suffix(file) for file in parts if not names_patient(file)}
+        stems = {file: without_suffix(file) for file in parts if not can_name_patient(file)}
         patients = files.map(stems).astype("str")
     rows = pd.DataFrame(
         {
@@ -200,7 +200,7 @@ def _patients_and_times(
         config = config.model_copy(update=dict.fromkeys(other))
         records, notes = _by_record(table, _files_named(table, parts, config), parts, config)
         return records, notes, has_offsets(cells_by_role(table, config)["time"])
-    if not any(map(names_patient, parts)):
+    if not any(map(can_name_patient, parts)):
         raise no_labels(
             "The table of labels has no column record_id, and WFDB records name no patient. To match by patient "
             "and time, add a records.csv with the columns record_id, patient_id and time."

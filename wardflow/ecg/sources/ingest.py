@@ -19,10 +19,10 @@ from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.results import EcgIngest
 from wardflow.ecg.sources import challenge, files_format, ptb_xl
 from wardflow.ecg.sources.catalog import SCHEMA, natural_key
-from wardflow.ecg.sources.shards import Outcome, shard_path, write_shard
+from wardflow.ecg.sources.shards import StoredRecord, shard_path, write_shard
 from wardflow.tabular.encoding import UTF_8
 from wardflow.waveforms.archive import Archive, Parser, Record, read_batches
-from wardflow.waveforms.links import share
+from wardflow.waveforms.links import link_or_copy
 from wardflow.waveforms.readers import read_record
 from wardflow.waveforms.recording import Unusable
 
@@ -89,7 +89,7 @@ def store_records(
         tables.append(pq.ParquetFile(folder / _FACTS_FILE).read(use_threads=False))
         if read := tables[-1]["file"].to_pylist():
             shard, by_file = shard_name(read[0]), {record.file: record for record in batch}
-            share(folder / _SHARD_FILE, shard_path(out, shard))
+            link_or_copy(folder / _SHARD_FILE, shard_path(out, shard))
             shards += [shard] * len(read)
             kept += [by_file[file] for file in read]
     facts = pa.concat_tables(tables)
@@ -132,7 +132,7 @@ def _content(archive: Archive, file: str) -> str:
 def _parse(forgotten: Forgotten, source: Source, files: Sequence[str], folder: Path) -> None:
     facts: list[dict[str, object]] = []
 
-    def outcomes() -> Iterator[Outcome]:
+    def outcomes() -> Iterator[StoredRecord]:
         for file in files:
             try:
                 outcome = read_record(source, file)

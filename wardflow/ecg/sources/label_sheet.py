@@ -1,4 +1,4 @@
-"""A hospital's table as people save it: finding it, and the columns that say whose ECG a row is of."""
+"""Find a hospital's table of labels, its columns for record, patient and time, and the record that a row names."""
 
 import re
 from collections import defaultdict

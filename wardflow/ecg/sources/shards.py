@@ -31,14 +31,15 @@ SCHEMA = pa.schema(
     metadata={"format_version": str(FORMAT_VERSION)},
 )
 
-Outcome = tuple[str, Recording | Unusable]
+StoredRecord = tuple[str, Recording | Unusable]
+"""The file that stands for a record, and its samples or why it could not be read."""
 
 
 def shard_path(ingested: Path, shard: str) -> Path:
     return ingested / "shards" / f"{shard}.parquet"
 
 
-def write_shard(path: Path, records: Iterable[Outcome]) -> None:
+def write_shard(path: Path, records: Iterable[StoredRecord]) -> None:
     """Store records by file. Only one row group is in memory at a time."""
     # Noise in the low bits leaves a fast codec little to gain, at several times the cost of writing.
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
@@ -61,7 +62,7 @@ def write_shard(path: Path, records: Iterable[Outcome]) -> None:
             writer.write_table(_table(rows))
 
 
-def read_shard(path: Path) -> Iterator[Outcome]:
+def read_shard(path: Path) -> Iterator[StoredRecord]:
     with pq.ParquetFile(path, memory_map=True) as shard:
         for number in range(shard.num_row_groups):
             table = shard.read_row_group(number, use_threads=False)

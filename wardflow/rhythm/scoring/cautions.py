@@ -1,4 +1,4 @@
-"""A window that is not scored never alerts. These say where that silence must not reassure."""
+"""Cautions for windows that are not scored, and so cannot alert, but may well be shockable."""
 
 import pandas as pd
 

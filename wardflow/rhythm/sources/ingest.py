@@ -21,7 +21,7 @@ from wardflow.rhythm.sources.strips import EVENTS, SIGNAL, strip_folder, write_r
 from wardflow.waveforms import wfdb_records
 from wardflow.waveforms.archive import Archive, Parser, read_batches
 from wardflow.waveforms.channels import units_per_mv
-from wardflow.waveforms.links import share
+from wardflow.waveforms.links import link_or_copy
 from wardflow.waveforms.optional_table import optional_table
 from wardflow.waveforms.recording import INVALID_INT16, Unusable
 
@@ -105,7 +105,7 @@ def _store_strips(
             row["folder"] = digest(record.file)[:16]
             strip_folder(out, row).mkdir(parents=True)
             for file in parsed.glob("*.parquet"):
-                share(file, strip_folder(out, row) / file.name)
+                link_or_copy(file, strip_folder(out, row) / file.name)
         rows.append(row)
     write_records(out, rows)
     return len(rows)

@@ -5,7 +5,14 @@ from xml.etree.ElementTree import Element
 
 from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.formats.document import attribute, digits, number, text
-from wardflow.waveforms.formats.traces import Trace, about, compact_moment, join, patient, years_between
+from wardflow.waveforms.formats.traces import (
+    Trace,
+    join,
+    parse_compact_time,
+    patient,
+    reading_waveform_of,
+    years_between,
+)
 from wardflow.waveforms.recording import Recording, Select, Unusable
 
 _SECONDS = {"s": 1.0, "": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -17,13 +24,13 @@ def read(root: Element, select: Select) -> Recording:
     ]
     places = ("effectivetime/low", "effectivetime/center", "effectivetime")
     stamps = (attribute(element, place, "value") for element in (*rhythms[:1], root) for place in places)
-    time = compact_moment(next(filter(None, stamps), ""))
+    time = parse_compact_time(next(filter(None, stamps), ""))
     who = patient(
         attribute(root, ".//trialsubject/id", "extension"),
         attribute(root, ".//trialsubject//administrativegendercode", "code"),
-        years_between(compact_moment(attribute(root, ".//trialsubject//birthtime", "value")), time),
+        years_between(parse_compact_time(attribute(root, ".//trialsubject//birthtime", "value")), time),
     )
-    with about(who, "the aECG waveform is malformed"):
+    with reading_waveform_of(who, "the aECG waveform is malformed"):
         if not rhythms:
             raise Unusable("the file holds no rhythm waveform")
         sets = rhythms[0].findall("component/sequenceset")
@@ -58,7 +65,7 @@ def _seconds(element: Element, path: str) -> float:
 
 
 def _since(stamp: str, start: datetime | None) -> float:
-    if (whole := compact_moment(stamp)) is None or start is None:
+    if (whole := parse_compact_time(stamp)) is None or start is None:
         raise Unusable("a group of leads has no start time")
     fraction = stamp.replace("-", "+").partition("+")[0].partition(".")[2]
     return (whole - start).total_seconds() + float(f"0.{fraction}")

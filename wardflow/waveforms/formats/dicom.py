@@ -12,8 +12,16 @@ from numpy.typing import NDArray
 
 from wardflow.core.manifest import Source
 from wardflow.waveforms.channels import LEADS
-from wardflow.waveforms.formats.traces import SHORT, Trace, about, age_of, compact_moment, join, patient
-from wardflow.waveforms.recording import Recording, Select, Unusable, blamed_on_record, read_file
+from wardflow.waveforms.formats.traces import (
+    SHORT,
+    Trace,
+    age_of,
+    join,
+    parse_compact_time,
+    patient,
+    reading_waveform_of,
+)
+from wardflow.waveforms.recording import Recording, Select, Unusable, read_file, unusable_on_error
 
 MAX_DICOM_BYTES = 2**27
 MAX_ITEMS = 100_000
@@ -40,14 +48,14 @@ def looks_like(path: Path) -> bool:
 
 def read(source: Source, name: str, select: Select) -> Recording:
     data = read_file(source, name, "DICOM file", MAX_DICOM_BYTES)
-    with blamed_on_record("the DICOM file is malformed or cut off"):
+    with unusable_on_error("the DICOM file is malformed or cut off"):
         dataset = _open(data)
         dated = "".join(str(dataset.get(f"Content{part}") or "") for part in ("Date", "Time"))
-        time = compact_moment(dataset.get("AcquisitionDateTime") or dated)
-        born = compact_moment(dataset.get("PatientBirthDate"))
+        time = parse_compact_time(dataset.get("AcquisitionDateTime") or dated)
+        born = parse_compact_time(dataset.get("PatientBirthDate"))
         years = age_of(str(dataset.get("PatientAge") or ""), born, time)
         who = patient(dataset.get("PatientID"), dataset.get("PatientSex"), years)
-    with about(who, "the DICOM waveform is malformed"):
+    with reading_waveform_of(who, "the DICOM waveform is malformed"):
         return Recording(join([_traces(dataset, index) for index in _rhythms(dataset)], select), time, who)
 
 

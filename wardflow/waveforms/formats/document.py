@@ -11,7 +11,7 @@ from defusedxml.ElementTree import DefusedXMLParser
 from numpy.typing import NDArray
 
 from wardflow.tabular.encoding import codec_name
-from wardflow.waveforms.recording import Unusable, blamed_on_record
+from wardflow.waveforms.recording import Unusable, unusable_on_error
 
 MAX_XML_BYTES = 2**26
 MAX_ELEMENTS = 250_000
@@ -44,7 +44,7 @@ def parse(data: bytes) -> Element:
         raise Unusable("the file is empty")
     parser: Any = DefusedXMLParser(target=_Builder())
     parser.parser.specified_attributes = True  # a DTD's defaults would be copied into every element
-    with blamed_on_record("the XML is malformed or cut off"):
+    with unusable_on_error("the XML is malformed or cut off"):
         try:
             parser.feed(_as_declared(data))
             return parser.close()
@@ -56,7 +56,7 @@ def _as_declared(data: bytes) -> str | bytes:
     """Expat cannot decode encodings of several bytes to a character, such as Shift_JIS."""
     if not (declared := _DECLARATION.match(data)):
         return data
-    with blamed_on_record("the XML is not in the encoding that it declares, or that encoding is unknown"):
+    with unusable_on_error("the XML is not in the encoding that it declares, or that encoding is unknown"):
         return data.decode(codec_name(declared[1].decode()))
 
 

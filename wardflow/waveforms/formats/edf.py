@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.core.manifest import Source
-from wardflow.waveforms.formats.traces import Trace, about, join, patient, years_between
+from wardflow.waveforms.formats.traces import Trace, join, patient, reading_waveform_of, years_between
 from wardflow.waveforms.recording import (
     MAX_SEGMENTS,
     Patient,
     Recording,
     Select,
     Unusable,
-    blamed_on_record,
     read_file,
+    unusable_on_error,
 )
 
 _CLAIMED_RECORDS = slice(236, 244)  # edfio replaces the header's count by what it finds
@@ -29,10 +29,10 @@ def read(source: Source, name: str, select: Select) -> Recording:
     import edfio
 
     data = read_file(source, name, "EDF file")
-    with blamed_on_record("the EDF header is malformed"):
+    with unusable_on_error("the EDF header is malformed"):
         edf = edfio.read_edf(data, lazy_load_data=True, header_encoding="latin-1")
         time, who = _facts(edf)
-    with about(who, "the EDF signals are malformed"):
+    with reading_waveform_of(who, "the EDF signals are malformed"):
         if not edf.signals:
             raise Unusable("the EDF file holds annotations and no signal")
         if edf.num_data_records < int(data[_CLAIMED_RECORDS]):

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from wardflow.waveforms.formats.document import number, text
-from wardflow.waveforms.formats.traces import Trace, about, age_of, join, moment, patient
+from wardflow.waveforms.formats.traces import Trace, age_of, join, parse_time, patient, reading_waveform_of
 from wardflow.waveforms.recording import Recording, Select, Unusable
 
 _DATES = ("%m-%d-%Y", "%Y-%m-%d")
@@ -18,11 +18,11 @@ def read(root: Element, select: Select) -> Recording:
         return text(root, f"patientdemographics/{name}")
 
     date, clock = (text(root, f"testdemographics/acquisition{part}") for part in ("date", "time"))
-    time = moment(f"{date} {clock}", *_TIMES)
+    time = parse_time(f"{date} {clock}", *_TIMES)
     age = fact("patientage") and f"{fact('patientage')} {fact('ageunits')}"
-    born = moment(fact("dateofbirth"), *_DATES)
+    born = parse_time(fact("dateofbirth"), *_DATES)
     who = patient(fact("patientid"), fact("gender"), age_of(age, born, time))
-    with about(who, "the MUSE waveform is malformed"):
+    with reading_waveform_of(who, "the MUSE waveform is malformed"):
         waveforms = [form for form in root.iter("waveform") if text(form, "waveformtype").lower() == "rhythm"]
         if not waveforms:
             raise Unusable("the file holds no rhythm waveform")

@@ -17,7 +17,15 @@ from sierraecg.xli import xli_decode_deltas
 
 from wardflow.waveforms.channels import LEADS, lead_position
 from wardflow.waveforms.formats.document import attribute, digits, number, text
-from wardflow.waveforms.formats.traces import SHORT, Trace, about, age_of, join, moment, patient
+from wardflow.waveforms.formats.traces import (
+    SHORT,
+    Trace,
+    age_of,
+    join,
+    parse_time,
+    patient,
+    reading_waveform_of,
+)
 from wardflow.waveforms.recording import Recording, Select, Unusable, check_size
 
 MAX_COMPRESSED_SAMPLES = 2_000_000  # over 5 minutes of twelve leads; decompression is slow
@@ -29,12 +37,12 @@ _CHUNK = struct.Struct("<Ihh")
 
 def read(root: Element, select: Select) -> Recording:
     date, clock = (attribute(root, "dataacquisition", part) for part in ("date", "time"))
-    time = moment(f"{date} {clock}", "%Y-%m-%d %H:%M:%S")
+    time = parse_time(f"{date} {clock}", "%Y-%m-%d %H:%M:%S")
     units = ("years", "months", "weeks", "days", "hours")
     age = " ".join(f"{count} {unit}" for unit in units if (count := text(root, f"{_PATIENT}/age/{unit}")))
-    years = age_of(age, moment(text(root, f"{_PATIENT}/age/dateofbirth"), "%Y-%m-%d"), time)
+    years = age_of(age, parse_time(text(root, f"{_PATIENT}/age/dateofbirth"), "%Y-%m-%d"), time)
     who = patient(text(root, f"{_PATIENT}/patientid"), text(root, f"{_PATIENT}/sex"), years)
-    with about(who, "the Philips waveform is malformed"):
+    with reading_waveform_of(who, "the Philips waveform is malformed"):
         if (waveforms := root.find(".//parsedwaveforms")) is None:
             raise Unusable("the file holds no rhythm waveform")
         return Recording(join([_traces(root, waveforms)], select), time, who)

@@ -20,9 +20,9 @@ from wardflow.waveforms.recording import (
     Patient,
     Select,
     Unusable,
-    blamed_on_record,
     check_size,
     sex_of,
+    unusable_on_error,
 )
 
 SHORT = "a lead has fewer samples than the file says"
@@ -78,7 +78,7 @@ def patient(identifier: object, sex: object, age: float | None) -> Patient:
     return Patient(str(identifier or "").strip() or None, age and plausible(age), sex_of(str(sex)))
 
 
-def moment(text: object, *layouts: str) -> datetime | None:
+def parse_time(text: object, *layouts: str) -> datetime | None:
     """The time in the first layout that fits. An odd date costs a record only its date."""
     for layout in layouts:
         try:
@@ -88,10 +88,10 @@ def moment(text: object, *layouts: str) -> datetime | None:
     return None
 
 
-def compact_moment(text: object) -> datetime | None:
+def parse_compact_time(text: object) -> datetime | None:
     """YYYYMMDDHHMMSS or its beginning, as DICOM and HL7 write it, on the machine's own clock."""
     digits = str(text).strip().replace("-", "+").partition("+")[0].partition(".")[0]
-    return moment(digits.ljust(14, "0"), "%Y%m%d%H%M%S")
+    return parse_time(digits.ljust(14, "0"), "%Y%m%d%H%M%S")
 
 
 def age_of(said: str, born: datetime | None, time: datetime | None) -> float | None:
@@ -107,10 +107,10 @@ def years_between(born: datetime | None, time: datetime | None) -> float | None:
 
 
 @contextmanager
-def about(who: Patient, reason: str) -> Iterator[None]:
-    """Blame a failure on the record, and keep whose it is so that it can be erased."""
+def reading_waveform_of(who: Patient, reason: str) -> Iterator[None]:
+    """Turn a failure into Unusable that names the patient, so that the record can still be forgotten."""
     try:
-        with blamed_on_record(reason):
+        with unusable_on_error(reason):
             yield
     except Unusable as problem:
         problem.patient_id = who.patient_id
