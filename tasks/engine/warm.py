@@ -2,9 +2,11 @@
 
 Importing torch, scikit-learn and Great Expectations anew for each stage takes half of a small run. While
 `warm_process` is open, `python -m wardflow.tasks NAME` hands its stage over and waits. Each stage still has a
-process of its own, and the same `runner.main`.
+process of its own, with the caller's folder, environment and console, and the same `runner.main`.
 """
 
+import gc
+import json
 import os
 import signal
 import socket
@@ -12,12 +14,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from typing import TypedDict
 
 ADDRESS = "WARDFLOW_WARM"
-_EXPECT, _RUN = "expect", "run"
+_STDERR = 2
 
 # By the name in a stage's stamp. None of these starts work on import, so forking afterwards is safe.
 _HEAVY = {
@@ -31,37 +34,55 @@ _HEAVY = {
 }
 
 
+class _Request(TypedDict):
+    stages: list[str]
+    run: bool
+    """Whether to run the first stage, or only to load the libraries of all."""
+    folder: str
+    environment: dict[str, str]
+
+
 @contextmanager
 def warm_process(root: Path) -> Iterator[None]:
-    """For the stages of the workspace at `root`."""
-    if sys.platform != "linux":  # Elsewhere, system libraries do not survive a fork.
+    """Keep a warm process for the stages that start in this block, unless the caller has one already."""
+    # Outside Linux, system libraries do not survive a fork.
+    if sys.platform != "linux" or ADDRESS in os.environ:
         yield
         return
+    with listening_in(root / ".wardflow") as address:
+        os.environ[ADDRESS] = address
+        try:
+            yield
+        finally:
+            del os.environ[ADDRESS]
+
+
+@contextmanager
+def listening_in(folder: Path) -> Iterator[str]:
+    """Start a warm process with its socket in a private folder, and yield its address."""
     # Through /proc, because a socket's path may not be longer than 107 bytes.
-    state = os.open(root / ".wardflow", os.O_RDONLY)
-    address = f"/proc/{os.getpid()}/fd/{state}/warm.sock"
+    descriptor = os.open(folder, os.O_RDONLY)
+    address = f"/proc/{os.getpid()}/fd/{descriptor}/warm.sock"
     Path(address).unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()
         command = [sys.executable, "-P", "-m", "wardflow.tasks.engine.warm", str(listener.fileno())]
-        process = subprocess.Popen(command, cwd=root, pass_fds=[listener.fileno()])
-    os.environ[ADDRESS] = address
+        process = subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()])
     try:
-        yield
+        yield address
     finally:
-        del os.environ[ADDRESS]
         process.kill()
         process.wait()
         Path(address).unlink(missing_ok=True)
-        os.close(state)
+        os.close(descriptor)
 
 
 def expect(names: Iterable[str]) -> None:
     """Have these stages' libraries loaded now, while the caller waits for something else."""
     with socket.socket(socket.AF_UNIX) as connection, suppress(KeyError, OSError):
         connection.connect(os.environ[ADDRESS])
-        connection.sendall(" ".join([_EXPECT, *names]).encode())
+        _send(connection, list(names), run=False)
 
 
 def hand_over(name: str) -> int | None:
@@ -73,9 +94,15 @@ def hand_over(name: str) -> int | None:
             return None
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the stage itself.
         with suppress(ConnectionError):
-            connection.sendall(f"{_RUN} {name}".encode())
+            _send(connection, [name], run=True)
             return (connection.recv(1) or b"\x01")[0]
         return 1
+
+
+def _send(connection: socket.socket, stages: list[str], *, run: bool) -> None:
+    request = _Request(stages=stages, run=run, folder=os.getcwd(), environment=dict(os.environ))
+    socket.send_fds(connection, [b" "], [_STDERR])
+    connection.sendall(json.dumps(request).encode() + b"\n")
 
 
 def _serve(listener: socket.socket) -> None:
@@ -86,12 +113,18 @@ def _serve(listener: socket.socket) -> None:
     end_with_parent()
     collect_less_often()
     while True:
-        with listener.accept()[0] as connection:
-            verb, _, names = connection.recv(4096).decode().partition(" ")
-            for name in names.split():
-                _load_libraries(name)
-            if verb != _RUN:
+        with listener.accept()[0] as connection, connection.makefile("rb") as lines, ExitStack() as closing:
+            consoles = socket.recv_fds(connection, 1, 1)[1]
+            for console in consoles:
+                closing.callback(os.close, console)
+            if not (line := lines.readline()).endswith(b"\n"):
+                continue  # The caller was killed.
+            request: _Request = json.loads(line)
+            for name in request["stages"]:
+                _load_libraries(Path(request["folder"]), name)
+            if not request["run"]:
                 continue
+            gc.freeze()  # A collection in the fork would copy every page of the libraries.
             if (child := os.fork()) == 0:
                 code = 1
                 try:
@@ -100,7 +133,11 @@ def _serve(listener: socket.socket) -> None:
                     threading.Thread(
                         target=_end_with_caller, args=[connection], name=WATCHER, daemon=True
                     ).start()
-                    code = main(names)
+                    os.dup2(consoles[0], _STDERR)
+                    os.chdir(request["folder"])
+                    os.environ.clear()
+                    os.environ.update(request["environment"])
+                    code = main(request["stages"][0])
                     sys.stdout.flush()
                 finally:
                     os._exit(code)
@@ -109,14 +146,14 @@ def _serve(listener: socket.socket) -> None:
                 connection.sendall(bytes([code if code >= 0 else 1]))
 
 
-def _load_libraries(name: str) -> None:
+def _load_libraries(root: Path, name: str) -> None:
     from wardflow.core.files import read_json
     from wardflow.tasks.engine.stamp import stamp_file
 
     # Whatever is wrong here, the stage will meet it too, and can say so.
     with suppress(Exception):
         libraries = (
-            read_json(Path(stamp_file(name)))["libraries"] if not name.endswith(("manifest", "gate")) else {}
+            read_json(root / stamp_file(name))["libraries"] if not name.endswith(("manifest", "gate")) else {}
         )
         modules = [module for library, names in _HEAVY.items() if library in libraries for module in names]
         for module in [*modules, *(["great_expectations"] if name.endswith("_validate") else [])]:
