@@ -28,6 +28,9 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
 ARCHIVES = Path(os.environ.get("WARDFLOW_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+# A test that needs a built workspace, a dataset, a browser or a server is left out of `make test-quick`.
+SLOW_FIXTURES = {"once", "study", "real_data", "chromium", "postgres", "mariadb"}
+SHARED_WORKSPACES = ("hospital", "trained", "dated", "sample_study")
 
 
 @pytest.fixture(scope="session")
@@ -170,9 +173,14 @@ def listener():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of one built workspace go to one worker, so that no other sits waiting for it."""
+    """Mark the slow tests, and share all among the workers so that nothing is built twice or waited for."""
+    groups = {}
     for item in items:
-        for name in ("hospital", "trained", "dated"):
-            if name in getattr(item, "fixturenames", ()):
-                item.add_marker(pytest.mark.xdist_group(name))
-                break
+        fixtures = getattr(item, "fixturenames", ())
+        if SLOW_FIXTURES.intersection(fixtures):
+            item.add_marker(pytest.mark.slow)
+        groups[item] = next((name for name in SHARED_WORKSPACES if name in fixtures), item.location[0])
+        item.add_marker(pytest.mark.xdist_group(groups[item]))
+    # Longest first, so that the workers finish together.
+    slow = {groups[item] for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (groups[item] not in SHARED_WORKSPACES, groups[item] not in slow))

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from tests.support import ICU, answer, command, make_workspace, set_params, wardflow
+from tests.support import ICU, answer, command, dvc_repro, make_workspace, set_params, wardflow
 
 APPROVAL = ["--by", "Dr Osei", "--reason", "Reviewed by the committee"]
 
@@ -33,7 +33,7 @@ def six_months(root):
 
     arrive(stays[700:880], root / "export")
     set_params(study, {"icu.promotion": "automatic"})
-    command("dvc", "repro", cwd=study)
+    dvc_repro(study)
     wardflow("-C", study, "score", "icu", root / "ward", "--out", root / "march.csv")
 
     set_params(study, {"icu.trees": {"bags": 1, "rounds": 1, "leaves": 2}})

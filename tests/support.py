@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.forked import run_forked, warm_stages
+
 REPOSITORY = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 
@@ -68,13 +70,22 @@ def command(*words, code=0, cwd=None, **env):
     return done
 
 
-def wardflow(*words, **options):
-    return command("wardflow", *words, **options)
+def wardflow(*words, code=0, cwd=None, **env):
+    """Run a command in a fork, or in a new interpreter if it has environment variables, which imports may read."""
+    if env:
+        return command("wardflow", *words, code=code, cwd=cwd, **env)
+    done = run_forked(list(map(str, words)), cwd, environment(**warm_stages()))
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
 
 
 def answer(folder, *words, **options):
     """What a command prints with --json."""
     return json.loads(wardflow("-C", folder, *words, "--json", **options).stdout)
+
+
+def dvc_repro(folder, *targets, code=0):
+    return command("dvc", "repro", *targets, code=code, cwd=folder, **warm_stages())
 
 
 def stages_with(status, result):

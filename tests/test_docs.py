@@ -55,6 +55,7 @@ def test_the_promotion_and_the_rollback_run(audited):
         assert [version["model"] for version in listed if version["status"] == "champion"] == [champion]
 
 
+@pytest.mark.slow
 def test_the_rhythm_page_runs(tmp_path):
     write_archive(tmp_path / "strips", 60, 0)
     for words in examples("docs/rhythm.md", DIR="strips", FILE=min(tmp_path.glob("strips/**/*.hea"))):

@@ -41,6 +41,7 @@ def outputs(study):
     return {folder.name: hash_tree(folder) for folder in folders}
 
 
+@pytest.mark.slow
 def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_path):
     write_hospital(tmp_path / "icu", 2100, 0)
     write_archive(tmp_path / "ecg", 240, 0)
@@ -83,6 +84,7 @@ def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_p
     )
 
 
+@pytest.mark.slow
 def test_jobs_run_on_the_workers_over_tls_and_their_errors_stay_private(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=wardflow"]
@@ -117,6 +119,7 @@ def test_jobs_run_on_the_workers_over_tls_and_their_errors_stay_private(tmp_path
     assert files_holding(["MRN-0042"], tmp_path) == [place.log("workers")]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path):
     def attempt(address, wait_seconds):
         with working(Workspace(tmp_path / "study"), Workers(scheduler=address, wait_seconds=wait_seconds)):

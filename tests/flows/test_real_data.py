@@ -13,8 +13,6 @@ from tests.support import ECG, ICU, examples, set_params, wardflow
 from wardflow import load
 from wardflow.core.errors import DataRefused
 
-pytestmark = pytest.mark.xdist_group("real")
-
 
 @pytest.fixture(scope="module")
 def real(real_data, tmp_path_factory):

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from tests.support import SMALL, answer, command, make_workspace, set_params, stages_with
+from tests.support import SMALL, answer, command, dvc_repro, make_workspace, set_params, stages_with, wardflow
 from wardflow.core.files import hash_tree
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
@@ -21,13 +21,13 @@ def versions(folder):
 
 
 def ran_by_dvc(folder):
-    lines = command("dvc", "repro", cwd=folder).stdout.splitlines()
+    lines = dvc_repro(folder).stdout.splitlines()
     return {line.split("'")[1] for line in lines if line.startswith("Running stage")}
 
 
 def test_dvc_repro_writes_the_flows_lock(trained, tmp_path):
     folder = make_workspace(tmp_path / "by-dvc", SMALL)
-    ran_by_dvc(folder)
+    command("dvc", "repro", cwd=folder)  # Here alone, every stage starts in a new interpreter.
     locks = [yaml.safe_load((root / "dvc.lock").read_text()) for root in (folder, trained)]
     assert locks[0] == locks[1]
     assert stages_with("ran", answer(folder, "run")) == ALWAYS
@@ -74,13 +74,13 @@ def test_bad_data_stop_their_branch_alone_and_the_models_stay(study, tmp_path):
         path.with_name(f"MARK{number}.psv").write_text("MARK|MARK\n1|2|3\n")
     set_params(study, {"icu.source.path": str(export), "ecg.corex.resamples": 2})
     models, registered = hash_tree(study / "models/icu"), hash_tree(study / "registry/icu")
-    done = command("wardflow", "-C", study, "run", code=3)
+    done = wardflow("-C", study, "run", code=3)
     assert "were set aside" in done.stderr and "data/quarantine/icu/set-aside.csv" in done.stderr
     assert "MARK0.psv" in (study / "data/quarantine/icu/set-aside.csv").read_text()
     assert (hash_tree(study / "models/icu"), hash_tree(study / "registry/icu")) == (models, registered)
     assert versions(study) == ["icu@1", "ecg@1", "ecg@2"]
     assert "ecg@2" in (study / "reports/latest/report.html").read_text()
-    assert "icu_validate: " in command("wardflow", "-C", study, "status").stdout
+    assert "icu_validate: " in wardflow("-C", study, "status").stdout
     public = [file for name in (".wardflow", "registry", "reports") for file in (study / name).rglob("*.*")]
     assert "MARK" not in done.stdout + done.stderr
     assert not [file for file in public if file.is_file() and b"MARK0" in file.read_bytes()]

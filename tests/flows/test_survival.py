@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 import yaml
 
-from tests.support import answer, command, environment, lacking, set_params, stages_with, until
+from tests.support import answer, command, dvc_repro, environment, lacking, set_params, stages_with, until
 from tests.survival import kill_a_run, recover
 from wardflow.config.operations import Feed
 from wardflow.core.errors import DataRefused
@@ -102,7 +102,7 @@ def test_an_export_that_changes_midway_is_read_again_and_a_second_run_waits(supp
 
 def test_a_stage_that_hangs_is_stopped(supplied):
     set_params(supplied, {"runs.stage_limit_minutes": 0.005, "icu.corex.resamples": 1000})
-    command("dvc", "repro", "icu_corex", cwd=supplied, code=255)
+    dvc_repro(supplied, "icu_corex", code=255)
     assert "Timeout" in max((supplied / "logs").glob("*/icu_corex.log")).read_text()
 
 

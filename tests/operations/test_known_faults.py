@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 from sklearn.metrics import roc_auc_score
 
-from tests.support import answer, command
+from tests.support import answer, dvc_repro
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.manifest import Source
@@ -62,7 +62,7 @@ def test_a_result_that_is_gone_from_disk_and_cache_is_made_again_the_same(suppli
     before = hash_tree(supplied / "data/icu/ingest")
     for name in ("data/icu/ingest", "data/store", ".dvc/cache/files"):
         shutil.rmtree(supplied / name)
-    command("dvc", "repro", "icu_ingest", cwd=supplied)
+    dvc_repro(supplied, "icu_ingest")
     assert hash_tree(supplied / "data/icu/ingest") == before
     assert "was removed" in answer(supplied, "audit", "verify", code=4)["faults"][0]
 

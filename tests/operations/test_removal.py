@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import wardflow
-from tests.support import answer, command, files_holding, set_params
+from tests.support import answer, command, dvc_repro, files_holding, set_params
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import hash_tree
 from wardflow.core.workspace import Workspace
@@ -60,7 +60,7 @@ def test_a_forgotten_patient_is_nowhere_and_does_not_come_back(audited, hospital
         trace_prediction(registry, theirs)
 
     set_params(audited, {"icu.source.path": str(hospital / "export-as-it-was")})
-    command("dvc", "repro", "icu_ingest", cwd=audited)
+    dvc_repro(audited, "icu_ingest")
     assert patient not in set(wardflow.load(audited, "icu").score(hospital / "ward")["stay_id"])
     assert files_holding([patient], audited) == []
     (audited / "data/forgotten.json").unlink()

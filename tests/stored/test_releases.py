@@ -67,6 +67,7 @@ def test_a_stored_workspace_verifies_scores_replays_and_reports(release, tmp_pat
     assert not re.search(r"\.\d{4}", json.dumps({**show(registry, "icu@1"), "threshold": None}))
 
 
+@pytest.mark.slow
 def test_a_workspace_with_increments_goes_on_to_its_next_version_and_a_second_model(tmp_path):
     with tarfile.open(Path(__file__).with_name("0.1.0-nightly.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")

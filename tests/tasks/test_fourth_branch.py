@@ -26,6 +26,7 @@ def toy_code(tmp_path):
     return {"PYTHONPATH": str(package.parent)}
 
 
+@pytest.mark.slow
 def test_it_registers_gates_scores_audits_and_forgets_each_model_on_its_own(toy_code, tmp_path):
     random, study, export = np.random.default_rng(0), tmp_path / "study", tmp_path / "tests.csv"
     rows = pd.DataFrame({"record_id": [f"T{n:05}" for n in range(400)], "value": random.normal(size=400)})
