@@ -67,7 +67,7 @@ def with_wardflow(folder: Path) -> None:
     from wardflow.core.store import Store
     from wardflow.icu.config import IcuData
     from wardflow.icu.data.validate import validate
-    from wardflow.icu.sources.intake import ingest_files
+    from wardflow.icu.sources.steps import ingest_files
 
     events = {"stay": "stay_id", "time": "charttime", "available": "storetime", "key": "event_id"}
     stays = {"stay": "stay_id", "patient": "patient_id", "start": "intime", "end": "outtime"}

@@ -11,14 +11,14 @@ from wardflow.tasks.engine.stage import Run, Step, step
 
 @step()
 def manifest(run: Run[Icu]) -> None:
-    from wardflow.icu.sources.intake import write_manifest
+    from wardflow.icu.sources.steps import write_manifest
 
     write_manifest(run.workspace, run.config.source, run.out)
 
 
 @step(after=["manifest"], params=["icu.source", "icu.variables"])
 def ingest(run: Run[Icu]) -> None:
-    from wardflow.icu.sources.intake import ingest_manifest
+    from wardflow.icu.sources.steps import ingest_manifest
 
     ingest_manifest(run.workspace, run.inputs["manifest"], run.config, run.store, run.out)
 
@@ -26,7 +26,7 @@ def ingest(run: Run[Icu]) -> None:
 @step(after=["ingest"], params=["icu.source.format", "icu.variables", "icu.contract", "icu.task"])
 def validate(run: Run[Icu]) -> None:
     from wardflow.icu.data.validate import TooFew, validate
-    from wardflow.icu.sources.intake import accept, blaming
+    from wardflow.icu.sources.steps import accept, blaming
 
     with blaming(run.workspace, TooFew):
         validate(run.inputs["ingest"], run.config, run.out, run.quarantine, run.store)

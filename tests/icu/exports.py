@@ -18,7 +18,7 @@ from wardflow.icu.data.validate import validate
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.scoring.grids import grids_from_ingested, unreadable_stays
 from wardflow.icu.sources.formats import sepsis_2019
-from wardflow.icu.sources.ingest import ingest
+from wardflow.icu.sources.stay_files.shards import ingest
 from wardflow.icu.sources.stored import ingest_for_scoring
 
 COLUMNS = [*sepsis_2019.VARIABLES, *sepsis_2019.STATICS, "ICULOS", "SepsisLabel"]

@@ -90,8 +90,8 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         return [NO_PREDICTION_TIME]
 
     def kept(self, workspace: "Workspace") -> "Kept":
-        from wardflow.icu.sources.intake import ledger_of
         from wardflow.icu.sources.kept import KeptIncrements
+        from wardflow.icu.sources.steps import ledger_of
 
         return KeptIncrements(ledger_of(workspace))
 

@@ -9,8 +9,8 @@ from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import SEPARATOR
 from wardflow.icu.grid import GridSpec, TaskSpec, Variable
 from wardflow.icu.outcomes.task import IcuTask
+from wardflow.icu.sources.catalog import FORMATS
 from wardflow.icu.sources.dictionary import DICTIONARY, Entry
-from wardflow.icu.sources.formats.catalog import FORMATS
 from wardflow.icu.sources.mapping import MAX_VARIABLES
 from wardflow.icu.sources.variables import Mapped, mapped_variables, wildcards
 

@@ -28,8 +28,8 @@ from wardflow.icu.grid import GridSpec, write_spec
 from wardflow.icu.outcomes.labels import with_task
 from wardflow.icu.results.data import IcuIngest, IcuValidation
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.ingest import read_set_aside
-from wardflow.icu.sources.stay_files import SetAside
+from wardflow.icu.sources.stay_files.listing import SetAside
+from wardflow.icu.sources.stay_files.shards import read_set_aside
 from wardflow.icu.sources.tables import PROBLEM_ROWS, Tables
 
 MASKED = "masked-values.parquet"

@@ -19,10 +19,10 @@ from wardflow.icu.data.rules import MASKED_AS, likely_unit
 from wardflow.icu.data.spec import grid_spec, withheld
 from wardflow.icu.data.validate import Findings, decide, examine
 from wardflow.icu.scoring.absent import require_known_absences
-from wardflow.icu.sources import intake, tables
-from wardflow.icu.sources.exports.ingest import ingest_parts, take_in
+from wardflow.icu.sources import steps, tables
 from wardflow.icu.sources.exports.layout import Layout
-from wardflow.icu.sources.ingest import FILES, read_patients
+from wardflow.icu.sources.exports.parts import ingest_parts, take_in
+from wardflow.icu.sources.stay_files.shards import FILES, read_patients
 from wardflow.icu.sources.variables import OR, similar_variable
 
 UNMAPPED = "unmapped-codes.csv"
@@ -57,18 +57,18 @@ def check(workspace: Workspace) -> CheckReport:
 
 def _ingest(workspace: Workspace, config: IcuData, work: Path, out: Path) -> Iterator[str]:
     """Yields a refusal that does not keep the rest from being checked."""
-    source, forgotten, ledger = config.source, workspace.forgotten(), intake.ledger_of(workspace)
+    source, forgotten, ledger = config.source, workspace.forgotten(), steps.ledger_of(workspace)
     quarantine = workspace.quarantine / "icu"
-    files, forgotten = intake.scan(
+    files, forgotten = steps.scan(
         source.path, source, forgotten, workspace.root, work / "snapshot", ledger=ledger
     )
-    if intake.is_incremental(source):
+    if steps.is_incremental(source):
         parts = take_in(ledger, files, Layout(source), forgotten, quarantine, trial=work)
         ingest_parts(parts, Layout(source), config, forgotten, out, whole=False)
         return
-    intake.ingest_files(files, config, Store(work / "store"), out, forgotten, quarantine)
+    steps.ingest_files(files, config, Store(work / "store"), out, forgotten, quarantine)
     try:
-        ledger.begin(intake.origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
+        ledger.begin(steps.origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
         ledger.check_loss(read_patients(out), source.max_lost_stays)
     except DataRefused as error:
         yield str(error)

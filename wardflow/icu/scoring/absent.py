@@ -2,8 +2,8 @@
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
+from wardflow.icu.sources.catalog import FORMATS, format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.formats.catalog import FORMATS, format_of
 from wardflow.icu.sources.variables import CodeBook, mapped_variables
 
 _GROUPS = ("vital", "lab", "order", "treatment")

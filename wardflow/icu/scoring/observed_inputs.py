@@ -14,8 +14,8 @@ from wardflow.icu.data.masking import is_outside
 from wardflow.icu.grid import Grid, GridSpec, Reason, Variable
 from wardflow.icu.scoring.grids import grids_from_ingested
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.formats.base import site
-from wardflow.icu.sources.ingest import read_set_aside
+from wardflow.icu.sources.stay_files.parsing import site
+from wardflow.icu.sources.stay_files.shards import read_set_aside
 
 Rows = NDArray[np.int64]
 Factors = Callable[[Grid, Rows], dict[str, NDArray[np.floating]]]

@@ -26,9 +26,9 @@ from wardflow.icu.outcomes.labels import with_task
 from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
+from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.formats.catalog import format_of
-from wardflow.icu.sources.intake import ingest_files, scan
+from wardflow.icu.sources.steps import ingest_files, scan
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME, Tables, read_tables
 from wardflow.icu.sources.units import conversion
 

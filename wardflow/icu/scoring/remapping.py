@@ -9,8 +9,8 @@ from wardflow.icu.data.spec import grid_spec, variables_of
 from wardflow.icu.scoring.absent import absent_at, require_known_absences
 from wardflow.icu.scoring.charting import Inputs
 from wardflow.icu.scoring.input_contract import InputContract
+from wardflow.icu.sources.catalog import FORMATS
 from wardflow.icu.sources.dictionary import DICTIONARY, Entry
-from wardflow.icu.sources.formats.catalog import FORMATS
 
 
 def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContract) -> None:

@@ -17,9 +17,9 @@ from wardflow.icu.data.cohort import COHORT
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.exports.staging import without
-from wardflow.icu.sources.formats.base import stay_id
-from wardflow.icu.sources.ingest import FILES, read_set_aside
-from wardflow.icu.sources.intake import ingest_files, scan
+from wardflow.icu.sources.stay_files.parsing import stay_id
+from wardflow.icu.sources.stay_files.shards import FILES, read_set_aside
+from wardflow.icu.sources.steps import ingest_files, scan
 
 ID = "stay_id"
 _LEAST_STRAY_HOURS = 12

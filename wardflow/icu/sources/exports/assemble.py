@@ -25,7 +25,7 @@ from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.exports.versions import Events
 from wardflow.icu.sources.exports.workbench import workbench
-from wardflow.icu.sources.stay_files import SetAside
+from wardflow.icu.sources.stay_files.listing import SetAside
 from wardflow.icu.sources.tables import (
     EVENTS,
     LABEL_EVENT,

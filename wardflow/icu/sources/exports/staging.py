@@ -14,8 +14,8 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
-from wardflow.icu.sources.exports.fhir import FHIR_SUFFIX, read_resources
 from wardflow.icu.sources.exports.layout import Layout
+from wardflow.icu.sources.formats.fhir.resources import FHIR_SUFFIX, read_resources
 from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk, read_chunks
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.icu.grid import TaskSpec
-from wardflow.icu.sources.formats import base
+from wardflow.icu.sources.stay_files import parsing
 from wardflow.icu.sources.tables import (
     EVENTS,
     HOUR_S,
@@ -53,7 +53,7 @@ _POSITION = {name_key(name): position for position, name in enumerate(_PARAMETER
 _CLOCK = re.compile(r"(\d{1,7}):([0-5]\d)(?::([0-5]\d))?")
 
 
-def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
+def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     table, file = join_rows(files, missing=[""])  # "NA" is sodium here
     time_s = _each_distinct(table["time"], _seconds)
     parameter = _each_distinct(table["parameter"], lambda text: _POSITION.get(name_key(text), -1)).astype(int)
@@ -63,37 +63,37 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
     ids = pd.Series(values[is_id]).groupby(file[is_id]).nunique()
     everyone = np.arange(len(names))
     faults = [
-        (base.NO_ROWS, np.setdiff1d(everyone, file)),
+        (parsing.NO_ROWS, np.setdiff1d(everyone, file)),
         ("no row has a Time of the form HH:MM", np.setdiff1d(everyone, file[~np.isnan(time_s)])),
         ("no row has a known Parameter", np.setdiff1d(everyone, file[parameter >= 0])),
         ("the file holds more than one RecordID", ids.index[ids > 1].to_numpy()),
-        (base.AMBIGUOUS_NUMBER, file[numbers.ambiguous & ~is_id]),
+        (parsing.AMBIGUOUS_NUMBER, file[numbers.ambiguous & ~is_id]),
     ]
 
-    def at_admission(name: str) -> base.Fact:
+    def at_admission(name: str) -> parsing.Fact:
         here = (parameter == _PARAMETERS.index(name)) & (time_s == 0)
         value = pd.Series(values[here]).groupby(file[here]).max().reindex(everyone).to_numpy(dtype=float)
         return value, np.isin(everyone, file[here & numbers.unparseable]) & np.isnan(value)
 
-    stays = base.build_stays(
+    stays = parsing.build_stays(
         names,
         {static: at_admission(name) for name, static in STATICS.items()} | _units(*at_admission("ICUType")),
         start_s=np.zeros(len(names)),
         end_s=np.full(len(names), RECORD_HOURS * HOUR_S),
-        out_of_order=base.runs_backwards(file, time_s, len(names)),
+        out_of_order=parsing.runs_backwards(file, time_s, len(names)),
     )
     reason = np.select([parameter < 0, numbers.unparseable | np.isnan(time_s)], [0, 1], -1)
     is_event = (parameter < len(VARIABLES)) & (numbers.unparseable | ~np.isnan(values))
     events = build_table(
         EVENTS,
         int(is_event.sum()),
-        **base.event_columns(names, file[is_event], FORMAT.variables, parameter[is_event]),
+        **parsing.event_columns(names, file[is_event], FORMAT.variables, parameter[is_event]),
         measured_s=time_s[is_event],
-        number=base.as_float32(np.where(reason < 0, values, np.nan)[is_event]),
+        number=parsing.as_float32(np.where(reason < 0, values, np.nan)[is_event]),
         absent_reason=coded(reason[is_event], [UNKNOWN_VARIABLE, UNPARSEABLE]),
-        source_row=base.row_numbers(file)[is_event],
+        source_row=parsing.row_numbers(file)[is_event],
     )
-    return base.Batch(
+    return parsing.Batch(
         Tables(stays, events, _read_outcomes({}, FORMAT.encoding)(stays["stay_id"].to_pylist())), faults
     )
 
@@ -115,7 +115,7 @@ def _seconds(clock: str) -> float:
     return int(match[1]) * HOUR_S + int(match[2]) * 60 + int(match[3] or 0) if match else np.nan
 
 
-def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dict[str, base.Fact]:
+def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dict[str, parsing.Fact]:
     is_known = np.isin(icu_type, list(ICU_TYPES))
     is_unknown_code = unparseable | ~(is_known | np.isnan(icu_type))
     return {
@@ -154,7 +154,7 @@ def _why_unknown(labels: set[float] | None) -> str | None:
     return {0: "In-hospital_death is not 0 or 1", 2: "the outcome files disagree"}.get(len(labels))
 
 
-FORMAT = base.Format(
+FORMAT = parsing.Format(
     name="mortality-2012",
     suffix=".txt",
     keys=("Time", "Parameter", "Value"),
@@ -165,5 +165,7 @@ FORMAT = base.Format(
     task=TaskSpec("mortality", hourly=False, prediction_hour=RECORD_HOURS),
     lab_delay_minutes=60,
     parse=parse,
-    outcome_files=base.OutcomeFiles(lambda name: "outcome" in base.stay_id(name).lower(), _read_outcomes),
+    outcome_files=parsing.OutcomeFiles(
+        lambda name: "outcome" in parsing.stay_id(name).lower(), _read_outcomes
+    ),
 )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
-from wardflow.icu.sources.formats import base
+from wardflow.icu.sources.stay_files import parsing
 from wardflow.icu.sources.tables import (
     EVENTS,
     HOUR_S,
@@ -49,11 +49,11 @@ MAX_GAP_HOURS = 168  # a longer gap between rows is a mistyped hour, which would
 _Index = NDArray[np.int64]
 
 
-def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
+def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     table, file = join_rows(files)
-    source_row = base.row_numbers(file)
+    source_row = parsing.row_numbers(file)
     hour, faults = _hours(table, file, len(names))
-    out_of_order = base.runs_backwards(file, hour, len(names))
+    out_of_order = parsing.runs_backwards(file, hour, len(names))
     rows, clashes = _one_row_per_hour(table, file, hour)
     if out_of_order.any() or len(rows) < len(file):
         table, file, hour, source_row = table.take(rows), file[rows], hour[rows], source_row[rows]
@@ -64,23 +64,23 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> base.Batch:
     faults += [
         (f"{HOUR} jumps by more than the limit of {MAX_GAP_HOURS} hours", file[is_jump]),
         ("an hour has two rows that differ", clashes),
-        (base.AMBIGUOUS_NUMBER, file[row[numbers.ambiguous]]),
+        (parsing.AMBIGUOUS_NUMBER, file[row[numbers.ambiguous]]),
     ]
     first_s, last_s = _extremes(file, hour * HOUR_S, len(names))
     statics = _statics(numbers, file[row], column, len(names))
-    stays = base.build_stays(names, statics, start_s=first_s, end_s=last_s, out_of_order=out_of_order)
+    stays = parsing.build_stays(names, statics, start_s=first_s, end_s=last_s, out_of_order=out_of_order)
     is_event = (column < len(VARIABLES)) & (numbers.unparseable | ~np.isnan(numbers.values))
     row = row[is_event]
     events = build_table(
         EVENTS,
         len(row),
-        **base.event_columns(names, file[row], FORMAT.variables, column[is_event]),
+        **parsing.event_columns(names, file[row], FORMAT.variables, column[is_event]),
         measured_s=hour[row] * HOUR_S,
-        number=base.as_float32(numbers.values[is_event]),
+        number=parsing.as_float32(numbers.values[is_event]),
         absent_reason=coded(np.where(numbers.unparseable[is_event], 0, -1), [UNPARSEABLE]),
         source_row=source_row[row],
     )
-    return base.Batch(Tables(stays, events, _outcomes(stays, _column(table, LABEL), file, hour)), faults)
+    return parsing.Batch(Tables(stays, events, _outcomes(stays, _column(table, LABEL), file, hour)), faults)
 
 
 def _hours(table: pa.Table, file: _Index, files: int) -> tuple[_Index, list[tuple[str, _Index]]]:
@@ -88,13 +88,13 @@ def _hours(table: pa.Table, file: _Index, files: int) -> tuple[_Index, list[tupl
     hour = parse_numbers(_column(table, HOUR), file).values
     is_hour, is_late = (hour >= 0) & (hour == np.floor(hour)), hour > MAX_STAY_HOURS
     return np.where(is_hour & ~is_late, hour, 0).astype(np.int64), [
-        (base.NO_ROWS, np.setdiff1d(np.arange(files), file)),
+        (parsing.NO_ROWS, np.setdiff1d(np.arange(files), file)),
         (f"{HOUR} is missing or not a whole number of hours in some row", file[~is_hour]),
         (f"{HOUR} is past the limit of {MAX_STAY_HOURS:,} hours", file[is_late]),
     ]
 
 
-def _statics(numbers: Numbers, file: _Index, column: _Index, files: int) -> dict[str, base.Fact]:
+def _statics(numbers: Numbers, file: _Index, column: _Index, files: int) -> dict[str, parsing.Fact]:
     statics = {}
     for position, static in enumerate(STATICS.values(), start=len(VARIABLES)):
         values, unparseable = np.full(files, np.nan), np.zeros(files, dtype=bool)
@@ -178,7 +178,7 @@ def _outcomes(stays: pa.Table, cells: pa.Array, file: _Index, hour: _Index) -> p
     )
 
 
-FORMAT = base.Format(
+FORMAT = parsing.Format(
     name="sepsis-2019",
     suffix=".psv",
     keys=(HOUR,),

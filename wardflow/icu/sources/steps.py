@@ -78,12 +78,12 @@ def ingest_files(
 ) -> None:
     """Ingest an export by itself, whatever its format."""
     if not config.source.is_mapped:
-        from wardflow.icu.sources.ingest import ingest
+        from wardflow.icu.sources.stay_files.shards import ingest
 
         ingest(files, config.source, store, out, forgotten, labels=labels)
         return
-    from wardflow.icu.sources.exports.ingest import ingest_parts, stage_files
     from wardflow.icu.sources.exports.layout import Layout
+    from wardflow.icu.sources.exports.parts import ingest_parts, stage_files
 
     layout = Layout(config.source, labels=labels, stray_hours=stray_hours)
     ingest_parts(
@@ -98,8 +98,8 @@ def write_manifest(workspace: Workspace, source: IcuSource, out: Path) -> None:
         _remember(workspace, forgotten)
         ledger = ledger_of(workspace)
     if is_incremental(source):
-        from wardflow.icu.sources.exports.ingest import take_in
         from wardflow.icu.sources.exports.layout import Layout
+        from wardflow.icu.sources.exports.parts import take_in
 
         parts = take_in(ledger, files, Layout(source), forgotten, workspace.quarantine / "icu")
         listed = [[part.folder.name, hash_tree(part.folder)] for part in parts]
@@ -125,7 +125,7 @@ def _remember(workspace: Workspace, forgotten: Forgotten) -> None:
 
 def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store: Store, out: Path) -> None:
     from wardflow.icu.scoring.absent import require_known_absences
-    from wardflow.icu.sources.ingest import read_patients
+    from wardflow.icu.sources.stay_files.shards import read_patients
 
     require_known_absences(config)
     forgotten, ledger = workspace.forgotten(), ledger_of(workspace)
@@ -134,8 +134,8 @@ def ingest_manifest(workspace: Workspace, manifest: Path, config: IcuData, store
         ingest_files(Source.load(manifest, root), config, store, out, forgotten, workspace.quarantine / "icu")
         ledger.check_loss(read_patients(out), config.source.max_lost_stays)
         return
-    from wardflow.icu.sources.exports.ingest import ingest_parts
     from wardflow.icu.sources.exports.layout import Layout
+    from wardflow.icu.sources.exports.parts import ingest_parts
     from wardflow.icu.sources.exports.staging import Part
 
     listed = read_json(manifest / _INCREMENTS)["increments"]
@@ -158,7 +158,7 @@ def blaming(workspace: Workspace, *blameless: type[DataRefused]) -> Iterator[Non
 
 
 def accept(workspace: Workspace, ingested: Path) -> None:
-    from wardflow.icu.sources.ingest import read_patients
+    from wardflow.icu.sources.stay_files.shards import read_patients
 
     if (ledger := ledger_of(workspace)).exists:
         ledger.accept(read_patients(ingested))

@@ -15,8 +15,8 @@ from wardflow.icu.sources.exports.assemble import assemble
 from wardflow.icu.sources.exports.layout import Layout, is_named
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.staging import Part, data_files, stage_file
-from wardflow.icu.sources.ingest import FILES
 from wardflow.icu.sources.ledger import Ledger
+from wardflow.icu.sources.stay_files.shards import FILES
 from wardflow.icu.sources.variables import mapped_variables
 
 OUTDATED = "deliver-again.txt"

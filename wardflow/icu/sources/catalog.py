@@ -5,7 +5,7 @@ from dataclasses import replace
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuSource
 from wardflow.icu.sources.formats import mortality_2012, sepsis_2019
-from wardflow.icu.sources.formats.base import Format
+from wardflow.icu.sources.stay_files.parsing import Format
 from wardflow.tabular.encoding import Encoding
 from wardflow.tabular.header import name_key
 

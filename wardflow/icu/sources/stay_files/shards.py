@@ -16,9 +16,9 @@ from wardflow.core.sharding import shard_name
 from wardflow.core.store import Store
 from wardflow.icu.config import IcuSource
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.formats.base import Format, stay_id
-from wardflow.icu.sources.formats.catalog import format_of
-from wardflow.icu.sources.stay_files import Listing, SetAside, list_files, read_shard
+from wardflow.icu.sources.catalog import format_of
+from wardflow.icu.sources.stay_files.listing import Listing, SetAside, list_files, read_shard
+from wardflow.icu.sources.stay_files.parsing import Format, stay_id
 
 FILES = "files.json"
 """Private: the files that were set aside, left out as copies, or not taken for stays."""

@@ -11,7 +11,7 @@ import numpy as np
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source, read_ahead
 from wardflow.core.sharding import cut
-from wardflow.icu.sources.formats.base import Format, stay_id
+from wardflow.icu.sources.stay_files.parsing import Format, stay_id
 from wardflow.icu.sources.tables import Tables
 from wardflow.tabular.delimited import Rows, split_rows
 from wardflow.tabular.errors import RAGGED_ROW, UnreadableTable, WrongEncoding

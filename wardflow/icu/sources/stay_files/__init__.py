@@ -1,0 +1,1 @@
+"""Reading the formats that have a file for each stay."""
