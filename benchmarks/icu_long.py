@@ -67,7 +67,7 @@ def with_wardflow(folder: Path) -> None:
     from wardflow.core.store import Store
     from wardflow.icu.config import IcuData
     from wardflow.icu.data.validate import validate
-    from wardflow.icu.sources.steps import ingest_files
+    from wardflow.icu.sources.catalog import format_of
 
     events = {"stay": "stay_id", "time": "charttime", "available": "storetime", "key": "event_id"}
     stays = {"stay": "stay_id", "patient": "patient_id", "start": "intime", "end": "outtime"}
@@ -80,7 +80,9 @@ def with_wardflow(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as name:
         work = Path(name)
         (work / "ingest").mkdir()
-        ingest_files(Source.scan(folder), config, Store(work / "store"), work / "ingest", Forgotten(), None)
+        format_of(config.source).ingest(
+            Source.scan(folder), config, Store(work / "store"), work / "ingest", Forgotten(), None
+        )
         validate(work / "ingest", config, work / "validate", work / "quarantine", Store(work / "store"))
 
 

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-PREPARING = ("icu_manifest", "icu_ingest", "icu_validate", "icu_grid")
+PREPARING = ("icu_manifest", "icu_ingest", "icu_validate", "icu_labels", "icu_grid")
 
 
 def wardflow(*words: object) -> str:

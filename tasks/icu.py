@@ -11,33 +11,48 @@ from wardflow.tasks.engine.stage import Run, Step, step
 
 @step()
 def manifest(run: Run[Icu]) -> None:
-    from wardflow.icu.sources.steps import write_manifest
+    from wardflow.icu.sources.steps import SourceState, write_manifest
 
-    write_manifest(run.workspace, run.config.source, run.out)
+    state = SourceState(run.workspace, run.out if run.trial else None)
+    write_manifest(state, run.config.source, run.quarantine, run.out)
 
 
 @step(after=["manifest"], params=["icu.source", "icu.variables"])
 def ingest(run: Run[Icu]) -> None:
-    from wardflow.icu.sources.steps import ingest_manifest
+    from wardflow.icu.sources.steps import SourceState, ingest_listed
 
-    ingest_manifest(run.workspace, run.inputs["manifest"], run.config, run.store, run.out)
+    listed = run.inputs["manifest"]
+    state = SourceState(run.workspace, listed if run.trial else None)
+    ingest_listed(state, listed, run.config, run.store, run.quarantine, run.out)
 
 
-@step(after=["ingest"], params=["icu.source.format", "icu.variables", "icu.contract", "icu.task"])
+@step(after=["ingest"], params=["icu.source.format", "icu.variables", "icu.contract"])
 def validate(run: Run[Icu]) -> None:
-    from wardflow.icu.data.validate import TooFew, validate
-    from wardflow.icu.sources.steps import accept, blaming
+    from wardflow.icu.data.validate import validate
+    from wardflow.icu.sources.steps import SourceState
 
-    with blaming(run.workspace, TooFew):
+    state = SourceState(run.workspace, run.out if run.trial else None)
+    with state.marking_refused_increments():
         validate(run.inputs["ingest"], run.config, run.out, run.quarantine, run.store)
-    accept(run.workspace, run.inputs["ingest"])
+    state.accept_export(run.inputs["ingest"])
 
 
-@step(after=["validate"], params=["split"])
+@step(
+    after=["ingest", "validate"],
+    params=["icu.source.format", "icu.source.tables", "icu.variables", "icu.contract", "icu.task"],
+)
+def labels(run: Run[Icu]) -> None:
+    from wardflow.icu.data.labelling import label_stays
+
+    quarantine = run.workspace.quarantine / run.stage.branch
+    label_stays(run.inputs["ingest"], run.inputs["validate"], run.config, run.out, quarantine, run.store)
+
+
+@step(after=["validate", "labels"], params=["split"])
 def grid(run: Run[Icu]) -> None:
     from wardflow.icu.data.cohort import build_cohort
 
-    build_cohort(run.inputs["validate"], run.params.split, run.out, run.store)
+    build_cohort(run.inputs["validate"], run.inputs["labels"], run.params.split, run.out, run.store)
 
 
 @step(after=["grid"], params=["seed", "icu.corex"], weights=True)
@@ -117,4 +132,4 @@ def evaluate(run: Run[Icu]) -> None:
     write_summary(run.out, summary)
 
 
-STEPS = [manifest, ingest, validate, grid, corex, *TRAINING, select, evaluate]
+STEPS = [manifest, ingest, validate, labels, grid, corex, *TRAINING, select, evaluate]

@@ -189,7 +189,7 @@ if __name__ == "__main__":
 
     import wardflow.icu.models.trees
     import wardflow.icu.scoring.model
-    import wardflow.icu.sources.exports.parts
+    import wardflow.icu.sources.exports.assemble
     import wardflow.operations.delivery
 
     print(*kill_at_each_step(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], "--every-step" in sys.argv))

@@ -72,8 +72,8 @@ def every_stay(study):
     from wardflow.icu.grid import read_spec
     from wardflow.icu.sources.tables import OUTCOMES, build_table, read_shard, read_shard_names
 
-    data = prepare(study, "icu_validate").data / "icu/validate"
-    spec = read_spec(data)
+    data = prepare(study, "icu_labels").data / "icu/validate"
+    spec = read_spec(data.with_name("labels"))
     spec = replace(spec, task=replace(spec.task, hourly=True, prediction_hour=None))
 
     def shapes(shard):

@@ -13,12 +13,13 @@ from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.cohort import build_cohort
+from wardflow.icu.data.labelling import label_stays
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.data.validate import validate
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.scoring.grids import grids_from_ingested, unreadable_stays
+from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.formats import sepsis_2019
-from wardflow.icu.sources.stay_files.shards import ingest
 from wardflow.icu.sources.stored import ingest_for_scoring
 
 COLUMNS = [*sepsis_2019.VARIABLES, *sepsis_2019.STATICS, "ICULOS", "SepsisLabel"]
@@ -86,20 +87,22 @@ class Study:
 
     def ingest(self, store=None):
         out = self._new("ingest")
-        ingest(
+        format_of(self.config.source).ingest(
             Source.scan(self.export),
-            self.config.source,
+            self.config,
             Store(store or self.folder / "store"),
             out,
             Forgotten(),
+            None,
         )
         return out
 
     def run(self):
-        validate(
-            self.ingest(), self.config, self._new("validate"), self.quarantine, Store(self.folder / "store")
-        )
-        build_cohort(self.folder / "validate", Split(), self._new("grid"), Store(self.folder / "store"))
+        read, validated, labelled = self.ingest(), self._new("validate"), self._new("labels")
+        store = Store(self.folder / "store")
+        validate(read, self.config, validated, self.quarantine, store)
+        label_stays(read, validated, self.config, labelled, self.quarantine, store)
+        build_cohort(validated, labelled, Split(), self._new("grid"), store)
         return self
 
     def grid(self, split=None):
@@ -109,7 +112,8 @@ class Study:
     @property
     def results(self):
         return {
-            step: read_json(self.folder / step / "summary.json") for step in ("ingest", "validate", "grid")
+            step: read_json(self.folder / step / "summary.json")
+            for step in ("ingest", "validate", "labels", "grid")
         }
 
     def _new(self, step):

@@ -96,7 +96,7 @@ class Hospital:
         shards = [shard.events.to_pandas() for _, shard in tables.read_tables(self.out(step))]
         return pd.concat(shards).astype({"stay_id": "str", "variable": "str"}).reset_index(drop=True)
 
-    def stays(self, step="validate"):
+    def stays(self, step="labels"):
         return tables.read_stays(self.out(step)).set_index("stay_id")
 
     def grid(self):

@@ -98,7 +98,7 @@ def conclude(
     """
     write_csv(set_aside, quarantine / SET_ASIDE)
     reasons = {str(reason): int(n) for reason, n in sorted(set_aside["reason"].value_counts().items())}
-    faults = [_fault(check) for check in checks if check.blocking and not check.passed]
+    faults = _faults(checks)
     if len(set_aside) > max_set_aside * total:
         causes = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.items())
         faults.insert(
@@ -117,6 +117,16 @@ def conclude(
         "masked": dict(masked),
         "checks": [check.summary() for check in checks],
     }
+
+
+def require_met(checks: Sequence[Check]) -> None:
+    """Refuse the data if a blocking rule failed. For a step that sets nothing aside."""
+    if faults := _faults(checks):
+        raise DataRefused("\n".join(faults))
+
+
+def _faults(checks: Sequence[Check]) -> list[str]:
+    return [_fault(check) for check in checks if check.blocking and not check.passed]
 
 
 def _fault(check: Check) -> str:

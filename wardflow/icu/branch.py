@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wardflow.core.branch import Branch
+from wardflow.core.branch import Branch, DryRun
+from wardflow.icu.sources.formats import FORMAT_NAMES
 
 if TYPE_CHECKING:
     from wardflow.config.outcome import Outcome
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class IcuBranch(Branch["Icu", "IcuResults"]):
     name = "icu"
     title = "ICU"
-    formats = "table, sql, mimic-iv, meds, omop, fhir, sepsis-2019 or mortality-2012"
+    formats = ", ".join(FORMAT_NAMES)
 
     def settings(self) -> "type[Icu]":
         from wardflow.icu.config import Icu
@@ -29,9 +30,9 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         return Icu
 
     def outcome(self, config: "Icu", results: "IcuResults") -> "Outcome":
-        from wardflow.icu.outcomes.definition import outcome_of
+        from wardflow.icu.sources.catalog import format_of
 
-        return outcome_of(config)
+        return format_of(config.source).outcome(config)
 
     def stored(self) -> "StoredData":
         from wardflow.icu.sources import stored
@@ -53,10 +54,15 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         return sections(results)
 
-    def check(self, workspace: "Workspace") -> "CheckReport":
-        from wardflow.icu.report.check import check
+    def describe_source(self, tried: "DryRun[Icu]") -> "CheckReport":
+        from wardflow.icu.report.check import describe_source
 
-        return check(workspace)
+        return describe_source(tried)
+
+    def describe_labels(self, tried: "DryRun[Icu]") -> "CheckReport":
+        from wardflow.icu.report.check import describe_labels
+
+        return describe_labels(tried)
 
     def draft(self, format: str, path: str) -> dict[str, Any]:
         from wardflow.icu.sources.draft import draft_section
@@ -91,9 +97,9 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
     def kept(self, workspace: "Workspace") -> "Kept":
         from wardflow.icu.sources.kept import KeptIncrements
-        from wardflow.icu.sources.steps import ledger_of
+        from wardflow.icu.sources.steps import SourceState
 
-        return KeptIncrements(ledger_of(workspace))
+        return KeptIncrements(SourceState(workspace).ledger())
 
 
 BRANCH = IcuBranch()

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qs, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -14,13 +14,17 @@ from wardflow.config.section import Section
 from wardflow.core.errors import suggest
 from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask
-from wardflow.icu.sources.mapping import MAX_VARIABLES, VARIABLE_NAME, Group, TableMap, VariableMap, as_list
+from wardflow.icu.sources.formats import FORMAT_NAMES
+from wardflow.icu.sources.mapping import (
+    MAX_VARIABLES,
+    OF_OUTCOMES,
+    VARIABLE_NAME,
+    Group,
+    TableMap,
+    VariableMap,
+    as_list,
+)
 from wardflow.tabular.encoding import UTF_8, EncodingName
-
-IcuFormat = Literal["sepsis-2019", "mortality-2012", "table", "sql", "mimic-iv", "meds", "omop", "fhir"]
-ICU_FORMATS: tuple[IcuFormat, ...] = get_args(IcuFormat)
-STAY_FILE_FORMATS = ("sepsis-2019", "mortality-2012")
-"""Formats with a file per stay, fixed variables and a task of their own. The others are read by a mapping."""
 
 STRAY_HOURS = 72
 """Where values give a stay its start or end, a lone one beyond such a silence is taken for a mistyped date."""
@@ -39,7 +43,7 @@ def has_password(url: str) -> bool:
 
 
 class IcuSource(Section):
-    format: IcuFormat = Field("sepsis-2019", description=f"One of: {', '.join(ICU_FORMATS)}.")
+    format: str = Field("sepsis-2019", description=f"One of: {', '.join(FORMAT_NAMES)}.")
     path: str = Field(
         "data/synthetic/icu",
         description="A file, a folder (read at any depth), or a database's SQLAlchemy URL without its "
@@ -94,10 +98,6 @@ class IcuSource(Section):
         {}, description="What each table holds, and its columns by role. A named format brings its own."
     )
 
-    @property
-    def is_mapped(self) -> bool:
-        return self.format not in STAY_FILE_FORMATS
-
     @field_validator("path")
     @classmethod
     def _no_password(cls, path: str) -> str:
@@ -134,8 +134,8 @@ class IcuSource(Section):
     @field_validator("format", mode="before")
     @classmethod
     def _known_format(cls, name: Any) -> Any:
-        if name not in ICU_FORMATS:
-            raise ValueError(f"unknown ICU format {name!r}. {suggest(str(name), ICU_FORMATS)}")
+        if name not in FORMAT_NAMES:
+            raise ValueError(f"unknown ICU format {name!r}. {suggest(str(name), FORMAT_NAMES)}")
         return name
 
 
@@ -147,7 +147,7 @@ class IcuContract(Section):
         None,
         ge=0,
         le=7 * 24 * 60,
-        description="How long after it is measured a lab result is usable. null: 0 for sepsis-2019, else 60.",
+        description="How long after it is measured a lab result is usable. null: the format's own, usually 60.",
     )
     delay_minutes: dict[Group, Minutes] = Field(
         {}, description="The same for any group, such as {vital: 15}. An available time in the source wins."
@@ -188,7 +188,7 @@ class IcuData(Section):
         IcuContract(), description="What the data must meet. Bad values are masked."
     )
     task: IcuTask = Field(
-        IcuTask(), description="What is predicted. sepsis-2019 and mortality-2012 bring their own outcome."
+        IcuTask(), description="What is predicted. A format with a file per stay brings its own outcome."
     )
 
     @field_validator("variables")
@@ -217,6 +217,6 @@ class Icu(BranchSettings, IcuModels, IcuData):
         mapping["source"]["tables"] = {
             name: table
             for name, table in mapping["source"]["tables"].items()
-            if table.get("holds", name) not in ("outcomes", "labels")
+            if table.get("holds", name) not in OF_OUTCOMES
         }
         return mapping

@@ -61,12 +61,11 @@ class TaskSpec:
 
 
 @dataclass(frozen=True)
-class GridSpec:
-    """The layout of a grid. It follows from the configuration alone, never from the data."""
+class Columns:
+    """Timed variables and static facts, each in the order of its columns."""
 
     variables: tuple[Variable, ...]
     statics: tuple[Variable, ...]
-    task: TaskSpec
 
     @property
     def variable_names(self) -> list[str]:
@@ -80,8 +79,17 @@ class GridSpec:
         return {
             "variables": [asdict(variable) for variable in self.variables],
             "statics": [asdict(static) for static in self.statics],
-            "task": asdict(self.task),
         }
+
+
+@dataclass(frozen=True)
+class GridSpec(Columns):
+    """The layout of a grid. It follows from the configuration alone, never from the data."""
+
+    task: TaskSpec
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"task": asdict(self.task)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "GridSpec":

@@ -11,7 +11,7 @@ from wardflow.core.parallel import Pool, using
 from wardflow.core.splits import assign_splits
 from wardflow.icu.data import gridding
 from wardflow.icu.report.data import sections
-from wardflow.icu.sources import ingest
+from wardflow.icu.sources.stay_files import shards
 from wardflow.icu.synthetic import write_hospital
 from wardflow.reports.page import Chapter, render_page
 
@@ -65,8 +65,8 @@ def test_test_patients_change_no_byte_of_the_other_splits(hospital, tmp_path):
 
 def test_new_stays_leave_old_shards_as_they_were_and_only_theirs_are_parsed(hospital, tmp_path, monkeypatch):
     write_hospital(tmp_path / "export", stays=364, seed=0)
-    parsed, read_shard = [], ingest.read_shard
-    monkeypatch.setattr(ingest, "read_shard", lambda *given: parsed.append(given) or read_shard(*given))
+    parsed, read_shard = [], shards.read_shard
+    monkeypatch.setattr(shards, "read_shard", lambda *given: parsed.append(given) or read_shard(*given))
     with using(Pool(cores=1)):  # A fork's calls could not be counted.
         after = hash_tree(Study(tmp_path / "export", tmp_path).ingest(hospital.folder / "store") / "events")
     before = hash_tree(hospital.folder / "ingest" / "events")

@@ -119,7 +119,7 @@ def test_gil_tells_apart_groups_that_differ_only_in_what_was_ordered(tmp_path):
 def test_the_report_states_the_window_the_delays_and_what_is_withheld(tmp_path):
     rule = {"outcome": "rule", "rule": [{"variable": "map", "below": 65}], "gap_hours": 1, "hourly": True}
     study = study_of(tmp_path, [stay()], rule, [event(9, "MAP", 50), event(2.5, "Lactate", 1)]).run()
-    found = sections({step: study.summary(step) for step in ("ingest", "validate", "grid")})
+    found = sections({step: study.summary(step) for step in ("ingest", "validate", "labels", "grid")})
     text = " ".join(block.striptags() for section in found for block in section.blocks)
     assert "more than 1 hours after it, and at most 13" in text
     assert "lab1060" in text and "mapdefines the label" in text

@@ -11,7 +11,7 @@ from wardflow.core.errors import ConfigError, SourceUnavailable
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.branch import BRANCH
 from wardflow.icu.sources.exports.cut_off import CUT_OFF, MAYBE_CUT_OFF
-from wardflow.icu.sources.stay_files.shards import read_set_aside
+from wardflow.icu.sources.set_aside import read_set_aside
 from wardflow.icu.sources.stored import ingest_for_scoring
 
 ADMITTED = {"a": 0, "b": 1, "c": 2, "d": 3, "e": 20, "f": 48, "g": 52, "late": 53, "h": 54}

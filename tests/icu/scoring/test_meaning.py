@@ -14,7 +14,7 @@ from tests.support import wardflow as command
 from wardflow.config.document import parse_params
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import hash_tree
-from wardflow.icu.outcomes.definition import outcome_of
+from wardflow.icu.sources.catalog import format_of
 from wardflow.operations.audit.pack import export_pack
 from wardflow.operations.audit.tracing import trace_prediction
 from wardflow.operations.audit.verify import verify
@@ -114,9 +114,8 @@ def outcome(task, variables=None, **tables):
         "format": "table",
         "tables": TABLES | {name: TABLES[name] | edit for name, edit in tables.items()},
     }
-    return outcome_of(
-        parse_params({"icu": {"source": source, "task": task, "variables": variables or {}}}).icu
-    )
+    config = parse_params({"icu": {"source": source, "task": task, "variables": variables or {}}}).icu
+    return format_of(config.source).outcome(config)
 
 
 @pytest.mark.parametrize(

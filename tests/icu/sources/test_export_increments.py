@@ -15,6 +15,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.parallel import Pool, using
 from wardflow.icu.config import IcuSource
 from wardflow.icu.data import cohort, validate
+from wardflow.icu.sources.catalog import FORMATS
 from wardflow.icu.sources.exports.layout import Layout
 
 INCREMENTAL = {"mode": "incremental"}
@@ -133,7 +134,10 @@ def test_a_forgotten_patients_later_stays_and_merged_ids_are_never_kept(tmp_path
 
 
 def test_the_default_encoding_leaves_the_keys_of_kept_increments_as_released():
-    plain, other = (Layout(IcuSource(format="mimic-iv", encoding=name)) for name in ("UTF8", "cp1252"))
+    plain, other = (
+        Layout(FORMATS["mimic-iv"], IcuSource(format="mimic-iv", encoding=name))
+        for name in ("UTF8", "cp1252")
+    )
     tables = {name: table.model_dump(mode="json") for name, table in plain.tables.items()}
     assert plain.key == digest(["mimic-iv", tables, (), (), True]) != other.key
     assert plain.key_for("x.csv") == digest(["mimic-iv", [], ()]) != other.key_for("x.csv")

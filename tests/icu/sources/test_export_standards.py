@@ -18,8 +18,9 @@ from wardflow.core.files import hash_tree
 from wardflow.icu.data.features import features
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.draft import draft_section
+from wardflow.icu.sources.formats.mimic_iv import MIMIC_ITEMS
+from wardflow.icu.sources.formats.omop import OMOP_CONCEPTS
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
-from wardflow.icu.sources.names import MIMIC_ITEMS, OMOP_CONCEPTS
 
 OTHER_UNITS = {
     "Temp": ("degF", 1.8, 32),

@@ -8,7 +8,7 @@ from tests.icu.hospital import Hospital, at, event, observed, save, stay
 from wardflow.core.errors import DataRefused
 from wardflow.icu.data.features import features
 from wardflow.icu.grid import Reason
-from wardflow.icu.report.check import check
+from wardflow.tasks.check import check_sources
 
 EVERY_HOUR = {"task": {"hourly": True}, "contract": {"lab_delay_minutes": None}}
 NO_DELAY = {"lab_delay_minutes": 0}
@@ -64,7 +64,7 @@ def test_check_names_what_does_not_map_and_what_looks_like_fahrenheit(hospital):
     rows = [event(hour, "Temp", value, "Cel") for hour, value in enumerate([97.2, 99, 98.9, 37], 1)]
     rows += [event(hour, "KREATININ", 1) for hour in range(3)] + [event(1, "BED", 4)]
     study = hospital(rows)
-    found = {table.title: table.rows for table in check(study.workspace).tables}
+    found = {table.title: table.rows for table in check_sources(study.workspace)["icu"].tables}
     assert found["codes that are not mapped"] == [["KREATININ", 3, "", "creatinine"], ["BED", 1, "", None]]
     assert found["doubtful units"] == [["temperature", 3, "looks like Fahrenheit; masked, not converted"]]
     assert observed(study.scored(), "temperature") == {4: 37}
@@ -202,7 +202,7 @@ def test_categories_orders_and_intervals_become_columns(tmp_path):
     assert observed(grid, "pcr") == {2: 1}
     assert observed(grid, "vasopressor") == {2: 1, 3: 1, 4: 1, 5: 0, 11: 1, 12: 1}
     assert observed(grid, "tube") == {3: 1, 4: 1, 5: 1, 6: 1, 7: 0}
-    assert study.stays()["treatment_s"].tolist() == [1.5 * 3600]
+    assert study.stays("validate")["treatment_s"].tolist() == [1.5 * 3600]
 
 
 def test_as_of_gives_the_features_that_there_were_then(hospital):

@@ -1,4 +1,4 @@
-"""From validated tables to the cohort: who is in it, in which split, and their stored grids."""
+"""From labelled stays to the cohort: who is in it, in which split, and their stored grids."""
 
 import shutil
 from dataclasses import replace
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wardflow.config.split import Split
 from wardflow.core.files import read_json, write_json
@@ -46,18 +47,21 @@ class _Planned(NamedTuple):
     entry: Path
 
 
-def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None:
+def build_cohort(validated: Path, labelled: Path, split: Split, out: Path, store: Store) -> None:
     """A grid whose stays lie in unchanged shards is taken from the store."""
-    spec, cohort = read_spec(validated), _choose(tables.read_stays(validated), split)
-    plan = _plan(validated, cohort, spec)
+    spec, cohort = read_spec(labelled), _choose(tables.read_stays(labelled), split)
+    plan = _plan(labelled, cohort, spec)
     missingness, grids = MissingnessMap(spec), []
-    hashes = {shard: tables.shard_hashes(validated, shard) for shard in plan["shard"].unique()}
+    hashes = {
+        shard: [tables.shard_hashes(folder, shard) for folder in (validated, labelled)]
+        for shard in plan["shard"].unique()
+    }
     # In the order in which they become complete, so that few stays wait in memory.
     for name, stays in sorted(plan.groupby("grid"), key=lambda item: item[1].index[-1]):
         key = [spec.to_dict(), name, stays["stay_id"].tolist(), [hashes[s] for s in stays["shard"].unique()]]
         grids.append(_Planned(str(name), stays, store.folder(key)))
     runs = [grids[first : first + _GRIDS_PER_JOB] for first in range(0, len(grids), _GRIDS_PER_JOB)]
-    for done in chain.from_iterable(spread(partial(_build, validated, spec), runs)):
+    for done in chain.from_iterable(spread(partial(_build, validated, labelled, spec), runs)):
         shutil.copytree(done, out, ignore=shutil.ignore_patterns(_MISSINGNESS), dirs_exist_ok=True)
         missingness.merge(read_json(done / _MISSINGNESS)["groups"])
     write_spec(out, spec)
@@ -74,19 +78,22 @@ def build_cohort(validated: Path, split: Split, out: Path, store: Store) -> None
     progress(f"The cohort has {len(plan):,} stays and {sum(hours.values()):,} hours")
 
 
-def _build(validated: Path, spec: GridSpec, grids: list[_Planned]) -> list[Path]:
-    builder, folders = _Builder(validated, pd.concat(grid.stays for grid in grids).sort_index(), spec), []
+def _build(validated: Path, labelled: Path, spec: GridSpec, grids: list[_Planned]) -> list[Path]:
+    builder, folders = (
+        _Builder(validated, labelled, pd.concat(grid.stays for grid in grids).sort_index(), spec),
+        [],
+    )
     for name, stays, entry in grids:
         folders.append(filled(entry, partial(builder.write, name, stays)))
         builder.release(name)
     return folders
 
 
-def _plan(validated: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame:
+def _plan(labelled: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame:
     """The included stays, each with its `shard`, `hours` and `grid`. No split's cuts depend on another's."""
     shards, hours = [], []
-    for shard in tables.read_shard_names(validated):
-        listed, outcomes = (tables.read_table(validated, table, shard) for table in ("stays", "outcomes"))
+    for shard in tables.read_shard_names(labelled):
+        listed, outcomes = (tables.read_table(labelled, table, shard) for table in ("stays", "outcomes"))
         first, last = hour_span(listed, outcomes, spec)
         shards += [shard] * len(first)
         hours += (last - first + 1).tolist()
@@ -140,8 +147,8 @@ def _flow(cohort: pd.DataFrame, validation: IcuValidation, hours: dict[str, int]
 class _Builder:
     """Grids each validated shard at most once, and holds its stays until their own grids are written."""
 
-    def __init__(self, validated: Path, plan: pd.DataFrame, spec: GridSpec) -> None:
-        self._validated, self._spec = validated, spec
+    def __init__(self, validated: Path, labelled: Path, plan: pd.DataFrame, spec: GridSpec) -> None:
+        self._validated, self._labelled, self._spec = validated, labelled, spec
         self._unread = dict(iter(plan.groupby("shard")))
         self._waiting: dict[str, dict[int, Grid]] = {name: {} for name in plan["grid"].unique()}
 
@@ -159,7 +166,9 @@ class _Builder:
         del self._waiting[name]
 
     def _read(self, shard: str, stays: pd.DataFrame) -> None:
-        stays, read = stays[stays["grid"].isin(self._waiting)], tables.read_shard(self._validated, shard)
+        stays, read = stays[stays["grid"].isin(self._waiting)], tables.read_shard(self._labelled, shard)
+        values = tables.read_table(self._validated, "events", shard)
+        read = replace(read, events=pa.concat_tables([values, read.events]) if len(read.events) else values)
         wanted = pd.Index(stays["stay_id"]).get_indexer(read.stays["stay_id"].to_pandas()) >= 0
         for grid in build_grids(read.select(wanted), self._spec):
             here, stays = stays.iloc[: len(grid.stays)], stays.iloc[len(grid.stays) :]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wardflow.icu.grid import GridSpec, Variable
+from wardflow.icu.grid import Columns, Variable
 from wardflow.icu.sources.tables import HOUR_S, Tables, coded, numbers, positions, reason_column, with_columns
 
 SEPARATOR = "__"
@@ -17,7 +17,7 @@ def source_name(column: Variable) -> str:
     return column.name.partition(SEPARATOR)[0]
 
 
-def as_numbers(tables: Tables, spec: GridSpec) -> Tables:
+def as_numbers(tables: Tables, spec: Columns) -> Tables:
     """A categorical value becomes a 0 or 1 in each of its columns, and an interval a value in each hour."""
     intervals = [column for column in spec.variables if column.kind == "interval"]
     categories = _by_variable(spec.variables)
@@ -61,7 +61,7 @@ def _indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa
     return {c.name: pa.array(named.get(c.name, other).astype(np.float32), mask=is_missing) for c in columns}
 
 
-def _static_columns(stays: pa.Table, spec: GridSpec) -> dict[str, pa.Array]:
+def _static_columns(stays: pa.Table, spec: Columns) -> dict[str, pa.Array]:
     made: dict[str, pa.Array] = {}
     for name, columns in _by_variable(spec.statics).items():
         for column, value in _indicators(stays[name], columns).items() if name in stays.column_names else ():

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wardflow.icu.grid import GridSpec
+from wardflow.icu.grid import Columns
 from wardflow.icu.sources.tables import (
     IMPLAUSIBLE,
     OUTSIDE_STAY,
@@ -24,7 +24,7 @@ REASONS = (UNPARSEABLE, IMPLAUSIBLE, OUTSIDE_STAY, UNKNOWN_VARIABLE, UNKNOWN_UNI
 USABLE = -1
 
 
-def mask(tables: Tables, spec: GridSpec) -> Tables:
+def mask(tables: Tables, spec: Columns) -> Tables:
     """The same rows, in which a bad value is null and has its `absent_reason`. Nothing is clipped."""
     return Tables(_mask_statics(tables.stays, spec), _mask_events(tables, spec), tables.outcomes)
 
@@ -36,7 +36,7 @@ def is_outside(
     return (values < np.asarray(low, dtype=np.float32)) | (values > np.asarray(high, dtype=np.float32))
 
 
-def _mask_events(tables: Tables, spec: GridSpec) -> pa.Table:
+def _mask_events(tables: Tables, spec: Columns) -> pa.Table:
     events, stay = tables.events, tables.stay_of_event
     variable = positions(events["variable"], spec.variable_names)
     # The last range is that of position -1: a variable that the spec leaves out.
@@ -55,7 +55,7 @@ def _mask_events(tables: Tables, spec: GridSpec) -> pa.Table:
     return with_columns(events, masked)
 
 
-def _mask_statics(stays: pa.Table, spec: GridSpec) -> pa.Table:
+def _mask_statics(stays: pa.Table, spec: Columns) -> pa.Table:
     columns = {}
     for static in spec.statics:
         # A model may be asked to score a format that lacks one of its facts.

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wardflow.icu.data.masking import REASONS, USABLE, is_outside
-from wardflow.icu.grid import GridSpec, Variable
+from wardflow.icu.grid import Columns, Variable
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.tables import (
     IMPLAUSIBLE,
@@ -46,7 +46,7 @@ class Profile:
         )
 
 
-def profile(raw: Tables, masked: Tables, spec: GridSpec) -> Profile:
+def profile(raw: Tables, masked: Tables, spec: Columns) -> Profile:
     variable = positions(masked.events["variable"], spec.variable_names)
     reason = positions(masked.events["absent_reason"], REASONS)
     number, stay = numbers(raw.events["number"]), masked.stay_of_event
@@ -84,7 +84,11 @@ def _describe(
     return counts, [judged.min(), judged.max()] if len(judged) else [np.nan, np.nan]
 
 
-def fingerprints(masked: Tables, spec: GridSpec) -> pa.Array:
+FINGERPRINTED = ("stay_id", "measured_s", "variable", "number", "absent_reason")
+"""The columns of the events that `fingerprints` needs."""
+
+
+def fingerprints(masked: Tables, spec: Columns) -> pa.Array:
     """A number per stay that is equal for equal content, whatever the id, the label and the order of rows."""
     events, stays = masked.events, len(masked.stays)
     variable = positions(events["variable"], spec.variable_names)

@@ -1,33 +1,18 @@
-"""What ICU settings predict: in words, and as the settings that two comparable models must share."""
+"""What a mapped source's task predicts: in words, and as the settings that two comparable models must share."""
 
-from typing import Any
+from collections.abc import Collection
 
 from wardflow.config.outcome import Outcome
 from wardflow.icu.config import IcuData, IcuSource
-from wardflow.icu.outcomes.task import Condition, IcuTask
-from wardflow.icu.sources.mapping import VariableMap
+from wardflow.icu.outcomes.task import TABLES_OF, Condition, IcuTask
+from wardflow.icu.sources.mapping import TableMap, VariableMap
 
-_LABEL_TABLES = {"table": "outcomes", "labels": "labels"}
 _LABEL_ROLES = ("label", "onset")
 
 
-def outcome_of(section: IcuData) -> Outcome:
-    return _mapped(section) if section.source.is_mapped else _challenge(section)
-
-
-def _challenge(section: IcuData) -> Outcome:
-    definition: dict[str, Any] = {"source.format": section.source.format}
-    if section.source.format == "sepsis-2019":
-        return Outcome("sepsis within 6 hours, or already begun, predicted every hour", definition)
-    hour = 48 if section.task.prediction_hour is None else section.task.prediction_hour
-    return Outcome(
-        f"death in hospital, predicted at hour {hour}", definition | {"task.prediction_hour": hour}
-    )
-
-
-def _mapped(section: IcuData) -> Outcome:
-    task = section.task.settled(section.source.format)
-    plain = task.model_dump(mode="json", exclude={"permit", "not_features"})
+def mapped_outcome(section: IcuData, task: IcuTask) -> Outcome:
+    """`task` is the section's, settled. Tables count by what they read, and only if the task uses them."""
+    plain = task.model_dump(mode="json", exclude={"permit", "not_features", "tables"})
     definition = {f"task.{key}": value for key, value in plain.items()}
     definition["task.rule"] = sorted(map(_condition, task.rule))
     definition["the rows of the table of stays"] = sorted(
@@ -40,20 +25,24 @@ def _mapped(section: IcuData) -> Outcome:
     if task.outcome == "death":
         named = (name for table in section.source.tables.values() for name in table.columns_of("death"))
         definition["the columns of death"] = sorted(map(str.casefold, named))
-    tables = _holding(section.source, _LABEL_TABLES.get(str(task.outcome)))
+    tables = _holding(section.source, TABLES_OF.get(str(task.outcome)), task.tables)
     definition["the table of outcomes"] = sorted(
         str(
             [table.name, table.query, sorted(table.where.items()), *map(table.columns_of, _LABEL_ROLES)]
         ).casefold()
         for table in tables
     )
-    columns = [name for table in tables for name in table.columns_of("label") or table.columns_of("onset")]
+    columns = [name for table in tables for name in table.outcome_columns]
     return Outcome(f"{_event(task, columns)}{_window(task)}", definition)
 
 
-def _holding(source: IcuSource, holds: str | None) -> list[Any]:
+def _holding(source: IcuSource, holds: str | None, only: Collection[str] = ()) -> list[TableMap]:
     """An entry that changes a named format's table has its name, and need not repeat what it holds."""
-    return [table for name, table in source.tables.items() if holds in (table.holds, name)]
+    return [
+        table
+        for name, table in source.tables.items()
+        if holds in (table.holds, name) and (not only or name in only)
+    ]
 
 
 def _event(task: IcuTask, columns: list[str]) -> str:

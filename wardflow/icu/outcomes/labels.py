@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import fits
 from wardflow.icu.data.masking import is_outside
 from wardflow.icu.grid import TaskSpec
+from wardflow.icu.outcomes.recorded import TABLES_CONTRADICT, combine_outcomes, label_events
 from wardflow.icu.outcomes.task import Condition, IcuTask
 from wardflow.icu.sources.tables import (
+    EVENTS,
     HOUR_S,
-    LABEL_EVENT,
     NOT_LISTED,
     OUTCOMES,
     Tables,
@@ -28,7 +28,7 @@ from wardflow.icu.sources.tables import (
     positions,
     with_columns,
 )
-from wardflow.icu.sources.variables import Mapped, mapped_variables, wildcards
+from wardflow.icu.sources.variables import Mapped, wildcards
 
 OPEN = "the stay is still open"
 LOST = "lost to follow-up before the window ends"
@@ -48,11 +48,30 @@ class _Course:
     unknown: _Reasons
 
 
-def with_task(tables: Tables, config: IcuData, spec: TaskSpec) -> Tables:
-    """The tables with their final outcomes, and with `excluded` and `treatment_s` among the stays' columns."""
-    task = config.task.settled(config.source.format)
-    variables = mapped_variables(config.variables, config.source.format)
-    by_name = {variable.name: variable for variable in variables}
+def task_spec(task: IcuTask) -> TaskSpec:
+    """Of a settled task."""
+    lead_hours = task.gap_hours + (task.horizon_hours or 0) if task.hourly else 0
+    return TaskSpec(
+        str(task.outcome),
+        bool(task.hourly),
+        lead_hours,
+        task.prediction_hour,
+        task.gap_hours,
+        task.horizon_hours,
+    )
+
+
+def with_task(
+    shard: Tables, task: IcuTask, variables: Sequence[Mapped], table_names: Sequence[str]
+) -> Tables:
+    """An ingested shard with its outcomes under a settled task, which uses the tables of these names.
+
+    The stays gain `excluded`, and the only events left are the labels of label files.
+    """
+    spec, by_name = task_spec(task), {variable.name: variable for variable in variables}
+    recorded = combine_outcomes(shard.outcomes, table_names) if spec.name == "table" else shard.outcomes
+    labels = label_events(shard, table_names) if spec.name == "labels" else EVENTS.empty_table()
+    tables = Tables(shard.stays, labels if spec.name == "labels" else shard.events, recorded)
     if spec.name == "labels":
         label, onset_s, prediction_s, unknown, excluded = _from_label_files(tables, spec)
     else:
@@ -73,26 +92,14 @@ def with_task(tables: Tables, config: IcuData, spec: TaskSpec) -> Tables:
         observed_until_s=tables.outcomes["observed_until_s"].combine_chunks(),
         **{name: np.where(is_known, values, np.nan) for name, values in known.items()},
     )
-    treatments = [variable.name for variable in variables if variable.entry.group == "treatment"]
-    columns = {
-        "excluded": pa.array(why_excluded, pa.string()),
-        "treatment_s": _first_time(tables, treatments),
-    }
-    return Tables(with_columns(tables.stays, columns), tables.events, outcomes)
+    return Tables(
+        with_columns(tables.stays, {"excluded": pa.array(why_excluded, pa.string())}), labels, outcomes
+    )
 
 
 def _first(reasons: _Reasons) -> pd.Series:
     found = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
     return found.where(found != "")
-
-
-def _first_time(tables: Tables, names: Sequence[str]) -> pa.Array:
-    """Of what was given during the stay, or was still running at its start."""
-    events, first_s = tables.events, np.full(len(tables.stays), np.nan)
-    time_s = numbers(events["measured_s"])
-    rows = (positions(events["variable"], names) >= 0) & (np.fmax(time_s, numbers(events["end_s"])) >= 0)
-    np.fmin.at(first_s, tables.stay_of_event[rows], np.maximum(time_s[rows], 0))
-    return pa.array(first_s, from_pandas=True)
 
 
 def _exclusions(stays: pa.Table, task: IcuTask) -> _Reasons:
@@ -175,18 +182,23 @@ def _every_hour(
 
 def _from_label_files(tables: Tables, spec: TaskSpec) -> tuple[_Floats, _Floats, _Floats, _Reasons, _Reasons]:
     """Once per stay, its first label counts. Their own definition has set the windows."""
-    chosen = positions(tables.events["variable"], [LABEL_EVENT]) == 0
-    rows = pd.DataFrame({name: numbers(tables.events[name])[chosen] for name in ("measured_s", "number")})
+    rows = pd.DataFrame({name: numbers(tables.events[name]) for name in ("measured_s", "number")})
+    stay = tables.stay_of_event
+    is_disputed = rows.groupby([stay, "measured_s"])["number"].transform("nunique").to_numpy() > 1
     rows["positive_s"] = rows["measured_s"].where(rows["number"] == 1)
     rules = (
         {"number": "max", "measured_s": "max"} if spec.hourly else {"number": "first", "measured_s": "first"}
     )
-    found = rows.groupby(tables.stay_of_event[chosen]).agg(rules | {"positive_s": "min"})
+    found = rows.groupby(stay).agg(rules | {"positive_s": "min"})
     label, last_s, positive_s = found.reindex(range(len(tables.stays))).to_numpy(dtype=float).T
     onset_s = (
         (positive_s // HOUR_S + spec.lead_hours) * HOUR_S if spec.hourly else np.full(len(label), np.nan)
     )
-    return label, onset_s, last_s, {"no label falls in it": np.isnan(label)}, {"": np.zeros(len(label), bool)}
+    unknown = {
+        "no label falls in it": np.isnan(label),
+        TABLES_CONTRADICT: np.isin(np.arange(len(label)), stay[is_disputed]),
+    }
+    return label, onset_s, last_s, unknown, {"": np.zeros(len(label), bool)}
 
 
 def _onset(tables: Tables, rule: Sequence[Condition], variables: Mapping[str, Mapped]) -> _Floats:

@@ -1,13 +1,17 @@
 """What the ICU models predict, when, and for whom."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from wardflow.config.section import Section
-from wardflow.icu.sources.mapping import Entry
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.icu.sources.mapping import Entry, as_list
 
-Outcome = Literal["table", "death", "rule", "septic-shock", "labels"]
+OutcomeKind = Literal["table", "death", "rule", "septic-shock", "labels"]
+TABLES_OF = {"table": "outcomes", "labels": "labels"}
+"""For the outcomes that are read from tables, what those hold."""
 _MAX_HOURS = 10 * 365 * 24
 _PREDICTION_HOUR = 24
 _HOURLY_HORIZON_HOURS = 12
@@ -35,11 +39,15 @@ SEPTIC_SHOCK = (
 
 
 class IcuTask(Section):
-    outcome: Outcome | None = Field(
+    outcome: OutcomeKind | None = Field(
         None, description="table, death, rule, septic-shock or labels. null: the format's own."
     )
     rule: tuple[Condition, ...] = Field(
         (), description="For rule: onset is when all first hold, such as [{variable: map, below: 65}]."
+    )
+    tables: tuple[str, ...] = Field(
+        (),
+        description="For table and labels: which of icu.source.tables give the outcome. Empty: all that can.",
     )
     hourly: bool | None = Field(
         None, description="Predict every hour, or once per stay. null: hourly for a rule, else once."
@@ -48,7 +56,7 @@ class IcuTask(Section):
         None,
         ge=0,
         le=_MAX_HOURS,
-        description="The hour of the one prediction. null: 24; 48 for mortality-2012.",
+        description="The hour of the one prediction. null: 24, or the format's own.",
     )
     gap_hours: int = Field(
         0, ge=0, le=_MAX_HOURS, description="From a prediction to the start of its window."
@@ -80,6 +88,11 @@ class IcuTask(Section):
         (), description="Variables that the models must not see, nor their masks, counts and gaps."
     )
 
+    @field_validator("tables", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return as_list(names)
+
     @model_validator(mode="after")
     def _rule_if_asked_for(self) -> Self:
         if bool(self.rule) != (self.outcome == "rule"):
@@ -97,9 +110,23 @@ class IcuTask(Section):
             return self.outcome != "death" or bool(self.hourly) or self.horizon_hours is None
         return self.discharge_is_negative
 
-    def settled(self, format: str) -> Self:
+    def tables_among(self, holds: Mapping[str, str]) -> list[str]:
+        """Of a settled task: the tables that it uses, given what each of the source's holds."""
+        needed = TABLES_OF.get(str(self.outcome))
+        if self.tables and not needed:
+            raise ConfigError(f"icu.task.tables does not apply to the outcome {self.outcome}. Leave it out.")
+        known = [name for name in holds if holds[name] == needed]
+        for name in self.tables:
+            if name not in known:
+                raise ConfigError(
+                    f"icu.task.tables: {name!r} is not a table of icu.source.tables that holds {needed}. "
+                    + (suggest(name, known) if known else "There is none.")
+                )
+        return [name for name in known if name in (self.tables or known)]
+
+    def settled(self, default_outcome: OutcomeKind) -> Self:
         """The task of a mapped format, with its outcome and its timing filled in."""
-        outcome = self.outcome or ("table" if format in ("table", "sql") else "death")
+        outcome = self.outcome or default_outcome
         is_rule = bool(self.conditions)
         hourly = (is_rule and self.prediction_hour is None) if self.hourly is None else self.hourly
         defaults = {

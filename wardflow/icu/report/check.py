@@ -1,28 +1,24 @@
-"""The dry run over the ICU source: the stages up to validation, in a scratch folder."""
+"""What `wardflow check` says of the ICU source and of each model's labels, from the folders of their steps."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
+from wardflow.core.branch import DryRun
 from wardflow.core.check_report import CheckReport, CheckTable
-from wardflow.core.errors import DataRefused
-from wardflow.core.files import digest, read_json
+from wardflow.core.files import read_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.spreadsheet import write_csv
-from wardflow.core.store import Store
-from wardflow.core.workspace import Workspace
-from wardflow.icu.config import Icu, IcuData
-from wardflow.icu.data.rules import MASKED_AS, likely_unit
-from wardflow.icu.data.spec import grid_spec, withheld
-from wardflow.icu.data.validate import Findings, decide, examine
-from wardflow.icu.scoring.absent import require_known_absences
-from wardflow.icu.sources import steps, tables
-from wardflow.icu.sources.exports.layout import Layout
-from wardflow.icu.sources.exports.parts import ingest_parts, take_in
-from wardflow.icu.sources.stay_files.shards import FILES, read_patients
+from wardflow.core.summary import read_summary
+from wardflow.icu.config import Icu
+from wardflow.icu.data.facts import COUNTS, MASKED_AS, Facts, likely_unit
+from wardflow.icu.data.spec import withheld
+from wardflow.icu.results.data import IcuIngest
+from wardflow.icu.sources import tables
+from wardflow.icu.sources.set_aside import FILES, read_set_aside
 from wardflow.icu.sources.variables import OR, similar_variable
 
 UNMAPPED = "unmapped-codes.csv"
@@ -31,47 +27,40 @@ _MOST_CODES_MATCHED = 2000
 _MOST_SITES_SHOWN = 8
 
 
-def check(workspace: Workspace) -> CheckReport:
-    config, quarantine = cast(Icu, workspace.params().model("icu")), workspace.quarantine / "icu"
-    grid_spec(config)  # a wrong setting should not wait for the data
-    require_known_absences(config)
-    with workspace.scratch() as work:
-        ingested, validated = work / "ingest", work / "validate"
-        ingested.mkdir()
-        refusals = list(_ingest(workspace, config, work, ingested))
-        findings = examine(ingested, config, validated, quarantine, Store(work / "store"))
-        try:
-            decide(findings, config, validated, quarantine)
-        except DataRefused as error:
-            refusals.append(str(error))
-        listed, summary = read_json(ingested / FILES), read_json(ingested / "summary.json")
-        found = [
-            _unmapped(listed.get("unmapped", []), quarantine),
-            _units(findings, listed.get("unknown_units", [])),
-            *_variables(findings, config, validated),
-            _not_used(findings, summary),
-        ]
-    remarks = list(_remarks(findings, config, len(listed.get("unmapped", []))))
-    return CheckReport(found, remarks, "\n".join(refusals) or None)
-
-
-def _ingest(workspace: Workspace, config: IcuData, work: Path, out: Path) -> Iterator[str]:
-    """Yields a refusal that does not keep the rest from being checked."""
-    source, forgotten, ledger = config.source, workspace.forgotten(), steps.ledger_of(workspace)
-    quarantine = workspace.quarantine / "icu"
-    files, forgotten = steps.scan(
-        source.path, source, forgotten, workspace.root, work / "snapshot", ledger=ledger
+def describe_source(tried: DryRun[Icu]) -> CheckReport:
+    ingest_folder, validated = tried.outputs["ingest"], tried.outputs["validate"]
+    listed = read_json(ingest_folder / FILES)
+    has_stays = (validated / COUNTS).exists()
+    facts = Facts.read(ingest_folder, validated, tables.read_stays(validated)) if has_stays else None
+    unmapped = listed.get("unmapped", [])
+    found = [
+        _unmapped(unmapped, tried.quarantine),
+        _units(facts, listed.get("unknown_units", [])),
+        *([_variables(facts, validated)] if facts else []),
+        _not_used(facts, ingest_folder),
+    ]
+    remark = (
+        f"icu: add the codes you want to icu.variables. All {len(unmapped):,} are in "
+        f"data/quarantine/icu/{UNMAPPED}."
     )
-    if steps.is_incremental(source):
-        parts = take_in(ledger, files, Layout(source), forgotten, quarantine, trial=work)
-        ingest_parts(parts, Layout(source), config, forgotten, out, whole=False)
-        return
-    steps.ingest_files(files, config, Store(work / "store"), out, forgotten, quarantine)
-    try:
-        ledger.begin(steps.origin(workspace, source), digest(dict(files.hashes)), source.max_lost_stays)
-        ledger.check_loss(read_patients(out), source.max_lost_stays)
-    except DataRefused as error:
-        yield str(error)
+    return CheckReport(found, [remark] if unmapped else [])
+
+
+def describe_labels(tried: DryRun[Icu]) -> CheckReport:
+    stays, model = tables.read_stays(tried.outputs["labels"]), tried.quarantine.name
+    left_out = [(int(n), str(reason)) for reason, n in stays["unknown_reason"].value_counts().items()]
+    found = [
+        CheckTable(
+            "read, but not features; see icu.task.permit",
+            ["Variable", "Why"],
+            list(withheld(tried.config).items()),
+        ),
+        CheckTable("stays left out", ["Count", "Why"], left_out),
+    ]
+    label = stays["label"]
+    cases = f"{int(label.sum()):,}" if label.sum() >= MIN_PATIENTS else f"fewer than {MIN_PATIENTS}"
+    remark = f"{model}: {len(label):,} stays can be read, {label.count():,} have a label, and {cases} have the outcome."
+    return CheckReport(found, [remark])
 
 
 def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
@@ -94,21 +83,19 @@ def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
     )
 
 
-def _units(findings: Findings, unknown: list[list[Any]]) -> CheckTable:
+def _units(facts: Facts | None, unknown: list[list[Any]]) -> CheckTable:
     rows: list[list[Any]] = [
         [name, count, f"{unit!r} cannot be converted; give it under `factors`"]
         for name, unit, count in unknown
     ]
-    for name, counts in findings.facts.counts.iterrows() if findings.facts else ():
+    for name, counts in facts.counts.iterrows() if facts else ():
         if unit := likely_unit(counts):
             rows.append([name, int(counts[tables.IMPLAUSIBLE]), f"looks like {unit}; masked, not converted"])
     return CheckTable("doubtful units", ["Variable", "Values", "Doubt"], rows)
 
 
-def _variables(findings: Findings, config: IcuData, validated: Path) -> Iterator[CheckTable]:
-    if not findings.facts:
-        return
-    stays, counts = findings.facts.stays, findings.facts.counts
+def _variables(facts: Facts, validated: Path) -> CheckTable:
+    stays, counts = facts.stays, facts.counts
     patients = stays.groupby("site")["patient_id"].nunique()
     sites = (
         stays["site"]
@@ -127,10 +114,7 @@ def _variables(findings: Findings, config: IcuData, validated: Path) -> Iterator
         for name, row in counts.iterrows()
     ]
     header = ["Variable", "Usable", "Masked", "Stays", *(f"Site {site}"[:24] for site in sites.index)]
-    yield CheckTable("values, and the share of stays that have one", header, rows)
-    yield CheckTable(
-        "read, but not features; see icu.task.permit", ["Variable", "Why"], list(withheld(config).items())
-    )
+    return CheckTable("values, and the share of stays that have one", header, rows)
 
 
 def _stays_with_a_value(validated: Path, names: list[str]) -> Mapping[Any, Mapping[Any, int]]:
@@ -152,27 +136,13 @@ def _stays_with_a_value(validated: Path, names: list[str]) -> Mapping[Any, Mappi
     return found
 
 
-def _not_used(findings: Findings, summary: Mapping[str, Any]) -> CheckTable:
+def _not_used(facts: Facts | None, ingest_folder: Path) -> CheckTable:
+    summary = read_summary(ingest_folder, IcuIngest)
     rows: list[list[Any]] = [["rows", count, reason] for reason, count in summary.get("dropped", {}).items()]
     rows.append(["outcome rows", summary.get("unmatched_outcomes", 0), tables.NO_STAY])
     rows.append(["files", summary["ignored"], "holds none of the tables"])
-    reasons = pd.Series([entry.reason for entry in findings.set_aside], dtype="str").value_counts()
-    rows += [["stays set aside", int(count), reason] for reason, count in reasons.items()]
-    if facts := findings.facts:
-        rows += [
-            ["values masked", int(count), reason] for reason, count in facts.counts[MASKED_AS].sum().items()
-        ]
-        rows += [
-            ["stays left out", int(n), reason]
-            for reason, n in facts.stays["unknown_reason"].value_counts().items()
-        ]
+    reasons = Counter(entry.reason for entry in read_set_aside(ingest_folder))
+    rows += [["stays set aside", count, reason] for reason, count in reasons.most_common()]
+    if facts:
+        rows += [["values masked", int(n), reason] for reason, n in facts.counts[MASKED_AS].sum().items()]
     return CheckTable("what would not be used", ["What", "Count", "Why"], [row for row in rows if row[1]])
-
-
-def _remarks(findings: Findings, config: IcuData, unmapped: int) -> Iterator[str]:
-    if unmapped:
-        yield f"icu: add the codes you want to icu.variables. All {unmapped:,} are in data/quarantine/icu/{UNMAPPED}."
-    if findings.facts:
-        label = findings.facts.stays["label"]
-        cases = f"{int(label.sum()):,}" if label.sum() >= MIN_PATIENTS else f"fewer than {MIN_PATIENTS}"
-        yield f"icu: {len(label):,} stays can be read, {label.count():,} have a label, and {cases} have the outcome."

@@ -8,7 +8,14 @@ from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.icu.results import IcuResults
-from wardflow.icu.results.data import GridSummary, IcuIngest, IcuValidation, SplitSize, TaskSummary
+from wardflow.icu.results.data import (
+    GridSummary,
+    IcuIngest,
+    IcuLabels,
+    RecordedValidation,
+    SplitSize,
+    TaskSummary,
+)
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, note, paragraph, table
 
@@ -22,18 +29,20 @@ _TASKS = {
 
 
 def sections(results: IcuResults) -> list[Section]:
-    """From the summaries of the `ingest`, `validate` and `grid` steps."""
+    """From the summaries of the `ingest`, `validate`, `labels` and `grid` steps."""
     grid = results["grid"]
     ingest, validated = results["ingest"], results["validate"]
+    labels = results.get("labels") or IcuLabels(withheld=validated.get("withheld", {}), checks=[])
+    with_models_rules: RecordedValidation = {**validated, "checks": [*validated["checks"], *labels["checks"]]}
     return [
         _cohort(grid, ingest),
-        *_export(grid, ingest, validated),
-        validation.section(validated),
+        *_export(grid, ingest, labels["withheld"]),
+        validation.section(with_models_rules),
         _missingness(grid),
     ]
 
 
-def _export(grid: GridSummary, ingest: IcuIngest, validated: IcuValidation) -> list[Section]:
+def _export(grid: GridSummary, ingest: IcuIngest, withheld: Mapping[str, str]) -> list[Section]:
     """What became of a mapped export's rows, and which clock its values follow."""
     if "rows" not in ingest:
         return []
@@ -59,8 +68,8 @@ def _export(grid: GridSummary, ingest: IcuIngest, validated: IcuValidation) -> l
             ([group, len(found), sum(found), minutes] for (group, minutes), found in clocks.items()),
         ),
     ]
-    if validated["withheld"]:
-        blocks.append(table(["Read, but not a feature", "Why"], validated["withheld"].items()))
+    if withheld:
+        blocks.append(table(["Read, but not a feature", "Why"], withheld.items()))
     if ingest["as_of"]:
         blocks.insert(0, note(f"Only what was known as of {ingest['as_of']} is used."))
     return [Section("Export", blocks)]

@@ -81,6 +81,7 @@ RULES: Mapping[str, Rules] = {
         "dropped": {"*": faults},
     },
     "validate": VALIDATE,
+    "labels": {"checks": VALIDATE["checks"]},
     "grid": {
         **dict.fromkeys(("task", "variables", "statics"), safe),
         "flow": {

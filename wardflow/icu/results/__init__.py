@@ -3,11 +3,13 @@
 Each group of stages has a module, so that a new key in one summary does not rerun the others' stages.
 """
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from wardflow.core.summary import ManifestSummary
 from wardflow.evaluation.results import CorexSummary
-from wardflow.icu.results.data import GridSummary, IcuIngest, IcuValidation
+from wardflow.icu.results.data import GridSummary, IcuIngest, IcuLabels, RecordedValidation
 from wardflow.icu.results.evaluation import IcuEvaluation, SelectionSummary
 from wardflow.icu.results.predictors import GilSummary, TreesSummary
 
@@ -17,7 +19,9 @@ class IcuResults(TypedDict):
 
     manifest: ManifestSummary
     ingest: IcuIngest
-    validate: IcuValidation
+    validate: RecordedValidation
+    labels: NotRequired[IcuLabels]
+    """Release 0.1.0 had no such step."""
     grid: GridSummary
     corex: CorexSummary
     trees: TreesSummary

@@ -1,37 +1,52 @@
-"""The summaries of the `ingest`, `validate` and `grid` steps."""
+"""The summaries of the `ingest`, `validate`, `labels` and `grid` steps."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NotRequired
 
 from typing_extensions import TypedDict
 
-from wardflow.core.summary import Count, ValidationSummary
+from wardflow.core.summary import CheckSummary, Count, ValidationSummary
 
 if TYPE_CHECKING:
     from wardflow.icu.grid import TaskSpec, Variable
 
 
-class IcuIngest(TypedDict):
-    """Only an export that is read by a mapping has the optional keys."""
+class RowCounts(TypedDict, total=False):
+    """What became of the rows of an export that is read by a mapping. Other formats have none of these keys."""
 
+    rows: Count
+    unmapped: Count
+    dropped: Mapping[str, Count]
+    values: Count
+    unmatched_outcomes: Count
+    with_available_time: list[str]
+
+
+class IcuIngest(RowCounts):
     format: str
     files: Count
     copies: Count
     ignored: Count
     as_of: NotRequired[str | None]
-    rows: NotRequired[Count]
-    unmapped: NotRequired[Count]
-    dropped: NotRequired[Mapping[str, Count]]
-    values: NotRequired[Count]
-    unmatched_outcomes: NotRequired[Count]
-    with_available_time: NotRequired[list[str]]
 
 
 class IcuValidation(ValidationSummary):
+    coverage: Mapping[str, float | None]
+    """By variable, the share of stays with a usable value; for orders, treatments and categories, with any row."""
+
+
+class RecordedValidation(IcuValidation):
+    """As a version holds it."""
+
+    withheld: NotRequired[Mapping[str, str]]
+    """Only in results of release 0.1.0, which have no `labels`."""
+
+
+class IcuLabels(TypedDict):
     withheld: Mapping[str, str]
     """The variables that are read but are not features, and why."""
-    coverage: Mapping[str, float | None]
-    """By variable, the share of stays with a usable value."""
+    checks: list[CheckSummary]
+    """The rules that depend on the model."""
 
 
 class TaskSummary(TypedDict):

@@ -21,7 +21,7 @@ from wardflow.icu.scoring.grids import as_frame, grids_of_shard, not_scored, unr
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.ward_check import Ward, signs
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.stay_files.shards import read_set_aside
+from wardflow.icu.sources.set_aside import read_set_aside
 
 LOST_TIME = "a value was left out, as its time is unreadable or far from the others"
 BEHIND = "this open stay ends long before the export's other open stays, so its newest risk is old"

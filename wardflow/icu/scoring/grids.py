@@ -12,7 +12,7 @@ from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
 from wardflow.icu.grid import Grid, GridSpec
-from wardflow.icu.sources.stay_files.shards import FILES, read_set_aside
+from wardflow.icu.sources.set_aside import FILES, read_set_aside
 from wardflow.icu.sources.tables import (
     EVENTS,
     HOUR_S,

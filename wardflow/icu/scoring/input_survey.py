@@ -37,18 +37,18 @@ _MARGIN = 0.1
 _Floats = NDArray[np.float32]
 
 
-def survey(ingested: Path, spec: GridSpec, patients: set[str]) -> InputContract:
+def survey(ingest_folder: Path, spec: GridSpec, patients: set[str]) -> InputContract:
     chosen = sample_patients(patients, min(_MOST_PATIENTS, _MOST_SERIES // len(spec.variables)))
     inputs = Inputs(spec)
 
     def sample(shard: str) -> tuple[list[_Sample], pd.DataFrame]:
-        events = tables.read_table(ingested, "events", shard).select(["source", "variable"])
+        events = tables.read_table(ingest_folder, "events", shard).select(["source", "variable"])
         # Only a mapped source has a course, and tables in place of a file for each stay.
-        is_mapped = "is_open" in tables.read_table(ingested, "stays", shard).column_names
-        pairs = (events if is_mapped else events.slice(0, 0)).to_pandas().drop_duplicates().astype("str")
-        return [_Sample.of(grid) for grid in grids_of_shard(ingested, shard, spec, chosen)], pairs
+        has_tables = "is_open" in tables.read_table(ingest_folder, "stays", shard).column_names
+        pairs = (events if has_tables else events.slice(0, 0)).to_pandas().drop_duplicates().astype("str")
+        return [_Sample.of(grid) for grid in grids_of_shard(ingest_folder, shard, spec, chosen)], pairs
 
-    samples, pairs = zip(*spread(sample, tables.read_shard_names(ingested)), strict=True)
+    samples, pairs = zip(*spread(sample, tables.read_shard_names(ingest_folder)), strict=True)
     used = pd.concat(pairs).drop_duplicates().sort_values("variable")
     needed = used[used["variable"].isin(inputs.names)].groupby("source")["variable"].agg(list).to_dict()
     return _describe(chain.from_iterable(samples), needed, inputs)

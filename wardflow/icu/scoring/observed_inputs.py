@@ -14,8 +14,8 @@ from wardflow.icu.data.masking import is_outside
 from wardflow.icu.grid import Grid, GridSpec, Reason, Variable
 from wardflow.icu.scoring.grids import grids_from_ingested
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.set_aside import read_set_aside
 from wardflow.icu.sources.stay_files.parsing import site
-from wardflow.icu.sources.stay_files.shards import read_set_aside
 
 Rows = NDArray[np.int64]
 Factors = Callable[[Grid, Rows], dict[str, NDArray[np.floating]]]
@@ -24,21 +24,21 @@ Pieces = Iterator[tuple[Signal, Entries]]
 
 
 def icu_inputs(
-    ingested: Path, spec: GridSpec, ids: pd.Index, factors: Factors | None = None
+    ingest_folder: Path, spec: GridSpec, ids: pd.Index, factors: Factors | None = None
 ) -> tuple[pd.DataFrame, Signals]:
     """Each stay's site, last hour and whether it is open, by id; and the signals of the stays among `ids`."""
-    sites = {entry.stay_id: site(entry.file) for entry in read_set_aside(ingested)}
+    sites = {entry.stay_id: site(entry.file) for entry in read_set_aside(ingest_folder)}
     facts, pieces = [pd.DataFrame({"site": pd.Series(sites, dtype="str")})], []
-    for grid in grids_from_ingested(ingested, _unbounded(spec)):
+    for grid in grids_from_ingested(ingest_folder, _unbounded(spec)):
         stays = _Stays(replace(grid, spec=spec), ids)
         facts.append(stays.facts())
         pieces += [*stays.variables(), *stays.statics(), *(stays.factors(factors) if factors else ())]
     still_open = []
-    for shard in tables.read_shard_names(ingested):
-        listed = tables.read_table(ingested, "stays", shard).to_pandas()
+    for shard in tables.read_shard_names(ingest_folder):
+        listed = tables.read_table(ingest_folder, "stays", shard).to_pandas()
         if "is_open" in listed:  # only a mapped source knows that, or declares units
             still_open += listed.loc[listed["is_open"].eq(1), "stay_id"].tolist()
-            pieces += _unknown_units(ingested, shard, spec, ids)
+            pieces += _unknown_units(ingest_folder, shard, spec, ids)
     table = pd.concat(facts)
     return table.assign(is_open=table.index.isin(still_open)), pieces
 
@@ -129,9 +129,9 @@ def _fact(variable: Variable) -> Signal:
     return Signal(Kind.FACT, variable.name.replace(SEPARATOR, " = ", 1))
 
 
-def _unknown_units(ingested: Path, shard: str, spec: GridSpec, ids: pd.Index) -> Pieces:
+def _unknown_units(ingest_folder: Path, shard: str, spec: GridSpec, ids: pd.Index) -> Pieces:
     """On a grid, a value in a unit that cannot be converted looks as if it had not been measured."""
-    events = tables.read_table(ingested, "events", shard)
+    events = tables.read_table(ingest_folder, "events", shard)
     names = [variable.name for variable in spec.variables if variable.kind == "numeric"]
     rows = pd.DataFrame(
         {

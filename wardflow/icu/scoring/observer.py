@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.core.errors import ConfigError, DataRefused
-from wardflow.core.store import Store
 from wardflow.core.units import OtherUnit
 from wardflow.evaluation.changed_units import CLOSE
 from wardflow.evaluation.drift_observations import Signal, Signals
@@ -21,15 +20,14 @@ from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.models.factor_scores import TABLES, IcuFactors
-from wardflow.icu.outcomes.definition import outcome_of
-from wardflow.icu.outcomes.labels import with_task
 from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.steps import ingest_files, scan
-from wardflow.icu.sources.tables import NO_PREDICTION_TIME, Tables, read_tables
+from wardflow.icu.sources.export_files import ingest_export
+from wardflow.icu.sources.interface import ReadOptions
+from wardflow.icu.sources.tables import NO_PREDICTION_TIME, read_tables
 from wardflow.icu.sources.units import conversion
 
 _USUAL_UNITS = (
@@ -62,25 +60,41 @@ class IcuObserver(Observer[Icu]):
                 yield OtherUnit(unit, *way)
 
     def with_labels(self, path: str | Path, config: IcuData, ingested: Path, scratch: Path) -> Path:
-        if not config.source.is_mapped and format_of(config.source).outcome_files is None:
-            return ingested  # any labels stand in the stays' own files
-        out, forgotten = scratch / "labelled", self.watched.forgotten
-        out.mkdir()
+        form = format_of(config.source)
+        if not form.labels_are_separate:
+            return ingested
+        # Another model's table of outcomes may arrive later than this one's, or never.
+        used = self._with_trained_task(config).task.tables
+        skipped = frozenset(form.outcome_tables(config.source)).difference(used) if used else frozenset()
         try:
-            files, forgotten = scan(str(path), config.source, forgotten, Path(), scratch / "snapshot")
-            ingest_files(files, config, Store(scratch / "store"), out, forgotten, None)
+            ingest_export(
+                path,
+                config,
+                scratch / "labelled",
+                self.watched.forgotten,
+                ReadOptions(skipped_tables=skipped),
+            )
         except (ConfigError, DataRefused):
             return ingested  # labels have not arrived
-        return out
+        return scratch / "labelled"
 
     def labels(self, labelled: Path, config: IcuData) -> pd.DataFrame:
         """Under the task that the version was trained for, whatever params.yaml says today."""
-        new, own = config.source, self.watched.trained.source
-        # Another named format's labels answer another question.
-        is_alike = new.format == own.format or (new.is_mapped and own.is_mapped)
-        # So does another column, which `remap` may have brought along.
-        is_alike &= not outcome_of(self.watched.reading).differences(outcome_of(self.watched.trained))
-        return icu_labels(labelled, self.watched.trained, self._spec) if is_alike else pd.DataFrame()
+        trained, reading = self.watched.trained, self._with_trained_task(self.watched.reading)
+        form, own = format_of(config.source), format_of(trained.source)
+        # Another format's labels may answer another question, as does a column that `remap` brought along.
+        if not form.shares_labels_with(own) or own.outcome(reading).differences(own.outcome(trained)):
+            return pd.DataFrame()
+        labelling = self._with_trained_task(config).model_copy(update={"variables": trained.variables})
+        return icu_labels(labelled, labelling, self._spec)
+
+    def _with_trained_task(self, config: IcuData) -> IcuData:
+        """`config` with the version's task, limited to the tables that it learnt from if the mapping has those."""
+        trained, present = self.watched.trained, format_of(config.source).outcome_tables(config.source)
+        used = tuple(name for name in format_of(trained.source).tables_in_use(trained) if name in present)
+        # Another format may have another default outcome.
+        task = trained.task.model_copy(update={"outcome": self._spec.task.name, "tables": used})
+        return config.model_copy(update={"task": task})
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
         return icu_inputs(ingested, self._spec, ids, self._score_factors)
@@ -100,10 +114,8 @@ class IcuObserver(Observer[Icu]):
 def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
     """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
     found = []
-    for _, tables in read_tables(labelled):
-        if config.source.is_mapped:
-            tables = with_task(tables, config, spec.task)
-        course = Tables(tables.stays, tables.events.slice(0, 0), tables.outcomes)
+    for _, shard in read_tables(labelled):
+        course = format_of(config.source).labelled(shard, config)
         for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
             rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
             ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]

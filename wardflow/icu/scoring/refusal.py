@@ -21,7 +21,7 @@ from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.ward_check import ABSENT, HIGH, LOW, STOPPED, UNUSABLE, Sign, Ward
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.stay_files.shards import FILES, read_set_aside
+from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
 _FEWEST_STAYS = 3
 """One or two stays may be unreadable or empty in a sound feed. They get their reason in the scores."""

@@ -9,8 +9,7 @@ from wardflow.icu.data.spec import grid_spec, variables_of
 from wardflow.icu.scoring.absent import absent_at, require_known_absences
 from wardflow.icu.scoring.charting import Inputs
 from wardflow.icu.scoring.input_contract import InputContract
-from wardflow.icu.sources.catalog import FORMATS
-from wardflow.icu.sources.dictionary import DICTIONARY, Entry
+from wardflow.icu.sources.dictionary import Entry
 
 
 def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContract) -> None:
@@ -33,10 +32,7 @@ def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContrac
 
 
 def _entries(config: IcuData) -> dict[str, Entry]:
-    if config.source.is_mapped:
-        return {variable.name: variable.entry for variable in variables_of(config)}
-    form = FORMATS[config.source.format]
-    return {name: DICTIONARY[name] for name in form.variables + form.statics}
+    return {variable.name: variable.entry for variable in variables_of(config)}
 
 
 def _form(entry: Entry) -> tuple[str, str, bool]:

@@ -17,6 +17,10 @@ _STATE = "ledger.json"
 _INCREMENTS = "increments"
 
 
+class TooFew(DataRefused):
+    """Nothing is wrong with the data, but there are not enough of them yet. No increment is at fault."""
+
+
 class Ledger:
     """An increment is `pending` until a run is accepted with it, or `refused` because of it.
 
@@ -24,9 +28,12 @@ class Ledger:
     replacing it, undoes it. Any other counts for good.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.file = folder, folder / _STATE
-        self.exists = self.file.exists()
+    def __init__(self, folder: Path, trial: Path | None = None) -> None:
+        """With a `trial` folder, all changes are written there, and `folder` is only read."""
+        self._kept, self.folder = folder, trial or folder
+        self.file = self.folder / _STATE
+        newest = self.file if self.file.exists() else folder / _STATE
+        self.exists = newest.exists()
         self._state: dict[str, Any] = {
             "increments": [],
             "current": None,
@@ -35,7 +42,7 @@ class Ledger:
             "stays": {},
         }
         if self.exists:
-            self._state = read_json(self.file)
+            self._state = read_json(newest)
 
     def save(self) -> None:
         write_json(self.file, self._state)
@@ -48,7 +55,8 @@ class Ledger:
         return set((self.folder / _INCREMENTS).glob("*")) - set(self.increments)
 
     def increment(self, name: str) -> Path:
-        return self.folder / _INCREMENTS / name
+        own = self.folder / _INCREMENTS / name
+        return own if own.exists() else self._kept / _INCREMENTS / name
 
     @property
     def increments(self) -> list[Path]:
@@ -60,26 +68,25 @@ class Ledger:
         """The stays of the last full export that was accepted, with their patients."""
         return self._state["stays"]
 
-    def take_in(
+    def add(
         self,
         files: Mapping[str, str],
         reading: str,
         stage: Callable[[str, Path], None],
-        trial: Path | None = None,
     ) -> list[Path]:
         """Every increment that counts, oldest first, given the source's files and their hashes.
 
-        A file that is new, or was staged under another `reading`, is staged here, or in `trial` for a dry run.
+        A file that is new, or was staged under another `reading`, is staged here.
         """
         entries = self._state["increments"]
-        by_hash, staged = {entry["sha256"]: entry for entry in entries}, {}
+        by_hash = {entry["sha256"]: entry for entry in entries}
         delivery = max((entry["delivery"] for entry in entries), default=0) + 1
         for name in sorted(files, key=_naturally):
             if (entry := by_hash.get(files[name])) is None:
                 entry = {"sha256": files[name], "delivery": delivery, "state": "pending", "folder": ""}
                 entries.append(by_hash.setdefault(files[name], entry))
             if entry["folder"] != (folder := _folder(entry, reading)):
-                staged[folder] = path = trial / folder if trial else self.increment(folder)
+                path = self.folder / _INCREMENTS / folder
                 shutil.rmtree(path, ignore_errors=True)
                 path.mkdir(parents=True)
                 stage(name, path)
@@ -96,12 +103,12 @@ class Ledger:
             elif entry["state"] == "withdrawn" and not is_gone:
                 entry |= {"state": "pending", "delivery": delivery}
         counted = [entry["folder"] for entry in entries if entry["state"] != "withdrawn"]
-        return [staged.get(name, self.increment(name)) for name in counted]
+        return [self.increment(name) for name in counted]
 
     def outdated(
         self, reading: str, key_of: Callable[[Path], str], paths: Iterable[Path], *, keep: bool
     ) -> list[Path]:
-        """Those of `take_in`'s increments that today's mapping would read differently, and that have left the source.
+        """Those of `add`'s increments that today's mapping would read differently, and that have left the source.
 
         `key_of` an increment covers the part of the mapping that bears on its file. `keep` accepts them as they are.
         """
@@ -134,7 +141,7 @@ class Ledger:
         self.save()
 
     def refuse(self) -> None:
-        """Blame the latest delivery, unless a run has been accepted with it."""
+        """Mark the latest delivery as refused, unless a run has been accepted with it."""
         pending = [entry for entry in self._state["increments"] if entry["state"] in ("pending", "refused")]
         latest = max((entry["delivery"] for entry in pending), default=None)
         for entry in pending:

@@ -11,7 +11,11 @@ from wardflow.core.errors import suggest
 Holds = Literal[
     "events", "stays", "admissions", "patients", "outcomes", "labels", "merges", "deletions", "codes"
 ]
+OF_OUTCOMES = ("outcomes", "labels")
+"""What the tables hold that only training and the monitor read."""
 Group = Literal["vital", "lab", "order", "treatment", "static"]
+CLINICIANS_ACTIONS = ("order", "treatment")
+"""The groups that are features only by icu.task.permit: they show what a clinician already suspects."""
 Kind = Literal["numeric", "categorical", "presence", "interval"]
 Repeat = Literal["last", "mean", "min", "max", "sum"]
 
@@ -78,6 +82,11 @@ class TableMap(Entry):
 
     def columns_of(self, role: str) -> tuple[str, ...]:
         return tuple(as_list(self.columns.get(role, ())))
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """Of a table of outcomes or labels, the columns that say whether the outcome happened."""
+        return self.columns_of("label") or self.columns_of("onset")
 
     def fault(self) -> str | None:
         """What is wrong with the roles. It is asked only once a preset has filled in its own."""

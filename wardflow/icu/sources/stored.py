@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,15 @@ import pyarrow.parquet as pq
 from wardflow.core.files import read_json, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.sharding import shard_name
-from wardflow.core.store import Store
 from wardflow.icu.config import STRAY_HOURS, IcuData
 from wardflow.icu.data.cohort import COHORT
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.export_files import ingest_export
 from wardflow.icu.sources.exports.staging import without
+from wardflow.icu.sources.interface import ReadOptions
+from wardflow.icu.sources.set_aside import FILES, read_set_aside
 from wardflow.icu.sources.stay_files.parsing import stay_id
-from wardflow.icu.sources.stay_files.shards import FILES, read_set_aside
-from wardflow.icu.sources.steps import ingest_files, scan
 
 ID = "stay_id"
 _LEAST_STRAY_HOURS = 12
@@ -30,23 +29,8 @@ def ingest_for_scoring(
     path: str | Path, config: IcuData, out: Path, forgotten: Forgotten, contract: InputContract | None = None
 ) -> Forgotten:
     """Like the ingest stage, but needing no labels and leaving no trace outside `out`."""
-    out.mkdir(parents=True, exist_ok=True)
     stray_hours = max(contract.silence_hours, _LEAST_STRAY_HOURS) if contract else STRAY_HOURS
-    with TemporaryDirectory(dir=out) as work:
-        files, forgotten = scan(
-            str(path), config.source, forgotten, Path(), Path(work) / "snapshot", labels=False
-        )
-        ingest_files(
-            files,
-            config,
-            Store(Path(work) / "store"),
-            out,
-            forgotten,
-            None,
-            labels=False,
-            stray_hours=stray_hours,
-        )
-    return forgotten
+    return ingest_export(path, config, out, forgotten, ReadOptions(labels=False, stray_hours=stray_hours))
 
 
 def reach(folder: Path) -> pd.Series:

@@ -27,7 +27,8 @@ OUTSIDE_STAY = "outside the stay"
 UNKNOWN_VARIABLE = "unknown variable"
 UNKNOWN_UNIT = "in an unknown unit"
 RECORDED_ABSENT = "recorded as absent"  # the source's own reason is in `category`
-LABEL_EVENT = "@label"  # a row of a label file: `number` is the label for a prediction at `measured_s`
+LABEL_EVENT = "@label"
+"""A row of a label file: `number` is the label for a prediction at `measured_s`, and `source` is its table."""
 
 NOT_LISTED = "the outcome table has no row for it"
 NO_STAY = "belongs to no stay"
@@ -100,6 +101,8 @@ OUTCOMES = pa.schema(
         "observed_until_s": pa.int64(),
     }
 )
+RECORDED = ("label", "unknown_reason", "onset_s", "observed_until_s")
+"""What an outcome table says. Where a source has several, these are null, and each table has its `recorded_column`s."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,10 @@ def reason_column(static: str) -> str:
     return f"{static}_absent_reason"
 
 
+def recorded_column(column: str, table: str) -> str:
+    return f"{column} in {table}"
+
+
 def table_path(folder: Path, table: str, shard: str) -> Path:
     return folder / table / f"{shard}.parquet"
 
@@ -193,9 +200,9 @@ def write_tables(folder: Path, shard: str, tables: Tables) -> None:
         write_table(table_path(folder, name, shard), getattr(tables, name))
 
 
-def read_table(folder: Path, table: str, shard: str) -> pa.Table:
+def read_table(folder: Path, table: str, shard: str, columns: Sequence[str] | None = None) -> pa.Table:
     with pq.ParquetFile(table_path(folder, table, shard)) as file:
-        return file.read(use_threads=False)
+        return file.read(columns, use_threads=False)
 
 
 def read_tables(folder: Path) -> Iterator[tuple[str, Tables]]:

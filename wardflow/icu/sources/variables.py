@@ -6,16 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.sources.dictionary import DICTIONARY, Entry
 from wardflow.icu.sources.mapping import VariableMap
-from wardflow.icu.sources.names import MIMIC_ITEMS, OMOP_CONCEPTS, USUAL_NAMES
+from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
 from wardflow.icu.sources.units import conversion, is_unit
 from wardflow.tabular.cells import YES_OR_NO
 from wardflow.tabular.header import name_key
+
+if TYPE_CHECKING:
+    from wardflow.icu.sources.exports.format import MappedFormat
 
 OR = "\x1f"
 """Joins the codes of a row that has several. The first that is mapped counts."""
@@ -26,7 +29,6 @@ _NO_ANSWER = dict.fromkeys(["u", "unknown", "other", "o", "x", "8551"], float("n
 _PART_OF_PRESSURE = {"sbp": 0, "sbp_cuff": 0, "dbp": 1, "dbp_cuff": 1, "map": 2, "map_cuff": 2}
 _ANY_NUMBER = (-1e6, 1e6)
 _DEFAULT_GROUP = {"numeric": "lab", "categorical": "lab", "presence": "order", "interval": "treatment"}
-_FORMAT_CODES = {"mimic-iv": MIMIC_ITEMS, "meds": MIMIC_ITEMS, "fhir": MIMIC_ITEMS, "omop": OMOP_CONCEPTS}
 
 
 @dataclass(frozen=True)
@@ -71,19 +73,19 @@ class Mapped:
         return (1.0, 0.0) if found and self.fraction_or_percent else found
 
 
-def mapped_variables(variables: Mapping[str, VariableMap], format: str) -> list[Mapped]:
+def mapped_variables(variables: Mapping[str, VariableMap], form: "MappedFormat") -> list[Mapped]:
     """In the dictionary's order and then by name, so that the order in params.yaml does not matter."""
     chosen = {"age": VariableMap(), **(variables or dict.fromkeys(DICTIONARY, VariableMap()))}
     names = [*(name for name in DICTIONARY if name in chosen), *sorted(set(chosen) - set(DICTIONARY))]
-    return [_mapped(name, chosen[name], format) for name in names]
+    return [_mapped(name, chosen[name], form) for name in names]
 
 
-def _mapped(name: str, settings: VariableMap, format: str) -> Mapped:
+def _mapped(name: str, settings: VariableMap, form: "MappedFormat") -> Mapped:
     entry = _entry(name, settings)
-    codes = settings.codes or _usual_codes(name, format)
+    codes = settings.codes or form.usual_codes(name)
     stops = settings.stop_codes
-    if format == "meds" and entry.kind == "interval" and not stops:
-        stops = tuple(code.replace("START", "END") if "START" in code else f"*END//{code}" for code in codes)
+    if entry.kind == "interval" and not stops:
+        stops = form.stop_codes(codes)
     for code, unit in settings.units.items():
         if Mapped(entry, settings, codes, stops).conversion(unit) is None:
             raise ConfigError(
@@ -91,14 +93,6 @@ def _mapped(name: str, settings: VariableMap, format: str) -> Mapped:
                 "Give its factor under `factors`."
             )
     return Mapped(entry, settings, codes, stops)
-
-
-def _usual_codes(name: str, format: str) -> tuple[str, ...]:
-    loinc = DICTIONARY[name].loinc if name in DICTIONARY else ()
-    # FHIR's profile for vital signs gives a pulse oximeter's reading the code of arterial saturation.
-    shared = "2708-6" if name == ("sao2" if format == "fhir" else "spo2") else None
-    codes = (name, *loinc, *USUAL_NAMES.get(name, ()), *_FORMAT_CODES.get(format, {}).get(name, ()))
-    return tuple(code for code in codes if code != shared)
 
 
 def _entry(name: str, settings: VariableMap) -> Entry:

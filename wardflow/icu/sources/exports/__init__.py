@@ -1,1 +1,1 @@
-"""Reading a hospital's own export by its mapping. The named formats are presets of the same mechanism."""
+"""Reading a hospital's own export by its mapping. Standard formats are presets of the same mechanism."""

@@ -16,8 +16,9 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.progress import progress
 from wardflow.core.sharding import cut, shard_name
 from wardflow.icu.data.masking import REASONS
+from wardflow.icu.results.data import RowCounts
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.exports import course
+from wardflow.icu.sources.exports import course, recorded_outcomes
 from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, RAGGED, ROWS, Converter
 from wardflow.icu.sources.exports.reader import Reader
@@ -25,7 +26,7 @@ from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.exports.versions import Events
 from wardflow.icu.sources.exports.workbench import workbench
-from wardflow.icu.sources.stay_files.listing import SetAside
+from wardflow.icu.sources.set_aside import SetAside
 from wardflow.icu.sources.tables import (
     EVENTS,
     LABEL_EVENT,
@@ -48,14 +49,14 @@ _FACTS |= {"retracted": bool, "at_s": float, "known_s": float, "category": str}
 
 def assemble(
     reader: Reader, variables: Sequence[Mapped], forgotten: Forgotten, out: Path
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple[RowCounts, dict[str, Any]]:
     """Write the shards. Returns counts that are safe to show, and lists that are private."""
     stays = Stays(reader, forgotten)
     converter = Converter(reader, stays, variables)
     with TemporaryDirectory(dir=out, prefix=".") as work, workbench(Path(work)) as duck:
         facts = _convert(reader, converter, Path(work) / "typed.parquet", out / PROBLEM_ROWS)
         events = Events(duck, Path(work) / "typed.parquet")
-        stray_s = reader.layout.stray_hours * tables.HOUR_S
+        stray_s = reader.layout.options.stray_hours * tables.HOUR_S
         charted = events.by_half_day(min(stray_s, DAY_S))
         everyone = course.bounded(stays, charted, stray_s, doubt_ends=reader.layout.is_for_scoring)
         too_large = everyone["rows"] > MAX_STAY_EVENTS
@@ -65,15 +66,15 @@ def assemble(
             reasons = cut_off(everyone, days, reader, has_starts=bool(stays.frame["start"].notna().any()))
             everyone["fault"] = everyone["fault"].fillna(reasons)
         frame = _in_order(everyone[everyone["fault"].isna()])
-        outcomes, unmatched = course.outcomes_table(reader, stays, frame)
-        labels, unmatched_labels = course.label_rows(reader, stays, frame)
+        outcomes, unmatched = recorded_outcomes.outcomes_table(reader, stays, frame)
+        labels, unmatched_labels = recorded_outcomes.label_rows(reader, stays, frame)
         choice = reader.layout.source.midnight_is_date
         midnight = events.codes_at_midnight() if choice is None else choice
         writer = _Shards(frame, variables, list(reader.layout.tables), labels, midnight)
         stored = writer.write(events, course.stays_table(frame, facts, variables), outcomes, out)
     tally = converter.tally
     unmapped = {code: n for code, n in tally.codes.items() if not converter.matches(code)[1]}
-    counts = {
+    counts: RowCounts = {
         "rows": tally.rows + tally.dropped[RAGGED],
         "unmapped": sum(unmapped.values()),
         "dropped": dict(sorted((+tally.dropped).items())),
@@ -217,6 +218,7 @@ class _Shards:
             measured_s=rows["at_s"].to_numpy() - self._frame["start"].to_numpy()[rank],
             variable=coded(np.zeros(len(rows), dtype=int), [LABEL_EVENT]),
             number=rows["label"].to_numpy(np.float32),
+            source=coded(pd.Index(self._sources).get_indexer(rows["table"]), self._sources),
         )
         return pa.concat_tables([events, labels]).unify_dictionaries().combine_chunks()
 

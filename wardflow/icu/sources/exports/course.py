@@ -1,4 +1,4 @@
-"""Each stay's bounds, static facts and recorded outcome."""
+"""Each stay's bounds, course and static facts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,15 +9,12 @@ import pyarrow as pa
 
 from wardflow.icu.config import STRAY_HOURS
 from wardflow.icu.data.masking import REASONS, USABLE
-from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays, age_years
 from wardflow.icu.sources.tables import (
     COURSE,
     HOUR_S,
     MAX_STAY_HOURS,
     MERGED_IDS,
-    NOT_LISTED,
-    OUTCOMES,
     STAYS,
     build_table,
     coded,
@@ -25,7 +22,6 @@ from wardflow.icu.sources.tables import (
     with_columns,
 )
 from wardflow.icu.sources.variables import Mapped
-from wardflow.tabular.cells import yes_or_no
 from wardflow.tabular.dates import DAY_S
 
 MAX_SILENCE_S = 30 * DAY_S
@@ -188,79 +184,3 @@ def _static(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> dict[
         variable.name: pa.array(number.to_numpy(np.float32), from_pandas=True),
         reason_column(variable.name): coded(reason, REASONS),
     }
-
-
-def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pa.Table, int]:
-    """What the outcome table says of each stay, and how many of its rows found none."""
-    rows, roles = reader.frame("outcomes"), reader.roles("outcomes")
-    rows = rows.assign(stay=stays.of_rows(rows, "onset" if "onset" in roles else "time"))
-    unmatched = int((rows["stay"] < 0).sum())
-    as_of_s = reader.clock.as_of_s
-    rows = rows[rows["stay"].isin(frame.index) & ~(np.fmax(rows["available_known"], rows["time"]) > as_of_s)]
-    version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
-    rows = rows[
-        (version == version.groupby([rows["stay"], rows["time"]], dropna=False).transform("max"))
-        & ~rows["retracted"]
-    ]
-    # With no label column the table lists cases, and an empty onset is an outcome that is not coded yet.
-    label = (
-        _labels(rows["label"])
-        if "label" in roles
-        else pd.Series(1.0, rows.index).where(rows["onset"].notna() | ("onset" not in roles))
-    )
-    origin_s = frame["origin"].reindex(rows["stay"]).to_numpy()
-    onset_s, time_s, until_s = (
-        rows[name] - origin_s * ~rows[f"{name}_elapsed"] for name in ("onset", "time", "end")
-    )
-    # An onset known only by its day starts with the day: later hours may already show the outcome.
-    onset_s = onset_s.fillna(time_s).where(label == 1)
-    stay = rows["stay"]
-    found = pd.DataFrame(
-        {
-            "label": label.groupby(stay).max(),
-            "onset_s": onset_s.groupby(stay).min(),
-            "until_s": until_s.groupby(stay).max(),
-            "disputed": label.groupby([stay, rows["time"]], dropna=False).nunique().groupby(level=0).max()
-            > 1,
-            "unreadable": (rows["onset_bad"] | rows["time_bad"] | rows["end_bad"]).groupby(stay).any(),
-        }
-    ).reindex(frame.index)
-    reasons = {
-        NOT_LISTED: ~frame.index.isin(stay),
-        "the outcome is not coded as 0 or 1": found["label"].isna(),
-        "its rows in the outcome table disagree": found["disputed"].eq(True),
-        "a time in the outcome table cannot be read": found["unreadable"].eq(True),
-        "its outcome came after the as-of date": found["onset_s"] > as_of_s,
-    }
-    reason = np.select(list(reasons.values()), list(reasons), "")
-    known = reason == ""
-    table = build_table(
-        OUTCOMES,
-        len(frame),
-        stay_id=frame["stay"],
-        label=found["label"].where(known),
-        unknown_reason=pa.array(reason, pa.string(), mask=known),
-        onset_s=(found["onset_s"] - frame["start"]).where(known),
-        observed_until_s=found["until_s"].clip(upper=as_of_s) - frame["start"],
-    )
-    return table, unmatched
-
-
-def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """`stay`, `at_s` and `label` from MEDS or ACES label files, and how many rows found no stay."""
-    rows = reader.frame("labels")
-    rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"], label=_labels(rows["label"]))
-    is_inside = rows["at_s"].between(
-        *(frame[name].reindex(rows["stay"]).to_numpy() for name in ("start", "end"))
-    )
-    rows = rows[is_inside & rows["label"].notna()]
-    rows = rows[rows["night"] == rows.groupby(["stay", "at_s"])["night"].transform("max")]
-    rows = rows[["stay", "at_s", "label"]].drop_duplicates().drop_duplicates(["stay", "at_s"], keep=False)
-    return rows.sort_values(["stay", "at_s"]), int((~is_inside).sum())
-
-
-def _labels(text: pd.Series) -> pd.Series:
-    results = text.str.lower().map({"positive": 1.0, "negative": 0.0}).astype(float)
-    return results.where(
-        results.notna(), yes_or_no(pa.array(text.to_numpy(object), pa.string(), from_pandas=True))
-    )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +12,20 @@ import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.files import digest
-from wardflow.icu.config import STRAY_HOURS, IcuSource
-from wardflow.icu.sources.exports.presets import PRESETS
-from wardflow.icu.sources.mapping import TableMap
+from wardflow.icu.config import IcuSource
+from wardflow.icu.sources.interface import FOR_TRAINING, ReadOptions
+from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.encoding import UTF_8, Encoding
 from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text, is_text_file
 from wardflow.tabular.header import name_key
 
+if TYPE_CHECKING:
+    from wardflow.icu.sources.exports.format import MappedFormat
+
 _IDS = ("stay", "patient", "admission", "parent", "into", "key")
 _NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])
-_LABELLED = ("outcomes", "labels")
 _PRESET_NEEDS = ("patient", "time", "code", "start", "label")
 _WITH_VALUES = ("events", "stays", "patients")
 _SHARED_BY_VALUES = ("stay", "patient", "time", "available", "key", "status", "deleted", "updated", "row")
@@ -50,19 +53,23 @@ def is_named(name: str, patterns: Sequence[str]) -> bool:
     )
 
 
-class Layout:
-    """The format's tables, with those of params.yaml laid over them."""
+def merged_tables(preset: Mapping[str, TableMap], own: Mapping[str, TableMap]) -> dict[str, TableMap]:
+    """A preset's tables with those of params.yaml laid over them, in the order of their names."""
+    tables = dict(preset)
+    for name, table in own.items():
+        base = tables.get(name, TableMap()).model_dump()
+        columns = base.get("columns", {}) | table.columns
+        tables[name] = TableMap.model_validate(base | table.model_dump() | {"columns": columns})
+    return dict(sorted(tables.items()))
 
-    def __init__(self, source: IcuSource, *, labels: bool = True, stray_hours: int = STRAY_HOURS) -> None:
-        self.stray_hours = stray_hours
-        self.source, self.preset, self._labels = source, PRESETS[source.format], labels
+
+class Layout:
+    """A source's tables, and which of them a file holds."""
+
+    def __init__(self, form: "MappedFormat", source: IcuSource, options: ReadOptions = FOR_TRAINING) -> None:
+        self.format, self.source, self.options = form, source, options
         self.encoding = Encoding(source.encoding, "icu")
-        self.tables = dict(self.preset.tables)
-        for name, own in source.tables.items():
-            base = self.tables.get(name, TableMap()).model_dump()
-            columns = base.get("columns", {}) | own.columns
-            self.tables[name] = TableMap.model_validate(base | own.model_dump() | {"columns": columns})
-        self.tables = dict(sorted(self.tables.items()))
+        self.tables = merged_tables(form.tables, source.tables)
         self._check()
         named = (
             column
@@ -89,7 +96,12 @@ class Layout:
 
     @property
     def is_for_scoring(self) -> bool:
-        return not self._labels
+        return not self.options.labels
+
+    def skips(self, name: str) -> bool:
+        """Whether a table is neither read nor needed."""
+        is_unwanted = self.is_for_scoring or name in self.options.skipped_tables
+        return is_unwanted and self.tables[name].holds in OF_OUTCOMES
 
     @property
     def key(self) -> str:
@@ -97,7 +109,15 @@ class Layout:
         tables = {name: table.model_dump(mode="json") for name, table in self.tables.items()}
         source = self.source
         return digest(
-            [source.format, tables, source.ignore, source.absent_columns, self._labels, *self._encoding_key]
+            [
+                source.format,
+                tables,
+                source.ignore,
+                source.absent_columns,
+                self.options.labels,
+                *self._encoding_key,
+                *sorted(self.options.skipped_tables),
+            ]
         )
 
     def key_for(self, file: str) -> str:
@@ -117,13 +137,13 @@ class Layout:
 
     def _holds_any(self, file: str) -> bool:
         """Whether its sheets or resources are named, and not the file."""
-        return self.source.format == "fhir" or re.search(r"(?i)\.(xls.?|ods)$", file) is not None
+        return not self.format.files_name_tables or re.search(r"(?i)\.(xls.?|ods)$", file) is not None
 
     def wants(self, file: str) -> bool:
         """Whether a file may hold one of the tables, going by its name."""
         if is_named(file, self.source.ignore) or file.rpartition("/")[2].startswith("~$"):
             return False
-        return not self.preset.tables or self._holds_any(file) or bool(self.tables_for(file))
+        return not self.format.tables or self._holds_any(file) or bool(self.tables_for(file))
 
     def tables_for(self, file: str) -> tuple[str, ...]:
         """The tables that a file's name fits."""
@@ -135,7 +155,9 @@ class Layout:
             return
         columns = _Columns(
             chunk,
-            self.preset.prepare(chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])),
+            self.format.derived_columns(
+                chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])
+            ),
         )
         chosen = self._choose(chunk.name, columns)
         taken = {
@@ -147,7 +169,7 @@ class Layout:
         has_events = any(self.tables[name].holds == "events" for name in chosen)
         for name in chosen:
             table = self.tables[name]
-            if table.holds in _LABELLED and not self._labels:
+            if self.skips(name):
                 continue
             keep = columns.matching(table.where)
             rows = _by_role(table, columns, keep)
@@ -173,14 +195,16 @@ class Layout:
         return pattern is None or is_named(chunk, [pattern])
 
     def _choose(self, chunk: str, columns: "_Columns") -> list[str]:
-        """The tables that fit. Of unnamed ones that hold the same, only that with the most columns."""
+        """The tables that fit. Of unnamed ones with the same subject, only that with the most columns."""
         lacking = {name: self._lacking(name, columns) for name in self.tables if self._fits_name(name, chunk)}
         named = [name for name in lacking if self.tables[name].name or self.tables[name].query]
         fitting = [name for name in lacking if name not in named and not lacking[name]]
         fitting.sort(key=lambda name: len(self.tables[name].columns))
-        best = {(self.tables[name].holds, str(self.tables[name].where)): name for name in fitting}
-        taken = {self.tables[name].holds for name in named}
-        chosen = [*named, *(name for (holds, _), name in best.items() if holds not in taken)]
+        best = {(self._subject(name), str(self.tables[name].where)): name for name in fitting}
+        taken = set(map(self._subject, named))
+        # A list of cases, which has no column of the outcome, would fit any other table of outcomes too.
+        taken |= {(holds, ()) for holds, outcome in map(self._subject, (*named, *fitting)) if outcome}
+        chosen = [*named, *(name for (subject, _), name in best.items() if subject not in taken)]
         # A table of ids alone would fit any file, and a faulty file of events may still fit a smaller table.
         is_alone = not named and not any(self.tables[name].holds == "events" for name in chosen)
         chosen = [name for name in chosen if name in named or is_alone or not self._is_bare(name)]
@@ -188,12 +212,8 @@ class Layout:
             n for n in lacking if is_alone and self.tables[n].holds == "events" and len(lacking[n]) == 1
         ]
         nearly = [n for n in nearly if len(self.tables[n].columns) > 4 or not chosen]
-        faulty = [
-            name
-            for name in named
-            if lacking[name] and (self._labels or self.tables[name].holds not in _LABELLED)
-        ]
-        if not self.preset.tables and not faulty and (nearly or not chosen):
+        faulty = [name for name in named if lacking[name] and not self.skips(name)]
+        if not self.format.tables and not faulty and (nearly or not chosen):
             faulty = nearly or sorted(
                 lacking, key=lambda name: len(lacking[name]) - len(self.tables[name].columns)
             )
@@ -207,6 +227,11 @@ class Layout:
                 "if it is not meant to be read, list it under icu.source.ignore"
             )
         return [name for name in chosen if not lacking[name]]
+
+    def _subject(self, name: str) -> tuple[str, tuple[str, ...]]:
+        """What a table holds and, since one file may have several outcomes, the columns of its outcome."""
+        table = self.tables[name]
+        return table.holds, tuple(map(name_key, table.outcome_columns))
 
     def _is_bare(self, name: str) -> bool:
         table = self.tables[name]

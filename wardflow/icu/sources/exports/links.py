@@ -78,7 +78,7 @@ def linked(
         with suppress(UnreadableTable):  # Staging will say why.
             for chunk in read():
                 pieces = [piece for piece in layout.pieces(chunk) if piece.holds in wanted]
-                if not pieces and chunk.name == name and layout.source.format != "fhir":
+                if not pieces and chunk.name == name and layout.format.files_name_tables:
                     break  # The rest of this table is of no more use.
                 for piece in pieces:
                     links.add(piece.holds, piece.rows)

@@ -1,4 +1,4 @@
-"""From a mapped export's files to an ingested folder."""
+"""Staging a mapped export's files as parts, and assembling those into an ingest folder."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,14 +10,14 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.parallel import run_alone
 from wardflow.core.store import Store
-from wardflow.icu.config import IcuData
-from wardflow.icu.sources.exports.assemble import assemble
+from wardflow.core.summary import write_summary
+from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources.exports.layout import Layout, is_named
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.staging import Part, data_files, stage_file
 from wardflow.icu.sources.ledger import Ledger
-from wardflow.icu.sources.stay_files.shards import FILES
-from wardflow.icu.sources.variables import mapped_variables
+from wardflow.icu.sources.set_aside import FILES
+from wardflow.icu.sources.variables import Mapped
 
 OUTDATED = "deliver-again.txt"
 _ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
@@ -44,14 +44,13 @@ def stage_files(
     return list(map(Part, run_alone(list, folders) if is_small else folders))
 
 
-def take_in(
+def stage_increments(
     ledger: Ledger,
     source: Source,
     layout: Layout,
     forgotten: Forgotten,
     quarantine: Path,
-    trial: Path | None = None,
-) -> list[Part]:
+) -> list[Path]:
     """Add the source's new files to the increments, and return all that count."""
 
     def stage(name: str, folder: Path) -> None:
@@ -65,7 +64,7 @@ def take_in(
     def key_of(folder: Path) -> str:
         return layout.key_for(name_of(folder))
 
-    folders = ledger.take_in(files, layout.key, stage, trial)
+    folders = ledger.add(files, layout.key, stage)
     folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
     outdated = ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights)
     if outdated := [folder for folder in outdated if Part(folder).has_rows]:
@@ -76,22 +75,36 @@ def take_in(
             "old mapping was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights "
             "for one run."
         )
-    return [Part(folder, night) for night, folder in enumerate(folders)]
+    return folders
 
 
 def ingest_parts(
-    parts: Sequence[Part], layout: Layout, config: IcuData, forgotten: Forgotten, out: Path, *, whole: bool
+    parts: Sequence[Part],
+    layout: Layout,
+    variables: Sequence[Mapped],
+    forgotten: Forgotten,
+    out: Path,
+    *,
+    whole: bool,
 ) -> None:
     """`whole` says that the export must have each table of params.yaml that the models learn from."""
+    from wardflow.icu.sources.exports.assemble import assemble  # DuckDB is slow to import
+
     reader = Reader(parts, layout)
     _require_tables(reader, layout, whole)
-    variables = mapped_variables(config.variables, config.source.format)
     counts, private = assemble(reader, variables, forgotten, out)
     ignored = [index["file"] for index in reader.indexes if not index["pieces"]]
     private["absent_tables"] = sorted(set(layout.tables) - reader.tables)
     write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
-    read = {"files": len(parts), "copies": 0, "ignored": len(ignored), "as_of": config.source.as_of}
-    write_json(out / "summary.json", {"format": config.source.format, **read, **counts})
+    summary: IcuIngest = {
+        "format": layout.source.format,
+        "files": len(parts),
+        "copies": 0,
+        "ignored": len(ignored),
+        "as_of": layout.source.as_of,
+        **counts,
+    }
+    write_summary(out, summary)
 
 
 def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
@@ -103,10 +116,12 @@ def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
         )
     # Without its stays, every hour of an export would be counted from the wrong start.
     declared = {name: layout.tables[name].holds for name in layout.source.tables}
-    needs_stays = "stays" in declared.values() or layout.source.format in ("mimic-iv", "omop")
+    needs_stays = "stays" in declared.values() or layout.format.needs_stays
     missing = ["the stays"] if needs_stays and "stays" not in present else []
     if whole:
-        needed = (name for name, holds in declared.items() if holds in _ALWAYS_NEEDED)
+        needed = (
+            name for name, holds in declared.items() if holds in _ALWAYS_NEEDED and not layout.skips(name)
+        )
         missing += [f"icu.source.tables.{name}" for name in needed if name not in reader.tables]
     if missing:
         raise DataRefused(f"The export has no file for {missing[-1]}. Check that it is complete.")

@@ -132,7 +132,7 @@ class Reader:
         self.indexes = [part.index for part in parts]
         pieces = [(number, piece) for number, index in enumerate(self.indexes) for piece in index["pieces"]]
         filled = {piece["table"] for _, piece in pieces if piece["rows"]}
-        unused = {second for first, second in layout.preset.fallbacks if first in filled}
+        unused = {second for first, second in layout.format.fallbacks if first in filled}
         self._pieces = [(number, piece) for number, piece in pieces if piece["table"] not in unused]
         self._orders: dict[int, set[str]] = {}
         self._marks: dict[int, Counter[str]] = {}
@@ -142,10 +142,12 @@ class Reader:
         """The mapping's tables that the export has, with or without rows."""
         return {piece["table"] for index in self.indexes for piece in index["pieces"]}
 
-    def roles(self, holds: str) -> set[str]:
-        """The roles that some piece has a column for."""
+    def roles(self, holds: str, table: str | None = None) -> set[str]:
+        """The roles that some piece has a column for, in one table or in all that hold the same."""
         paths = (
-            self.parts[part].folder / piece["name"] for part, piece in self._pieces if piece["holds"] == holds
+            self.parts[part].folder / piece["name"]
+            for part, piece in self._pieces
+            if piece["holds"] == holds and table in (None, piece["table"])
         )
         return {name for path in paths for name in pq.read_schema(path).names}
 

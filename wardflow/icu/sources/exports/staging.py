@@ -15,9 +15,8 @@ from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
 from wardflow.icu.sources.exports.layout import Layout
-from wardflow.icu.sources.formats.fhir.resources import FHIR_SUFFIX, read_resources
 from wardflow.tabular.errors import UnreadableTable
-from wardflow.tabular.files import TABLE_SUFFIX, Chunk, read_chunks
+from wardflow.tabular.files import TABLE_SUFFIX, Chunk
 
 UNREADABLE_FILE = "unreadable-file.txt"
 VARIED = ("row", "key", "time", "available", "updated")
@@ -48,9 +47,9 @@ def data_files(source: Source, layout: Layout) -> list[str]:
     """The files that may hold one of the tables."""
 
     def is_data(name: str) -> bool:
-        is_fhir = layout.source.format == "fhir" and FHIR_SUFFIX.search(name)
+        is_formats_own = layout.format.other_suffix and layout.format.other_suffix.search(name)
         is_table = TABLE_SUFFIX.search(name) and not name.rpartition("/")[2].lower().startswith(_NOT_DATA)
-        return bool(is_fhir or is_table or len(source.hashes) == 1) and layout.wants(name)
+        return bool(is_formats_own or is_table or len(source.hashes) == 1) and layout.wants(name)
 
     return list(filter(is_data, source.names))
 
@@ -58,9 +57,7 @@ def data_files(source: Source, layout: Layout) -> list[str]:
 def chunks_of(source: Source, name: str, layout: Layout) -> Iterator[Chunk]:
     if source.hashes[name] == UNREADABLE:
         raise UnreadableTable("it cannot be opened; check its permissions")
-    if layout.source.format == "fhir" and not TABLE_SUFFIX.search(FHIR_SUFFIX.sub("", name)):
-        return read_resources(source.root / name, layout.encoding)
-    return read_chunks(source.root / name, name, layout.known, layout.encoding)
+    return layout.format.read_file(source.root / name, name, layout.known, layout.encoding)
 
 
 def stage_file(

@@ -25,8 +25,7 @@ class Stays:
     def __init__(self, reader: Reader, forgotten: Forgotten) -> None:
         self._survivor = _survivors(reader.frame("merges"))
         rows = reader.frame("stays")
-        # MEDS has stays only if it has the codes for them. Any other table of stays counts, even when empty.
-        roles = reader.roles("stays") if len(rows) or reader.layout.source.format != "meds" else set()
+        roles = reader.roles("stays") if len(rows) or reader.layout.format.empty_stays_count else set()
         self.are_listed, self.have_ends = bool(roles), "end" in roles
         if not self.are_listed:
             rows = _from_events(reader, rows)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.sources.stay_files import parsing
+from wardflow.icu.sources.stay_files.format import StayFileFormat
 from wardflow.icu.sources.tables import (
     EVENTS,
     HOUR_S,
@@ -87,14 +88,14 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     events = build_table(
         EVENTS,
         int(is_event.sum()),
-        **parsing.event_columns(names, file[is_event], FORMAT.variables, parameter[is_event]),
+        **parsing.event_columns(names, file[is_event], _FILES.variables, parameter[is_event]),
         measured_s=time_s[is_event],
         number=parsing.as_float32(np.where(reason < 0, values, np.nan)[is_event]),
         absent_reason=coded(reason[is_event], [UNKNOWN_VARIABLE, UNPARSEABLE]),
         source_row=parsing.row_numbers(file)[is_event],
     )
     return parsing.Batch(
-        Tables(stays, events, _read_outcomes({}, FORMAT.encoding)(stays["stay_id"].to_pylist())), faults
+        Tables(stays, events, _read_outcomes({}, _FILES.encoding)(stays["stay_id"].to_pylist())), faults
     )
 
 
@@ -154,7 +155,7 @@ def _why_unknown(labels: set[float] | None) -> str | None:
     return {0: "In-hospital_death is not 0 or 1", 2: "the outcome files disagree"}.get(len(labels))
 
 
-FORMAT = parsing.Format(
+_FILES = parsing.StayFiles(
     name="mortality-2012",
     suffix=".txt",
     keys=("Time", "Parameter", "Value"),
@@ -162,10 +163,11 @@ FORMAT = parsing.Format(
     optional=(),
     variables=tuple(VARIABLES.values()),
     statics=(*STATICS.values(), *ICU_TYPES.values()),
-    task=TaskSpec("mortality", hourly=False, prediction_hour=RECORD_HOURS),
-    lab_delay_minutes=60,
     parse=parse,
     outcome_files=parsing.OutcomeFiles(
         lambda name: "outcome" in parsing.stay_id(name).lower(), _read_outcomes
     ),
+)
+FORMAT = StayFileFormat(
+    _FILES, TaskSpec("mortality", hourly=False, prediction_hour=RECORD_HOURS), "death in hospital"
 )

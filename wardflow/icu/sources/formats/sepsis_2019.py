@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.sources.stay_files import parsing
+from wardflow.icu.sources.stay_files.format import StayFileFormat
 from wardflow.icu.sources.tables import (
     EVENTS,
     HOUR_S,
@@ -74,7 +75,7 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     events = build_table(
         EVENTS,
         len(row),
-        **parsing.event_columns(names, file[row], FORMAT.variables, column[is_event]),
+        **parsing.event_columns(names, file[row], _FILES.variables, column[is_event]),
         measured_s=hour[row] * HOUR_S,
         number=parsing.as_float32(numbers.values[is_event]),
         absent_reason=coded(np.where(numbers.unparseable[is_event], 0, -1), [UNPARSEABLE]),
@@ -178,7 +179,7 @@ def _outcomes(stays: pa.Table, cells: pa.Array, file: _Index, hour: _Index) -> p
     )
 
 
-FORMAT = parsing.Format(
+_FILES = parsing.StayFiles(
     name="sepsis-2019",
     suffix=".psv",
     keys=(HOUR,),
@@ -186,7 +187,11 @@ FORMAT = parsing.Format(
     optional=(LABEL,),
     variables=tuple(VARIABLES.values()),
     statics=tuple(STATICS.values()),
-    task=TaskSpec("sepsis", hourly=True, lead_hours=LEAD_HOURS),
-    lab_delay_minutes=0,
     parse=parse,
+)
+FORMAT = StayFileFormat(
+    _FILES,
+    TaskSpec("sepsis", hourly=True, lead_hours=LEAD_HOURS),
+    f"sepsis within {LEAD_HOURS} hours, or already begun",
+    lab_delay_minutes=0,
 )

@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source, read_ahead
 from wardflow.core.sharding import cut
-from wardflow.icu.sources.stay_files.parsing import Format, stay_id
+from wardflow.icu.sources.set_aside import SetAside
+from wardflow.icu.sources.stay_files.parsing import StayFiles, stay_id
 from wardflow.icu.sources.tables import Tables
 from wardflow.tabular.delimited import Rows, split_rows
 from wardflow.tabular.errors import RAGGED_ROW, UnreadableTable, WrongEncoding
@@ -25,16 +25,6 @@ _UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 _LIKE_AN_ID = re.compile(r"[A-Za-z]{0,2}\d+")
 
 
-class SetAside(NamedTuple):
-    """A stay that cannot be read. Only `reason` is safe to show."""
-
-    stay_id: str
-    file: str
-    reason: str
-    detail: str = ""
-    patient_id: str | None = None  # where a stay does not stand for its patient
-
-
 @dataclass(frozen=True)
 class Listing:
     """An export's files by role. Each stay is in `shards` or in `set_aside`, once."""
@@ -46,7 +36,7 @@ class Listing:
     ignored: list[str]
 
 
-def list_files(source: Source, form: Format) -> Listing:
+def list_files(source: Source, form: StayFiles) -> Listing:
     by_id, outcomes, ignored = defaultdict(list), [], []
     for name in source.names:
         is_text = name.lower().endswith(_TEXT_SUFFIXES)
@@ -77,7 +67,7 @@ def list_files(source: Source, form: Format) -> Listing:
     return Listing(shards, set_aside, outcomes, copies, ignored)
 
 
-def read_shard(source: Source, form: Format, names: Sequence[str]) -> tuple[Tables, list[SetAside]]:
+def read_shard(source: Source, form: StayFiles, names: Sequence[str]) -> tuple[Tables, list[SetAside]]:
     """The tables of the files that can be read, and the others with their reasons."""
     set_aside, readable = [], {}
     for name in read_ahead(source.root, names):
@@ -97,7 +87,7 @@ def read_shard(source: Source, form: Format, names: Sequence[str]) -> tuple[Tabl
     return batch.tables.only(keep), set_aside
 
 
-def _rows(source: Source, form: Format, name: str) -> Rows:
+def _rows(source: Source, form: StayFiles, name: str) -> Rows:
     if source.size(name) > MAX_FILE_BYTES:
         raise UnreadableTable(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     try:
@@ -107,7 +97,7 @@ def _rows(source: Source, form: Format, name: str) -> Rows:
     return split_rows(data, form.encoding, form.keys + form.columns, form.optional)
 
 
-def _is_stay(source: Source, form: Format, name: str) -> bool:
+def _is_stay(source: Source, form: StayFiles, name: str) -> bool:
     """A file named like a stay is one, however broken. A licence or a list of checksums is not."""
     if name.lower().endswith(".psv") or _LIKE_AN_ID.fullmatch(stay_id(name)):
         return True
@@ -120,7 +110,7 @@ def _is_stay(source: Source, form: Format, name: str) -> bool:
     return True
 
 
-def _fullest(source: Source, form: Format, names: list[str]) -> str | None:
+def _fullest(source: Source, form: StayFiles, names: list[str]) -> str | None:
     """Of files with one stay id, the one that begins with each of the others: the latest extract."""
     if len({source.hashes[name] for name in names}) == 1:
         return names[0]

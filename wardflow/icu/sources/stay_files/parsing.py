@@ -1,14 +1,15 @@
-"""What the formats with one file per stay have in common."""
+"""How a format with a file per stay describes its files, and the helpers of its parser."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wardflow.icu.grid import TaskSpec
+from wardflow.core.errors import ConfigError, suggest
+from wardflow.icu.config import IcuSource
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.tables import (
     EVENTS,
@@ -23,6 +24,7 @@ from wardflow.icu.sources.tables import (
 )
 from wardflow.tabular.delimited import Rows
 from wardflow.tabular.encoding import UTF_8, Encoding
+from wardflow.tabular.header import name_key
 
 AMBIGUOUS_NUMBER = "a number's comma could be a decimal mark or mark thousands; save it with decimal points"
 NO_ROWS = "the file has a header and no rows"
@@ -53,8 +55,8 @@ class OutcomeFiles:
 
 
 @dataclass(frozen=True)
-class Format:
-    """A named source: how to read it, and the contract and task that it brings."""
+class StayFiles:
+    """What a format's files look like, and how to parse them."""
 
     name: str
     suffix: str
@@ -63,11 +65,26 @@ class Format:
     optional: tuple[str, ...]
     variables: tuple[str, ...]
     statics: tuple[str, ...]
-    task: TaskSpec
-    lab_delay_minutes: int
     parse: Callable[[Sequence[str], Sequence[Rows]], Batch]
     outcome_files: OutcomeFiles | None = None
     encoding: Encoding = _DEFAULT_ENCODING
+
+    def for_source(self, source: IcuSource) -> "StayFiles":
+        """In the source's encoding, and with the columns that it declares absent as optional."""
+        columns = {name_key(column): column for column in self.columns}
+        for column in source.absent_columns:
+            if name_key(column) not in columns:
+                advice = suggest(column, self.columns) if self.columns else ""
+                raise ConfigError(
+                    f"icu.source.absent_columns: {self.name} has no optional column {column!r}. {advice}"
+                )
+        absent = tuple(columns[name_key(column)] for column in source.absent_columns)
+        return replace(
+            self,
+            columns=tuple(c for c in self.columns if c not in absent),
+            optional=self.optional + absent,
+            encoding=Encoding(source.encoding, "icu"),
+        )
 
     def no_stays(self) -> Tables:
         """This format's tables, with no rows."""

@@ -1,4 +1,4 @@
-"""From an export's files to shards of the three tables."""
+"""From a file per stay to shards of the three tables."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -7,33 +7,25 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wardflow.core.errors import ConfigError, DataRefused
-from wardflow.core.files import read_json, write_json
+from wardflow.core.errors import DataRefused
+from wardflow.core.files import write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.progress import tally
 from wardflow.core.sharding import shard_name
 from wardflow.core.store import Store
-from wardflow.icu.config import IcuSource
+from wardflow.core.summary import write_summary
+from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.catalog import format_of
-from wardflow.icu.sources.stay_files.listing import Listing, SetAside, list_files, read_shard
-from wardflow.icu.sources.stay_files.parsing import Format, stay_id
-
-FILES = "files.json"
-"""Private: the files that were set aside, left out as copies, or not taken for stays."""
+from wardflow.icu.sources.set_aside import FILES, SetAside, read_set_aside
+from wardflow.icu.sources.stay_files.listing import Listing, list_files, read_shard
+from wardflow.icu.sources.stay_files.parsing import StayFiles, stay_id
 
 
-def ingest(
-    source: Source, config: IcuSource, store: Store, out: Path, forgotten: Forgotten, *, labels: bool = True
+def write_shards(
+    source: Source, form: StayFiles, store: Store, out: Path, forgotten: Forgotten, *, labels: bool
 ) -> None:
     """Write the tables. A shard whose files have not changed is copied from the store, not parsed again."""
-    if labels and (config.mode != "full" or config.as_of or config.tables):
-        raise ConfigError(
-            f"{config.format} has a file per stay and no dates, so icu.source.mode, as_of and tables do not "
-            "apply. To add stays, add their files to the folder."
-        )
-    form = format_of(config)
     source = _without(source, forgotten)
     listing = list_files(source, form)
     outcomes_of = _read_outcomes(source, form, listing) if labels else None
@@ -54,21 +46,13 @@ def ingest(
     write_json(
         out / FILES, {"set_aside": sorted(set_aside), "copies": listing.copies, "ignored": listing.ignored}
     )
-    counts = {"files": len(source.hashes), "copies": len(listing.copies), "ignored": len(listing.ignored)}
-    write_json(out / "summary.json", {"format": form.name, **counts})
-
-
-def read_set_aside(folder: Path) -> list[SetAside]:
-    return [SetAside(*entry) for entry in read_json(folder / FILES)["set_aside"]]
-
-
-def read_patients(folder: Path) -> dict[str, str]:
-    """The patient of each stay, also of those that were set aside."""
-    found = {entry.stay_id: entry.patient_id or entry.stay_id for entry in read_set_aside(folder)}
-    for shard in tables.read_shard_names(folder):
-        stays = tables.read_table(folder, "stays", shard)
-        found.update(zip(stays["stay_id"].to_pylist(), stays["patient_id"].to_pylist(), strict=True))
-    return found
+    summary: IcuIngest = {
+        "format": form.name,
+        "files": len(source.hashes),
+        "copies": len(listing.copies),
+        "ignored": len(listing.ignored),
+    }
+    write_summary(out, summary)
 
 
 def _without(source: Source, forgotten: Forgotten) -> Source:
@@ -80,7 +64,7 @@ def _without(source: Source, forgotten: Forgotten) -> Source:
 
 
 def _through_store(
-    source: Source, form: Format, shards: list[list[str]], store: Store, out: Path
+    source: Source, form: StayFiles, shards: list[list[str]], store: Store, out: Path
 ) -> Iterator[list[SetAside]]:
     def build(names: list[str], folder: Path) -> None:
         write_json(folder / FILES, {"set_aside": _parse(source, form, names, folder)})
@@ -96,14 +80,14 @@ def _through_store(
         yield read_set_aside(folder)
 
 
-def _parse(source: Source, form: Format, names: Sequence[str], folder: Path) -> list[SetAside]:
+def _parse(source: Source, form: StayFiles, names: Sequence[str], folder: Path) -> list[SetAside]:
     parsed, set_aside = read_shard(source, form, names)
     tables.write_tables(folder, shard_name(names[0]), parsed)
     return set_aside
 
 
 def _read_outcomes(
-    source: Source, form: Format, listing: Listing
+    source: Source, form: StayFiles, listing: Listing
 ) -> Callable[[Sequence[str]], pa.Table] | None:
     """Outcome files are joined after the store, so that a new one parses no stay again."""
     if form.outcome_files is None:

@@ -1,0 +1,156 @@
+"""Several models from one export: each has its own tables, labels and refusals."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.icu.hospital import Hospital, at, event, save, stay, ward
+from tests.stages import run_stages
+from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.files import hash_tree, read_json
+from wardflow.core.forgotten import Forgotten
+from wardflow.core.workspace import model_data
+from wardflow.icu.data.spec import grid_spec
+from wardflow.icu.grid import UNKNOWN_LABEL, concatenate, read_grids
+from wardflow.icu.scoring.observer import IcuObserver, icu_labels
+from wardflow.icu.sources import tables
+from wardflow.icu.sources.catalog import format_of
+from wardflow.tasks.check import check_sources
+
+AKI = {"holds": "outcomes", "columns": {"stay": "stay_id", "label": "aki"}}
+KIDNEY = {"kidney": {"task": {"outcome": "table", "tables": ["aki"]}}}
+
+
+def two_outcomes(tmp_path, **sections):
+    stays, events = ward(12)
+    study = Hospital(tmp_path / "study", save(tmp_path / "export", stays=stays, events=events))
+    stays = stays.assign(aki=np.arange(12) % 2)
+    save(study.export, stays=stays)
+    return study.set(source={"tables": {"aki": AKI}}).set(**sections), stays
+
+
+def folder(study, model, step):
+    return study.workspace.root / model_data("icu", model) / step
+
+
+def labels_of(study, model):
+    run_stages(study.workspace, f"{model}_grid")
+    stays = concatenate(list(read_grids(folder(study, model, "grid")))).stays
+    return stays.set_index("stay_id")["label"].to_dict()
+
+
+def test_each_model_learns_from_its_own_table(tmp_path):
+    study, stays = two_outcomes(tmp_path, task={"tables": "outcomes"}, models=KIDNEY)
+    truth = stays.set_index("stay_id")
+    assert labels_of(study, "icu") == truth["outcome"].to_dict()
+    assert labels_of(study, "kidney") == truth["aki"].to_dict()
+    assert not any(len(shard.events) for _, shard in tables.read_tables(folder(study, "kidney", "labels")))
+
+
+def test_tables_that_contradict_stop_only_the_model_that_mixes_them(tmp_path):
+    study, stays = two_outcomes(tmp_path, models=KIDNEY)
+    with pytest.raises(
+        DataRefused, match=f"for {(stays['aki'] != stays['outcome']).sum()} of 12: .*icu.task.tables"
+    ):
+        study.run()
+    reports = check_sources(study.workspace)
+    assert "icu.task.tables" in reports["icu"].refusal and reports["kidney"].refusal is None
+    assert "kidney: 12 stays can be read, 12 have a label" in reports["kidney"].remarks[0]
+
+
+def test_tables_of_different_stays_add_up(tmp_path):
+    stays, events = ward(6)
+    export = save(tmp_path / "export", stays=stays.drop(columns="outcome"), events=events)
+    listed = {
+        name: {"holds": "outcomes", "name": name, "columns": {"stay": "stay_id", "label": "outcome"}}
+        for name in ("north", "south")
+    }
+    study = Hospital(tmp_path / "study", export, source={"tables": listed})
+    save(export, north=stays[["stay_id", "outcome"]][:3], south=stays[["stay_id", "outcome"]][2:5])
+    assert labels_of(study, "icu") == stays[:5].set_index("stay_id")["outcome"].to_dict()
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"),
+    [
+        ({"tables": ["akii"]}, "Did you mean 'aki'"),
+        ({"tables": ["events"]}, "that holds outcomes"),
+        ({"outcome": "death", "tables": ["aki"]}, "does not apply"),
+    ],
+)
+def test_a_table_that_cannot_give_the_outcome_is_an_error(task, cause, tmp_path):
+    with pytest.raises(ConfigError, match=cause):
+        grid_spec(two_outcomes(tmp_path, task=task)[0].config)
+
+
+def test_a_table_for_another_model_leaves_the_outcome_as_it_was(tmp_path):
+    study, _ = two_outcomes(tmp_path, task={"tables": ["outcomes"]}, models=KIDNEY)
+    now, form = study.config, format_of(study.config.source)
+    others = {name: table for name, table in now.source.tables.items() if name != "aki"}
+    before = now.changed({"source": {"tables": others}, "task": {"tables": []}})
+    assert form.outcome(before) == form.outcome(now) != form.outcome(now.model("kidney"))
+
+
+def test_the_monitor_reads_the_models_table_though_the_others_has_not_arrived(tmp_path):
+    study, stays = two_outcomes(tmp_path, models=KIDNEY)
+    config = study.config.model("kidney")
+    observer = object.__new__(IcuObserver)
+    observer.watched = SimpleNamespace(trained=config, reading=config, forgotten=Forgotten())
+    observer._spec = grid_spec(config)
+    save(study.export, stays=stays.drop(columns="outcome"))
+    labelled = observer.with_labels(study.export, config, tmp_path / "unlabelled", tmp_path)
+    found = observer.labels(labelled, config)
+    assert found.set_index("stay_id")["label"].to_dict() == stays.set_index("stay_id")["aki"].to_dict()
+
+
+def test_label_files_are_chosen_too(tmp_path):
+    export = save(tmp_path / "export", stays=[stay()], events=[event(1, "HR", 80)])
+    columns = {"stay": "stay_id", "time": "time", "label": "value"}
+    listed = {name: {"holds": "labels", "name": name, "columns": columns} for name in ("early", "late")}
+    study = Hospital(
+        tmp_path / "study", export, source={"tables": listed}, task={"outcome": "labels", "hourly": True}
+    )
+    given = {"early": {2: 1, 3: 1}, "late": {2: 0, 5: 1}}
+    for name, labels in given.items():
+        save(export, **{name: [{"stay_id": "s1", "time": at(h), "value": v} for h, v in labels.items()]})
+    with pytest.raises(DataRefused, match=r"icu\.task\.tables"):
+        study.run()
+    for name, labels in given.items():
+        grid = study.set(task={"tables": [name]}).run().grid()
+        known = grid.labels != UNKNOWN_LABEL
+        assert dict(zip(grid.hour[known], grid.labels[known], strict=True)) == labels
+        monitored = icu_labels(study.out("ingest"), study.config, grid.spec)
+        assert monitored.set_index("hour")["label"].to_dict() == labels
+
+
+def test_a_broken_variable_stops_only_the_models_that_use_it(tmp_path):
+    stays, events = ward(12)
+    events.loc[events["code"] == "Temp", "unit"] = "Cel"
+    study = Hospital(
+        tmp_path / "study",
+        save(tmp_path / "export", stays=stays, events=events),
+        source={"mode": "incremental"},
+        contract={"max_masked": 0.1},
+        models={
+            "cool": {"task": {"not_features": ["temperature"]}},
+            "fever": {"task": {"outcome": "rule", "rule": [{"variable": "temperature", "above": 38}]}},
+        },
+    )
+    for model in ("icu", "fever"):
+        with pytest.raises(DataRefused, match="looks like Fahrenheit"):
+            run_stages(study.workspace, f"{model}_labels")
+        assert {
+            entry["state"] for entry in read_json(study.workspace.kept / "icu/ledger.json")["increments"]
+        } == {"accepted"}
+    assert len(labels_of(study, "cool")) == 12
+
+
+def test_check_leaves_the_increments_as_they_were(tmp_path):
+    stays, events = ward(12)
+    export = save(tmp_path / "export", stays=stays[:6], events=events)
+    study = Hospital(tmp_path / "study", export, source={"mode": "incremental"}).run("validate")
+    before = hash_tree(study.workspace.kept)
+    save(export, stays=stays[6:])
+    assert "12 stays can be read" in check_sources(study.workspace)["icu"].remarks[-1]
+    assert hash_tree(study.workspace.kept) == before
