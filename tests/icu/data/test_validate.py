@@ -44,7 +44,7 @@ def test_a_few_faults_are_counted_and_listed_in_private(tmp_path):
         (lambda: ward(60, Temp=98.6), "temperature .720 of 720 values; looks like Fahrenheit"),
         (lambda: ward(60, HR=None), "stays have a usable heart_rate"),
         (lambda: ward(60, SepsisLabel=None), r"no SepsisLabel \(60\)"),
-        (lambda: ward(10), "Found 10; the floor is icu.contract.min_stays"),
+        (lambda: ward(40), "Found 40; the floor is icu.contract.min_stays"),
         (lambda: dict.fromkeys(ward(60), sepsis_stay()), "Found 1; the floor"),
         (lambda: ward(60) | dict.fromkeys(ward(9), ""), "9 of 60 stays were set aside"),
         (lambda: {"p000001.psv": "a|b\n1|2\n"}, "no header has the column ICULOS"),

@@ -13,8 +13,8 @@ AKI = {
 }
 
 
-def stages_that_ran(study):
-    return stages_with("ran", answer(study, "run"))
+def stages_that_ran(study, **options):
+    return stages_with("ran", answer(study, "run", **options))
 
 
 def test_one_run_gives_two_champions_and_a_change_to_one_reruns_nothing_of_the_other(tmp_path):
@@ -38,6 +38,6 @@ def test_one_run_gives_two_champions_and_a_change_to_one_reruns_nothing_of_the_o
     assert (death - kidney).abs().max() > 0.1
 
     set_params(study, {"icu.models.kidney.task.horizon_hours": 8})
-    ran = stages_that_ran(study)
+    ran = stages_that_ran(study, code=4)  # The gate compares no versions with different horizons.
     assert "kidney_labels" in ran
     assert {name for name in ran if name.startswith("icu_")} <= {"icu_manifest", "icu_gate"}
