@@ -81,7 +81,7 @@ class Study:
                 rules: Any = {"labels": labels, "contract": contract, "split": self.params.split}
                 write_cohort(ingested, valid, labelled, labelled, format="ptb-xl", **rules)
             with self.step("signals") as out:
-                build_signals(valid, labelled, contract, out)
+                build_signals(labelled, contract, out)
         return Signals(self.folder / "signals")
 
     def predictor(self) -> Predictor:

@@ -61,7 +61,7 @@ def to_store(archive: Path, format: str, work: Path, stores: Path) -> dict[str, 
             contract=contract,
             split=Split(),
         ),
-        "signals": lambda: build_signals(validated, labelled, contract, signals),
+        "signals": lambda: build_signals(labelled, contract, signals),
     }
     return {name: cpu_seconds(step) for name, step in steps.items()}
 

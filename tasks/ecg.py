@@ -39,11 +39,11 @@ def labels(run: Run[Ecg]) -> None:
     )
 
 
-@step(after=["validate", "labels"], params=["ecg.contract"])
+@step(after=["labels"], params=["ecg.contract"])
 def signals(run: Run[Ecg]) -> None:
     from wardflow.ecg.data.signal_store import build_signals
 
-    build_signals(run.inputs["validate"], run.inputs["labels"], run.config.contract, run.out)
+    build_signals(run.inputs["labels"], run.config.contract, run.out)
 
 
 @step(after=["signals"], params=["seed", "ecg.corex"], weights=True)

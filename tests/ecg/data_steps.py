@@ -30,5 +30,5 @@ def run_data_steps(archive, format, work, shared, **settings):
         contract=contract,
         split=Split(),
     )
-    build_signals(validated, labelled, contract, signals)
+    build_signals(labelled, contract, signals)
     return work

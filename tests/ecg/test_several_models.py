@@ -7,8 +7,8 @@ import pytest
 from tests.privacy.published import unclassed
 from tests.stages import run_stages
 from tests.support import make_workspace
-from wardflow.core.errors import DataRefused
-from wardflow.core.files import read_json
+from wardflow.core.errors import DataRefused, WardflowError
+from wardflow.core.files import hash_tree, read_json
 from wardflow.core.workspace import Workspace
 from wardflow.ecg.signals import Signals
 from wardflow.tasks.check import check_sources
@@ -42,10 +42,24 @@ def test_each_model_has_its_own_cohort_and_all_share_the_samples(workspace, tabl
         np.testing.assert_array_equal(
             signals.labels, table.loc[signals.records["record_id"], signals.label_names]
         )
-    (shard,) = own.glob("*.int16")
-    assert shard.samefile(other / shard.name)
+    shared = wide.records["record_id"].isin(every.records["record_id"]).to_numpy().nonzero()[0]
+    np.testing.assert_array_equal(wide.crops(shared, 0, 1000), every.crops(range(len(every)), 0, 1000))
+    assert {path.parent.name for path in (workspace.data / "ecg").rglob("*.int16")} == {"validate"}
     results = {path.parent.name: read_json(path) for path in own.parent.glob("*/summary.json")}
     assert "labels" in results and unclassed("ecg", results) == []
+
+
+def test_a_store_changes_with_its_samples_and_never_reads_those_of_another_export(workspace, archive):
+    folder = workspace.data / "ecg/signals"
+    run_stages(workspace, "ecg_signals")
+    before = hash_tree(folder)
+    path = archive / "records/ecg000000.dat"
+    (-np.fromfile(path, "<i2")).tofile(path)
+    run_stages(workspace, "ecg_validate")
+    with pytest.raises(WardflowError, match="run its `signals` stage again"):
+        Signals(folder)[0]
+    run_stages(workspace, "ecg_signals")
+    assert hash_tree(folder) != before and Signals(folder)[0].shape == (12, 1000)
 
 
 def test_check_shows_each_models_labels_and_refuses_one_alone(workspace):

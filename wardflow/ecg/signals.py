@@ -3,6 +3,7 @@
 A sample is one int16: whole microvolts, or one of the lowest values to name the reason for its mask. So a
 value cannot be read without its mask, and the store is half the size of float32 at an ECG's own resolution.
 Samples lie in one file per shard, so that DVC stores only the shards that a night's new records changed.
+The shards lie in data/ecg/validate, and each model's store is an index of them. DVC would turn hard links into copies.
 
 `wardflow.ecg.scoring.records.records_from_ingested` gives new ECGs in the same form.
 """
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from wardflow.core.errors import WardflowError
 from wardflow.core.files import read_json, write_json
 from wardflow.ecg.leads import RATE_HZ, Reason
 from wardflow.waveforms.ages import UNREADABLE_AGE
@@ -89,7 +91,7 @@ class Signals:
         self._offsets: list[int] = table["offset"].tolist()
         self._lengths: list[int] = table["samples"].tolist()
         self._shards: list[str] = table["shard"].tolist()
-        self._map = lru_cache(_OPEN_SHARDS)(partial(_map_shard, folder.absolute()))
+        self._map = lru_cache(_OPEN_SHARDS)(partial(_map_shard, folder.resolve()))
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
@@ -145,7 +147,7 @@ def write_index(
     finding_names: Sequence[str] = (),
     findings: ArrayLike = (),
 ) -> None:
-    """Describe the shards in a folder. `records` has RECORD_COLUMNS, and each ECG's shard and offset."""
+    """Write a store's index. `records` has RECORD_COLUMNS, and each ECG's shard and offset."""
     table = records.assign(findings_only=records.get("findings_only", False)).reset_index(drop=True)
     table = table.sort_values("record_id")[[*RECORD_COLUMNS, "findings_only", "shard", "offset"]]
     table = table.assign(age=table["age"].mask(table["age"] == UNREADABLE_AGE))
@@ -159,5 +161,14 @@ def write_index(
 
 
 def _map_shard(folder: Path, shard: str) -> NDArray[np.int16]:
+    """A shard from the store's own folder, where 0.1.0 kept it, or from the nearest `validate` above."""
+    places = (
+        shard_file(place, shard) for place in (folder, *(above / "validate" for above in folder.parents))
+    )
+    if not (path := next(filter(Path.exists, places), None)):
+        raise WardflowError(
+            "The samples of this signal store are not in data/ecg/validate. The store was moved out of its "
+            "workspace, or the archive has changed since it was built: run its `signals` stage again."
+        )
     # A plain view, because slicing numpy's memmap subclass costs more than copying a crop.
-    return np.asarray(np.memmap(shard_file(folder, shard), dtype="<i2", mode="r"))
+    return np.asarray(np.memmap(path, dtype="<i2", mode="r"))

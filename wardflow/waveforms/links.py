@@ -1,4 +1,4 @@
-"""Passing large files from the store to a stage's output, and on to the next, without copying them."""
+"""Passing large files from the store to a stage's output without copying them."""
 
 import os
 import shutil

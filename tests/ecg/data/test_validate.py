@@ -91,10 +91,11 @@ def test_new_records_leave_old_shards_alone_and_unparsed(archive, prepare, monke
     before = prepare(archive)
     write_archive(archive, 140, seed=0)
     after = prepare(archive)
-    for pattern in ("ingest/shards/*", "signals/*.int16"):
+    for pattern in ("ingest/shards/*", "validate/*.int16"):
         old = list(before.glob(pattern))
         assert len(old) > 4
-        assert sum(not path.samefile(after / path.relative_to(before)) for path in old) <= 1
+        new = {path.stat().st_ino for path in after.glob(pattern)}
+        assert sum(path.stat().st_ino not in new for path in old) <= 1
 
 
 def test_a_changed_signal_file_is_read_again(archive, prepare):

@@ -22,6 +22,7 @@ from wardflow.waveforms.channels import LEADS
 from wardflow.waveforms.links import link_or_copy
 from wardflow.waveforms.recording import Unusable
 
+_HASH = "hash.txt"
 _SCHEMA = pa.schema(
     {
         "file": pa.string(),
@@ -42,18 +43,23 @@ _SCHEMA = pa.schema(
 
 
 def measure(ingested: Path, contract: EcgContract, out: Path, store: Store) -> pd.DataFrame:
-    """Write each shard's samples to `out`. Returns the catalog, with `problem` for each unusable record."""
+    """Write each shard's samples to `out`. Returns the catalog, with `problem` for each unusable record.
+
+    A shard is named by the hash of its samples, so an index of it changes when they do, and never points to others.
+    """
     records = pq.read_table(ingested / "records.parquet").drop_columns("own_files").to_pandas()
-    tables, done = [_SCHEMA.empty_table()], 0
+    tables, names, done = [_SCHEMA.empty_table()], {}, 0
     paths = {shard: shard_path(ingested, shard) for shard in records["shard"].unique()}
     jobs = ((sha256(path), partial(_standardise_shard, path, contract)) for path in paths.values())
     for shard, folder in zip(paths, store.cached_each(jobs), strict=True):
-        link_or_copy(shard_file(folder, "samples"), shard_file(out, shard))
+        names[shard] = (folder / _HASH).read_text()
+        link_or_copy(shard_file(folder, "samples"), shard_file(out, names[shard]))
         tables.append(pq.read_table(folder / "measures.parquet").cast(_SCHEMA))
         done += len(tables[-1])
         tally("Checked", done, len(records), "ECGs")
     records = records.merge(pa.concat_tables(tables).to_pandas(), on="file", validate="1:1")
-    return records.assign(problem=records["fault"].fillna(records["problem"])).drop(columns="fault")
+    problem = records["fault"].fillna(records["problem"])
+    return records.assign(problem=problem, shard=records["shard"].map(names)).drop(columns="fault")
 
 
 def masked_samples(records: pd.DataFrame) -> NDArray[np.int64]:
@@ -80,4 +86,5 @@ def _standardise_shard(path: Path, contract: EcgContract, folder: Path) -> None:
             if standard.masked is not None:
                 row["masked"] = standard.masked.ravel()
             rows.append(row)
+    (folder / _HASH).write_text(sha256(shard_file(folder, "samples"))[:32])
     pq.write_table(pa.Table.from_pylist(rows, _SCHEMA), folder / "measures.parquet")

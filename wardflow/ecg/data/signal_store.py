@@ -1,4 +1,4 @@
-"""Build one model's signal store. Its shards are hard links to the validated ones, so no sample is copied."""
+"""Build one model's signal store: an index of the validated samples, with the model's labels and splits."""
 
 from pathlib import Path
 
@@ -15,13 +15,12 @@ from wardflow.ecg.data.measure import masked_samples
 from wardflow.ecg.leads import Reason
 from wardflow.ecg.outcomes.cohort import LABEL_NAMES, label_matrix, label_sizes, members, split_size, taught
 from wardflow.ecg.results import SignalsSummary
-from wardflow.ecg.signals import shard_file, write_index
+from wardflow.ecg.signals import write_index
 from wardflow.ecg.sources.ingest import RECORDS
 from wardflow.waveforms.channels import LEADS
-from wardflow.waveforms.links import link_or_copy
 
 
-def build_signals(validated: Path, labelled: Path, contract: EcgContract, out: Path) -> None:
+def build_signals(labelled: Path, contract: EcgContract, out: Path) -> None:
     """The signal store of the cohort in `labelled`, and a summary of it."""
     records = pd.read_parquet(labelled / RECORDS)
     cohort, kept = members(records), taught(records).astype({"offset": int, "samples": int})
@@ -31,8 +30,6 @@ def build_signals(validated: Path, labelled: Path, contract: EcgContract, out: P
         label_matrix(kept["labels"].tolist(), names),
         label_matrix(kept["findings"].tolist(), finding_names),
     )
-    for shard in kept["shard"].unique():
-        link_or_copy(shard_file(validated, shard), shard_file(out, shard))
     write_index(out, kept, names, labels, contract.model_dump(mode="json"), finding_names, findings)
     patients, splits = cohort["patient_id"].factorize()[0], cohort["split"].to_numpy()
     summary: SignalsSummary = {
