@@ -5,8 +5,11 @@ BIN := .venv/bin
 TORCH_FLAGS ?=
 # For the tested versions: PIP_FLAGS="--constraint deploy/constraints.txt"
 PIP_FLAGS ?=
+QUICK := -n 2 -m "not slow"
+LOWEST := build/lowest
+SITE_PACKAGES := "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: install demo test lint docs workspace
+.PHONY: install demo test test-quick test-lowest lint docs workspace
 
 install: .venv/installed-dev
 
@@ -24,7 +27,21 @@ demo: .venv/installed
 	$(BIN)/wardflow demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 3
+
+test-quick: install
+	$(BIN)/pytest $(QUICK)
+
+test-lowest: $(LOWEST)/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/numba" $(LOWEST)/bin/python -m pytest $(QUICK)
+
+# An environment with each lower bound of pyproject.toml. It takes all else, such as torch, from .venv.
+$(LOWEST)/installed: .venv/installed-dev
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(BIN)/python -c $(SITE_PACKAGES) > "$$($(LOWEST)/bin/python -c $(SITE_PACKAGES))/rest.pth"
+	grep -oE '"[a-z0-9-]+(\[.*\])?>=[0-9.]+' pyproject.toml | grep -v setuptools | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[cluster,s3]"
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .
