@@ -142,5 +142,6 @@ def causes(tmp_path_factory):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_within_the_caps(causes, name):
     assert CASES[name][1] in causes[name.partition("/")[0]]

@@ -242,6 +242,7 @@ def noise(signal):
         ((20, 3, 12), only_v1, "by the DR-VAE"),
     ],
 )
+@pytest.mark.slow
 def test_a_poor_archive_gets_a_report_that_says_so(tmp_path, sizes, spoil, expected):
     config = QUICK.model_copy(update={"drvae": QUICK.drvae.model_copy(update={"morphs": 1})})
     html = page(train(tmp_path, make_store(tmp_path / "signals", sizes, spoil=spoil), config))

@@ -27,6 +27,7 @@ def deliver(study, **frames):
     return study
 
 
+@pytest.mark.slow
 def test_thirty_increments_give_the_features_of_one_full_export(tmp_path):
     stays, events = ward(30, hours=60)
     events = events.assign(event_id=range(len(events)), deleted=0)
@@ -51,6 +52,7 @@ def test_thirty_increments_give_the_features_of_one_full_export(tmp_path):
     assert hash_tree(nightly.out("ingest") / "events") == hash_tree(full.out("ingest") / "events")
 
 
+@pytest.mark.slow
 def test_a_refused_night_is_undone_by_replacing_it_and_a_small_one_is_kept(tmp_path):
     export = save(tmp_path / "export", stays=[stay()], events=[event(1, "HR", 70)])
     study = Hospital(
@@ -71,6 +73,7 @@ def test_a_refused_night_is_undone_by_replacing_it_and_a_small_one_is_kept(tmp_p
     assert hash_tree(deliver(study, events=[event(2, "HR", 71)]).run("manifest").out("manifest")) == listed
 
 
+@pytest.mark.slow
 def test_a_full_export_that_lost_its_stays_is_refused(tmp_path):
     stays, events = ward(10)
     study = Hospital(tmp_path / "study", save(tmp_path / "export", stays=stays[:5], events=events)).run(
@@ -85,6 +88,7 @@ def test_a_full_export_that_lost_its_stays_is_refused(tmp_path):
     study.set(source={"max_lost_stays": 0.5}).run("ingest")
 
 
+@pytest.mark.slow
 def test_new_stays_leave_old_shards_and_their_work_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(sharding, "MEAN_MEMBERS", 8)
     stays, events = ward(61)
@@ -144,6 +148,7 @@ def test_the_default_encoding_leaves_the_keys_of_kept_increments_as_released():
     assert plain.key_for("x.parquet") == other.key_for("x.parquet")
 
 
+@pytest.mark.slow
 def test_a_corrected_mapping_asks_for_the_nights_that_it_would_change(tmp_path):
     stays, events = ward(4)
     export = save(tmp_path / "export", stays=stays, events=events)

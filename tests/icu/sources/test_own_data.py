@@ -3,12 +3,14 @@
 import re
 
 import pandas as pd
+import pytest
 import yaml
 
 from tests.icu.hospital import merged, save, ward
 from tests.support import ICU, REPOSITORY, command
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_a_csv_to_scores(tmp_path):
     page = (REPOSITORY / "docs" / "own-data.md").read_text()
     stays, events = ward(600, hours=14)
