@@ -94,8 +94,9 @@ def test_an_unmatched_or_disputed_outcome_is_unknown_not_negative(tmp_path):
 
 
 def test_training_without_outcomes_is_refused_with_the_cause(tmp_path):
+    config = configured("mortality-2012", contract={"min_values": 1, "max_masked": 1})
     with pytest.raises(DataRefused, match="not a RecordID in any Outcomes file"):
-        Study(write(tmp_path / "export", {"1.txt": record()}), tmp_path, CONFIG).run()
+        Study(write(tmp_path / "export", {"1.txt": record()}), tmp_path, config).run()
 
 
 def test_real_stays_equal_a_plain_reading(real_data, tmp_path):
