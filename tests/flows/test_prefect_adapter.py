@@ -5,6 +5,7 @@ import inspect
 import os
 
 import httpx
+import pytest
 from prefect import flow, get_run_logger
 from prefect.settings import Settings
 from prefect.settings.legacy import _get_valid_setting_names
@@ -33,6 +34,7 @@ def test_prefect_knows_every_setting_that_the_adapter_gives_it(tmp_path):
     assert "PREFECT__SERVER_EPHEMERAL" in inspect.getsource(create_app)
 
 
+@pytest.mark.slow
 def test_runs_logs_and_deployments_reach_a_server_that_asks_for_its_password(tmp_path):
     server = Server(tmp_path / "home", tmp_path / "server.log", free_port(), new_password(), adapter.API_ONLY)
     environment, called = dict(os.environ), []

@@ -84,6 +84,7 @@ def code_of(step):
     return fingerprint(step.function, *step.uses)["code"]
 
 
+@pytest.mark.slow
 def test_a_predictor_added_by_one_file_and_one_line_is_a_candidate_and_ships(hospital, tmp_path):
     code = tmp_path / "code"
     shutil.copytree(REPOSITORY / "wardflow", code / "wardflow")

@@ -1,5 +1,7 @@
 """Two outcomes of one export, through the command line."""
 
+import pytest
+
 from tests.icu.scoring import ward
 from tests.support import ANY_MODEL, ICU, answer, make_workspace, set_params, stages_with
 from wardflow import load
@@ -17,6 +19,7 @@ def stages_that_ran(study, **options):
     return stages_with("ran", answer(study, "run", **options))
 
 
+@pytest.mark.slow
 def test_one_run_gives_two_champions_and_a_change_to_one_reruns_nothing_of_the_other(tmp_path):
     export = ward.write(tmp_path / "export", ward.stays(200, 0))
     section = ICU | {
