@@ -34,11 +34,20 @@ stages:
     - data/icu/ingest
     outs:
     - data/icu/validate
+  icu_labels:
+    cmd: python3 -P -m wardflow.tasks icu_labels
+    deps:
+    - data/stamps/icu_labels.json
+    - data/icu/ingest
+    - data/icu/validate
+    outs:
+    - data/icu/labels
   icu_grid:
     cmd: python3 -P -m wardflow.tasks icu_grid
     deps:
     - data/stamps/icu_grid.json
     - data/icu/validate
+    - data/icu/labels
     outs:
     - data/icu/grid
   icu_corex:
@@ -88,6 +97,7 @@ stages:
     - data/icu/manifest
     - data/icu/ingest
     - data/icu/validate
+    - data/icu/labels
     - data/icu/grid
     - models/icu/corex
     - models/icu/trees
@@ -130,11 +140,19 @@ stages:
     - data/ecg/ingest
     outs:
     - data/ecg/validate
+  ecg_labels:
+    cmd: python3 -P -m wardflow.tasks ecg_labels
+    deps:
+    - data/stamps/ecg_labels.json
+    - data/ecg/ingest
+    - data/ecg/validate
+    outs:
+    - data/ecg/labels
   ecg_signals:
     cmd: python3 -P -m wardflow.tasks ecg_signals
     deps:
     - data/stamps/ecg_signals.json
-    - data/ecg/validate
+    - data/ecg/labels
     outs:
     - data/ecg/signals
   ecg_corex:
@@ -175,6 +193,7 @@ stages:
     - data/ecg/manifest
     - data/ecg/ingest
     - data/ecg/validate
+    - data/ecg/labels
     - data/ecg/signals
     - models/ecg/corex
     - models/ecg/predictor
@@ -216,12 +235,19 @@ stages:
     - data/rhythm/ingest
     outs:
     - data/rhythm/validate
+  rhythm_labels:
+    cmd: python3 -P -m wardflow.tasks rhythm_labels
+    deps:
+    - data/stamps/rhythm_labels.json
+    - data/rhythm/validate
+    outs:
+    - data/rhythm/labels
   rhythm_measures:
     cmd: python3 -P -m wardflow.tasks rhythm_measures
     deps:
     - data/stamps/rhythm_measures.json
     - data/rhythm/ingest
-    - data/rhythm/validate
+    - data/rhythm/labels
     outs:
     - data/rhythm/measures
   rhythm_densities:
@@ -246,6 +272,7 @@ stages:
     - data/rhythm/manifest
     - data/rhythm/ingest
     - data/rhythm/validate
+    - data/rhythm/labels
     - data/rhythm/measures
     - models/rhythm/densities
     - data/rhythm/evaluate

@@ -6,18 +6,18 @@
 icu:
   # The ICU export.
   source:
-    # One of: sepsis-2019, mortality-2012, table, sql, mimic-iv, meds, omop, fhir.
+    # One of: fhir, meds, mimic-iv, mortality-2012, omop, sepsis-2019, sql, table.
     format: sepsis-2019
     # A file, a folder (read at any depth), or a database's SQLAlchemy URL without its password. A relative
     # path starts at the workspace.
     path: data/synthetic/icu
-  # What is predicted. sepsis-2019 and mortality-2012 bring their own outcome.
+  # What is predicted. A format with a file per stay brings its own outcome.
   task:
     # table, death, rule, septic-shock or labels. null: the format's own.
     outcome: null
     # Predict every hour, or once per stay. null: hourly for a rule, else once.
     hourly: null
-    # The hour of the one prediction. null: 24; 48 for mortality-2012.
+    # The hour of the one prediction. null: 24, or the format's own.
     prediction_hour: null
     # The window's length. It leaves out its start and includes its end. null: 12 if hourly, else the rest of
     # the stay.

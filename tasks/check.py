@@ -20,12 +20,6 @@ def check_sources(workspace: Workspace) -> dict[str, CheckReport]:
     table = stage_table(params)
     for name in params.branches:
         branch, stages = branch_named(name), [stage for stage in table.values() if stage.branch == name]
-        if hasattr(branch, "check"):  # TRANSITIONAL
-            try:
-                reports[name] = branch.check(workspace)
-            except DataRefused as error:
-                reports[name] = CheckReport(refusal=str(error))
-            continue
         with workspace.scratch() as folder:
             source, refusal = _try(workspace, table, [stage for stage in stages if not stage.model], folder)
             tried = DryRun(params.model(name), source, workspace.quarantine / name)

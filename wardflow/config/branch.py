@@ -14,9 +14,9 @@ from wardflow.core.errors import ConfigError
 MAX_MODELS = 100
 _MODEL_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 
-TODAYS = {"path", "password_variable", "extract_start", "extract_hours"}
+TODAYS = {"path", "password_variable", "schemas", "extract_start", "extract_hours"}
 """The keys of `source` that describe one export, and so never belong to a version."""
-_OF_TRAINING = {"mode", "keep_earlier_nights", "max_lost_stays", "as_of"}
+_OF_TRAINING = {"mode", "keep_earlier_nights", "max_lost_stays", "patients_repeat", "as_of"}
 
 
 class BranchSettings(Operated, Governed):

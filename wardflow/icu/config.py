@@ -15,15 +15,8 @@ from wardflow.core.errors import suggest
 from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.formats import FORMAT_NAMES
-from wardflow.icu.sources.mapping import (
-    MAX_VARIABLES,
-    OF_OUTCOMES,
-    VARIABLE_NAME,
-    Group,
-    TableMap,
-    VariableMap,
-    as_list,
-)
+from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap, as_list
+from wardflow.icu.sources.variable_map import MAX_VARIABLES, VARIABLE_NAME, Group, VariableMap
 from wardflow.tabular.encoding import UTF_8, EncodingName
 
 STRAY_HOURS = 72
@@ -52,6 +45,15 @@ class IcuSource(Section):
     password_variable: str = Field(
         "WARDFLOW_SQL_PASSWORD", description="The environment variable that holds the database's password."
     )
+    schemas: tuple[str, ...] = Field(
+        (),
+        description="A database's schemas in which to find the tables, such as [cdm]. Empty: the default one.",
+    )
+    patients_repeat: bool | None = Field(
+        None,
+        description="If no table names the patient: false states that nobody has two stays. Otherwise the data are "
+        "refused, since one patient could be in training and in test.",
+    )
     mode: Literal["full", "incremental"] = Field(
         "full", description="full: each export holds everything. incremental: exports add up."
     )
@@ -78,8 +80,9 @@ class IcuSource(Section):
     decimal_mark: Literal["point", "comma"] | None = Field(
         None, description="point or comma, for 1,234. null: as the other numbers show."
     )
-    time_unit: Literal["seconds", "minutes", "hours", "days"] | None = Field(
-        None, description="For times that are numbers since admission: seconds, minutes, hours or days."
+    time_unit: Literal["milliseconds", "seconds", "minutes", "hours", "days"] | None = Field(
+        None,
+        description="For times that are numbers since admission: milliseconds, seconds, minutes, hours or days.",
     )
     midnight_is_date: bool | None = Field(
         None,
@@ -104,6 +107,11 @@ class IcuSource(Section):
         if is_database(path) and has_password(path):
             raise ValueError("take the password out of the URL, and put it in WARDFLOW_SQL_PASSWORD")
         return path
+
+    @field_validator("schemas", mode="before")
+    @classmethod
+    def _one_or_several(cls, schemas: Any) -> Any:
+        return as_list(schemas)
 
     @field_validator("never_measured", mode="before")
     @classmethod

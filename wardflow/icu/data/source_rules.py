@@ -15,8 +15,8 @@ from wardflow.icu.config import IcuContract
 from wardflow.icu.data.facts import MASKED_AS, Facts, likely_unit
 from wardflow.icu.data.rules import Rule, between, check_rules, enough_values, few_bad_values
 from wardflow.icu.grid import Columns
-from wardflow.icu.sources.mapping import CLINICIANS_ACTIONS
 from wardflow.icu.sources.tables import IMPLAUSIBLE, OUTSIDE_STAY, STAYS, UNKNOWN_UNIT, UNPARSEABLE
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS
 
 _UNITS = "Each variable is in the contract's unit"
 _OBSERVED = "Each variable is observed in some stay"

@@ -11,7 +11,7 @@ from wardflow.icu.grid import Columns, GridSpec, Variable
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import Entry
-from wardflow.icu.sources.mapping import CLINICIANS_ACTIONS, MAX_VARIABLES
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, MAX_VARIABLES
 from wardflow.icu.sources.variables import Mapped, wildcards
 
 

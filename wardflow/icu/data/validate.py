@@ -32,9 +32,9 @@ from wardflow.icu.grid import Columns
 from wardflow.icu.results.data import IcuValidation
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.ledger import TooFew
-from wardflow.icu.sources.mapping import CLINICIANS_ACTIONS
 from wardflow.icu.sources.set_aside import SetAside, read_set_aside
 from wardflow.icu.sources.tables import LABEL_EVENT, PROBLEM_ROWS, Tables, numbers, positions
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS
 
 MASKED = "masked-values.parquet"
 _PROFILE = "profile.json"

@@ -1,9 +1,8 @@
-"""How a hospital's own tables and codes become stays and variables."""
+"""How a hospital's own tables become stays, events and outcomes."""
 
-import re
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from wardflow.config.section import Section
 from wardflow.core.errors import suggest
@@ -13,20 +12,29 @@ Holds = Literal[
 ]
 OF_OUTCOMES = ("outcomes", "labels")
 """What the tables hold that only training and the monitor read."""
-Group = Literal["vital", "lab", "order", "treatment", "static"]
-CLINICIANS_ACTIONS = ("order", "treatment")
-"""The groups that are features only by icu.task.permit: they show what a clinician already suspects."""
-Kind = Literal["numeric", "categorical", "presence", "interval"]
-Repeat = Literal["last", "mean", "min", "max", "sum"]
-
 _WHO = ("stay", "patient")
 _VERSION = ("status", "deleted", "updated")
 _VALUE = ("code", "description", "value", "text", "unit", "comparator", "absent")
+_FATE = ("died", "open")
+"""Yes or no: whether it ended in death, and whether the patient is still there. An empty cell says nothing."""
 ROLES: dict[str, tuple[str, ...]] = {
     "events": (*_WHO, "time", "clock", "available", "end", *_VALUE, "key", *_VERSION),
-    "stays": (*_WHO, "start", "end", "site", "birth", "death", "parent", "available", *_VERSION),
-    "admissions": ("admission", "patient", "start", "end", "death", *_VERSION),
-    "patients": ("patient", "birth", "death", "alive", "available", *_VERSION),
+    "stays": (
+        *_WHO,
+        "start",
+        "end",
+        "site",
+        "birth",
+        "death",
+        "parent",
+        "admission",
+        "order",
+        *_FATE,
+        "available",
+        *_VERSION,
+    ),
+    "admissions": ("admission", "patient", "start", "end", "death", "inpatient", *_FATE, *_VERSION),
+    "patients": ("patient", "birth", "death", "died", "alive", "available", *_VERSION),
     "outcomes": (*_WHO, "label", "onset", "time", "available", "end", *_VERSION),
     "labels": (*_WHO, "time", "label"),
     "merges": ("patient", "into"),
@@ -42,8 +50,6 @@ _NEEDED = {
     "deletions": ("key",),
     "codes": ("code",),
 }
-MAX_VARIABLES = 1000
-VARIABLE_NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 
 
 class Entry(Section):
@@ -97,45 +103,3 @@ class TableMap(Entry):
             return "columns must name the stay or the patient."
         missing = [role for role in _NEEDED.get(self.holds, ()) if role not in self.columns]
         return f"columns must name the {missing[0]}." if missing else None
-
-
-class VariableMap(Entry):
-    """A null takes the built-in dictionary's value."""
-
-    codes: tuple[str, ...] = Field((), description="Codes or column names, with * as a wildcard.")
-    kind: Kind | None = Field(None, description="numeric, categorical, presence or interval.")
-    group: Group | None = Field(None, description="vital, lab, order, treatment or static.")
-    unit: str | None = Field(None, description="The unit that values are converted to.")
-    range: tuple[float, float] | None = Field(None, description="Values outside it are masked.")
-    repeat: Repeat | None = Field(None, description="How values within one hour combine.")
-    units: dict[str, str] = Field({}, description="The unit of a code, whatever its rows say.")
-    factors: dict[str, float] = Field({}, description="What to multiply by, for a unit that is not built in.")
-    words: dict[str, float] = Field({}, description="Text that stands for a number.")
-    categories: dict[str, tuple[str, ...]] = Field({}, description="Each category's spellings.")
-    stop_codes: tuple[str, ...] = Field((), description="Rows that end an interval, such as an extubation.")
-    fraction_or_percent: bool | None = Field(
-        None, description="Whether values up to 1 are fractions and larger ones percent, whatever the unit."
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _codes_alone(cls, content: Any) -> Any:
-        return {"codes": content} if isinstance(content, list | tuple | str | int) else content
-
-    @field_validator("codes", "stop_codes", mode="before")
-    @classmethod
-    def _lists(cls, codes: Any) -> Any:
-        return as_list(codes)
-
-    @field_validator("categories", mode="before")
-    @classmethod
-    def _spellings(cls, categories: Any) -> Any:
-        if isinstance(categories, list):
-            return {text: [text] for text in categories}
-        return {k: as_list(v) for k, v in categories.items()} if isinstance(categories, dict) else categories
-
-    @model_validator(mode="after")
-    def _low_then_high(self) -> Self:
-        if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("range must be [low, high], with low under high")
-        return self

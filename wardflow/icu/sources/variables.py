@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.sources.dictionary import DICTIONARY, Entry
-from wardflow.icu.sources.mapping import VariableMap
 from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
 from wardflow.icu.sources.units import conversion, is_unit
+from wardflow.icu.sources.variable_map import VariableMap
 from wardflow.tabular.cells import YES_OR_NO
 from wardflow.tabular.header import name_key
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.icu.config import STRAY_HOURS
-from wardflow.icu.data.masking import REASONS, USABLE
-from wardflow.icu.sources.exports.stays import Stays, age_years
+from wardflow.icu.sources.exports.statics import static_columns
+from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.tables import (
     COURSE,
     HOUR_S,
@@ -17,8 +17,6 @@ from wardflow.icu.sources.tables import (
     MERGED_IDS,
     STAYS,
     build_table,
-    coded,
-    reason_column,
     with_columns,
 )
 from wardflow.icu.sources.variables import Mapped
@@ -26,7 +24,6 @@ from wardflow.tabular.dates import DAY_S
 
 MAX_SILENCE_S = 30 * DAY_S
 """Where events give a stay its start or end, those beyond such a silence are taken for mistyped dates."""
-_ALWAYS_KNOWN = ("age", "male")
 _OVERLAP_S = HOUR_S
 _LASTING_S = 2 * HOUR_S
 _SPARSE_SPELLS = 3
@@ -113,7 +110,7 @@ def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Ma
     columns = dict(zip(course.column_names, course.columns, strict=True))
     for number, variable in enumerate(variables):
         if variable.entry.group == "static":
-            columns |= _static(frame, facts[facts["variable"] == number], variable)
+            columns |= static_columns(frame, facts[facts["variable"] == number], variable)
     return with_columns(table, columns)
 
 
@@ -150,37 +147,4 @@ def _course(frame: pd.DataFrame) -> dict[str, Any]:
         MERGED_IDS: pa.array(frame[MERGED_IDS], pa.list_(pa.string()), from_pandas=True),
         "has_stray": frame["has_stray"],
         "start_offset_s": offset_s,
-    }
-
-
-def _static(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> dict[str, pa.Array]:
-    """The newest value that was known at admission. Undated values that disagree give none."""
-    stays = frame[["patient_number", "start"]].rename_axis("stay").reset_index()
-    is_patients = (facts["stay"] < 0) & facts["at_s"].isna()
-    rows = pd.concat(
-        [
-            facts[~is_patients].merge(stays, on="stay"),
-            facts[is_patients]
-            .drop(columns="stay")
-            .merge(stays, left_on="patient", right_on="patient_number"),
-        ],
-        ignore_index=True,
-    )
-    rows = rows[rows["night"] == rows.groupby(["stay", "at_s"], dropna=False)["night"].transform("max")]
-    rows = rows[~rows.groupby(["stay", "at_s"], dropna=False)["retracted"].transform("any").astype(bool)]
-    if variable.name in _ALWAYS_KNOWN:
-        rows = rows.sort_values(["reason", "known_s", "number"], na_position="first")
-    else:
-        rows = rows[~(rows["known_s"] > rows["start"])].assign(known_s=rows["known_s"].fillna(-np.inf))
-        rows = rows[rows["known_s"] == rows.groupby("stay")["known_s"].transform("max")]
-        rows = rows.drop_duplicates(["stay", "number", "category"]).drop_duplicates("stay", keep=False)
-    chosen = rows.drop_duplicates("stay").set_index("stay").reindex(frame.index)
-    if variable.entry.kind == "categorical":
-        return {variable.name: pa.array(chosen["category"], pa.string())}
-    worked_out = {"age": age_years(frame), "hours_in_hospital": frame["hours_in_hospital"]}
-    number = chosen["number"].astype(float).fillna(worked_out.get(variable.name, np.nan))
-    reason = chosen["reason"].where(number.isna()).fillna(USABLE).to_numpy(dtype=int)
-    return {
-        variable.name: pa.array(number.to_numpy(np.float32), from_pandas=True),
-        reason_column(variable.name): coded(reason, REASONS),
     }

@@ -44,6 +44,8 @@ class MappedFormat(IcuFormat):
     not_codes: Mapping[str, tuple[str, ...]] = MappingProxyType({"spo2": ("2708-6",)})
     """By built-in variable, usual codes that mean something else here. 2708-6 is arterial saturation."""
     default_outcome: OutcomeKind = "death"
+    deaths_known_days: int | None = None
+    """For how long after a patient's last discharge the format records every death. None if it does not say."""
     needs_stays = False
     """Whether an export without a table of stays is refused."""
     empty_stays_count = True

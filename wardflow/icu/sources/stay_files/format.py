@@ -15,10 +15,10 @@ from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.interface import FOR_TRAINING, IcuFormat, ReadOptions
 from wardflow.icu.sources.ledger import Ledger
-from wardflow.icu.sources.mapping import VariableMap
 from wardflow.icu.sources.stay_files.parsing import StayFiles
 from wardflow.icu.sources.stay_files.shards import write_shards
 from wardflow.icu.sources.tables import EVENTS, Tables
+from wardflow.icu.sources.variable_map import VariableMap
 from wardflow.icu.sources.variables import Mapped
 
 
