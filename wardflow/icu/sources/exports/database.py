@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
+from wardflow.core import database
+from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable, suggest
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.config import has_password
 from wardflow.icu.sources.exports.layout import Layout, is_named
@@ -28,46 +29,20 @@ _FETCH_ROWS = 50_000
 
 @contextmanager
 def connect(address: str, password_variable: str, root: Path) -> Iterator[sa.Connection]:
-    """A read-only transaction. A driver's messages can quote rows and passwords, so none is passed on."""
+    """One read-only transaction. A driver's messages can quote rows and passwords, so none is passed on."""
     url = _url(address, password_variable, root)
-    try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool)
-    except (sa.exc.NoSuchModuleError, ImportError):
-        raise ConfigError(f"The database driver for {url.drivername} is not installed.") from None
-    try:
-        connection = engine.connect()
-    except sa.exc.SQLAlchemyError as error:
-        if "password" in str(error).lower():
-            raise ConfigError(
-                f"The database refused the login. Put the password in {password_variable}."
-            ) from None
-        if re.search(r'(database|role) ".*" does not exist', str(error)):
-            raise ConfigError("The server has no such database or user. Check the URL.") from None
-        raise SourceUnavailable(
-            "The database cannot be reached. Check its URL, and that it is running."
-        ) from None
-    with connection:
-        if url.get_backend_name() == "postgresql":
-            connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
-        elif url.get_backend_name() == "sqlite":
-            connection.exec_driver_sql("PRAGMA query_only = ON")
-            connection.exec_driver_sql("BEGIN")
+    with database.connect(url, "The database", f"Put the password in {password_variable}.") as connection:
         try:
+            database.begin_reading(connection)
             yield connection
         except sa.exc.SQLAlchemyError as error:
-            if _is_passing(error):
+            if database.is_passing(error):
                 raise SourceUnavailable("The database went away, or was locked, while it was read.") from None
             cause = type(getattr(error, "orig", None) or error).__name__
             raise DataRefused(
                 f"The database answered with {cause}. Check the names and queries under icu.source.tables, "
                 "and the account's right to read them."
             ) from None
-
-
-def _is_passing(error: sa.exc.SQLAlchemyError) -> bool:
-    if not isinstance(error, sa.exc.DBAPIError):
-        return False
-    return error.connection_invalidated or getattr(error.orig, "sqlite_errorname", "") == "SQLITE_BUSY"
 
 
 def _url(address: str, password_variable: str, root: Path) -> sa.URL:
@@ -86,15 +61,26 @@ def _url(address: str, password_variable: str, root: Path) -> sa.URL:
     return url.set(drivername=driver, password=os.environ.get(password_variable))
 
 
-def table_names(connection: sa.Connection) -> list[str]:
+def _table_names(connection: sa.Connection, schema: str | None) -> list[str]:
     inspector = sa.inspect(connection)
-    return sorted([*inspector.get_table_names(), *inspector.get_view_names()])
+    return sorted([*inspector.get_table_names(schema), *inspector.get_view_names(schema)])
 
 
-def select_all(name: str, known: list[str]) -> sa.Select[Any]:
-    """SQLAlchemy quotes the name, so it stays a name. A dot sets off a schema."""
-    schema, _, table = ("", "", name) if name in known else name.rpartition(".")
-    return sa.select(sa.literal_column("*")).select_from(sa.table(table, schema=schema or None))
+def _tables_in(connection: sa.Connection, schemas: Sequence[str]) -> list[tuple[str | None, str]]:
+    """The schema and name of each table and view. With no schemas, those of the default one."""
+    known = sa.inspect(connection).get_schema_names() if schemas else []
+    for schema in schemas:
+        if schema not in known:
+            raise ConfigError(
+                f"icu.source.schemas: the database has no schema {schema!r}. {suggest(schema, known)}"
+            )
+    places: Sequence[str | None] = schemas or [None]
+    return [(schema, name) for schema in places for name in _table_names(connection, schema)]
+
+
+def _select_all(schema: str | None, name: str) -> sa.Select[Any]:
+    """SQLAlchemy quotes the names, so they stay names."""
+    return sa.select(sa.literal_column("*")).select_from(sa.table(name, schema=schema or None))
 
 
 def fetch(connection: sa.Connection, statement: sa.Executable) -> Iterator[pa.Table]:
@@ -128,7 +114,9 @@ def snapshot(
     with connect(address, layout.source.password_variable, root) as connection:
         if forgotten:
             forgotten = linked(readers(connection, layout), layout, kept, forgotten)
-        for name, statement in _statements(connection, layout).items():
+        if not (statements := _statements(connection, layout)):
+            raise _elsewhere(connection, layout)
+        for name, statement in statements.items():
             unsorted, writer = folder / ".unsorted", None
             for rows in fetch(connection, statement):
                 writer = writer or pq.ParquetWriter(unsorted, rows.schema)
@@ -146,20 +134,36 @@ def snapshot(
 
 
 def _statements(connection: sa.Connection, layout: Layout) -> dict[str, sa.Executable]:
-    known, statements = table_names(connection), dict[str, sa.Executable]()
+    known, statements = _tables_in(connection, layout.source.schemas), dict[str, sa.Executable]()
     for name, table in layout.tables.items():
         if table.query:
             statements[name] = sa.text(table.query.replace(":", r"\:"))
         elif table.name:
-            found = [other for other in known if is_named(other, [table.name])]
+            found = [(schema, other) for schema, other in known if is_named(other, [table.name])]
+            if len(found) > len({other for _, other in found}):
+                raise ConfigError(
+                    f"Two of icu.source.schemas have a table {table.name}. Name only one of them."
+                )
+            statements |= {other: _select_all(schema, other) for schema, other in found}
             if not found and name in layout.source.tables:
-                found = [table.name]
-            statements |= {other: select_all(other, known) for other in found}
+                schema, _, other = table.name.rpartition(".")
+                statements[table.name] = _select_all(schema, other)
         elif name in layout.source.tables:
             raise ConfigError(
                 f"icu.source.tables.{name} needs a `name` or a `query` to be read from a database."
             )
     return statements
+
+
+def _elsewhere(connection: sa.Connection, layout: Layout) -> ConfigError:
+    """For a database in which none of the format's tables was found."""
+    wanted = [table.name for table in layout.tables.values() if table.name]
+    schemas = sa.inspect(connection).get_schema_names()
+    holding = sorted(
+        {str(schema) for schema, name in _tables_in(connection, schemas) if is_named(name, wanted)}
+    )
+    advice = f"Set icu.source.schemas: they lie in {', '.join(holding)}." if holding else "Check the URL."
+    return ConfigError(f"The schemas that were read hold no table of {layout.source.format}. {advice}")
 
 
 def _allowed(rows: pa.Table, layout: Layout, forgotten: Forgotten) -> pa.Table:
