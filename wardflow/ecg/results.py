@@ -163,7 +163,7 @@ class EcgResults(TypedDict):
 
     manifest: ManifestSummary
     ingest: EcgIngest
-    validate: EcgValidation
+    validate: EcgValidation | SettledValidation
     labels: NotRequired[EcgCohort]
     signals: SignalsSummary
     corex: CorexSummary

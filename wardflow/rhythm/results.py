@@ -119,7 +119,7 @@ class RhythmResults(TypedDict):
 
     manifest: ManifestSummary
     ingest: RhythmIngest
-    validate: RhythmValidation
+    validate: RhythmValidation | SettledValidation
     labels: NotRequired[RhythmCohort]
     densities: DensitiesSummary
     evaluate: RhythmEvaluation
