@@ -5,11 +5,11 @@ BIN := .venv/bin
 TORCH_FLAGS ?=
 # For the tested versions: PIP_FLAGS="--constraint deploy/constraints.txt"
 PIP_FLAGS ?=
-QUICK := -n 2 -m "not slow"
+QUICK := -n 2 -m "not slow" --durations=5
 LOWEST := build/lowest
 SITE_PACKAGES := "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: install demo test test-quick test-lowest lint docs workspace
+.PHONY: install demo test test-quick test-lowest coverage lint docs workspace
 
 install: .venv/installed-dev
 
@@ -26,6 +26,7 @@ install: .venv/installed-dev
 demo: .venv/installed
 	$(BIN)/wardflow demo
 
+# Three workers keep two cores busy, since many tests wait for a server.
 test: install
 	$(BIN)/pytest -n 3
 
@@ -42,6 +43,12 @@ $(LOWEST)/installed: .venv/installed-dev
 	grep -oE '"[a-z0-9-]+(\[.*\])?>=[0-9.]+' pyproject.toml | grep -v setuptools | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[cluster,s3]"
 	touch $@
+
+# What the last `PYTEST_ADDOPTS=--cov make test` covered, by package.
+coverage:
+	@for folder in $$(find wardflow/* -prune -type d ! -name __pycache__) flows tasks; do \
+	printf '%-22s %3s%%\n' $$folder $$($(BIN)/coverage report --format=total --include "$$folder/*"); done
+	@printf '%-22s %3s%%\n' total $$($(BIN)/coverage report --format=total)
 
 lint: install
 	$(BIN)/ruff check .
