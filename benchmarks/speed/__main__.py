@@ -4,7 +4,7 @@
 
 DATA holds the folders sepsis-2019, ptb-xl, ptb-xl-sample and rhythms. WORK keeps made inputs and trained workspaces
 for the next call, and results.jsonl; empty it after a change of code. All groups together take hours.
-docs/speed.md says how the peers install.
+docs/benchmarks.md says how the peers install.
 """
 
 import argparse

@@ -8,7 +8,7 @@ from wardflow.core.errors import suggest
 
 
 class Section(BaseModel):
-    """Frozen and typed. A field's description becomes its comment in params.yaml."""
+    """Frozen and typed. A field's description is its entry in the reference of settings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
