@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from wardflow.config.outcome import Outcome
 from wardflow.icu.config import IcuData, IcuSource
-from wardflow.icu.outcomes.task import TABLES_OF, Condition, IcuTask
+from wardflow.icu.outcomes.task import TABLES_OF, IcuTask
+from wardflow.icu.rules.language import Condition
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variable_map import VariableMap
 

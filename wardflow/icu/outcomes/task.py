@@ -7,7 +7,8 @@ from pydantic import Field, field_validator, model_validator
 
 from wardflow.config.section import Section
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.icu.sources.mapping import Entry, as_list
+from wardflow.icu.rules.language import SEPTIC_SHOCK, Condition
+from wardflow.icu.sources.mapping import as_list
 
 OutcomeKind = Literal["table", "death", "rule", "septic-shock", "labels"]
 TABLES_OF = {"table": "outcomes", "labels": "labels"}
@@ -15,27 +16,6 @@ TABLES_OF = {"table": "outcomes", "labels": "labels"}
 _MAX_HOURS = 10 * 365 * 24
 _PREDICTION_HOUR = 24
 _HOURLY_HORIZON_HOURS = 12
-
-
-class Condition(Entry):
-    """Met by any value of the variable, unless a bound or a category is given."""
-
-    variable: str = Field(description="One of icu.variables.")
-    above: float | None = Field(None, description="The value is greater.")
-    at_least: float | None = Field(None, description="The value is greater or equal.")
-    below: float | None = Field(None, description="The value is less.")
-    at_most: float | None = Field(None, description="The value is less or equal.")
-    category: str | None = Field(None, description="The value is of this category.")
-    for_hours: float = Field(0, ge=0, description="How long it counts as met after its time, or its end.")
-
-
-SEPTIC_SHOCK = (
-    Condition(variable="vasopressor"),
-    Condition(variable="lactate", above=2, for_hours=6),
-    Condition(variable="culture", for_hours=72),
-    Condition(variable="antibiotic", for_hours=24),
-)
-"""After Sepsis-3 (Singer et al. and Seymour et al., JAMA, 2016), without its condition on fluids."""
 
 
 class IcuTask(Section):

@@ -1,0 +1,1 @@
+"""Outcomes that are defined by a stay's own values."""
