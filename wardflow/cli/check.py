@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wardflow.cli.common import Json, columns, emit, workspace
-from wardflow.core.errors import DataRefused
+from wardflow.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from wardflow.core.check_report import CheckReport
@@ -16,14 +17,25 @@ app = typer.Typer()
 
 
 @app.command()
-def check(context: typer.Context, as_json: Json = False) -> None:
+def check(
+    context: typer.Context,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write the ICU labels and hourly values, which are patient data."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Say what maps, what does not, and what would be set aside. Exits 3 if `run` would refuse."""
     from wardflow.tasks.check import check_sources
 
-    reports = check_sources(workspace(context))
-    code = DataRefused.exit_code if any(report.refusal for report in reports.values()) else 0
+    reports = check_sources(workspace(context), out)
+    wrong = [f"{name}: {r.refusal}" for name, r in reports.items() if r.exit_code == ConfigError.exit_code]
+    code = ConfigError.exit_code if wrong else max((r.exit_code for r in reports.values()), default=0)
     content = {"branches": {branch: asdict(report) for branch, report in reports.items()}, "exit_code": code}
-    emit(as_json, content, "\n\n".join(text for item in reports.items() for text in _paragraphs(*item)))
+    error = {"error": "\n".join(wrong)} if wrong else {}
+    emit(as_json, content | error, "\n\n".join(text for item in reports.items() for text in _paragraphs(*item)))
+    if wrong:
+        typer.echo(f"Error: {error['error']}", err=True)
     raise typer.Exit(code)
 
 
@@ -34,7 +46,9 @@ def _paragraphs(branch: str, report: "CheckReport") -> Iterator[str]:
             yield f"{branch}: {table.title}\n{columns(table.header, rows)}"
     if report.remarks:
         yield "\n".join(report.remarks)
-    if report.refusal:
+    if report.exit_code == ConfigError.exit_code:
+        yield f"{branch}: `run` would refuse these settings.\n{report.refusal}"
+    elif report.refusal:
         yield f"{branch}: `run` would refuse these data.\n{report.refusal}"
     else:
         yield f"{branch}: `run` would accept these data."

@@ -11,8 +11,11 @@ from wardflow.core.check_report import CheckReport
 from wardflow.core.protocols import BranchModel, Kept, StoredData
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from wardflow.config.branch import BranchSettings
     from wardflow.config.outcome import Outcome
+    from wardflow.config.split import Split
     from wardflow.core.workspace import Workspace
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.reports.blocks import Section
@@ -34,6 +37,7 @@ class DryRun(Generic[Settings]):
     """By step. The last one may be unfinished."""
     quarantine: Path
     """The private folder of the lists that the report points to."""
+    split: "Split"
 
 
 class Branch(ABC, Generic[Settings, Results]):
@@ -47,6 +51,8 @@ class Branch(ABC, Generic[Settings, Results]):
     """Of its models in a report."""
     formats: str
     """Those that it reads, in words, for `wardflow init --help`."""
+    files_as_read: tuple[str, ...] = ()
+    """The Parquet files that `check --out` writes for it."""
 
     @abstractmethod
     def settings(self) -> type[Settings]:
@@ -83,6 +89,16 @@ class Branch(ABC, Generic[Settings, Results]):
     def describe_labels(self, tried: DryRun[Settings]) -> CheckReport:
         """What `check` says of one model's labels. It is asked once the step `labels` has run or refused."""
         return CheckReport()
+
+    def can_label(self, tried: DryRun[Settings]) -> bool:
+        """Whether a source that was refused was read far enough for `check` to try its models' labels."""
+        return False
+
+    def as_read(
+        self, source: DryRun[Settings], models: Mapping[str, DryRun[Settings]]
+    ) -> "Sequence[pa.RecordBatchReader]":
+        """The rows of each of `files_as_read`, however early the data were refused."""
+        return ()
 
     def in_format(self, config: Settings, format: str, path: str) -> Settings:
         """The settings that read an export of another format than `config`'s."""

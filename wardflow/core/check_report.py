@@ -19,7 +19,10 @@ class CheckReport:
     remarks: Sequence[str] = ()
     refusal: str | None = None
     """Why `run` would refuse the data, if it would."""
+    exit_code: int = 0
+    """With which `run` would then stop: 3 for the data, and 2 for the settings."""
 
     def __add__(self, later: "CheckReport") -> "CheckReport":
         tables, remarks = [*self.tables, *later.tables], [*self.remarks, *later.remarks]
-        return CheckReport(tables, remarks, self.refusal or later.refusal)
+        refusal = "\n".join(filter(None, dict.fromkeys([self.refusal, later.refusal]))) or None
+        return CheckReport(tables, remarks, refusal, self.exit_code or later.exit_code)

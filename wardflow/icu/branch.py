@@ -8,6 +8,8 @@ from wardflow.core.branch import Branch, DryRun
 from wardflow.icu.sources.formats import FORMAT_NAMES
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from wardflow.config.outcome import Outcome
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, Kept, StoredData
@@ -23,6 +25,7 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
     name = "icu"
     title = "ICU"
     formats = ", ".join(FORMAT_NAMES)
+    files_as_read = ("stays.parquet", "values.parquet")
 
     def settings(self) -> "type[Icu]":
         from wardflow.icu.config import Icu
@@ -63,6 +66,18 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         from wardflow.icu.report.check import describe_labels
 
         return describe_labels(tried)
+
+    def can_label(self, tried: "DryRun[Icu]") -> bool:
+        from wardflow.icu.report.as_read import has_stays
+
+        return has_stays(tried)
+
+    def as_read(
+        self, source: "DryRun[Icu]", models: "Mapping[str, DryRun[Icu]]"
+    ) -> "Sequence[pa.RecordBatchReader]":
+        from wardflow.icu.report.as_read import stays_as_read, values_as_read
+
+        return stays_as_read(source, models), values_as_read(source)
 
     def draft(self, format: str, path: str) -> dict[str, Any]:
         from wardflow.icu.sources.draft import draft_section

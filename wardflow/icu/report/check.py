@@ -14,8 +14,9 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.spreadsheet import write_csv
 from wardflow.core.summary import read_summary
 from wardflow.icu.config import Icu
-from wardflow.icu.data.facts import COUNTS, MASKED_AS, Facts, likely_unit
+from wardflow.icu.data.facts import MASKED_AS, Facts, likely_unit
 from wardflow.icu.data.spec import withheld
+from wardflow.icu.report.as_read import has_labels, has_stays
 from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
@@ -30,8 +31,7 @@ _MOST_SITES_SHOWN = 8
 def describe_source(tried: DryRun[Icu]) -> CheckReport:
     ingest_folder, validated = tried.outputs["ingest"], tried.outputs["validate"]
     listed = read_json(ingest_folder / FILES)
-    has_stays = (validated / COUNTS).exists()
-    facts = Facts.read(ingest_folder, validated, tables.read_stays(validated)) if has_stays else None
+    facts = Facts.read(ingest_folder, validated, tables.read_stays(validated)) if has_stays(tried) else None
     unmapped = listed.get("unmapped", [])
     found = [
         _unmapped(unmapped, tried.quarantine),
@@ -47,6 +47,8 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
 
 
 def describe_labels(tried: DryRun[Icu]) -> CheckReport:
+    if not has_labels(tried):
+        return CheckReport()
     stays, model = tables.read_stays(tried.outputs["labels"]), tried.quarantine.name
     left_out = [(int(n), str(reason)) for reason, n in stays["unknown_reason"].value_counts().items()]
     found = [
