@@ -26,6 +26,10 @@ class BranchSettings(Operated, Governed):
     """Dotted keys that say how the export is read and validated, which is done once for all models."""
     OUTCOME_KEYS: ClassVar[tuple[str, ...]] = ()
     """Dotted keys that together define the outcome. A model that sets one takes none from the branch."""
+    SHOWN_KEYS: ClassVar[tuple[str, ...]] = ()
+    """Dotted keys that a new params.yaml shows even at their defaults, because a user must decide them."""
+    MODEL_EXAMPLES: ClassVar[tuple[str, ...]] = ("strict: {gate: {floors: {auroc: 0.8}}}",)
+    """Entries of `models` that a new params.yaml shows as a comment."""
 
     if TYPE_CHECKING:
         source: Any

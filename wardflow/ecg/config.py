@@ -129,6 +129,8 @@ READING_KEYS = tuple(f"labels.{key}" for key in (*_WHOSE, "text_columns"))
 class Ecg(BranchSettings, EcgModels, EcgData):
     SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "contract", *READING_KEYS)
     OUTCOME_KEYS = ("labels.only", "labels.future", "labels.gap_days", "labels.horizon_days")
+    SHOWN_KEYS = ("labels.set", "labels.only", "labels.future", "labels.horizon_days")
+    MODEL_EXAMPLES = ("afib: {labels: {only: [AFIB]}}",)
 
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
 

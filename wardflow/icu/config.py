@@ -213,6 +213,8 @@ class IcuData(Section):
 class Icu(BranchSettings, IcuModels, IcuData):
     SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "variables", "contract")
     OUTCOME_KEYS = ("task",)
+    SHOWN_KEYS = ("task.outcome", "task.hourly", "task.prediction_hour", "task.horizon_hours")
+    MODEL_EXAMPLES = ("quiet: {alert_budget: 10}", "mortality: {task: {outcome: death, prediction_hour: 24}}")
 
     corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
 
