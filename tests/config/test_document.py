@@ -73,7 +73,9 @@ def test_a_new_file_is_short_and_shows_each_decision(branch):
     written = yaml.safe_load(text)[branch]
     assert len(text.splitlines()) <= 45
     assert set(written) - {"task", "labels"} == {"source", "promotion", "scoring"} and len(written) == 4
-    assert {f"{branch}.{key}" for key in decisions(branch)} <= {setting.key for setting in all_settings()}
+    assert {f"{branch}.{key}" for key in decisions(parse_params(SOURCES).branch(branch))} <= {
+        setting.key for setting in all_settings()
+    }
 
 
 def test_the_examples_of_models_work_once_uncommented():

@@ -1,15 +1,15 @@
 """Reading and writing params.yaml."""
 
 import textwrap
-from collections.abc import Collection, Iterator
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from wardflow.config.decisions import decisions, models_example
+from wardflow.config.decisions import decisions, left_open, models_example, require_settled
 from wardflow.config.params import WITH_BRANCHES, Params
 from wardflow.config.section import Section, faults_in_words
 from wardflow.core.errors import ConfigError
@@ -52,26 +52,36 @@ def _parse_text(text: bytes) -> Params:
 
 
 def parse_params(content: Any) -> Params:
+    require_settled(
+        content, "params.yaml leaves choices open. Write your answer in place of each ??? and its question:"
+    )
     try:
         return WITH_BRANCHES.model_validate(content)
     except ValidationError as error:
         raise ConfigError(f"params.yaml: {faults_in_words(error)}") from None
 
 
-def render_params(params: Params) -> str:
-    """The settings that a user must decide and those that differ from their defaults, each with its comment."""
-    shown = [f"{branch}.{key}" for branch in params.branches for key in decisions(branch)]
+def render_params(params: Params, questions: Mapping[str, str] | None = None) -> str:
+    """The settings that a user must decide and those that differ from their defaults, each with its comment.
+
+    `questions` are the settings to leave open, by dotted key.
+    """
+    asked = {key: left_open(question) for key, question in (questions or {}).items()}
+    shown = [f"{branch}.{key}" for branch in params.branches for key in decisions(params.branch(branch))]
+    shown += asked
     parts = [HEADER]
     for name in dict.fromkeys([*params.branches, *type(params).model_fields]):
-        lines = list(_setting_lines(params, name, name, shown))
+        lines = list(_setting_lines(params, name, name, shown, asked))
         if name in params.branches and not params.branch(name).models:
-            lines += [f"  # {line}" for line in models_example(name).splitlines()]
+            lines += [f"  # {line}" for line in models_example(params.branch(name)).splitlines()]
         if lines:
             parts.append("".join(f"{line}\n" for line in lines))
     return "\n".join(parts)
 
 
-def _setting_lines(section: Section, name: str, key: str, shown: Collection[str]) -> Iterator[str]:
+def _setting_lines(
+    section: Section, name: str, key: str, shown: Collection[str], asked: Mapping[str, str]
+) -> Iterator[str]:
     """Nothing for a setting at its default, unless its dotted `key` is among `shown` or leads to one of them."""
     field, value = type(section).model_fields[name], getattr(section, name)
     if value == field.default and not any(f"{other}.".startswith(f"{key}.") for other in shown):
@@ -83,11 +93,18 @@ def _setting_lines(section: Section, name: str, key: str, shown: Collection[str]
     )
     if isinstance(value, Section):
         names = type(value).model_fields
-        lines = [line for inner in names for line in _setting_lines(value, inner, f"{key}.{inner}", shown)]
+        lines = [
+            line for inner in names for line in _setting_lines(value, inner, f"{key}.{inner}", shown, asked)
+        ]
         yield f"{indent}{name}:" if lines else f"{indent}{name}: {{}}"
         yield from lines
     else:
-        yield textwrap.indent(_as_yaml(name, section.model_dump(mode="json", include={name})[name]), indent)
+        plain = section.model_dump(mode="json", include={name})
+        for other, question in asked.items():
+            if f"{other}.".startswith(f"{key}."):
+                *parents, last = other.split(".")[key.count(".") :]
+                reduce(lambda table, parent: table.setdefault(parent, {}), parents, plain)[last] = question
+        yield textwrap.indent(_as_yaml(name, plain[name]), indent)
 
 
 def _as_yaml(name: str, value: Any) -> str:

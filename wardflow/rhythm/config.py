@@ -95,6 +95,9 @@ class RhythmSettings(Section):
 
 
 class Rhythm(BranchSettings, RhythmSettings):
+    SHOWN_KEYS = ("labels.rapid_bpm",)
+    MODEL_EXAMPLES = ("sensitive: {decision: {miss_cost: 10}}",)
+
     SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "windows", "contract")
 
     gate: RhythmCriteria = Field(
