@@ -54,7 +54,9 @@ class _Trial:
             reports[branch.name] += CheckReport(remarks=[write_as_read(branch, source, models, out)])
         return reports
 
-    def _try(self, model: str, stages: list[Stage], outputs: dict[str, Path]) -> tuple[DryRun[Any], CheckReport]:
+    def _try(
+        self, model: str, stages: list[Stage], outputs: dict[str, Path]
+    ) -> tuple[DryRun[Any], CheckReport]:
         """`outputs` gains the folder of each step that is begun. The report says why the last refused, if it did."""
         workspace, params, tried = self._workspace, self._params, self._dry_run(model, outputs)
         for stage in stages:
@@ -75,4 +77,6 @@ class _Trial:
         return tried, CheckReport()
 
     def _dry_run(self, model: str, outputs: dict[str, Path]) -> DryRun[Any]:
-        return DryRun(self._params.model(model), outputs, self._workspace.quarantine / model, self._params.split)
+        return DryRun(
+            self._params.model(model), outputs, self._workspace.quarantine / model, self._params.split
+        )

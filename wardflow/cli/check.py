@@ -21,7 +21,9 @@ def check(
     context: typer.Context,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Also write the ICU labels and hourly values, which are patient data."),
+        typer.Option(
+            metavar="DIR", help="Also write the ICU labels and hourly values, which are patient data."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -33,7 +35,9 @@ def check(
     code = ConfigError.exit_code if wrong else max((r.exit_code for r in reports.values()), default=0)
     content = {"branches": {branch: asdict(report) for branch, report in reports.items()}, "exit_code": code}
     error = {"error": "\n".join(wrong)} if wrong else {}
-    emit(as_json, content | error, "\n\n".join(text for item in reports.items() for text in _paragraphs(*item)))
+    emit(
+        as_json, content | error, "\n\n".join(text for item in reports.items() for text in _paragraphs(*item))
+    )
     if wrong:
         typer.echo(f"Error: {error['error']}", err=True)
     raise typer.Exit(code)

@@ -30,7 +30,9 @@ def require_room(workspace: Workspace, branches: Sequence[Branch[Any, Any]], out
                 raise ConfigError(f"--out holds a {name} that `check` did not write. Name another folder.")
 
 
-def write_as_read(branch: Branch[Any, Any], source: DryRun[Any], models: Mapping[str, DryRun[Any]], out: Path) -> str:
+def write_as_read(
+    branch: Branch[Any, Any], source: DryRun[Any], models: Mapping[str, DryRun[Any]], out: Path
+) -> str:
     """Write a branch's files, for their owner's eyes only. Returns a sentence that says what was written."""
     if not branch.files_as_read:
         return (

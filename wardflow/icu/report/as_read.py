@@ -28,7 +28,9 @@ STAYS = pa.schema(
         "left_out": pa.string(),
     }
 )
-VALUES = pa.schema({"stay_id": pa.string(), "hour": pa.int32(), "variable": pa.string(), "value": pa.float64()})
+VALUES = pa.schema(
+    {"stay_id": pa.string(), "hour": pa.int32(), "variable": pa.string(), "value": pa.float64()}
+)
 NO_LABELS = "the model's task could not be applied"
 _EVERY_HOUR = TaskSpec("", hourly=True)
 
