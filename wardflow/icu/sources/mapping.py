@@ -8,17 +8,28 @@ from wardflow.config.section import Section
 from wardflow.core.errors import suggest
 
 Holds = Literal[
-    "events", "stays", "admissions", "patients", "outcomes", "labels", "merges", "deletions", "codes"
+    "events",
+    "stays",
+    "admissions",
+    "patients",
+    "outcomes",
+    "labels",
+    "merges",
+    "deletions",
+    "codes",
+    "specimens",
 ]
 OF_OUTCOMES = ("outcomes", "labels")
 """What the tables hold that only training and the monitor read."""
 _WHO = ("stay", "patient")
 _VERSION = ("status", "deleted", "updated")
 _VALUE = ("code", "description", "value", "text", "unit", "comparator", "absent")
+_CIRCUMSTANCES = ("specimen", "specimen_id", "route", "negated")
 _FATE = ("died", "open")
 """Yes or no: whether it ended in death, and whether the patient is still there. An empty cell says nothing."""
+YES_OR_NO_ROLES = ("label", *_FATE, "inpatient")
 ROLES: dict[str, tuple[str, ...]] = {
-    "events": (*_WHO, "time", "clock", "available", "end", *_VALUE, "key", *_VERSION),
+    "events": (*_WHO, "time", "clock", "available", "end", *_VALUE, *_CIRCUMSTANCES, "key", *_VERSION),
     "stays": (
         *_WHO,
         "start",
@@ -40,6 +51,7 @@ ROLES: dict[str, tuple[str, ...]] = {
     "merges": ("patient", "into"),
     "deletions": ("key", "updated"),
     "codes": ("code", "description", "parent"),
+    "specimens": ("specimen_id", "patient", "specimen", "available"),
 }
 """What a table's columns can stand for, by what the table holds."""
 _NEEDED = {
@@ -49,6 +61,7 @@ _NEEDED = {
     "merges": ("patient", "into"),
     "deletions": ("key",),
     "codes": ("code",),
+    "specimens": ("specimen_id", "specimen"),
 }
 
 
@@ -79,6 +92,11 @@ class TableMap(Entry):
         None, description="Columns whose names are codes. null: all others, unless there is a code column."
     )
     where: dict[str, tuple[str, ...]] = Field({}, description="Read only rows with one of these values.")
+    words: dict[str, dict[str, Literal[0, 1]]] = Field(
+        {},
+        description="For the roles label, died, open and inpatient, the words that mean yes and no, such as "
+        "{label: {Expired: 1, Alive: 0}}, with * as a wildcard.",
+    )
     of: str | None = Field(None, description="For deletions, the events table whose keys they name.")
 
     @field_validator("where", mode="before")
@@ -99,7 +117,10 @@ class TableMap(Entry):
         for role in self.columns:
             if role not in ROLES[self.holds]:
                 return f"{self.holds} have no role {role!r}. {suggest(role, ROLES[self.holds])}"
-        if "patient" in ROLES[self.holds] and not set(_WHO) & set(self.columns):
+        if self.holds != "specimens" and "patient" in ROLES[self.holds] and not set(_WHO) & set(self.columns):
             return "columns must name the stay or the patient."
+        for role in self.words:
+            if role not in YES_OR_NO_ROLES or role not in self.columns:
+                return f"words are for the roles {', '.join(YES_OR_NO_ROLES)}, where columns names them."
         missing = [role for role in _NEEDED.get(self.holds, ()) if role not in self.columns]
         return f"columns must name the {missing[0]}." if missing else None
