@@ -34,6 +34,7 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
     facts = Facts.read(ingest_folder, validated, tables.read_stays(validated)) if has_stays(tried) else None
     unmapped = listed.get("unmapped", [])
     found = [
+        *_accounts(listed["accounts"]),
         _unmapped(unmapped, tried.quarantine),
         _units(facts, listed.get("unknown_units", [])),
         *([_variables(facts, validated)] if facts else []),
@@ -63,6 +64,21 @@ def describe_labels(tried: DryRun[Icu]) -> CheckReport:
     cases = f"{int(label.sum()):,}" if label.sum() >= MIN_PATIENTS else f"fewer than {MIN_PATIENTS}"
     remark = f"{model}: {len(label):,} stays can be read, {label.count():,} have a label, and {cases} have the outcome."
     return CheckReport(found, [remark])
+
+
+def _accounts(accounts: Mapping[str, Any]) -> list[CheckTable]:
+    totals = [
+        [name, own["read"], own["used"], sum(own["left_out"].values())] for name, own in accounts.items()
+    ]
+    reasons = [
+        [name, count, reason]
+        for name, own in accounts.items()
+        for reason, count in Counter(own["left_out"]).most_common()
+    ]
+    return [
+        CheckTable("rows", ["Table", "Read", "Used", "Left out"], totals),
+        CheckTable("rows left out", ["Table", "Rows", "Because the row"], reasons),
+    ]
 
 
 def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
@@ -140,9 +156,10 @@ def _stays_with_a_value(validated: Path, names: list[str]) -> Mapping[Any, Mappi
 
 def _not_used(facts: Facts | None, ingest_folder: Path) -> CheckTable:
     summary = read_summary(ingest_folder, IcuIngest)
-    rows: list[list[Any]] = [["rows", count, reason] for reason, count in summary.get("dropped", {}).items()]
-    rows.append(["outcome rows", summary.get("unmatched_outcomes", 0), tables.NO_STAY])
-    rows.append(["files", summary["ignored"], "holds none of the tables"])
+    rows: list[list[Any]] = [
+        ["files", summary["ignored"], "holds none of the tables"],
+        ["files", summary["copies"], "is a copy of another"],
+    ]
     reasons = Counter(entry.reason for entry in read_set_aside(ingest_folder))
     rows += [["stays set aside", count, reason] for reason, count in reasons.most_common()]
     if facts:

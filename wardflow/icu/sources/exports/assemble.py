@@ -1,6 +1,7 @@
 """From staged files to shards of the three tables."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,9 +19,11 @@ from wardflow.core.sharding import cut, shard_name
 from wardflow.icu.data.masking import REASONS
 from wardflow.icu.results.data import RowCounts
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.accounts import RAGGED, REPLACED, SET_ASIDE
 from wardflow.icu.sources.exports import course, recorded_outcomes
+from wardflow.icu.sources.exports.accounts import count_facts, count_other_tables, count_staged
 from wardflow.icu.sources.exports.cut_off import cut_off
-from wardflow.icu.sources.exports.events import PROBLEMS, RAGGED, ROWS, Converter
+from wardflow.icu.sources.exports.events import PROBLEMS, ROWS, Converter, Tally
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
@@ -44,7 +47,7 @@ MAX_SHARD_EVENTS = 1_000_000
 MAX_STAY_EVENTS = 5_000_000
 _CONTENT = ("rank", "variable", "at_s", "available_s", "code", "number", "end_s", "category", "stops")
 _FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
-_FACTS |= {"retracted": bool, "at_s": float, "known_s": float, "category": str}
+_FACTS |= {"retracted": bool, "at_s": float, "known_s": float, "category": str, "account": int}
 
 
 def assemble(
@@ -72,7 +75,14 @@ def assemble(
         midnight = events.codes_at_midnight() if choice is None else choice
         writer = _Shards(frame, variables, list(reader.layout.tables), labels, midnight)
         stored = writer.write(events, course.stays_table(frame, facts, variables), outcomes, out)
-    tally = converter.tally
+        tally = converter.tally
+        if not reader.layout.is_for_scoring:
+            _count_events(
+                tally, writer.used, events.count_by_account(everyone.index.difference(frame.index).tolist())
+            )
+            count_facts(tally.accounts, list(tally.accounts), frame, facts, variables)
+            count_staged(tally.accounts, reader)
+            count_other_tables(tally.accounts, reader, stays, frame, labels)
     unmapped = {code: n for code, n in tally.codes.items() if not converter.matches(code)[1]}
     counts: RowCounts = {
         "rows": tally.rows + tally.dropped[RAGGED],
@@ -94,6 +104,7 @@ def assemble(
             [code, n, tally.descriptions.get(code.partition(OR)[0], "")]
             for code, n in sorted(unmapped.items(), key=lambda item: (-item[1], item[0]))
         ],
+        "accounts": {} if reader.layout.is_for_scoring else tally.accounts.to_dict(),
         "unknown_units": sorted([*pair, n] for pair, n in tally.units.items()),
     }
     if tally.dropped[NO_STAY] and not stored and stays.are_listed:
@@ -135,6 +146,14 @@ def _convert(reader: Reader, converter: Converter, typed: Path, problems: Path) 
     return pd.concat(facts, ignore_index=True)
 
 
+def _count_events(tally: Tally, used: Mapping[int, int], set_aside: Mapping[int, int]) -> None:
+    """Enter the timed rows. Both counts are by the position of their account."""
+    for number, (name, account) in enumerate(tally.accounts.items()):
+        stored, aside = used.get(number, 0), set_aside.get(number, 0)
+        account.used += stored
+        account.left_out.update({SET_ASIDE: aside, REPLACED: tally.passed_on[name] - stored - aside})
+
+
 def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
     """By admission, then by id with 9 before 10: new stays come last, and leave old shards as they were."""
     return frame.assign(digits=frame["stay"].str.len()).sort_values(["date_s", "digits", "stay"])
@@ -150,6 +169,8 @@ class _Shards:
         midnight: bool | list[int],
     ) -> None:
         self._frame, self._variables, self._sources, self._midnight = frame, variables, sources, midnight
+        self.used = Counter[int]()
+        """By the position of their account, the rows of the export that are written."""
         self._labels = labels.assign(rank=frame.index.get_indexer(labels["stay"])).sort_values(
             ["rank", "at_s"]
         )
@@ -161,7 +182,11 @@ class _Shards:
         names, stored = [shard_name(ids[part.start]) for part in parts], 0
         shards = events.shards(self._frame.index.tolist(), [sum(sizes[part]) for part in parts])
         for name, part, rows in zip(names, parts, shards, strict=False):
-            table = self._events(_distinct(rows), part, ids[part])
+            distinct = _distinct(rows)
+            self.used.update(
+                dict(enumerate(np.bincount(distinct["account"].to_numpy() + 1).tolist(), start=-1))
+            )
+            table = self._events(distinct, part, ids[part])
             stored += len(table)
             chosen = np.arange(part.start, part.stop)
             tables.write_tables(
@@ -233,7 +258,9 @@ def _distinct(rows: pa.Table) -> pa.Table:
     tied = np.flatnonzero(np.append(is_tie, False) | np.append(False, is_tie)) if len(rows) else order
     if len(tied):
         ties = rows.take(order[tied]).to_pandas().assign(row=order[tied])
-        ties = ties.sort_values([*_CONTENT, "source", "comparator", "reason", "amended", "superseded_s"])
+        ties = ties.sort_values(
+            [*_CONTENT, "source", "comparator", "reason", "amended", "superseded_s", "account"]
+        )
         order[tied] = ties["row"].mask(ties.duplicated(list(_CONTENT)), -1).to_numpy()
     return rows.take(order[order >= 0])
 

@@ -14,6 +14,16 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.icu.data.masking import REASONS, USABLE
+from wardflow.icu.sources.accounts import (
+    AFTER_AS_OF,
+    NO_CODE,
+    NO_ID,
+    NO_VALUE,
+    REPEATED,
+    RETRACTED,
+    UNMAPPED,
+    Accounts,
+)
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
@@ -28,8 +38,7 @@ from wardflow.icu.sources.tables import (
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
 
 MAX_CODES = 200_000
-NO_ID = "names no stay or patient"
-RAGGED = "cannot be split into the table's columns"
+UNDATED = "is in a table without times, and its variable is not static"
 
 ROWS = pa.schema(
     {
@@ -50,6 +59,7 @@ ROWS = pa.schema(
         "amended": pa.bool_(),
         "retracted": pa.bool_(),
         "source": pa.int16(),
+        "account": pa.int16(),  # among `Tally.accounts`; -1 unless this is what counts for its row of the export
         "key": pa.string(),
         "night": pa.int32(),
         "updated_s": pa.int64(),
@@ -68,7 +78,9 @@ class Tally:
     """What became of the rows. Codes and units are the export's own words, so they stay private."""
 
     rows: int = 0
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)  # the values that cannot be placed
+    accounts: Accounts = field(default_factory=Accounts)
+    passed_on: Counter[str] = field(default_factory=Counter)  # by account, timed rows that later steps judge
     codes: Counter[str] = field(default_factory=Counter)
     descriptions: dict[str, str] = field(default_factory=dict)
     units: Counter[tuple[str, str]] = field(default_factory=Counter)  # unknown ones, by variable
@@ -111,6 +123,8 @@ class Converter:
         names = codes.distinct.fill_null("").to_pylist()
         found = [self.matches(name) for name in names]
         self._count(batch, codes, names)
+        # A row that some variable takes is `is_taken`. Any other counts under the first variable's reason.
+        is_taken, reasons = np.zeros(len(batch), dtype=bool), dict[str, NDArray[np.bool_]]()
         for layer in range(max(1, *(len(matches) for _, matches in found))):
             matches = [m[layer] if layer < len(m) else Match(-1, 0, None) for _, m in found]
             wanted = np.array([match.variable >= 0 for match in matches])[codes.position]
@@ -119,11 +133,28 @@ class Converter:
             rows = np.flatnonzero(wanted)
             if len(rows):
                 chosen = batch if len(rows) == len(batch) else batch.take(rows)
-                yield self._convert(chosen, codes.position[rows], matches, found)
+                columns, why_not = self._columns(chosen, codes.position[rows], matches, found)
+                is_value = ~np.any(list(why_not.values()), axis=0)
+                counts, is_taken[rows] = is_value & ~is_taken[rows], is_value | is_taken[rows]
+                for reason in why_not.keys() - {UNMAPPED, RETRACTED} if layer == 0 else ():
+                    reasons.setdefault(reason, np.zeros(len(batch), dtype=bool))[rows] = why_not[reason]
+                yield self._divide(chosen, columns, why_not, counts)
+        self._account_for(batch, is_taken, {NO_CODE: ~codes.is_filled} | reasons)
+
+    def _account_for(
+        self, batch: Batch, is_taken: NDArray[np.bool_], reasons: dict[str, NDArray[np.bool_]]
+    ) -> None:
+        """Enter the rows that no variable takes. The others are entered once it is known whether they stand."""
+        account, table = self.tally.accounts[batch.account], self._reader.layout.tables.get(batch.account)
+        if table and table.holds == "deletions":
+            account.judge(len(batch), {"names no key": ~batch.words("key").is_filled})
+        else:
+            reasons = {RETRACTED: batch.retracted} | reasons | {UNMAPPED: ~is_taken}
+            account.judge(int((~is_taken).sum()), {why: true[~is_taken] for why, true in reasons.items()})
 
     def _count(self, batch: Batch, codes: Words, names: list[str]) -> None:
         counts = np.bincount(codes.position, minlength=len(names))
-        self.tally.rows += int(counts[:-1].sum())
+        self.tally.rows += len(batch)
         self.tally.codes.update(dict(zip(names[:-1], counts.tolist(), strict=False)))
         if "description" in batch:
             descriptions = batch.words("description")
@@ -134,9 +165,10 @@ class Converter:
                 {n.partition(OR)[0]: t for n, t in zip(names, texts, strict=True) if t}
             )
 
-    def _convert(
+    def _columns(
         self, batch: Batch, code: _Ints, matches: list[Match], found: list[tuple[str, list[Match]]]
-    ) -> tuple[pa.Table, pd.DataFrame, pa.Table]:
+    ) -> tuple[dict[str, Any], dict[str, NDArray[np.bool_]]]:
+        """The rows' columns, and by reason the rows that give no value, each under one."""
         variable = np.array([match.variable for match in matches])[code]
         shares_code = np.array([len(all_matches) > 1 for _, all_matches in found])[code]
         columns = self._when_and_whose(batch, variable) | self._values(
@@ -153,23 +185,43 @@ class Converter:
             "night": np.full(len(batch), batch.night),
             "position": batch.rows["row"].to_numpy() + (batch.part << 36),
         }
-        columns["is_empty"] &= ~columns["stops"]
-        is_static, is_known = self._is["static"][variable], ~columns.pop("is_future")
-        is_value = (variable >= 0) & ~columns.pop("is_empty") & ~columns["retracted"] & is_known
-        is_named = batch.words("stay").is_filled | batch.words("patient").is_filled
-        has_time = ~np.isnan(columns["at_s"])
-        has_stay = (columns["stay"] >= 0) | (is_static & (columns["patient"] >= 0))
-        faults = {
-            NO_ID: is_value & ~is_named,
-            NO_TIME: is_value & is_named & ~has_time & ~is_static & ("time" in batch),
-            NO_STAY: is_value & is_named & (has_time | is_static) & ~has_stay,
+        is_static = self._is["static"][variable]
+        is_untimed = np.isnan(columns["at_s"]) & ~is_static
+        why_not = {
+            UNMAPPED: variable < 0,
+            RETRACTED: columns["retracted"],
+            AFTER_AS_OF: columns["is_future"],
+            NO_VALUE: columns["is_empty"] & ~columns["stops"],
+            NO_ID: ~batch.words("stay").is_filled & ~batch.words("patient").is_filled,
+            NO_TIME if "time" in batch else UNDATED: is_untimed,
+            NO_STAY: (columns["stay"] < 0) & ~(is_static & (columns["patient"] >= 0)),
         }
-        self.tally.dropped.update({reason: int(rows.sum()) for reason, rows in faults.items()})
-        is_event = is_value & has_stay & has_time & ~is_static
+        remains = np.ones(len(batch), dtype=bool)
+        for reason, is_true in why_not.items():
+            why_not[reason], remains = remains & is_true, remains & ~is_true
+        return columns, why_not
+
+    def _divide(
+        self,
+        batch: Batch,
+        columns: dict[str, Any],
+        why_not: dict[str, NDArray[np.bool_]],
+        counts: NDArray[np.bool_],
+    ) -> tuple[pa.Table, pd.DataFrame, pa.Table]:
+        """Into timed rows, static facts and problems. `counts` marks the values that stand for their rows."""
+        variable, is_known, tally = columns["variable"], ~columns["is_future"], self.tally
+        is_value, is_static = ~np.any(list(why_not.values()), axis=0), self._is["static"][variable]
+        has_stay = (columns["stay"] >= 0) | (is_static & (columns["patient"] >= 0))
+        faults = {reason: why_not[reason] for reason in (NO_ID, NO_TIME, NO_STAY) if reason in why_not}
+        tally.dropped.update({reason: int(rows.sum()) for reason, rows in faults.items()})
+        is_event, account = is_value & ~is_static, tally.accounts[batch.account]
+        columns["account"] = np.where(counts, list(tally.accounts).index(batch.account), -1)
+        tally.passed_on[batch.account] += int((counts & is_event).sum())
         self._count_available(variable[is_event & ~np.isnan(columns["available_s"])])
-        problems = self._problems(batch, columns, is_value & has_stay, faults)
-        facts = _facts(columns, (is_value | columns["retracted"]) & has_stay & is_static & is_known)
-        has_key = batch.words("key").is_filled
+        problems = self._problems(batch, columns, is_value, faults)
+        facts = _facts(columns, (is_value | (columns["retracted"] & has_stay & is_known)) & is_static)
+        account.left_out[REPEATED] += int((counts & is_static).sum() - (facts["account"] >= 0).sum())
+        has_key, has_time = batch.words("key").is_filled, ~np.isnan(columns["at_s"])
         undoes = is_known & (
             (columns["retracted"] & (has_key | (has_time & has_stay))) | (has_key & (batch.night > 0))
         )
@@ -250,6 +302,7 @@ class Converter:
         units = batch.words("unit")
         unit = np.where(readings.unit[word] >= 0, readings.unit[word] + len(units.distinct), units.position)
         unit_names = [*units.distinct.fill_null("").to_pylist(), *readings.units]
+        is_stopped = self._is["interval"][variable] & (number == 0)  # a rate of 0 is not running
         is_numeric = ~is_category & ~is_flag & (variable >= 0)
         number, unknown_unit = self._in_own_units(
             np.where(is_numeric, number, np.nan), code, matches, unit, unit_names
@@ -267,7 +320,7 @@ class Converter:
         )
         category = np.select([is_absent, is_category], [absent.position + len(words), word], len(words) - 1)
         with np.errstate(over="ignore"):  # too large becomes infinite, which no range holds
-            number = np.where(is_flag, 1, number).astype(np.float32)
+            number = np.where(is_flag, ~is_stopped, number).astype(np.float32)
         return {
             "number": number,
             "reason": reason,
@@ -330,7 +383,7 @@ class Converter:
     ) -> pa.Table:
         """The file and row of each bad value. Shards leave them out, or any change of row order would rewrite all."""
         low, high = self._range[columns["variable"]].T
-        tests = {name: faults[name] for name in (NO_ID, NO_TIME)}
+        tests = {name: faults[name] for name in (NO_ID, NO_TIME) if name in faults}
         tests |= {
             name: is_value & (columns["reason"] == REASONS.index(name))
             for name in (UNPARSEABLE, UNKNOWN_UNIT)
@@ -380,6 +433,7 @@ def _facts(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> pd.DataFrame:
         "retracted",
         "at_s",
         "time_unreadable",
+        "account",
     )
     facts = pd.DataFrame({name: columns[name][rows] for name in names})
     at_s = columns["at_s"][rows] + np.where(columns["is_date"][rows], columns["day_s"][rows], 0)

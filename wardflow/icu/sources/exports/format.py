@@ -63,6 +63,13 @@ class MappedFormat(IcuFormat):
         """More columns for `tables` to name, worked out from a table whose names are in lower case."""
         return {}
 
+    def left_out(self, table: str, rows: pa.Table) -> Mapping[str, pa.Array]:
+        """By reason, which of a file's rows the named table does not take. The first reason that is true counts.
+
+        `rows` has names in lower case, and the derived columns. Reasons are shown, so they quote nothing of it.
+        """
+        return {}
+
     def usual_codes(self, name: str) -> tuple[str, ...]:
         """Of a variable for which params.yaml gives none."""
         loinc = DICTIONARY[name].loinc if name in DICTIONARY else ()

@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.files import digest
 from wardflow.icu.config import IcuSource
+from wardflow.icu.sources.accounts import NO_VALUE, NOT_WANTED, RAGGED, REPEATED, cells_of
 from wardflow.icu.sources.interface import FOR_TRAINING, ReadOptions
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap
+from wardflow.icu.sources.tables import with_columns
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.encoding import UTF_8, Encoding
 from wardflow.tabular.errors import UnreadableTable
@@ -38,6 +40,10 @@ class Piece:
     table: str
     holds: str
     rows: pa.Table
+    account: str
+    """Under which its rows are counted."""
+    left_out: Mapping[str, int]
+    """By reason, the rows that were read with them and are not among them."""
 
 
 def is_named(name: str, patterns: Sequence[str]) -> bool:
@@ -153,12 +159,9 @@ class Layout:
         """A chunk's rows for each table that it belongs to. One that should belong and does not is refused."""
         if is_named(chunk.name, self.source.ignore):
             return
-        columns = _Columns(
-            chunk,
-            self.format.derived_columns(
-                chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])
-            ),
-        )
+        lowered = chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])
+        made = self.format.derived_columns(lowered)
+        columns, lowered = _Columns(chunk, made), with_columns(lowered, made)
         chosen = self._choose(chunk.name, columns)
         taken = {
             name_key(c)
@@ -171,12 +174,14 @@ class Layout:
             table = self.tables[name]
             if self.skips(name):
                 continue
-            keep = columns.matching(table.where)
+            keep, left_out = _kept(chunk, columns.matching(table.where), self.format.left_out(name, lowered))
             rows = _by_role(table, columns, keep)
             if table.holds == "deletions":
-                yield Piece(str(table.of), "events", rows.append_column("deleted", pa.repeat("1", len(rows))))
+                deleted = rows.append_column("deleted", pa.repeat("1", len(rows)))
+                yield Piece(str(table.of), "events", deleted, name, left_out)
             elif table.holds != "events" or "code" in table.columns:
-                yield Piece(name, table.holds, rows if table.holds == "events" else _distinct(rows))
+                own = rows if table.holds == "events" else _distinct(rows)
+                yield Piece(name, table.holds, own, name, left_out | {REPEATED: len(rows) - len(own)})
             is_wide = "code" not in table.columns and (table.holds == "events" or not has_events)
             others = (
                 [c for c in columns.names if name_key(c) not in taken and c not in table.where]
@@ -185,9 +190,12 @@ class Layout:
             )
             values = others if table.values is None else [c for c in table.values if c in columns]
             if table.holds in _WITH_VALUES and values:
-                yield Piece(
-                    name, "events", _unpivoted(table, rows, {c: columns.text(c, keep) for c in values})
-                )
+                cells, repeats = _unpivoted(table, rows, {c: columns.text(c, keep) for c in values})
+                # With no piece for the rows themselves, each that gives no cell counts as one.
+                is_alone = table.holds == "events" and "code" not in table.columns
+                unseen = len(rows) - pc.count_distinct(cells["row"]).as_py()
+                lost = left_out | {NO_VALUE: unseen} if is_alone else {}
+                yield Piece(name, "events", cells, cells_of(name), lost | {REPEATED: repeats})
 
     def _fits_name(self, name: str, chunk: str) -> bool:
         table = self.tables[name]
@@ -275,6 +283,20 @@ class _Columns:
         return reduce(pc.and_, tests) if tests else None
 
 
+def _kept(
+    chunk: Chunk, is_wanted: pa.Array | None, unwanted: Mapping[str, pa.Array]
+) -> tuple[pa.Array | None, dict[str, int]]:
+    """Which of a chunk's rows a table takes, or None for all, and how many it leaves out for each reason."""
+    keep, left_out = None, {RAGGED: len(chunk.ragged)}
+    for reason, is_true in (
+        ({} if is_wanted is None else {NOT_WANTED: pc.invert(is_wanted)}) | dict(unwanted)
+    ).items():
+        before = np.ones(len(chunk.table), dtype=bool) if keep is None else keep
+        keep = before & ~is_true.fill_null(False).to_numpy(zero_copy_only=False)
+        left_out[reason] = int(before.sum() - keep.sum())
+    return None if keep is None else pa.array(keep), left_out
+
+
 def _by_role(table: TableMap, columns: _Columns, keep: pa.Array | None) -> pa.Table:
     row = pa.array(columns.rows, pa.int64())
     found = {"row": row if keep is None else row.filter(keep)}
@@ -306,16 +328,17 @@ def _distinct(rows: pa.Table) -> pa.Table:
     return rows.group_by(keys, use_threads=False).aggregate([("row", "max")]).rename_columns([*keys, "row"])
 
 
-def _unpivoted(table: TableMap, rows: pa.Table, values: Mapping[str, pa.Array]) -> pa.Table:
-    """A row per filled cell, with its column's name as the code."""
+def _unpivoted(table: TableMap, rows: pa.Table, values: Mapping[str, pa.Array]) -> tuple[pa.Table, int]:
+    """A row per filled cell, with its column's name as the code, and how many undated cells only repeated one."""
     shared = rows.select([name for name in _SHARED_BY_VALUES if name in rows.column_names])
     if "code" in table.columns:  # a fact repeated beside each of a stay's events
         shared = shared.select([name for name in ("stay", "patient", "row") if name in shared.column_names])
-    parts = []
+    parts, filled = [], 0
     for number, (code, cells) in enumerate(values.items()):
         part = shared.append_column("value", cells)
         may_delete = number == 0 and {"status", "deleted"} & set(shared.column_names)
         part = part if may_delete else part.filter(cells.is_valid())
+        filled += len(part)
         part = part if "time" in part.column_names else _distinct(part).select(part.column_names)
         parts.append(part.append_column("code", pa.array([code]).take(np.zeros(len(part), dtype=np.int32))))
-    return pa.concat_tables(parts)
+    return pa.concat_tables(parts), filled - sum(map(len, parts))

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
+from wardflow.icu.sources.accounts import FORGOTTEN
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.exports.staging import VARIED, Part
 from wardflow.icu.sources.exports.times import Clock, Times
@@ -65,6 +66,7 @@ class Batch:
     part: int
     table: str
     rows: pa.RecordBatch
+    account: str = ""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -77,7 +79,7 @@ class Batch:
         return self.reader.parts[self.part].night
 
     def take(self, rows: NDArray[Any]) -> "Batch":
-        return Batch(self.reader, self.part, self.table, self.rows.take(rows))
+        return replace(self, rows=self.rows.take(rows))
 
     def words(self, role: str) -> Words:
         null = pa.nulls(1, pa.string())
@@ -132,7 +134,9 @@ class Reader:
         self.indexes = [part.index for part in parts]
         pieces = [(number, piece) for number, index in enumerate(self.indexes) for piece in index["pieces"]]
         filled = {piece["table"] for _, piece in pieces if piece["rows"]}
-        unused = {second for first, second in layout.format.fallbacks if first in filled}
+        unused = self._unused = {
+            second: first for first, second in layout.format.fallbacks if first in filled
+        }
         self._pieces = [(number, piece) for number, piece in pieces if piece["table"] not in unused]
         self._orders: dict[int, set[str]] = {}
         self._marks: dict[int, Counter[str]] = {}
@@ -141,6 +145,19 @@ class Reader:
     def tables(self) -> set[str]:
         """The mapping's tables that the export has, with or without rows."""
         return {piece["table"] for index in self.indexes for piece in index["pieces"]}
+
+    def staged(self) -> Iterator[tuple[str, int, dict[str, int]]]:
+        """For each piece, its account, the rows that `batches` gives, and by reason those that it does not."""
+        for part, index in zip(self.parts, self.indexes, strict=True):
+            for piece in index["pieces"]:
+                rows, left_out = (
+                    pq.read_metadata(part.folder / piece["name"]).num_rows,
+                    piece.get("left_out", {}),
+                )
+                left_out = left_out | {FORGOTTEN: left_out.get(FORGOTTEN, 0) + piece["rows"] - rows}
+                if first := self._unused.get(piece["table"]):
+                    rows, left_out = 0, left_out | {f"is not needed, as the table {first} has rows": rows}
+                yield _account(piece), rows, left_out
 
     def roles(self, holds: str, table: str | None = None) -> set[str]:
         """The roles that some piece has a column for, in one table or in all that hold the same."""
@@ -165,15 +182,16 @@ class Reader:
                 ) as file:
                     for group in range(file.num_row_groups):
                         for rows in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
-                            yield Batch(self, number, piece["table"], rows)
+                            yield Batch(self, number, piece["table"], rows, _account(piece))
 
-    def frame(self, holds: str) -> pd.DataFrame:
-        """A small table whole, oldest version first.
+    def frame(self, holds: str, table: str | None = None) -> pd.DataFrame:
+        """The small tables that hold the same, or the one that is named, whole and oldest version first.
 
         A time comes as its start under the role's name, with `<role>_known`, `_offset`, `_elapsed` and `_bad`.
         """
         empty = Batch(self, 0, "", pa.record_batch({"row": pa.array([], pa.int64())}))
-        frames = [self._frame(batch, holds) for batch in (empty, *self.batches(holds))]
+        batches = (batch for batch in self.batches(holds) if table in (None, batch.table))
+        frames = [self._frame(batch, holds) for batch in (empty, *batches)]
         rows = pd.concat(frames, ignore_index=True)
         if "updated" not in rows:
             return rows
@@ -232,3 +250,7 @@ class Reader:
             counts = (Counter(decimal_marks(words)) for words in self._distinct(part, ["value", "text"]))
             self._marks[part] = sum(counts, Counter())
         return self._marks[part]
+
+
+def _account(piece: dict[str, Any]) -> str:
+    return piece.get("account", piece["table"])

@@ -1,5 +1,6 @@
 """One source file as Parquet pieces of text, named by role. Increments are kept in this form."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json, write_text
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
+from wardflow.icu.sources.accounts import FORGOTTEN
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk
@@ -34,7 +36,10 @@ class Part:
 
     @property
     def index(self) -> dict[str, Any]:
-        """`file`, its `ragged` rows, and `pieces`: the `name`, `table`, `holds` and `rows` of each."""
+        """`file`, its `ragged` rows, and `pieces`: the `name`, `table`, `holds` and `rows` of each.
+
+        A piece also has its `account` and the rows that were `left_out`, unless release 0.1.0 staged it.
+        """
         return read_json(self.folder / INDEX)
 
     @property
@@ -89,19 +94,24 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
     with ExitStack() as stack:
         for chunk in chunks:
             for piece in layout.pieces(chunk):
-                key = (piece.table, piece.holds, *piece.rows.column_names)
+                key = (piece.account, piece.holds, *piece.rows.column_names)
                 if key not in writers:
                     entry = {
                         "name": f"{len(writers)}.parquet",
                         "table": piece.table,
                         "holds": piece.holds,
                         "rows": 0,
+                        "account": piece.account,
+                        "left_out": Counter(),
                     }
                     writer = piece_writer(folder / str(entry["name"]), piece.rows.schema)
                     writers[key] = stack.enter_context(writer), entry
                 rows = without_forgotten(piece.rows, forgotten)
                 writers[key][0].write_table(rows)
                 writers[key][1]["rows"] += len(rows)
+                writers[key][1]["left_out"] += Counter(
+                    {**piece.left_out, FORGOTTEN: len(piece.rows) - len(rows)}
+                )
             ragged += chunk.ragged if writers else []
     write_json(
         folder / INDEX, {"file": file, "ragged": ragged, "pieces": [entry for _, entry in writers.values()]}

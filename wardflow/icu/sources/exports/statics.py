@@ -3,40 +3,24 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from wardflow.icu.data.masking import REASONS, USABLE
+from wardflow.icu.data.masking import REASONS, USABLE, is_outside
+from wardflow.icu.sources.accounts import AFTER_ADMISSION, DISPUTED, REPLACED, SET_ASIDE
 from wardflow.icu.sources.exports.stays import age_years
-from wardflow.icu.sources.tables import (
-    coded,
-    reason_column,
-)
+from wardflow.icu.sources.tables import coded, reason_column
 from wardflow.icu.sources.variables import Mapped
 
+NEVER_DATED = "is a static fact whose time cannot be read"
 _ALWAYS_KNOWN = ("age", "male")
+_ROUNDING_SHARE = 0.02
+"""Values this close are one measurement, rounded in two units: 67 in and 170 cm."""
 
 
 def static_columns(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> dict[str, pa.Array]:
-    """The newest value that was known at admission. Undated values that disagree give none."""
-    stays = frame[["patient_number", "start"]].rename_axis("stay").reset_index()
-    is_patients = (facts["stay"] < 0) & facts["at_s"].isna()
-    rows = pd.concat(
-        [
-            facts[~is_patients].merge(stays, on="stay"),
-            facts[is_patients]
-            .drop(columns="stay")
-            .merge(stays, left_on="patient", right_on="patient_number"),
-        ],
-        ignore_index=True,
-    )
-    rows = rows[rows["night"] == rows.groupby(["stay", "at_s"], dropna=False)["night"].transform("max")]
-    rows = rows[~rows.groupby(["stay", "at_s"], dropna=False)["retracted"].transform("any").astype(bool)]
-    if variable.name in _ALWAYS_KNOWN:
-        rows = rows.sort_values(["reason", "known_s", "number"], na_position="first")
-    else:
-        rows = rows[~(rows["known_s"] > rows["start"])].assign(known_s=rows["known_s"].fillna(-np.inf))
-        rows = rows[rows["known_s"] == rows.groupby("stay")["known_s"].transform("max")]
-        rows = rows.drop_duplicates(["stay", "number", "category"]).drop_duplicates("stay", keep=False)
-    chosen = rows.drop_duplicates("stay").set_index("stay").reindex(frame.index)
+    """The newest value that was known at admission. Values of one time that disagree give none."""
+    rows = _judged(frame, facts, variable)
+    chosen = rows[rows["left_out"] == ""].set_index("stay").reindex(frame.index)
     if variable.entry.kind == "categorical":
         return {variable.name: pa.array(chosen["category"], pa.string())}
     worked_out = {"age": age_years(frame), "hours_in_hospital": frame["hours_in_hospital"]}
@@ -46,3 +30,63 @@ def static_columns(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -
         variable.name: pa.array(number.to_numpy(np.float32), from_pandas=True),
         reason_column(variable.name): coded(reason, REASONS),
     }
+
+
+def reasons_not_used(
+    frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped
+) -> dict[str, NDArray[np.bool_]]:
+    """For each of a variable's facts, why no stay takes it. A patient's fact is used if one of their stays does."""
+    rows = _judged(frame, facts, variable).sort_values("left_out").drop_duplicates("fact")
+    why = rows.set_index("fact")["left_out"].reindex(facts.index, fill_value=SET_ASIDE)
+    return {reason: (why == reason).to_numpy() for reason in why.unique() if reason}
+
+
+def _judged(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> pd.DataFrame:
+    """Each `fact` with each stay that it may be of. `left_out` is empty in at most one row of a stay."""
+    stays = frame[["patient_number", "start"]].rename_axis("stay").reset_index()
+    facts = facts.assign(fact=facts.index)
+    is_patients = (facts["stay"] < 0) & facts["at_s"].isna()
+    of_patients = (
+        facts[is_patients].drop(columns="stay").merge(stays, left_on="patient", right_on="patient_number")
+    )
+    rows = pd.concat([facts[~is_patients].merge(stays, on="stay"), of_patients], ignore_index=True)
+    stay, number, left_out = (
+        rows["stay"].to_numpy(int),
+        rows["number"].to_numpy(float),
+        np.full(len(rows), "", object),
+    )
+
+    def leave_out(reason: str, where: NDArray[np.bool_]) -> None:
+        left_out[where & (left_out == "")] = reason
+
+    def highest(values: NDArray[np.floating], group: NDArray[np.integer] = stay) -> NDArray[np.floating]:
+        """Among the rows of each one's group that still stand."""
+        found, stands = np.full(group.max(initial=-1) + 1, -np.inf), left_out == ""
+        np.fmax.at(found, group[stands], values[stands])
+        return found[group]
+
+    moment = rows.groupby(["stay", "at_s"], dropna=False).ngroup().to_numpy()
+    night, known_s = rows["night"].to_numpy(float), rows["known_s"].fillna(-np.inf).to_numpy(float)
+    leave_out(REPLACED, night < highest(night, moment))
+    leave_out(REPLACED, highest(rows["retracted"].to_numpy(float), moment) == 1)
+    is_bad = (rows["reason"].to_numpy() != USABLE) | is_outside(
+        number, variable.entry.low, variable.entry.high
+    )
+    if variable.name in _ALWAYS_KNOWN:
+        ranks = [-is_bad.astype(float), -known_s]
+    else:
+        leave_out(NEVER_DATED, known_s == np.inf)
+        leave_out(AFTER_ADMISSION, known_s > rows["start"].to_numpy(float))
+        ranks = [known_s, -is_bad.astype(float)]
+    for rank in ranks:
+        leave_out(REPLACED, rank < highest(rank))
+    if variable.entry.kind == "categorical":
+        number = pd.factorize(rows["category"], sort=True)[0].astype(float)
+    # An age that is repeated beside each event may pass a birthday.
+    slack = (
+        1 if variable.name == "age" else _ROUNDING_SHARE * np.abs(number) * (variable.entry.kind == "numeric")
+    )
+    leave_out(DISPUTED, ~is_bad & (highest(np.abs(highest(number) - number) - slack) > 0))
+    order = np.lexsort((rows["account"].to_numpy(), rows["reason"].to_numpy(), number, left_out != "", stay))
+    leave_out(REPLACED, ~np.isin(np.arange(len(rows)), order[np.diff(stay[order], prepend=-1) != 0]))
+    return rows.assign(left_out=left_out)

@@ -21,7 +21,7 @@ _MIN_VALUES_AT_MIDNIGHT = 20
 _MOST_MOVED = 100
 _MOST_MOVED_SHARE = 0.02
 _COLUMNS = """stay, variable, at_s, available_s, code, number, end_s, category, comparator, reason, pair, stops,
-    day_s, is_date, source"""
+    day_s, is_date, source, account"""
 
 _IDENTIFIED = """
 CREATE VIEW identified AS
@@ -51,7 +51,8 @@ WITH versions AS (
 ), changed AS (
     SELECT * FROM single
     QUALIFY (number, category, end_s, at_s, reason) IS DISTINCT FROM lag((number, category, end_s, at_s, reason))
-        OVER (PARTITION BY id, stay, variable, code ORDER BY available_s NULLS FIRST, number, category, end_s, at_s)
+        OVER (PARTITION BY id, stay, variable, code ORDER BY available_s NULLS FIRST, number, category, end_s, at_s,
+            source, account DESC)
 )
 SELECT {_COLUMNS},
     amended OR coalesce(available_s, 0)
@@ -113,6 +114,12 @@ class Events:
             WHERE NOT list_contains(?::INTEGER[], variable) AND coalesce(available_s, at_s) - at_s <= 86400
             GROUP BY stay, at_s // 86400"""
         return self._duck.execute(query, [list(intervals)]).df()
+
+    def count_by_account(self, stays: Sequence[int]) -> dict[int, int]:
+        """How many rows of the export stand in these stays."""
+        query = """SELECT account, count(*) FROM events
+            WHERE account >= 0 AND stay IN (SELECT unnest(?::INTEGER[])) GROUP BY account"""
+        return dict(self._duck.execute(query, [list(stays)]).fetchall())
 
     def codes_at_midnight(self) -> list[int]:
         """Codes of which nine values in ten are at 00:00, which then is no real time."""

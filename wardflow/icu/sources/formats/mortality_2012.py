@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.icu.grid import TaskSpec
+from wardflow.icu.sources.accounts import AFTER_ADMISSION, NO_VALUE, REPLACED, UNMAPPED
 from wardflow.icu.sources.stay_files import parsing
 from wardflow.icu.sources.stay_files.format import StayFileFormat
 from wardflow.icu.sources.tables import (
@@ -94,9 +95,17 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
         absent_reason=coded(reason[is_event], [UNKNOWN_VARIABLE, UNPARSEABLE]),
         source_row=parsing.row_numbers(file)[is_event],
     )
-    return parsing.Batch(
-        Tables(stays, events, _read_outcomes({}, _FILES.encoding)(stays["stay_id"].to_pylist())), faults
-    )
+    is_fact = (parameter >= len(VARIABLES)) & ~is_id
+    highest = pd.DataFrame({"file": file, "parameter": parameter, "value": values})[is_fact & (time_s == 0)]
+    is_outranked = highest.sort_values("value", ascending=False).duplicated(["file", "parameter"])
+    left_out = {
+        NO_VALUE: ~numbers.unparseable & np.isnan(values),
+        UNMAPPED: parameter < 0,
+        AFTER_ADMISSION: is_fact & (time_s != 0),
+        REPLACED: is_outranked.reindex(range(len(file)), fill_value=False).to_numpy(bool),
+    }
+    outcomes = _read_outcomes({}, _FILES.encoding).outcomes_of(stays["stay_id"].to_pylist())
+    return parsing.Batch(Tables(stays, events, outcomes), faults, file, left_out)
 
 
 def _each_distinct(cells: pa.ChunkedArray, read: Callable[[str], float]) -> NDArray[np.float64]:
@@ -125,8 +134,9 @@ def _units(icu_type: NDArray[np.float64], unparseable: NDArray[np.bool_]) -> dic
     }
 
 
-def _read_outcomes(files: Mapping[str, bytes], encoding: Encoding) -> Callable[[Sequence[str]], pa.Table]:
+def _read_outcomes(files: Mapping[str, bytes], encoding: Encoding) -> parsing.Recorded:
     deaths: dict[str, set[float]] = {}
+    records = []
     for name, data in files.items():
         try:
             table = read_table(data, name, encoding, ["RecordID", "In-hospital_death"])
@@ -134,6 +144,7 @@ def _read_outcomes(files: Mapping[str, bytes], encoding: Encoding) -> Callable[[
             raise DataRefused(f"An outcome file cannot be read: {error}.") from None
         labels = parse_numbers(table["In-hospital_death"]).values
         for record, label in zip(identifiers(table["RecordID"].to_pandas()), labels, strict=True):
+            records.append(record)
             deaths.setdefault(record, set()).update({0.0, 1.0} & {label})
 
     def outcomes(ids: Sequence[str]) -> pa.Table:
@@ -146,7 +157,7 @@ def _read_outcomes(files: Mapping[str, bytes], encoding: Encoding) -> Callable[[
             unknown_reason=[_why_unknown(labels) for labels in found],
         )
 
-    return outcomes
+    return parsing.Recorded(outcomes, records)
 
 
 def _why_unknown(labels: set[float] | None) -> str | None:

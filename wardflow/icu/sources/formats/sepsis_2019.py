@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
+from wardflow.icu.sources.accounts import REPEATED
 from wardflow.icu.sources.stay_files import parsing
 from wardflow.icu.sources.stay_files.format import StayFileFormat
 from wardflow.icu.sources.tables import (
@@ -56,6 +57,7 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     hour, faults = _hours(table, file, len(names))
     out_of_order = parsing.runs_backwards(file, hour, len(names))
     rows, clashes = _one_row_per_hour(table, file, hour)
+    file_of_row, is_repeat = file, np.bincount(rows, minlength=len(file)) == 0
     if out_of_order.any() or len(rows) < len(file):
         table, file, hour, source_row = table.take(rows), file[rows], hour[rows], source_row[rows]
     is_first = np.diff(file, prepend=-1) != 0
@@ -81,7 +83,8 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
         absent_reason=coded(np.where(numbers.unparseable[is_event], 0, -1), [UNPARSEABLE]),
         source_row=source_row[row],
     )
-    return parsing.Batch(Tables(stays, events, _outcomes(stays, _column(table, LABEL), file, hour)), faults)
+    outcomes = _outcomes(stays, _column(table, LABEL), file, hour)
+    return parsing.Batch(Tables(stays, events, outcomes), faults, file_of_row, {REPEATED: is_repeat})
 
 
 def _hours(table: pa.Table, file: _Index, files: int) -> tuple[_Index, list[tuple[str, _Index]]]:

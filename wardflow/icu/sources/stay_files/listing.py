@@ -10,6 +10,7 @@ import numpy as np
 from wardflow.core.errors import DataRefused
 from wardflow.core.manifest import Source, read_ahead
 from wardflow.core.sharding import cut
+from wardflow.icu.sources.accounts import SET_ASIDE, Accounts
 from wardflow.icu.sources.set_aside import SetAside
 from wardflow.icu.sources.stay_files.parsing import StayFiles, stay_id
 from wardflow.icu.sources.tables import Tables
@@ -67,16 +68,18 @@ def list_files(source: Source, form: StayFiles) -> Listing:
     return Listing(shards, set_aside, outcomes, copies, ignored)
 
 
-def read_shard(source: Source, form: StayFiles, names: Sequence[str]) -> tuple[Tables, list[SetAside]]:
-    """The tables of the files that can be read, and the others with their reasons."""
-    set_aside, readable = [], {}
+def read_shard(
+    source: Source, form: StayFiles, names: Sequence[str]
+) -> tuple[Tables, list[SetAside], Accounts]:
+    """The tables of the files that can be read, the others with their reasons, and what became of the rows."""
+    set_aside, readable, accounts = [], {}, Accounts()
     for name in read_ahead(source.root, names):
         try:
             readable[name] = _rows(source, form, name)
         except UnreadableTable as error:
             set_aside.append(SetAside(stay_id(name), name, error.reason, str(error)))
     if not readable:
-        return form.no_stays(), set_aside
+        return form.no_stays(), set_aside, accounts
     names = list(readable)
     batch = form.parse(names, list(readable.values()))
     keep = np.ones(len(names), dtype=bool)
@@ -84,7 +87,10 @@ def read_shard(source: Source, form: StayFiles, names: Sequence[str]) -> tuple[T
         for file in np.unique(files[keep[files]]):
             set_aside.append(SetAside(stay_id(names[file]), names[file], reason))
         keep[files] = False
-    return batch.tables.only(keep), set_aside
+    account = accounts["stay files"]
+    account.read = sum(len(rows.lines) for rows in readable.values())
+    account.judge(len(batch.file_of_row), {SET_ASIDE: ~keep[batch.file_of_row], **batch.left_out})
+    return batch.tables.only(keep), set_aside, accounts
 
 
 def _rows(source: Source, form: StayFiles, name: str) -> Rows:

@@ -43,6 +43,19 @@ class Batch:
     faults: Sequence[
         tuple[str, NDArray[np.integer]]
     ]  # a reason, and positions of files; the first one counts
+    file_of_row: NDArray[np.integer]
+    left_out: Mapping[str, NDArray[np.bool_]]
+    """By reason, the rows of which nothing is stored. The first reason that is true counts."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What outcome files say."""
+
+    outcomes_of: Callable[[Sequence[str]], pa.Table]
+    """From stay ids to their outcomes."""
+    stay_ids: Sequence[str]
+    """Of each of their rows."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +63,8 @@ class OutcomeFiles:
     """Outcomes that come in files of their own."""
 
     matches: Callable[[str], bool]
-    read: Callable[[Mapping[str, bytes], Encoding], Callable[[Sequence[str]], pa.Table]]
-    """Given the files by name, a function from stay ids to their outcomes."""
+    read: Callable[[Mapping[str, bytes], Encoding], Recorded]
+    """Takes the files by name."""
 
 
 @dataclass(frozen=True)
