@@ -1,7 +1,17 @@
 """The one table of ICU formats."""
 
 from wardflow.icu.config import IcuSource
-from wardflow.icu.sources.formats import fhir, meds, mimic_iv, mortality_2012, omop, sepsis_2019, sql, table
+from wardflow.icu.sources.formats import (
+    clif,
+    fhir,
+    meds,
+    mimic_iv,
+    mortality_2012,
+    omop,
+    sepsis_2019,
+    sql,
+    table,
+)
 from wardflow.icu.sources.interface import IcuFormat
 
 _ALL: tuple[IcuFormat, ...] = (
@@ -11,6 +21,7 @@ _ALL: tuple[IcuFormat, ...] = (
     meds.FORMAT,
     omop.FORMAT,
     fhir.FORMAT,
+    clif.FORMAT,
     sepsis_2019.FORMAT,
     mortality_2012.FORMAT,
 )

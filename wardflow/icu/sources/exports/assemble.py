@@ -198,8 +198,8 @@ class _Shards:
         return stored
 
     def _events(self, rows: pa.Table, part: slice, ids: list[str]) -> pa.Table:
-        if pc.any(rows["stops"]).as_py():
-            rows = _ended_by_stops(rows)
+        if stopped := [number for number, variable in enumerate(self._variables) if variable.stop_codes]:
+            rows = _ended_by_stops(rows, stopped)
         rank, variable = rows["rank"].to_numpy(), rows["variable"].to_numpy()
         start_s = self._frame["start"].to_numpy()[rank]
         at_s, available_s = numbers(rows["at_s"]) - start_s, numbers(rows["available_s"]) - start_s
@@ -265,13 +265,15 @@ def _distinct(rows: pa.Table) -> pa.Table:
     return rows.take(order[order >= 0])
 
 
-def _ended_by_stops(rows: pa.Table) -> pa.Table:
-    """Give each open interval the time of the next stop, and drop the stops."""
+def _ended_by_stops(rows: pa.Table, variables: Sequence[int]) -> pa.Table:
+    """End each open interval of these variables at the next stop or open interval, and drop the stops."""
     keys = ["rank", "variable", "pair"]
-    frame = rows.select([*keys, "at_s", "stops"]).to_pandas().reset_index().sort_values("at_s", kind="stable")
-    stops = frame.loc[frame["stops"], [*keys, "at_s"]].assign(stop_s=frame["at_s"])
-    found = pd.merge_asof(frame, stops, on="at_s", by=keys, direction="forward", allow_exact_matches=False)
-    stop_s = pa.array(found.sort_values("index")["stop_s"], from_pandas=True).cast(pa.int64())
-    return tables.with_columns(rows, {"end_s": pc.coalesce(rows["end_s"], stop_s)}).filter(
-        pc.invert(rows["stops"])
-    )
+    is_open = rows["end_s"].is_null().to_numpy() & np.isin(rows["variable"].to_numpy(), variables)
+    chosen = np.flatnonzero(is_open | rows["stops"].to_numpy())
+    frame = rows.select([*keys, "at_s"]).take(chosen).to_pandas().assign(row=chosen).sort_values("at_s")
+    ends = frame[[*keys, "at_s"]].assign(end_s=frame["at_s"])
+    found = pd.merge_asof(frame, ends, on="at_s", by=keys, direction="forward", allow_exact_matches=False)
+    end_s = numbers(rows["end_s"]).copy()
+    end_s[found["row"]] = found["end_s"]
+    ended = tables.with_columns(rows, {"end_s": pa.array(end_s, from_pandas=True).cast(pa.int64())})
+    return ended.filter(pc.invert(rows["stops"]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from wardflow.config.outcome import Outcome
@@ -79,6 +80,10 @@ class MappedFormat(IcuFormat):
     def stop_codes(self, codes: Sequence[str]) -> tuple[str, ...]:
         """Of the rows that end an interval with these codes, where params.yaml gives none."""
         return ()
+
+    def stay_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows of the tables of stays, as `Reader.frame` gives them. A format may join or complete them."""
+        return rows
 
     def check_path(self, path: str) -> None:
         """Files and databases will both do."""

@@ -24,7 +24,7 @@ class Stays:
 
     def __init__(self, reader: Reader, forgotten: Forgotten) -> None:
         self._survivor = _survivors(reader.frame("merges"))
-        rows = reader.frame("stays")
+        rows = reader.layout.format.stay_rows(reader.frame("stays"))
         roles = reader.roles("stays") if len(rows) or reader.layout.format.empty_stays_count else set()
         self.are_listed, self.have_ends = bool(roles), "end" in roles
         if not self.are_listed:
