@@ -27,7 +27,7 @@ _OTHER_NAME = {
     "urine": "urine/*", "culture": "culture/*", "antibiotic": "cms_sepsis_qualifying_antibiotics/*",
     "renal_replacement": "dialysis",
 }  # fmt: skip
-_CATEGORIES = {name: (name,) for name in _SAME_NAME.split()}
+_CATEGORIES: dict[str, tuple[str, ...]] = {name: (name,) for name in _SAME_NAME.split()}
 _CATEGORIES |= {name: tuple(categories.split()) for name, categories in _OTHER_NAME.items()}
 _VASOPRESSORS = ("norepinephrine", "epinephrine", "phenylephrine", "vasopressin", "dopamine", "angiotensin")
 _CATEGORIES |= {drug: (f"infusion/{drug}",) for drug in (*_VASOPRESSORS, "dobutamine", "milrinone")}
