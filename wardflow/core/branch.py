@@ -94,6 +94,10 @@ class Branch(ABC, Generic[Settings, Results]):
         """Whether a source that was refused was read far enough for `check` to try its models' labels."""
         return False
 
+    def require_trainable(self, tried: DryRun[Settings], scratch: Path) -> None:
+        """Raise what the steps after `labels` would before they train. `scratch` is an empty, private folder."""
+        return
+
     def as_read(
         self, source: DryRun[Settings], models: Mapping[str, DryRun[Settings]]
     ) -> "Sequence[pa.RecordBatchReader]":

@@ -72,6 +72,11 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         return has_stays(tried)
 
+    def require_trainable(self, tried: "DryRun[Icu]", scratch: Path) -> None:
+        from wardflow.icu.models.readiness import require_trainable
+
+        require_trainable(tried, scratch)
+
     def as_read(
         self, source: "DryRun[Icu]", models: "Mapping[str, DryRun[Icu]]"
     ) -> "Sequence[pa.RecordBatchReader]":

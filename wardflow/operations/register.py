@@ -44,6 +44,14 @@ class Training:
     """The code that makes scores."""
 
 
+def require_own_name(registry: Registry, model: str, branch: str) -> None:
+    """Refuse a model whose name has versions from another branch."""
+    if registry.models.get(model, branch) != branch:
+        raise ConfigError(
+            f"The versions of {model} are of the branch {registry.models[model]}. Choose another name."
+        )
+
+
 def register_version(workspace: Workspace, training: Training, out: Path) -> Version:
     """A new version from the stages' outputs, or the newest one if it has equal outputs and scoring code.
 
@@ -56,10 +64,7 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
     stages = lineage.describe_stages(workspace, outputs, stamps, hashes)
     fingerprint = lineage.fingerprint(hashes, training.scoring["code"])
     registry = Registry.open(workspace)
-    if registry.models.get(name, branch.name) != branch.name:
-        raise ConfigError(
-            f"The versions of {name} are of the branch {registry.models[name]}. Choose another name."
-        )
+    require_own_name(registry, name, branch.name)
     version_data, latest = VersionData(registry), registry.latest(name)
     members = branch.stored().members(workspace.root / model_data(branch.name, name))
     files = _put_in_cache(version_data, members, outputs, out)

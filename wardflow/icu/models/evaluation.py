@@ -19,6 +19,7 @@ from wardflow.evaluation.utility import utility_estimate
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.models.predictors.scores import BEDSIDE
 from wardflow.icu.models.selection import Selection
+from wardflow.icu.models.targets import NO_TEST_STAY
 from wardflow.icu.results.data import task_summary
 from wardflow.icu.results.evaluation import (
     CandidateEvaluation,
@@ -34,7 +35,7 @@ _MOST_PERIODS = 8
 def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """The rows of `score_labelled` with `risk_<candidate>`, and the shipped model's `risk` and `alert`."""
     if rows.empty:
-        raise DataRefused("The test split has no stay with a known outcome. Add stays, or raise split.test.")
+        raise DataRefused(NO_TEST_STAY)
     risks = {f"risk_{name}": candidate.risk(rows) for name, candidate in selection.candidates.items()}
     risk = risks[f"risk_{selection.shipped}"]
     unwanted = [*selection.candidates, BEDSIDE, *(["time"] if rows["time"].isna().all() else [])]

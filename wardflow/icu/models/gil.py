@@ -24,6 +24,13 @@ QUIET_STAYS = 13_000
 _SMALLEST_PROBABILITY = 1e-9
 
 
+def require_device(config: Gil) -> None:
+    try:
+        choose_device(config.device)
+    except ValueError as error:
+        raise ConfigError(f"icu.gil.device: {error}") from None
+
+
 @dataclass(frozen=True)
 class GilModel:
     classifier: GILClassifier
@@ -31,10 +38,7 @@ class GilModel:
     @classmethod
     def fit(cls, training: Sequence[Grid], validation: Sequence[Grid], config: Gil, seed: int) -> "GilModel":
         """Validation stays choose the checkpoint."""
-        try:
-            choose_device(config.device)
-        except ValueError as error:
-            raise ConfigError(f"icu.gil.device: {error}") from None
+        require_device(config)
         classifier = GILClassifier(
             config.variant,
             units=config.hidden_units,

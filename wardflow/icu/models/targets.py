@@ -1,6 +1,6 @@
 """What the ICU models learn and are judged on: each row's outcome, and what an alert there is worth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from wardflow.icu.grid import UNKNOWN_LABEL, Grid, TaskSpec, read_grids
 
 # Patients with the outcome, and without it, that a split must hold.
 FEWEST_PATIENTS = {"train": 5, "validation": 1}
+NO_TEST_STAY = "The test split has no stay with a known outcome. Add stays, or raise split.test."
 
 
 def labelled_rows(grid: Grid) -> NDArray[np.int64]:
@@ -69,7 +70,7 @@ def read_training(folder: Path) -> tuple[list[Grid], list[Grid]]:
     return training, validation
 
 
-def require_both_classes(grids: Sequence[Grid], split: str) -> None:
+def require_both_classes(grids: Iterable[Grid], split: str) -> None:
     """Refuse a split that no model could learn from, or no threshold could be set on."""
     cases: set[str] = set()
     others: set[str] = set()
