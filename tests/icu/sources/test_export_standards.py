@@ -150,17 +150,20 @@ def test_mimic_and_its_meds_copy_give_the_same_events_and_deaths(mimic, real_dat
     labels = pd.read_parquet(next(real_data("meds-demo").glob("tasks/*")))["boolean_value"]
     assert meds.stays()["label"].agg(["count", "sum"]).tolist() == [len(labels), labels.sum()]
     # MEDS holds no cultures, and no time of storage, without which two entries of one value are one.
+    # Nor has it the comments with results like <0.01. It does have procedures, which the demo's tables lack.
     facts = ["stay_id", "variable", "measured_s", "number"]
-    shared = [name for name in MIMIC_ITEMS if name != "culture"]
-    ours, theirs = (
-        set(
-            study.events()[lambda rows: rows["variable"].isin(shared)][facts]
-            .fillna(-1)
-            .itertuples(index=False)
+    shared = [name for name in (*MIMIC_ITEMS, "gcs") if name not in ("culture", "renal_replacement")]
+
+    def distinct(rows):
+        rows = rows[rows["variable"].isin(shared) & rows["comparator"].isna()]
+        # MEDS rounds a rate to 32 bits before its unit is converted.
+        rows = rows.assign(
+            number=rows["number"].mask(rows["variable"] == "vasopressin", rows["number"].round(6))
         )
-        for study in (mimic, meds)
-    )
-    assert len(ours) > 130_000 and ours == theirs
+        return set(rows[rows["source"] != "prescriptions"][facts].fillna(-1).itertuples(index=False))
+
+    ours = distinct(mimic.events())
+    assert len(ours) > 130_000 and ours == distinct(meds.events())
     same = ["patient_id", "start", "end_s", "age", "male", "died_in_hospital"]
     pd.testing.assert_frame_equal(mimic.stays()[same], meds.stays()[same])
     folder = real_data("mimic-iv-demo")

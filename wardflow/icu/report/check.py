@@ -19,6 +19,7 @@ from wardflow.icu.data.spec import withheld
 from wardflow.icu.report.as_read import has_labels, has_stays
 from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.exports.meaning import REMEDIES
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 from wardflow.icu.sources.variables import OR, similar_variable
 
@@ -44,7 +45,11 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
         f"icu: add the codes you want to icu.variables. All {len(unmapped):,} are in "
         f"data/quarantine/icu/{UNMAPPED}."
     )
-    return CheckReport(found, [remark] if unmapped else [])
+    reasons = {reason for own in listed["accounts"].values() for reason in own["left_out"]}
+    remedies = [
+        f"icu: a row is left out if it {why}. {how}" for why, how in REMEDIES.items() if why in reasons
+    ]
+    return CheckReport(found, [*([remark] if unmapped else []), *remedies])
 
 
 def describe_labels(tried: DryRun[Icu]) -> CheckReport:
@@ -103,7 +108,7 @@ def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
 
 def _units(facts: Facts | None, unknown: list[list[Any]]) -> CheckTable:
     rows: list[list[Any]] = [
-        [name, count, f"{unit!r} cannot be converted; give it under `factors`"]
+        [name, count, f"{unit!r} cannot be converted; see `spellings` and `factors`"]
         for name, unit, count in unknown
     ]
     for name, counts in facts.counts.iterrows() if facts else ():

@@ -45,6 +45,24 @@ _BILIRUBIN_MOLAR = OtherUnit("µmol/L", 1 / 17.104)
 _NANOGRAMS_PER_LITRE = OtherUnit("ng/L", 0.001)
 _WEIGHTS = (OtherUnit("ounces", 0.0283495), OtherUnit("grams", 0.001))
 
+GCS_PARTS = ("gcs_eye", "gcs_verbal", "gcs_motor")
+_HIGHEST_DOSES = {
+    "norepinephrine": 10,
+    "epinephrine": 10,
+    "dopamine": 100,
+    "dobutamine": 100,
+    "phenylephrine": 50,
+}
+TREATMENTS = (
+    *(
+        Entry(drug, "treatment", "ug/kg/min", 0, high, (), "max", kind="interval")
+        for drug, high in _HIGHEST_DOSES.items()
+    ),
+    Entry("vasopressin", "treatment", "U/min", 0, 2, (), "max", kind="interval"),
+    Entry("renal_replacement", "treatment", "1", 0, 1, (), "max", kind="interval"),
+)
+"""Hospitals give these in many units, so a definition of one in params.yaml replaces it whole."""
+
 _ENTRIES = (
     _vital("heart_rate", "8867-4", "/min", 10, 300),
     _vital("spo2", "59408-5", "%", 20, 100, _FRACTION),
@@ -102,6 +120,7 @@ _ENTRIES = (
     Entry("culture", "order", "1", 0, 1, ("600-7",), "max", kind="presence"),
     Entry("antibiotic", "treatment", "1", 0, 1, (), "max", kind="presence"),
     Entry("vasopressor", "treatment", "1", 0, 1, (), "max", kind="interval"),
+    *TREATMENTS,
     _static("age", "a", 0, 120),
     _static("male"),
     _static("height", "cm", 40, 250, OtherUnit("metres", 100)),

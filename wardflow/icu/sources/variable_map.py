@@ -28,9 +28,15 @@ class VariableMap(Entry):
     repeat: Repeat | None = Field(None, description="How values within one hour combine.")
     units: dict[str, str] = Field({}, description="The unit of a code, whatever its rows say.")
     factors: dict[str, float] = Field({}, description="What to multiply by, for a unit that is not built in.")
+    spellings: dict[str, str] = Field(
+        {}, description="The built-in unit that a unit of the export stands for."
+    )
     words: dict[str, float] = Field({}, description="Text that stands for a number.")
     categories: dict[str, tuple[str, ...]] = Field({}, description="Each category's spellings.")
     stop_codes: tuple[str, ...] = Field((), description="Rows that end an interval, such as an extubation.")
+    specimens: tuple[str, ...] = Field(
+        (), description="The export's words for the right specimen, with * as a wildcard."
+    )
     fraction_or_percent: bool | None = Field(
         None, description="Whether values up to 1 are fractions and larger ones percent, whatever the unit."
     )
@@ -40,7 +46,7 @@ class VariableMap(Entry):
     def _codes_alone(cls, content: Any) -> Any:
         return {"codes": content} if isinstance(content, list | tuple | str | int) else content
 
-    @field_validator("codes", "stop_codes", mode="before")
+    @field_validator("codes", "stop_codes", "specimens", mode="before")
     @classmethod
     def _lists(cls, codes: Any) -> Any:
         return as_list(codes)

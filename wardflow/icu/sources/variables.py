@@ -3,17 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.icu.sources.dictionary import DICTIONARY, Entry
+from wardflow.icu.sources.dictionary import DICTIONARY, GCS_PARTS, TREATMENTS, Entry
 from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
-from wardflow.icu.sources.units import conversion, is_unit
-from wardflow.icu.sources.variable_map import VariableMap
+from wardflow.icu.sources.units import conversion, is_temperature, is_unit
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, VariableMap
 from wardflow.tabular.cells import YES_OR_NO
 from wardflow.tabular.header import name_key
 
@@ -39,6 +39,8 @@ class Mapped:
     settings: VariableMap
     codes: tuple[str, ...]
     stop_codes: tuple[str, ...]
+    preset_words: Mapping[str, float] = field(default_factory=dict)
+    """In lower case. They overrule a number beside them, which is only their place in a list."""
 
     @property
     def name(self) -> str:
@@ -52,7 +54,8 @@ class Mapped:
     @property
     def is_flag(self) -> bool:
         """Whether a row counts for being there, whatever its value."""
-        return self.entry.kind == "presence" or (self.entry.kind == "interval" and not self.settings.unit)
+        has_rate = self.settings.unit or self.entry.unit != "1"
+        return self.entry.kind == "presence" or (self.entry.kind == "interval" and not has_rate)
 
     @property
     def fraction_or_percent(self) -> bool:
@@ -63,19 +66,28 @@ class Mapped:
     def words(self) -> dict[str, float]:
         is_yes_or_no = (self.entry.low, self.entry.high) == (0, 1)
         usual = _SEX | _NO_ANSWER if self.name == "male" else YES_OR_NO if is_yes_or_no else {}
-        return usual | {word.casefold(): number for word, number in self.settings.words.items()}
+        return (
+            usual
+            | dict(self.preset_words)
+            | {word.casefold(): number for word, number in self.settings.words.items()}
+        )
 
     def conversion(self, unit: str) -> tuple[float, float] | None:
         factors = {name.casefold(): factor for name, factor in self.settings.factors.items()}
-        if unit.casefold() in factors:
+        if unit.casefold() in factors and _can_scale(self.entry, factors[unit.casefold()]):
             return factors[unit.casefold()], 0.0
-        found = conversion(unit, self.entry.unit, self.name)
+        spelt = {name.casefold(): meant for name, meant in self.settings.spellings.items()}
+        found = conversion(spelt.get(unit.casefold(), unit), self.entry.unit, self.name)
         return (1.0, 0.0) if found and self.fraction_or_percent else found
 
 
 def mapped_variables(variables: Mapping[str, VariableMap], form: "MappedFormat") -> list[Mapped]:
     """In the dictionary's order and then by name, so that the order in params.yaml does not matter."""
     chosen = {"age": VariableMap(), **(variables or dict.fromkeys(DICTIONARY, VariableMap()))}
+    if chosen.keys() >= set(GCS_PARTS):
+        chosen.setdefault("gcs", VariableMap())
+    elif "gcs" in chosen and not chosen["gcs"].codes and form.codes.keys() >= set(GCS_PARTS):
+        chosen = dict.fromkeys(GCS_PARTS, VariableMap()) | chosen
     names = [*(name for name in DICTIONARY if name in chosen), *sorted(set(chosen) - set(DICTIONARY))]
     return [_mapped(name, chosen[name], form) for name in names]
 
@@ -92,11 +104,35 @@ def _mapped(name: str, settings: VariableMap, form: "MappedFormat") -> Mapped:
                 f"icu.variables.{name}.units: {unit!r} of {code!r} cannot be converted to {entry.unit}. "
                 "Give its factor under `factors`."
             )
-    return Mapped(entry, settings, codes, stops)
+    for unit, factor in settings.factors.items():
+        # Where the unit is known, the factor is passed over, so that a stored version still scores.
+        if not _can_scale(entry, factor) and conversion(unit, entry.unit, name) is None:
+            raise ConfigError(
+                f"icu.variables.{name}.factors: no factor converts {unit!r}, since temperature scales start at "
+                "different points. Say what it stands for in its place, as in "
+                f"`spellings: {{{unit!r}: degF}}`."
+            )
+    for spelling, unit in settings.spellings.items():
+        if conversion(unit, entry.unit, name) is None:
+            raise ConfigError(
+                f"icu.variables.{name}.spellings: {spelling!r} stands for {unit!r}, which cannot be converted to "
+                f"{entry.unit}."
+            )
+    words = form.words.get(name, {}) if entry.kind == "numeric" else {}
+    return Mapped(entry, settings, codes, stops, {word.casefold(): number for word, number in words.items()})
+
+
+def _can_scale(entry: Entry, factor: float) -> bool:
+    """A temperature may be in tenths or hundredths of a degree, but no factor leads from one scale to another."""
+    return not is_temperature(entry.unit) or factor in (0.1, 0.01)
 
 
 def _entry(name: str, settings: VariableMap) -> Entry:
     where, known = f"icu.variables.{name}", DICTIONARY.get(name)
+    if known in TREATMENTS:
+        if not (settings.kind or settings.group or settings.unit or settings.range or settings.categories):
+            return replace(known, repeat=settings.repeat or known.repeat)
+        known = None
     kind = settings.kind or ("categorical" if settings.categories else known.kind if known else "numeric")
     group = settings.group or (known.group if known else _DEFAULT_GROUP[kind])
     if name in _RESERVED:
@@ -150,6 +186,7 @@ class CodeBook:
         self._exact: dict[str, list[Match]] = defaultdict(list)
         self._loose: dict[str, list[Match]] = defaultdict(list)
         self._patterns: list[tuple[re.Pattern[str], Match]] = []
+        self._treats = [variable.entry.group in CLINICIANS_ACTIONS for variable in variables]
         self._usual = {number for number, variable in enumerate(variables) if not variable.settings.codes}
         for number, variable in enumerate(variables):
             units = {code.casefold(): unit for code, unit in variable.settings.units.items()}
@@ -168,15 +205,23 @@ class CodeBook:
                 self._loose[_loose_key(code)].append(match)
 
     def find(self, codes: str) -> tuple[str, list[Match]]:
-        """The first of a row's codes that is mapped, and its variables, each once."""
+        """The first of a row's codes that is mapped, and its variables, each once.
+
+        An order or a treatment counts under any of the codes: mapping one drug does not take it out of its class.
+        """
+        first, found = codes, list[Match]()
         for code in codes.split(OR):
-            plain = re.sub(r"^(\d+)\.0$", r"\1", code.strip().casefold())  # a spreadsheet's doing
-            found = self._exact.get(code.strip().casefold()) or self._exact.get(plain)
-            found = found or self._loose.get(_loose_key(code)) or self._with_unit(code)
-            found = [*found, *(match for pattern, match in self._patterns if pattern.fullmatch(code))]
             if found:
-                return code, sorted({match.variable: match for match in reversed(found)}.values())
-        return codes, []
+                found += [match for match in self._of_code(code) if self._treats[match.variable]]
+            elif found := self._of_code(code):
+                first = code
+        return first, sorted({match.variable: match for match in reversed(found)}.values())
+
+    def _of_code(self, code: str) -> list[Match]:
+        plain = re.sub(r"^(\d+)\.0$", r"\1", code.strip().casefold())  # a spreadsheet's doing
+        found = self._exact.get(code.strip().casefold()) or self._exact.get(plain)
+        found = found or self._loose.get(_loose_key(code)) or self._with_unit(code)
+        return [*found, *(match for pattern, match in self._patterns if pattern.fullmatch(code))]
 
     def _with_unit(self, code: str) -> list[Match]:
         """A built-in name with a unit after it, such as `Temp (F)` or `weight_lb`."""
@@ -192,8 +237,9 @@ class CodeBook:
 
 
 def _loose_key(code: str) -> str:
-    # NEUT% and NEUT# are different tests.
-    return name_key(code) + "".join(sign for sign in "%#+" if sign in code)
+    # NEUT% and NEUT# are different tests, and N/A is not sodium.
+    key = name_key(code)
+    return key + "".join(sign for sign in ("%#+/." if key == "na" else "%#+") if sign in code)
 
 
 def similar_variable(*texts: str) -> str | None:

@@ -26,6 +26,7 @@ from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, ROWS, Converter, Tally
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
+from wardflow.icu.sources.exports.totals import with_totals
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.exports.versions import Events
 from wardflow.icu.sources.exports.workbench import workbench
@@ -188,6 +189,7 @@ class _Shards:
             )
             table = self._events(distinct, part, ids[part])
             stored += len(table)
+            table = with_totals(table, self._variables)
             chosen = np.arange(part.start, part.stop)
             tables.write_tables(
                 out,

@@ -24,6 +24,7 @@ from wardflow.icu.sources.accounts import (
     UNMAPPED,
     Accounts,
 )
+from wardflow.icu.sources.exports.meaning import UNRESOLVED, Meaning, is_unresolved
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
@@ -36,6 +37,7 @@ from wardflow.icu.sources.tables import (
     UNPARSEABLE,
 )
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
+from wardflow.icu.sources.vocabularies import parent_code
 
 MAX_CODES = 200_000
 UNDATED = "is in a table without times, and its variable is not static"
@@ -92,7 +94,7 @@ class Converter:
         self._reader, self._stays, self._variables = reader, stays, variables
         self._book, self._found = CodeBook(variables), dict[str, tuple[str, list[Match]]]()
         self._sources = list(reader.layout.tables)
-        self.tally = Tally()
+        self.tally, self._meaning = Tally(), Meaning(reader, variables)
         self._parents = read_code_table(reader, self.tally.descriptions)
         # The last element of each stands for variable -1.
         self._is = {
@@ -139,7 +141,8 @@ class Converter:
                 for reason in why_not.keys() - {UNMAPPED, RETRACTED} if layer == 0 else ():
                     reasons.setdefault(reason, np.zeros(len(batch), dtype=bool))[rows] = why_not[reason]
                 yield self._divide(chosen, columns, why_not, counts)
-        self._account_for(batch, is_taken, {NO_CODE: ~codes.is_filled} | reasons)
+        unresolved = np.array([is_unresolved(name, self._parents) for name in names])[codes.position]
+        self._account_for(batch, is_taken, {NO_CODE: ~codes.is_filled} | reasons | {UNRESOLVED: unresolved})
 
     def _account_for(
         self, batch: Batch, is_taken: NDArray[np.bool_], reasons: dict[str, NDArray[np.bool_]]
@@ -170,6 +173,7 @@ class Converter:
     ) -> tuple[dict[str, Any], dict[str, NDArray[np.bool_]]]:
         """The rows' columns, and by reason the rows that give no value, each under one."""
         variable = np.array([match.variable for match in matches])[code]
+        batch, left_out = self._meaning.settle(batch, variable)
         shares_code = np.array([len(all_matches) > 1 for _, all_matches in found])[code]
         columns = self._when_and_whose(batch, variable) | self._values(
             batch, variable, code, matches, shares_code
@@ -192,6 +196,7 @@ class Converter:
             RETRACTED: columns["retracted"],
             AFTER_AS_OF: columns["is_future"],
             NO_VALUE: columns["is_empty"] & ~columns["stops"],
+            **left_out,
             NO_ID: ~batch.words("stay").is_filled & ~batch.words("patient").is_filled,
             NO_TIME if "time" in batch else UNDATED: is_untimed,
             NO_STAY: (columns["stay"] < 0) & ~(is_static & (columns["patient"] >= 0)),
@@ -417,7 +422,7 @@ def read_code_table(reader: Reader, descriptions: dict[str, str]) -> dict[str, s
         rows[["code", "description", "parent"]].fillna("").itertuples(index=False)
     ):
         descriptions[code] = description
-        parents[code] += "".join(OR + name.rpartition("/")[2] for name in parent.split(OR) if name)
+        parents[code] += "".join(OR + parent_code(name) for name in parent.split(OR) if name)
     return parents
 
 

@@ -20,6 +20,7 @@ from wardflow.icu.outcomes.definition import mapped_outcome
 from wardflow.icu.outcomes.labels import task_spec, with_task
 from wardflow.icu.outcomes.task import IcuTask, OutcomeKind
 from wardflow.icu.sources.dictionary import DICTIONARY
+from wardflow.icu.sources.drugs import DRUG_CODES
 from wardflow.icu.sources.exports import parts
 from wardflow.icu.sources.exports.draft import draft_mapping
 from wardflow.icu.sources.exports.layout import Layout, merged_tables
@@ -44,6 +45,8 @@ class MappedFormat(IcuFormat):
     """By built-in variable, its codes besides its usual names and LOINC codes."""
     not_codes: Mapping[str, tuple[str, ...]] = MappingProxyType({"spo2": ("2708-6",)})
     """By built-in variable, usual codes that mean something else here. 2708-6 is arterial saturation."""
+    words: Mapping[str, Mapping[str, float]] = MappingProxyType({})
+    """By built-in variable, the entries of the format's pick lists and their numbers. NaN says nothing."""
     default_outcome: OutcomeKind = "death"
     deaths_known_days: int | None = None
     """For how long after a patient's last discharge the format records every death. None if it does not say."""
@@ -74,8 +77,14 @@ class MappedFormat(IcuFormat):
     def usual_codes(self, name: str) -> tuple[str, ...]:
         """Of a variable for which params.yaml gives none."""
         loinc = DICTIONARY[name].loinc if name in DICTIONARY else ()
-        codes = (name, *loinc, *USUAL_NAMES.get(name, ()), *self.codes.get(name, ()))
-        return tuple(code for code in codes if code not in self.not_codes.get(name, ()))
+        codes = (
+            name,
+            *loinc,
+            *USUAL_NAMES.get(name, ()),
+            *DRUG_CODES.get(name, ()),
+            *self.codes.get(name, ()),
+        )
+        return tuple(code for code in dict.fromkeys(codes) if code not in self.not_codes.get(name, ()))
 
     def stop_codes(self, codes: Sequence[str]) -> tuple[str, ...]:
         """Of the rows that end an interval with these codes, where params.yaml gives none."""

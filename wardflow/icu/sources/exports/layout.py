@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.core.files import digest
+from wardflow.core.files import digest, read_json
 from wardflow.icu.config import IcuSource
 from wardflow.icu.sources.accounts import NO_VALUE, NOT_WANTED, RAGGED, REPEATED, cells_of
 from wardflow.icu.sources.interface import FOR_TRAINING, ReadOptions
@@ -26,7 +27,7 @@ from wardflow.tabular.header import name_key
 if TYPE_CHECKING:
     from wardflow.icu.sources.exports.format import MappedFormat
 
-_IDS = ("stay", "patient", "admission", "parent", "into", "key")
+_IDS = ("stay", "patient", "admission", "parent", "into", "key", "specimen_id")
 _NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])
 _PRESET_NEEDS = ("patient", "time", "code", "start", "label")
 _WITH_VALUES = ("events", "stays", "patients")
@@ -127,14 +128,24 @@ class Layout:
         )
 
     def key_for(self, file: str) -> str:
-        """Changes whenever a file of this name would be read differently."""
+        """Changes whenever params.yaml would have a file of this name read differently.
+
+        A better preset does not change it, or every upgrade would ask for all kept nights again. So a preset counts
+        as preset_keys.json has it, which is never edited.
+        """
         whole = self._holds_any(file)
         tables = [
-            self.tables[name].model_dump(mode="json")
-            for name in (self.tables if whole else self.tables_for(file))
+            table.model_dump(mode="json")
+            for name, table in self._keyed_tables.items()
+            if whole or self._fits_name(name, file)
         ]
         encoding = self._encoding_key if is_text_file(file) else []
         return digest([self.source.format, tables, self.source.ignore if whole else (), *encoding])
+
+    @cached_property
+    def _keyed_tables(self) -> dict[str, TableMap]:
+        preset = read_json(Path(__file__).with_name("preset_keys.json")).get(self.source.format, {})
+        return merged_tables({name: TableMap(**table) for name, table in preset.items()}, self.source.tables)
 
     @property
     def _encoding_key(self) -> list[str]:

@@ -16,7 +16,7 @@ from wardflow.tabular.cells import MISSING_WORDS
 from wardflow.tabular.dates import DAY_S, Floats, read_dates
 from wardflow.tabular.numbers import plain_numbers
 
-_UNIT_S = {"seconds": 1, "minutes": 60, "hours": 3600, "days": DAY_S}
+_UNIT_S = {"milliseconds": 1e-3, "seconds": 1, "minutes": 60, "hours": 3600, "days": DAY_S}
 _NO_TIME = pa.array([word.lower() for word in (*MISSING_WORDS, "NaT", "infinity")])
 _NEVER_S = 250e9  # warehouses close an open record with the year 9999
 

@@ -1,19 +1,47 @@
 """The Medical Event Data Standard: one long table of coded events, with label files beside it."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wardflow.icu.sources.drugs import DRUG, ORDERED
 from wardflow.icu.sources.exports.format import MappedFormat
-from wardflow.icu.sources.exports.presets import rewritten, table_map
-from wardflow.icu.sources.formats.mimic_iv import MIMIC_ITEMS
+from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, table_map
+from wardflow.icu.sources.formats.mimic_iv import GAS_ITEMS, MIMIC_ITEMS, MIMIC_WORDS, SPECIMEN_ITEM
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR
+from wardflow.icu.sources.vocabularies import standard_code
 from wardflow.tabular.files import as_text
 
 _SUBJECT = {"patient": "subject_id"}
+_DIED = re.compile(r"_DISCHARGE//(DIED|DEAD|DEATH|DECEASED|EXPIRED)$", re.IGNORECASE)
+
+
+def _item(code: str) -> str | None:
+    """The part of a code that names what was measured or given.
+
+    >>> [_item(code) for code in ("LAB//50813//mmol/L", "LOINC/8867-4", "ICD9/220045", "MEDICATION//START//Zosyn")]
+    ['50813', '8867-4', None, 'prescription:Zosyn']
+    """
+    match code.split("//"):
+        case [("GENDER" | "SEX") as fact, *_]:
+            return fact
+        case ["MEDICATION", "START", drug]:
+            return ORDERED + drug
+        case ["MEDICATION", drug] | ["MEDICATION", drug, "Administered"]:
+            return DRUG + drug
+        case ["PROCEDURE", "START", item]:
+            return item
+        case [kind, *_] if kind in ("DIAGNOSIS", "DRG", "MEDICATION") or kind.endswith("END"):
+            return None
+        case [whole]:
+            return standard_code(*whole.partition("/")[::2])
+        case [kind, item, *_]:
+            return standard_code(kind, item) or standard_code(*item.partition("/")[::2]) or item
+    return None
 
 
 def _code_parts(table: pa.Table) -> dict[str, pa.Array]:
@@ -23,19 +51,22 @@ def _code_parts(table: pa.Table) -> dict[str, pa.Array]:
 
     def aliases(code: str) -> str:
         parts = code.split("//")
-        is_item = (
-            len(parts) > 1
-            and parts[0] not in ("DIAGNOSIS", "DRG", "MEDICATION")
-            and not parts[0].endswith("END")
-        )
-        item = parts[0] if parts[0] in ("GENDER", "SEX") else parts[1] if is_item else None
-        return OR.join(filter(None, [code, "//".join(parts[:2]) if len(parts) > 2 else None, item]))
+        return OR.join(filter(None, [code, "//".join(parts[:2]) if len(parts) > 2 else None, _item(code)]))
 
     def part(position: int, count: int) -> Callable[[str], str | None]:
         return lambda code: parts[position] if len(parts := code.split("//", 2)) == count else None
 
     code = table["code"]
+    is_gas = is_among(rewritten(code, _item), [*GAS_ITEMS, SPECIMEN_ITEM])
+    gases = table.select([name for name in ("subject_id", "time") if name in table.column_names]).filter(
+        is_gas
+    )
+    samples = pc.binary_join_element_wise(cells_of(gases, "subject_id"), cells_of(gases, "time"), "@")
     return {
+        # MIMIC's id of the specimen is not kept, so a gas goes with what was charted at its time.
+        "gas_sample": pc.replace_with_mask(pa.nulls(len(table), pa.string()), is_gas, samples),
+        "is_death": rewritten(code, lambda text: "1" if text.startswith("MEDS_DEATH") else None),
+        "discharged_dead": rewritten(code, lambda text: "1" if _DIED.search(text) else None),
         "codes": rewritten(code, aliases),
         # What starts goes on until its END row. Anything else is over at once.
         "ends": pc.if_else(pc.match_substring(as_text(code), "START"), None, table["time"])
@@ -55,15 +86,22 @@ def _rows_with_code(holds: str, codes: str, **columns: Any) -> TableMap:
 
 _STAY = {"stay": ["icustay_id", "stay_id"]}
 _TABLES = {
-    "stays": _rows_with_code("stays", "ICU_ADMISSION*", **_STAY, start="time", site="code_site"),
-    "stay_ends": _rows_with_code("stays", "ICU_DISCHARGE*", **_STAY, end="time"),
+    "stays": _rows_with_code("stays", "ICU_ADMISSION*", **_STAY, start="time", site="code_site", admission="hadm_id"),
+    "stay_ends": _rows_with_code("stays", "ICU_DISCHARGE*", **_STAY, end="time", died="discharged_dead"),
     "admissions": _rows_with_code("admissions", "HOSPITAL_ADMISSION*", admission="hadm_id", start="time"),
-    "admission_ends": _rows_with_code("admissions", "HOSPITAL_DISCHARGE*", admission="hadm_id", end="time"),
+    "admission_ends": _rows_with_code(
+        "admissions", "HOSPITAL_DISCHARGE*", admission="hadm_id", end="time", died="discharged_dead"
+    ),
+    "specimens": _rows_with_code(
+        "specimens", f"LAB//{SPECIMEN_ITEM}*", specimen_id="gas_sample", specimen="text_value",
+        available="available_time",
+    ),
     "births": _rows_with_code("patients", "MEDS_BIRTH*", birth="time"),
-    "deaths": _rows_with_code("patients", "MEDS_DEATH*", death="time"),
+    "deaths": _rows_with_code("patients", "MEDS_DEATH*", death="time", died="is_death"),
     "events": table_map(
         "events", None, **_SUBJECT, **_STAY, time="time", available="available_time", code="codes", end="ends",
         value="numeric_value", text=["text_value", "code_value"], unit=["unit", "code_unit"],
+        specimen_id="gas_sample", route="route",
     ),
     "codes": table_map("codes", "codes", code="code", description="description", parent="parent_codes"),
     "labels": table_map("labels", None, **_SUBJECT, time="prediction_time", label="boolean_value"),
@@ -74,6 +112,7 @@ class Meds(MappedFormat):
     name = "meds"
     tables = _TABLES
     codes = MIMIC_ITEMS
+    words = MIMIC_WORDS
     # Stays are rows of the one table, so there are some only if the export has the codes for them.
     empty_stays_count = False
 

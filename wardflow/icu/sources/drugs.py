@@ -1,0 +1,61 @@
+"""The drugs behind the built-in treatments: their names, and their RxNorm ingredients."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DRUG = "drug:"
+"""Stands before the name in a preset's table of drugs, so that a dose of potassium is never its level."""
+ORDERED = "prescription:"
+"""The same for an order. One for an antibiotic shows a suspicion, but one for an infusion gives no times or rate."""
+MEDICATION = "Medication/"
+"""Stands before the id of a FHIR resource that says which drug it was."""
+
+_ANTIBACTERIALS = (
+    "cef cephal cillin penem floxacin cycline micin amikacin azithromycin clarithromycin erythromycin clindamycin "
+    "daptomycin fosfomycin kanamycin lincomycin neomycin streptomycin tobramycin vancomycin vancin aztreonam "
+    "chloramphenicol colist zolid metronidazole nitrofurantoin rifampi sulfadiazine sulfamethoxazole trimethoprim "
+    "trimoxazole teicoplanin quinupristin augmentin bactrim cipro flagyl keflex unasyn zosyn"
+)
+# The MIMIC Code Repository's suspicion of infection also counts these.
+_ALSO_COUNTED = "amphotericin anidulafungin mupirocin"
+_INFUSIONS = {
+    "norepinephrine": ("norepinephrine noradrenaline levophed", "7512"),
+    "epinephrine": ("epinephrine adrenaline", "3992"),
+    "dopamine": ("dopamine", "3628"),
+    "phenylephrine": ("phenylephrine", "8163"),
+    "vasopressin": ("vasopressin argipressin", "11149"),
+    "dobutamine": ("dobutamine", "3616"),
+}
+RXNORM = "rxnorm:"
+_CODES = {
+    drug: (*names.split(), *(f"{DRUG}{name}*" for name in names.split()), f"{RXNORM}{rxnorm}")
+    for drug, (names, rxnorm) in _INFUSIONS.items()
+}
+VASOPRESSORS = tuple(drug for drug in _INFUSIONS if drug != "dobutamine")
+_STEMS = f"{_ANTIBACTERIALS} {_ALSO_COUNTED}".split()
+ANTIBIOTICS = tuple(f"{kind}*{stem}*" for kind in (DRUG, ORDERED) for stem in _STEMS)
+DRUG_CODES = _CODES | {
+    "vasopressor": tuple(code for drug in VASOPRESSORS for code in _CODES[drug]),
+    "antibiotic": ANTIBIOTICS,
+}
+"""By built-in variable, the codes that it has in every format."""
+
+_LOCAL = re.compile(
+    r"\b(ou|os|od|au|as|ad|tp)$|\b(eyes?|ears?|otic|nasal|cream|gel|ointment|cutaneous)\b|ophth|topical|desensiti",
+    re.IGNORECASE,
+)
+
+
+def is_local(route_or_form: str) -> bool:
+    """Whether a drug is for the skin, an eye, an ear or the nose, or a trace for desensitisation.
+
+    >>> [is_local(text) for text in ("BOTH EYES", "TP", "Mupirocin Cream 2%", "IV", "Subcutaneous")]
+    [True, True, True, False, False]
+    """
+    return bool(_LOCAL.search(route_or_form))
+
+
+def as_drug(names: pa.Array, *, ordered: bool = False) -> pa.Array:
+    return pc.binary_join_element_wise(ORDERED if ordered else DRUG, names, "")
