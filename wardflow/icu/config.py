@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -16,14 +16,14 @@ from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.formats import FORMAT_NAMES
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap, as_list
-from wardflow.icu.sources.variable_map import MAX_VARIABLES, VARIABLE_NAME, Group, VariableMap
+from wardflow.icu.sources.variable_map import MAX_VARIABLES, VARIABLE_NAME, VariableMap
 from wardflow.tabular.encoding import UTF_8, EncodingName
 
 STRAY_HOURS = 72
 """Where values give a stay its start or end, a lone one beyond such a silence is taken for a mistyped date."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Minutes = Annotated[int, Field(ge=0, le=7 * 24 * 60)]
+Minutes = Annotated[int, Field(ge=0, le=90 * 24 * 60)]
 
 
 def is_database(path: str) -> bool:
@@ -157,8 +157,10 @@ class IcuContract(Section):
         le=7 * 24 * 60,
         description="How long after it is measured a lab result is usable. null: the format's own, usually 60.",
     )
-    delay_minutes: dict[Group, Minutes] = Field(
-        {}, description="The same for any group, such as {vital: 15}. An available time in the source wins."
+    delay_minutes: dict[str, Minutes] = Field(
+        {},
+        description="The same for any group or variable, such as {vital: 15, growth: 4320}. An available time in "
+        "the source wins.",
     )
     max_set_aside: Share = Field(0.1, description="The run stops if a larger share of stays is set aside.")
     max_masked: Share = Field(0.1, description="The run stops if a larger share of all values is bad.")
@@ -168,6 +170,11 @@ class IcuContract(Section):
     )
     max_outside: Share = Field(
         0.5, description="The run stops if a larger share of the stays' values is timed outside its stay."
+    )
+    max_lost: Share = Field(
+        0.1,
+        description="The run stops if a larger share of the stays with the outcome, or of those without, loses its "
+        "label while the other class does not.",
     )
     min_stays: int = Field(50, ge=1, description="The run stops with fewer distinct, labelled stays.")
     min_values: int = Field(1000, ge=1, description="The run stops with fewer usable values.")
@@ -220,6 +227,16 @@ class Icu(BranchSettings, IcuModels, IcuData):
 
     def mapping(self) -> dict[str, Any]:
         return super().mapping() | self.model_dump(mode="json", include={"variables"})
+
+    def with_todays(self, today: Self) -> Self:
+        """Today's export also knows of later deaths."""
+        own = super().with_todays(today)
+        stated = [day for name in ("", *today.models) if (day := today.model(name).task.deaths_known_until)]
+        if not (stated and own.task.deaths_known_until):
+            return own
+        return own.model_copy(
+            update={"task": own.task.model_copy(update={"deaths_known_until": min(stated)})}
+        )
 
     def mapping_for_scores(self) -> dict[str, Any]:
         """Without the tables of outcomes."""

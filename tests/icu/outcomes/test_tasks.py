@@ -6,7 +6,7 @@ import pytest
 from tests.icu.hospital import Hospital, at, event, save, stay
 from wardflow.core.errors import ConfigError
 from wardflow.icu.data.spec import grid_spec
-from wardflow.icu.outcomes.labels import LOST, OPEN, TOO_EARLY
+from wardflow.icu.outcomes.reasons import LOST, NOT_KNOWN_ALIVE, OPEN, TOO_EARLY
 from wardflow.icu.report.data import sections
 from wardflow.icu.sources.tables import NOT_LISTED
 
@@ -65,15 +65,13 @@ def test_death_and_stays_that_make_no_sense(tmp_path):
     stays += [stay("alive", end=30), stay("ghost", end=30, deathtime=at(-48))]
     stays += [stay(name, start, start + 40, patient_id="twice") for name, start in (("a", 0), ("b", 10))]
     study = study_of(tmp_path, stays, {})
-    overlap = "it overlaps another stay of the patient"
-    nonsense = {"a": overlap, "b": overlap, "ghost": "the patient's death is recorded before it"}
-    assert verdicts(study) == {"died": 1, "later": 0, "alive": 0, **nonsense}
-    assert study.summary("grid")["flow"]["left_out"][overlap] == 2
-    assert verdicts(study.set(task={"horizon_hours": 720})) == {
+    others = {"a": 0, "b": 0, "ghost": "the patient's death is recorded before it"}
+    assert verdicts(study) == {"died": 1, "later": 0, "alive": 0, **others}
+    assert verdicts(study.set(task={"horizon_hours": 720}, contract={"max_lost": 1})) == {
         "died": 1,
         "later": 1,
-        "alive": LOST,
-        **nonsense,
+        **others,
+        **dict.fromkeys(["alive", "a", "b"], NOT_KNOWN_ALIVE),
     }
 
 

@@ -49,7 +49,7 @@ class _Planned(NamedTuple):
 
 def build_cohort(validated: Path, labelled: Path, split: Split, out: Path, store: Store) -> None:
     """A grid whose stays lie in unchanged shards is taken from the store."""
-    spec, cohort = read_spec(labelled), _choose(tables.read_stays(labelled), split)
+    spec, cohort = read_spec(labelled), choose_cohort(tables.read_stays(labelled), split)
     plan = _plan(labelled, cohort, spec)
     missingness, grids = MissingnessMap(spec), []
     hashes = {
@@ -104,7 +104,7 @@ def _plan(labelled: Path, cohort: pd.DataFrame, spec: GridSpec) -> pd.DataFrame:
     return plan
 
 
-def _choose(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
+def choose_cohort(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
     """Add `split` and `left_out`.
 
     One stay under two ids would put a patient in two splits, so one copy stays. It is the one nearest to

@@ -17,11 +17,12 @@ from wardflow.core.validation import require_met
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.facts import Facts
 from wardflow.icu.data.kinds import source_name
-from wardflow.icu.data.model_rules import check_model
+from wardflow.icu.data.model_rules import check_model, check_results_have_times
 from wardflow.icu.data.profile import FINGERPRINTED, fingerprints
 from wardflow.icu.data.spec import grid_spec, source_columns, withheld
 from wardflow.icu.data.validate import masked_list
 from wardflow.icu.grid import GridSpec, write_spec
+from wardflow.icu.outcomes.labels import STAY_COLUMNS
 from wardflow.icu.results.data import IcuLabels
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
@@ -57,6 +58,7 @@ def label_stays(
     defining = [column.name for column in source_columns(config).variables if source_name(column) in in_rule]
     features = [*spec.variable_names, *spec.static_names]
     checks = check_model(facts, features, defining, config.contract, masked_list(ingest_folder, quarantine))
+    checks += check_results_have_times(validated, spec.variables, config.contract)
     require_met(checks)
     summary: IcuLabels = {"withheld": withheld(config), "checks": [check.summary() for check in checks]}
     write_summary(out, summary)
@@ -79,6 +81,5 @@ def _label_shard(
     )
     masked = Tables(stays, tables.read_table(validated, "events", shard, FINGERPRINTED), labelled.outcomes)
     added: dict[str, pa.Array] = {"fingerprint": fingerprints(masked, spec)}
-    if "excluded" in labelled.stays.column_names:
-        added["excluded"] = labelled.stays["excluded"]
+    added |= {name: labelled.stays[name] for name in STAY_COLUMNS if name in labelled.stays.column_names}
     tables.write_tables(folder, shard, replace(labelled, stays=tables.with_columns(stays, added)))

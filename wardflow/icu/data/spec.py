@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import get_args
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
@@ -11,7 +12,7 @@ from wardflow.icu.grid import Columns, GridSpec, Variable
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import Entry
-from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, MAX_VARIABLES
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, MAX_VARIABLES, Group
 from wardflow.icu.sources.variables import Mapped, wildcards
 
 
@@ -23,6 +24,8 @@ def source_columns(config: IcuData) -> Columns:
     """Those of every variable that is read, be it a feature or not. No task goes into them."""
     variables, contract = variables_of(config), config.contract
     _require_known("icu.contract.ranges", contract.ranges, [variable.name for variable in variables])
+    delayed = [*get_args(Group), *(variable.name for variable in variables)]
+    _require_known("icu.contract.delay_minutes", contract.delay_minutes, delayed)
     columns = [column for variable in variables for column in _columns(variable, config)]
     timed = tuple(column for column in columns if column.group != "static")
     # The default floor is on the heart rate, which a mapping need not have.
@@ -80,9 +83,8 @@ def _column(entry: Entry, config: IcuData, lab_delay_minutes: int) -> Variable:
     contract = config.contract
     low, high = contract.ranges.get(entry.name, (entry.low, entry.high))
     delays = {"lab": lab_delay_minutes if contract.lab_delay_minutes is None else contract.lab_delay_minutes}
-    delay = {**delays, **{str(group): minutes for group, minutes in contract.delay_minutes.items()}}.get(
-        entry.group, 0
-    )
+    delays |= contract.delay_minutes
+    delay = delays.get(entry.name, delays.get(entry.group, 0))
     return Variable(
         entry.name, entry.group, entry.unit, float(low), float(high), entry.repeat, delay, entry.kind
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from wardflow.config.outcome import Outcome
 from wardflow.icu.config import IcuData, IcuSource
-from wardflow.icu.outcomes.task import TABLES_OF, IcuTask
+from wardflow.icu.outcomes.task import ABOUT_THE_EXPORT, TABLES_OF, IcuTask
 from wardflow.icu.rules.language import Condition
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variable_map import VariableMap
@@ -14,7 +14,7 @@ _LABEL_ROLES = ("label", "onset")
 
 def mapped_outcome(section: IcuData, task: IcuTask) -> Outcome:
     """`task` is the section's, settled. Tables count by what they read, and only if the task uses them."""
-    plain = task.model_dump(mode="json", exclude={"permit", "not_features", "tables"})
+    plain = task.model_dump(mode="json", exclude={"permit", "not_features", "tables", *ABOUT_THE_EXPORT})
     definition = {f"task.{key}": value for key, value in plain.items()}
     definition["task.rule"] = sorted(map(_condition, task.rule))
     definition["the rows of the table of stays"] = sorted(
@@ -25,17 +25,25 @@ def mapped_outcome(section: IcuData, task: IcuTask) -> Outcome:
     for name in (condition.variable for condition in task.conditions):
         definition[f"variables.{name}"] = section.variables.get(name, VariableMap()).model_dump(mode="json")
     if task.outcome == "death":
-        named = (name for table in section.source.tables.values() for name in table.columns_of("death"))
+        named = (
+            name
+            for table in section.source.tables.values()
+            for name in (*table.columns_of("death"), *table.columns_of("died"), *_words(table, "died"))
+        )
         definition["the columns of death"] = sorted(map(str.casefold, named))
     tables = _holding(section.source, TABLES_OF.get(str(task.outcome)), task.tables)
-    definition["the table of outcomes"] = sorted(
-        str(
-            [table.name, table.query, sorted(table.where.items()), *map(table.columns_of, _LABEL_ROLES)]
-        ).casefold()
-        for table in tables
-    )
+    definition["the table of outcomes"] = sorted(map(_outcome_table, tables))
     columns = [name for table in tables for name in table.outcome_columns]
     return Outcome(f"{_event(task, columns)}{_window(task)}", definition)
+
+
+def _outcome_table(table: TableMap) -> str:
+    read = [table.name, table.query, sorted(table.where.items()), *map(table.columns_of, _LABEL_ROLES)]
+    return str([*read, *_words(table, "label")]).casefold()
+
+
+def _words(table: TableMap, role: str) -> list[str]:
+    return sorted(f"{word}: {meaning}" for word, meaning in table.words.get(role, {}).items())
 
 
 def _holding(source: IcuSource, holds: str | None, only: Collection[str] = ()) -> list[TableMap]:

@@ -5,7 +5,7 @@ A prediction at hour t sees what was usable up to and including t. It is positiv
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
+from wardflow.icu.outcomes import reasons
+from wardflow.icu.outcomes.follow_up import (
+    Course,
+    Floats,
+    Reasons,
+    by_text,
+    course_in_stay,
+    death_course,
+    recorded_course,
+)
 from wardflow.icu.outcomes.recorded import TABLES_CONTRADICT, combine_outcomes, label_events
 from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.rules.evaluate import rule_onset
 from wardflow.icu.sources.tables import (
+    COURSE,
     EVENTS,
     HOUR_S,
-    NOT_LISTED,
     OUTCOMES,
     Tables,
     build_table,
@@ -28,22 +38,19 @@ from wardflow.icu.sources.tables import (
 )
 from wardflow.icu.sources.variables import Mapped
 
-OPEN = "the stay is still open"
-LOST = "lost to follow-up before the window ends"
-TOO_EARLY = "the outcome came before the first window opens"
-
-_Floats = NDArray[np.floating]
-_Reasons = dict[str, NDArray[np.bool_]]
+STAY_COLUMNS = ("excluded", "early_onset_s", "lost_as")
+"""What a task adds to the stays: why one is not in the cohort, an onset that came before the first window, and the
+class that a stay would have had by what is recorded, where its follow-up or its record falls short."""
+_LOST_CASES = (reasons.NO_ONSET, reasons.DEATH_DISPUTED, reasons.DEATH_UNDATED, reasons.DEATH_NEAR_DISCHARGE)
 
 
 @dataclass(frozen=True)
-class _Course:
-    """What happened, before any window is applied."""
-
-    label: _Floats
-    onset_s: _Floats
-    followed_s: _Floats  # infinite if no later outcome can have been missed
-    unknown: _Reasons
+class _Labelled:
+    label: Floats
+    onset_s: Floats
+    prediction_s: Floats
+    unknown: Reasons
+    excluded: Reasons = field(default_factory=dict)
 
 
 def task_spec(task: IcuTask) -> TaskSpec:
@@ -64,121 +71,138 @@ def with_task(
 ) -> Tables:
     """An ingested shard with its outcomes under a settled task, which uses the tables of these names.
 
-    The stays gain `excluded`, and the only events left are the labels of label files.
+    The stays gain `STAY_COLUMNS`, and the only events left are the labels of label files.
     """
     spec, by_name = task_spec(task), {variable.name: variable for variable in variables}
     recorded = combine_outcomes(shard.outcomes, table_names) if spec.name == "table" else shard.outcomes
     labels = label_events(shard, table_names) if spec.name == "labels" else EVENTS.empty_table()
-    tables = Tables(shard.stays, labels if spec.name == "labels" else shard.events, recorded)
+    tables = Tables(
+        _with_whole_course(shard.stays), labels if spec.name == "labels" else shard.events, recorded
+    )
+    stays = tables.stays
     if spec.name == "labels":
-        label, onset_s, prediction_s, unknown, excluded = _from_label_files(tables, spec)
+        found = _from_label_files(tables, spec)
     else:
-        course = _course(tables, task, spec, by_name)
-        window = _every_hour if spec.hourly else _once
-        label, prediction_s, unknown, excluded = window(course, numbers(tables.stays["end_s"]), spec)
-        onset_s, unknown = np.where(label == 1, course.onset_s, np.nan), course.unknown | unknown
-    why_excluded, why_unknown = _first(_exclusions(tables.stays, task)), _first(unknown)
-    why_excluded = why_excluded.fillna(_first(excluded).where(why_unknown.isna()))
+        found = (_every_hour if spec.hourly else _once)(_course(tables, task, by_name), stays, spec)
+    is_unordered = np.isnan(numbers(stays["stay_number"])) & task.first_stay_only
+    why_excluded = _first(_exclusions(stays, task))
+    why_unknown = _first({reasons.UNORDERED: is_unordered} | found.unknown)
+    if found.excluded:
+        why_excluded = why_excluded.fillna(_first(found.excluded).where(why_unknown.isna()))
     reason = why_excluded.fillna(why_unknown)
     is_known = reason.isna().to_numpy()
-    known = {"label": label, "onset_s": onset_s, "prediction_s": prediction_s}
+    onset_s = np.where(found.label == 1, found.onset_s, np.nan)
+    known = {"label": found.label, "onset_s": onset_s, "prediction_s": found.prediction_s}
     outcomes = build_table(
         OUTCOMES,
         len(reason),
-        stay_id=tables.stays["stay_id"].combine_chunks(),
+        stay_id=stays["stay_id"].combine_chunks(),
         unknown_reason=reason,
         observed_until_s=tables.outcomes["observed_until_s"].combine_chunks(),
         **{name: np.where(is_known, values, np.nan) for name, values in known.items()},
     )
-    return Tables(
-        with_columns(tables.stays, {"excluded": pa.array(why_excluded, pa.string())}), labels, outcomes
-    )
+    losses = [reason.isin(_LOST_CASES), reason.isin([reasons.LOST, reasons.NOT_KNOWN_ALIVE])]
+    added = {
+        "excluded": pa.array(why_excluded, pa.string()),
+        "early_onset_s": np.where(found.excluded.get(reasons.TOO_EARLY, False), found.onset_s, np.nan),
+        "lost_as": np.select(losses, [1, found.label], np.nan),
+    }
+    columns = {name: pa.array(added[name], from_pandas=True) for name in STAY_COLUMNS}
+    return Tables(with_columns(stays, columns), labels, outcomes)
 
 
-def _first(reasons: _Reasons) -> pd.Series:
-    found = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
-    return found.where(found != "")
+def _with_whole_course(stays: pa.Table) -> pa.Table:
+    """The stays that a version of release 0.1.0 stored lack some columns."""
+    lacking = (column for column in COURSE if column.name not in stays.column_names)
+    return with_columns(stays, {column.name: pa.nulls(len(stays), column.type) for column in lacking})
 
 
-def _exclusions(stays: pa.Table, task: IcuTask) -> _Reasons:
-    contradiction, is_closed = stays["contradiction"].to_pandas(), numbers(stays["is_open"]) != 1
+def _first(found: Reasons) -> pd.Series:
+    texts = pd.Series(np.select(list(found.values()), list(found), ""), dtype="str")
+    return texts.where(texts != "")
+
+
+def _exclusions(stays: pa.Table, task: IcuTask) -> Reasons:
+    is_open, is_short = numbers(stays["is_open"]) == 1, numbers(stays["end_s"]) < task.min_stay_hours * HOUR_S
     return {
-        **{str(text): (contradiction == text).to_numpy() for text in contradiction.dropna().unique()},
+        **by_text(stays["contradiction"].to_pandas()),
         "the patient is under the minimum age": numbers(stays["age"]) < (task.min_age or -np.inf),
         "it is not the patient's first stay": (numbers(stays["stay_number"]) > 1) & task.first_stay_only,
-        "it is under the minimum length": is_closed
-        & (numbers(stays["end_s"]) < task.min_stay_hours * HOUR_S),
+        "it is under the minimum length": is_short & ~is_open,
+        reasons.OPEN: is_short & is_open,
     }
 
 
-def _course(tables: Tables, task: IcuTask, spec: TaskSpec, variables: Mapping[str, Mapped]) -> _Course:
-    stays, outcomes = tables.stays, tables.outcomes
-    is_open, end_s = numbers(stays["is_open"]), numbers(stays["end_s"])
-    forever, unknown = np.full(len(stays), np.inf), {OPEN: is_open == 1}
-    ends_risk = task.ends_at_discharge
-    if spec.name == "death":
-        died, death_s = numbers(stays["died_in_hospital"]), numbers(stays["death_s"])
-        followed_s = (
-            forever if ends_risk else np.where(np.isnan(death_s), numbers(stays["alive_until_s"]), np.inf)
-        )
-        unknown["the patient is still in hospital, or the export has no date of death to go by"] = np.isnan(
-            died
-        )
-        label = died if ends_risk else 1.0 - np.isnan(death_s)
-        return _Course(label, np.where(label == 1, death_s, np.nan), followed_s, unknown)
-    if spec.name == "table":
-        reason, label = outcomes["unknown_reason"].to_pandas(), numbers(outcomes["label"])
-        if task.unlisted == "negative":
-            label, reason = np.where(reason == NOT_LISTED, 0, label), reason.where(reason != NOT_LISTED)
-        unknown |= {str(text): (reason == text).to_numpy() for text in reason.dropna().unique()}
-        until_s = numbers(outcomes["observed_until_s"])
-        reaches_discharge = (
-            (until_s >= end_s) & (is_open == 0) & bool(task.discharge_is_negative or spec.hourly) & ends_risk
-        )
-        followed_s = np.where(np.isnan(until_s), forever if ends_risk else end_s, until_s)
-        return _Course(
-            label, numbers(outcomes["onset_s"]), np.where(reaches_discharge, np.inf, followed_s), unknown
-        )
-    onset_s = rule_onset(tables, task.conditions, variables)
-    return _Course(
-        1.0 - np.isnan(onset_s), onset_s, np.where((is_open == 0) & ends_risk, np.inf, end_s), unknown
-    )
+def _course(tables: Tables, task: IcuTask, variables: Mapping[str, Mapped]) -> Course:
+    if task.outcome == "death":
+        return death_course(tables.stays, task)
+    if task.outcome == "table":
+        return recorded_course(tables.stays, tables.outcomes, task)
+    return course_in_stay(tables.stays, rule_onset(tables, task.conditions, variables), task)
 
 
-def _once(course: _Course, end_s: _Floats, spec: TaskSpec) -> tuple[_Floats, _Floats, _Reasons, _Reasons]:
-    at_s = (spec.prediction_hour or 0) * HOUR_S
+def _together(*found: Reasons) -> Reasons:
+    """The reasons of all, in the order in which they first come."""
+    joined: Reasons = {}
+    for text, where in (item for part in found for item in part.items()):
+        joined[text] = joined[text] | where if text in joined else where
+    return joined
+
+
+def _cut_short(course: Course, is_cut: NDArray[np.bool_]) -> Reasons:
+    return by_text(pd.Series(course.why_cut, dtype="str").where(is_cut))
+
+
+def _once(course: Course, stays: pa.Table, spec: TaskSpec) -> _Labelled:
+    """A stay counts if its window has closed, whatever happened in it."""
+    end_s, at_s = numbers(stays["end_s"]), (spec.prediction_hour or 0) * HOUR_S
     opens_s = at_s + spec.gap_hours * HOUR_S
     closes_s = opens_s + (spec.horizon_hours or np.inf) * HOUR_S
-    label = np.where(course.onset_s > closes_s, 0, course.label)
-    needed_s = closes_s if spec.horizon_hours else end_s
-    unknown = {
-        "the outcome has no time": (course.label == 1)
-        & np.isnan(course.onset_s)
-        & bool(spec.horizon_hours or spec.gap_hours),
-        LOST: (course.label == 0) & (course.followed_s < needed_s) & (end_s >= at_s),
-    }
-    excluded = {"it ends before the prediction time": end_s < at_s, TOO_EARLY: course.onset_s <= opens_s}
-    return label, np.full(len(label), at_s), unknown, excluded
-
-
-def _every_hour(
-    course: _Course, end_s: _Floats, spec: TaskSpec
-) -> tuple[_Floats, _Floats, _Reasons, _Reasons]:
-    """The last prediction is the last whose window opens before onset, or closes within follow-up."""
-    lead_s = spec.lead_hours * HOUR_S
-    limit_s = np.where(
-        course.label == 1, course.onset_s - spec.gap_hours * HOUR_S - 1, course.followed_s - lead_s
+    is_short, is_early = end_s < at_s, course.onset_s <= opens_s
+    is_cut = (
+        course.followed_s < closes_s if spec.horizon_hours else course.goes_on | (course.followed_s < end_s)
     )
-    last_s = np.fmin(end_s, limit_s) // HOUR_S * HOUR_S
-    label = np.where(course.onset_s > last_s + lead_s, 0, course.label)
-    unknown = {
-        "the outcome has no time": (course.label == 1) & np.isnan(course.onset_s),
-        LOST: (course.label == 0) & (last_s < 0),
+    needs_time = bool(spec.horizon_hours or spec.gap_hours or not course.follows_prediction)
+    earliest_s = course.onset_s if course.earliest_s is None else course.earliest_s
+    in_window = {
+        **_cut_short(course, is_cut),
+        reasons.NO_ONSET: (course.label == 1) & np.isnan(course.onset_s) & needs_time,
+        reasons.DEATH_NEAR_WINDOW_END: (earliest_s < closes_s) & (closes_s < course.onset_s),
     }
-    return label, last_s, unknown, {TOO_EARLY: (course.label == 1) & (last_s < 0)}
+    unknown = _together(
+        {reasons.OPEN: is_short & ~is_early & (numbers(stays["is_open"]) == 1)},
+        course.unknown,
+        {text: where & ~is_short & ~is_early for text, where in in_window.items()},
+    )
+    return _Labelled(
+        np.where(course.onset_s > closes_s, 0, course.label),
+        course.onset_s,
+        np.full(len(end_s), at_s),
+        unknown,
+        {reasons.TOO_SHORT: is_short, reasons.TOO_EARLY: is_early},
+    )
 
 
-def _from_label_files(tables: Tables, spec: TaskSpec) -> tuple[_Floats, _Floats, _Floats, _Reasons, _Reasons]:
+def _every_hour(course: Course, stays: pa.Table, spec: TaskSpec) -> _Labelled:
+    """The last prediction is the last whose window both opens before onset and closes within follow-up."""
+    end_s, lead_s = numbers(stays["end_s"]), spec.lead_hours * HOUR_S
+    before_onset_s = course.onset_s - spec.gap_hours * HOUR_S - 1
+    last_s = np.fmin(np.fmin(end_s, before_onset_s), course.followed_s - lead_s) // HOUR_S * HOUR_S
+    is_early = before_onset_s < 0
+    # Survivors alone would lose their last hours, so they count as lost, and the cohort is judged by that.
+    is_cut = (last_s < 0) | (
+        (course.why_cut == reasons.NOT_KNOWN_ALIVE) & (course.followed_s - lead_s < end_s)
+    )
+    unknown = _together(
+        course.unknown,
+        {reasons.NO_ONSET: (course.label == 1) & np.isnan(course.onset_s)},
+        _cut_short(course, is_cut & ~is_early),
+    )
+    label = np.where(course.onset_s > last_s + lead_s, 0, course.label)
+    return _Labelled(label, course.onset_s, last_s, unknown, {reasons.TOO_EARLY: is_early})
+
+
+def _from_label_files(tables: Tables, spec: TaskSpec) -> _Labelled:
     """Once per stay, its first label counts. Their own definition has set the windows."""
     rows = pd.DataFrame({name: numbers(tables.events[name]) for name in ("measured_s", "number")})
     stay = tables.stay_of_event
@@ -196,4 +220,4 @@ def _from_label_files(tables: Tables, spec: TaskSpec) -> tuple[_Floats, _Floats,
         "no label falls in it": np.isnan(label),
         TABLES_CONTRADICT: np.isin(np.arange(len(label)), stay[is_disputed]),
     }
-    return label, onset_s, last_s, unknown, {"": np.zeros(len(label), bool)}
+    return _Labelled(label, onset_s, last_s, unknown)

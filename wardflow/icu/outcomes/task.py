@@ -1,6 +1,7 @@
 """What the ICU models predict, when, and for whom."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -13,6 +14,8 @@ from wardflow.icu.sources.mapping import as_list
 OutcomeKind = Literal["table", "death", "rule", "septic-shock", "labels"]
 TABLES_OF = {"table": "outcomes", "labels": "labels"}
 """For the outcomes that are read from tables, what those hold."""
+ABOUT_THE_EXPORT = ("deaths_known_until", "onset_after_prediction")
+"""Settings that say what an export knows. They change which stays have a label, and not what a label means."""
 _MAX_HOURS = 10 * 365 * 24
 _PREDICTION_HOUR = 24
 _HOURLY_HORIZON_HOURS = 12
@@ -53,6 +56,15 @@ class IcuTask(Section):
         description="Whether a discharge inside the window counts as no outcome, not as lost to follow-up. "
         "null: yes, except for death predicted once with a horizon.",
     )
+    deaths_known_until: str | None = Field(
+        None,
+        description="For death: the last day up to which the export has every death, in or out of hospital, or "
+        "always. Windows that end later are left out. null: the format's own, if it has one.",
+    )
+    onset_after_prediction: bool = Field(
+        False,
+        description="For a table that gives no onset: states that the outcome never begins before the prediction.",
+    )
     unlisted: Literal["unknown", "negative"] = Field(
         "unknown", description="A finished stay that the outcome table lacks. negative suits a list of cases."
     )
@@ -72,6 +84,14 @@ class IcuTask(Section):
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         return as_list(names)
+
+    @field_validator("deaths_known_until", mode="before")
+    @classmethod
+    def _day_or_always(cls, day: Any) -> Any:
+        try:
+            return day if day in (None, "always") else date.fromisoformat(str(day)[:10]).isoformat()
+        except ValueError:
+            raise ValueError("write the day as YYYY-MM-DD, or always") from None
 
     @model_validator(mode="after")
     def _rule_if_asked_for(self) -> Self:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from wardflow.core.branch import DryRun
 from wardflow.icu.config import Icu
-from wardflow.icu.data.cohort import _choose
+from wardflow.icu.data.cohort import choose_cohort
 from wardflow.icu.data.facts import COUNTS
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.spec import source_columns
@@ -72,7 +72,7 @@ def _readable_stays(tried: DryRun[Icu]) -> pd.DataFrame:
         stays = tables.read_stays(tried.outputs["validate"])[["stay_id", "patient_id"]]
         return _plain(stays.assign(left_out=NO_LABELS))
     folder = tried.outputs["labels"]
-    stays = _choose(tables.read_stays(folder), tried.split)
+    stays = choose_cohort(tables.read_stays(folder), tried.split)
     shards = (tables.read_table(folder, "outcomes", shard) for shard in tables.read_shard_names(folder))
     onset_s = np.concatenate([tables.numbers(outcomes["onset_s"]) for outcomes in shards])
     # A task keeps what it found of the stays that it leaves out. A format with its own outcome leaves none out so.

@@ -94,6 +94,13 @@ class IcuObserver(Observer[Icu]):
         used = tuple(name for name in format_of(trained.source).tables_in_use(trained) if name in present)
         # Another format may have another default outcome.
         task = trained.task.model_copy(update={"outcome": self._spec.task.name, "tables": used})
+        # A later export knows of later deaths. A version that learnt from a table without onsets is judged by one.
+        has_onsets = any(table.columns_of("onset") for table in trained.source.tables.values())
+        stated = {
+            "deaths_known_until": config.task.deaths_known_until or task.deaths_known_until,
+            "onset_after_prediction": task.onset_after_prediction or not has_onsets,
+        }
+        task = task.model_copy(update=stated)
         return config.model_copy(update={"task": task})
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:

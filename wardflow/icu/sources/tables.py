@@ -81,10 +81,17 @@ MERGED_IDS = "merged_ids"
 COURSE = pa.schema(
     {
         "is_open": pa.bool_(),  # null if the source gives no ends, and `end_s` is the last event's time
-        "stay_number": pa.int32(),  # 1 is the patient's first
-        "death_s": pa.int64(),
-        "died_in_hospital": pa.bool_(),  # null while in hospital, or if the source records no deaths
+        "stay_number": pa.int32(),  # 1 is the patient's first; null if the export does not order them
+        "next_stay_s": pa.int64(),  # the start of the patient's first stay after this one; null without dates
+        "hospital_start_s": pa.int64(),  # of the admission around it
+        "hospital_end_s": pa.int64(),  # the same, or its own end if there is none
+        "death_s": pa.int64(),  # the end of the day, if only that is known; null if in doubt
+        "earliest_death_s": pa.int64(),  # also of a death that is in doubt
+        "died_in_hospital": pa.bool_(),  # null while in hospital, or for the reason in `death_doubt`
+        "death_doubt": pa.string(),
         "alive_until_s": pa.int64(),
+        "deaths_known_s": pa.int64(),  # until when the format records every death
+        "as_of_s": pa.int64(),
         "contradiction": pa.string(),
         MERGED_IDS: pa.list_(pa.string()),  # the patient's former ids, or null
         "has_stray": pa.bool_(),  # its end is not given, and a value lies long after all that give it one

@@ -8,6 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.icu.config import STRAY_HOURS
+from wardflow.icu.outcomes import reasons
+from wardflow.icu.sources.exports.answers import UNCLEAR
+from wardflow.icu.sources.exports.deaths import death_columns
 from wardflow.icu.sources.exports.statics import static_columns
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.tables import (
@@ -49,8 +52,11 @@ def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool)
     if doubt_ends:
         frame["end"] = frame["end"].mask(frame["end"] - last_s > _STRAY_END_S)
     frame["end_given"] = frame["end"].notna()
-    ended_in_death = frame["death"] <= last_s + DAY_S
-    frame["is_open"] = ~frame["end_given"] & ~ended_in_death if stays.have_ends else None
+    ended_in_death = ((frame["death"] <= last_s + DAY_S) & frame["death_doubt"].isna()) | (frame["died"] == 1)
+    is_open = ((~frame["end_given"] & ~ended_in_death & (frame["open"] != 0)) | (frame["open"] == 1)).astype(
+        object
+    )
+    frame["is_open"] = is_open.where(frame["open"].notna() | stays.have_ends, None)
     frame["end"] = frame["end"].fillna(last_s)
     newest_s = days.groupby("stay")["last_s"].max().reindex(frame.index)
     frame["has_stray"] = ~frame["end_given"] & (newest_s > frame["end"])
@@ -63,7 +69,44 @@ def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool)
     }
     for reason, where in faults.items():
         frame["fault"] = frame["fault"].mask(where & frame["fault"].isna(), reason)
-    return frame
+    return frame.assign(**_among_the_patients_stays(frame))
+
+
+def _among_the_patients_stays(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """Stays that are set aside count too: the one after them is not the patient's first."""
+    dated = frame.assign(at=frame["start"] + frame["origin"], until=frame["end"] + frame["origin"])
+    dated = dated[dated["date_s"].notna()].sort_values(["patient_number", "at", "stay"])
+    patient, until = dated["patient_number"], dated["until"].where(dated["end_given"], -np.inf)
+    overlaps = until.groupby(patient).cummax().groupby(patient).shift() >= np.fmin(
+        dated["at"] + _OVERLAP_S + 1, dated["until"]
+    )
+    overlaps |= until - dated["at"].groupby(patient).shift(-1) > _OVERLAP_S
+    is_overlapped = overlaps.reindex(frame.index, fill_value=False) & (frame["rows"] == 0)
+    counted = frame[~is_overlapped]
+    has_dates = counted["date_s"].notna().groupby(counted["patient_number"]).transform("all")
+    place = (counted["start"] + counted["origin"]).where(
+        has_dates, pd.to_numeric(counted["order"], errors="coerce")
+    )
+    by_patient = place.astype(float).groupby(counted["patient_number"])
+    number, stays = by_patient.rank(method="min"), by_patient.transform("size")
+    is_ordered = (by_patient.transform("count") == stays) & (
+        has_dates | (number > 1) | (by_patient.rank(method="max") == 1)
+    )
+    starts = dated.loc[~is_overlapped[dated.index], ["patient_number", "at"]].sort_values("at")
+    ends = dated.assign(after=np.fmax(dated["until"] - _OVERLAP_S, dated["at"] + 1)).sort_values("after")
+    following = pd.merge_asof(
+        ends[["patient_number", "after"]],
+        starts,
+        left_on="after",
+        right_on="at",
+        by="patient_number",
+        direction="forward",
+    )
+    return {
+        "is_overlapped": is_overlapped,
+        "stay_number": number.where(is_ordered).mask(stays == 1, 1),
+        "next_stay_s": following["at"].set_axis(ends.index) - ends["at"],
+    }
 
 
 def _spells(days: pd.DataFrame, silence_s: int) -> pd.Series:
@@ -115,36 +158,19 @@ def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Ma
 
 
 def _course(frame: pd.DataFrame) -> dict[str, Any]:
-    dated = frame.assign(at=frame["start"] + frame["origin"], until=frame["end"] + frame["origin"])
-    ordered = dated.sort_values(["patient_number", "at", "stay"])
-    patient = ordered["patient_number"]
-    until = ordered["until"].where(ordered["end_given"] & ordered["date_s"].notna(), -np.inf)
-    overlaps = until.groupby(patient).cummax().groupby(patient).shift() - ordered["at"] > _OVERLAP_S
-    overlaps |= until - ordered["at"].groupby(patient).shift(-1) > _OVERLAP_S
     contradiction = pd.Series(None, index=frame.index, dtype="str")
-    contradiction[overlaps.reindex(frame.index)] = "it overlaps another stay of the patient"
-    contradiction[frame["death_known"] < frame["start"]] = "the patient's death is recorded before it"
-    # A discharge is often dated to the day only, so a death on that day counts as in hospital.
-    offset_s = frame["start_offset"].fillna(0)
-    left_s = np.fmax(frame["hospital_end"], frame["end"])
-    death_day_s = ((frame["death"] + offset_s) // DAY_S * DAY_S - offset_s).where(
-        frame["date_s"].notna() & (frame["origin"] == 0), frame["death"]
-    )
-    died = (death_day_s <= left_s) | (
-        frame["death"].notna() & frame["hospital_end"].isna() & frame["is_open"].notna()
-    )
-    is_settled = frame["deaths_known"] & (died | frame["hospital_end"].notna() | frame["is_open"].isna())
-    death_s = frame["death_known"].mask(
-        died & (frame["death_known"] > frame["death"]), np.fmin(frame["death_known"], left_s)
-    )
+    contradiction[frame["open"] == UNCLEAR] = reasons.MAYBE_OPEN
+    contradiction[frame["is_overlapped"]] = reasons.OVERLAPPED
+    contradiction[frame["death_known"] < frame["start"]] = reasons.AFTER_DEATH
     return {
+        **death_columns(frame),
+        **{
+            f"{name}_s": frame[name] - frame["start"]
+            for name in ("hospital_start", "hospital_end", "deaths_known", "as_of")
+        },
+        **{name: frame[name] for name in ("stay_number", "next_stay_s", "has_stray")},
         "is_open": pa.array(frame["is_open"], pa.bool_()),
-        "stay_number": (patient.groupby(patient).cumcount() + 1).reindex(frame.index),
-        "death_s": death_s - frame["start"],
-        "died_in_hospital": pa.array(died.to_numpy(), mask=~is_settled.to_numpy(bool)),
-        "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
         "contradiction": contradiction,
         MERGED_IDS: pa.array(frame[MERGED_IDS], pa.list_(pa.string()), from_pandas=True),
-        "has_stray": frame["has_stray"],
-        "start_offset_s": offset_s,
+        "start_offset_s": frame["start_offset"].fillna(0),
     }

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wardflow.icu.outcomes.reasons import NOT_CODED
+from wardflow.icu.sources.exports.answers import UNCLEAR, answers
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.tables import (
@@ -14,12 +16,11 @@ from wardflow.icu.sources.tables import (
     recorded_column,
     with_columns,
 )
-from wardflow.tabular.cells import yes_or_no
 
 
 def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pa.Table, int]:
     """A row for each stay of `frame`, and how many of the tables' rows found no stay."""
-    rows = reader.frame("outcomes")
+    rows = _with_labels(reader, "outcomes")
     names = [name for name, table in reader.layout.tables.items() if table.holds == "outcomes"]
     if len(names) < 2:
         return _one_table(rows, reader.roles("outcomes"), stays, frame, reader.clock.as_of_s)
@@ -45,7 +46,7 @@ def _one_table(
     ]
     # With no label column the table lists cases, and an empty onset is an outcome that is not coded yet.
     label = (
-        _labels(rows["label"])
+        rows["label"]
         if "label" in roles
         else pd.Series(1.0, rows.index).where(rows["onset"].notna() | ("onset" not in roles))
     )
@@ -66,9 +67,12 @@ def _one_table(
             "unreadable": (rows["onset_bad"] | rows["time_bad"] | rows["end_bad"]).groupby(stay).any(),
         }
     ).reindex(frame.index)
+    # As of that day, such a stay was open and had no outcome yet.
+    is_later = (found["onset_s"] > as_of_s) & frame["is_open"].eq(True)
+    found.loc[is_later, ["label", "onset_s"]] = [0, np.nan]
     reasons = {
         NOT_LISTED: ~frame.index.isin(stay),
-        "the outcome is not coded as 0 or 1": found["label"].isna(),
+        NOT_CODED: found["label"].isna(),
         "its rows in the outcome table disagree": found["disputed"].eq(True),
         "a time in the outcome table cannot be read": found["unreadable"].eq(True),
         "its outcome came after the as-of date": found["onset_s"] > as_of_s,
@@ -89,8 +93,8 @@ def _one_table(
 
 def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """`table`, `stay`, `at_s` and `label` from label files, and how many rows found no stay."""
-    rows, place = reader.frame("labels"), ["stay", "at_s", "table"]
-    rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"], label=_labels(rows["label"]))
+    rows, place = _with_labels(reader, "labels"), ["stay", "at_s", "table"]
+    rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"])
     is_inside = rows["at_s"].between(
         *(frame[name].reindex(rows["stay"]).to_numpy() for name in ("start", "end"))
     )
@@ -100,8 +104,7 @@ def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.Da
     return rows.sort_values(place), int((~is_inside).sum())
 
 
-def _labels(text: pd.Series) -> pd.Series:
-    results = text.str.lower().map({"positive": 1.0, "negative": 0.0}).astype(float)
-    return results.where(
-        results.notna(), yes_or_no(pa.array(text.to_numpy(object), pa.string(), from_pandas=True))
-    )
+def _with_labels(reader: Reader, holds: str) -> pd.DataFrame:
+    """The rows, with 1, 0 or NaN as their `label`."""
+    rows = reader.frame(holds)
+    return rows.assign(label=answers(rows, "label", reader.layout.tables).replace(UNCLEAR, np.nan))

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
+from wardflow.icu.sources.exports.answers import UNCLEAR, agreed, answers
+from wardflow.icu.sources.exports.deaths import deaths
 from wardflow.icu.sources.exports.reader import Reader
+from wardflow.icu.sources.exports.visits import whereabouts, without_parents
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
 from wardflow.tabular.dates import DAY_S, Floats
 
-LOOK_BACK_S = 72 * HOUR_S
+LOOK_BACK_S = 7 * DAY_S
 """A patient's rows from this long before a stay are kept with it, for rules. They are never features."""
-_YEAR_S = 365.25 * DAY_S
 _TIME_BITS = 39
 
 
@@ -29,16 +31,14 @@ class Stays:
         self.are_listed, self.have_ends = bool(roles), "end" in roles
         if not self.are_listed:
             rows = _from_events(reader, rows)
-        frame = _periods(self._merged(rows), "stay")
-        frame = frame[
-            ~frame["stay"].isin(frame["parent"].dropna()) & ~(frame["start"] > reader.clock.as_of_s)
-        ]
+        frame = _periods(self._read(rows, reader), "stay", reader.clock.as_of_s)
+        frame = without_parents(frame[~(frame["start"] > reader.clock.as_of_s)])
         frame = frame.assign(patient=frame["patient"].fillna(frame["stay"]))
         if forgotten:
             pairs = zip(frame["patient"], frame["stay"], strict=True)
             frame = frame[~np.array([forgotten.covers("icu", *ids) for ids in pairs], dtype=bool)]
         frame = _with_faults(frame.reset_index(drop=True), "start" in roles)
-        self.frame = _on_one_clock(self._with_course(frame, reader), reader)
+        self.frame = _on_one_clock(self._with_course(_with_dates(frame, reader), reader), reader)
         self.ids = pd.Index(self.frame["stay"])
         number, patients = pd.factorize(self.frame["patient"])
         self.frame["patient_number"] = number
@@ -52,8 +52,8 @@ class Stays:
             [np.arange(len(patients)), patients.get_indexer(list(aliases.values())), [-1]]
         )
         usable = self.frame[self.frame["fault"].isna()]
-        keys = _keys(usable["patient_number"].to_numpy(), usable["start"].fillna(-np.inf).to_numpy())
-        self._order, self._keys = usable.index.to_numpy()[np.argsort(keys, kind="stable")], np.sort(keys)
+        self._starts = _Timeline(usable.assign(stay=usable.index))
+        self._whereabouts = _Timeline(whereabouts(usable))
 
     def patient_numbers(self, position: NDArray[np.intp]) -> NDArray[np.intp]:
         """From positions in `patients`, where a merged id stands for the one that survives."""
@@ -64,18 +64,15 @@ class Stays:
     ) -> NDArray[np.intp]:
         """Fill the -1s of `stay` with the patient's stay at that time, or else the one just after it."""
         rows = np.flatnonzero((stay < 0) & (patient >= 0))
-        if not len(rows) or not len(self._order):
+        if not len(rows) or not len(self._starts.stay):
             return stay
         who, from_s, to_s = patient[rows], from_s[rows], to_s[rows]
         owner, start, end = (self.frame[name].to_numpy() for name in ("patient_number", "start", "end"))
-        after = np.searchsorted(self._keys, _keys(who, np.nan_to_num(to_s, nan=np.inf)), side="right")
-        before, following = (
-            self._order[np.maximum(after - 1, 0)],
-            self._order[np.minimum(after, len(self._order) - 1)],
-        )
+        before, _ = self._whereabouts.around(who, to_s)
+        _, following = self._starts.around(who, to_s)
         is_only = np.bincount(owner)[who] == 1
         is_during = (
-            (after > 0) & (owner[before] == who) & ~(from_s > end[before]) & (is_only | ~np.isnan(to_s))
+            (before >= 0) & (owner[before] == who) & ~(from_s > end[before]) & (is_only | ~np.isnan(to_s))
         )
         is_early = (
             (owner[following] == who) & (start[following] > to_s) & (start[following] - to_s <= LOOK_BACK_S)
@@ -95,28 +92,66 @@ class Stays:
             rows[f"{time}_known"].to_numpy(),
         )
 
-    def _merged(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows.assign(patient=rows["patient"].map(self._survivor).astype("str").fillna(rows["patient"]))
+    def _read(self, rows: pd.DataFrame, reader: Reader) -> pd.DataFrame:
+        """With the ids that survive merges, and with numbers for yes and no."""
+        roles = [role for role in ("died", "open", "inpatient") if role in rows]
+        return rows.assign(
+            patient=rows["patient"].map(self._survivor).astype("str").fillna(rows["patient"]),
+            **{role: answers(rows, role, reader.layout.tables) for role in roles},
+        )
 
     def _with_course(self, frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         """Add birth, death, and the hospital admission around each stay."""
-        patients = self._merged(reader.frame("patients"))
-        patients = patients[~patients["retracted"]].assign(undated=patients["death_bad"])
-        facts = patients.groupby("patient")[["birth", "death", "death_known", "alive", "undated"]].last()
+        as_of_s = reader.clock.as_of_s
+        patients = self._read(reader.frame("patients"), reader)
+        patients = patients[~patients["retracted"]]
+        patients = patients.assign(died=patients["died"].mask(_is_outdated(patients, "died")))
+        facts = patients.groupby("patient")[["birth", "alive", "alive_elapsed"]].last()
         facts = facts.reindex(frame["patient"]).reset_index(drop=True)
-        hospital = _hospital(frame, _periods(self._merged(reader.frame("admissions")), "admission"))
-        for name in ("death", "death_known"):
-            exact = frame[name].fillna(hospital[name])
-            frame[name] = exact.fillna(exact.groupby(frame["patient"]).transform("min")).fillna(facts[name])
-        records_deaths = any("death" in reader.roles(holds) for holds in ("stays", "admissions", "patients"))
-        is_undated = (facts["undated"].eq(True) | frame["death_bad"]) & frame["death"].isna()
+        facts["alive"] += frame["start"].where(facts["alive_elapsed"].eq(True) & ~frame["is_elapsed"], 0)
+        admissions = _periods(self._read(reader.frame("admissions"), reader), "admission", as_of_s)
+        admissions = admissions[~(admissions["start"] > as_of_s)]
+        if "end" not in reader.roles("admissions"):  # then only a flag can say that one is over
+            admissions["open"] = admissions["open"].fillna(admissions["died"] * 0)
+        frame = frame.assign(birth=frame["birth"].fillna(facts["birth"]), alive=facts["alive"])
+        frame = _with_hospital(frame, admissions)
+        frame = frame.assign(**deaths(frame, admissions, patients, as_of_s, reader.clock.dates_lack_zone))
+        in_register = "death" in reader.roles("patients")
+        days = reader.layout.format.deaths_known_days
+        is_registered = frame["patient"].isin(patients["patient"]) & in_register
         return frame.assign(
-            birth=frame["birth"].fillna(facts["birth"]),
-            alive=facts["alive"],
-            hospital_start=hospital["start"],
-            hospital_end=hospital["end_known"].where(hospital["start"].notna(), frame["end"]),
-            deaths_known=records_deaths & ~is_undated,
+            records_deaths=frame["hospital_died"].notna()
+            | frame["patient"].isin(patients.loc[patients["died"].notna(), "patient"])
+            | (frame["admission_row"].notna() & ("death" in reader.roles("admissions")))
+            | (in_register or "death" in reader.roles("stays")),
+            # From this stay's own discharge: whether a patient came back depends on whether they lived.
+            deaths_known=frame["hospital_end"].where(is_registered)
+            + (np.nan if days is None else days * DAY_S),
+            day_is_unsure=reader.clock.dates_lack_zone
+            & (frame["start_offset"] == 0)
+            & (frame["death_offset"] == 0),
         )
+
+
+class _Timeline:
+    """Rows of `patient_number`, `start` and `stay`, to be looked up by patient and time."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        keys = _keys(rows["patient_number"].to_numpy(), rows["start"].fillna(-np.inf).to_numpy())
+        self.stay, self._keys = rows["stay"].to_numpy()[np.argsort(keys, kind="stable")], np.sort(keys)
+
+    def around(self, patient: NDArray[np.intp], time_s: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The stay at or before each time, or -1, and the one after it. Either may be another patient's."""
+        after = np.searchsorted(self._keys, _keys(patient, np.nan_to_num(time_s, nan=np.inf)), side="right")
+        return np.append(-1, self.stay)[after], self.stay[np.minimum(after, len(self.stay) - 1)]
+
+
+def _is_outdated(rows: pd.DataFrame, column: str) -> pd.Series:
+    """Whether a newer version of the patient's row fills the column."""
+    version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
+    return version < version.where(rows[column].notna()).groupby([rows["patient"], rows["table"]]).transform(
+        "max"
+    )
 
 
 def _keys(patient: NDArray[np.integer], time_s: Floats) -> NDArray[np.int64]:
@@ -157,18 +192,32 @@ def _from_events(reader: Reader, no_rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**dict.fromkeys(flags, False)).astype(no_rows.dtypes.drop("row").to_dict())
 
 
-def _periods(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+def _periods(rows: pd.DataFrame, name: str, as_of_s: float) -> pd.DataFrame:
     """A row per id, with the newest value of each column. `clash` marks ids whose newest rows disagree."""
     rows = _named(rows, name)
+    # The end of a patient who is still there is a placeholder, and so is a no for their death.
+    is_open = rows["open"] == 1
+    rows = rows.assign(
+        **{column: rows[column].mask(is_open) for column in ("end", "end_known")},
+        end_bad=rows["end_bad"] & ~is_open,
+        died=rows["died"].mask(is_open & (rows["died"] == 0)),
+    )
     version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
     newest = rows[version == version.groupby(rows[name]).transform("max")].groupby(name)
     flags = newest[["retracted", *rows.columns[rows.columns.str.endswith("_bad")]]].any()
     frame = rows.drop(columns=flags.columns).groupby(name).last().join(flags)
     frame["start_elapsed"] = rows.groupby(name)["start_elapsed"].any()
     frame["end_elapsed"] = rows.groupby(name)["end_elapsed"].any()
+    frame["death_elapsed"] = rows.groupby(name)["death_elapsed"].any()
     frame["clash"] = (newest[["patient", "start"]].nunique() > 1).any(axis=1)
     # Overlapping extracts may each have closed a stay that was still going on.
+    frame["end_from"] = newest["end"].max().fillna(frame["end"])
     frame["end"] = newest["end_known"].max().fillna(frame["end_known"])
+    frame["open"] = newest["open"].min().mask(lambda said: (said == 1) & newest["end"].max().notna(), 0)
+    frame["died"] = agreed(newest["died"]).fillna(frame["died"])
+    is_later = frame["end"] > as_of_s
+    frame.loc[is_later, ["died", "open"]] = np.nan
+    frame.loc[is_later | (frame["open"] == 1), ["end", "end_from"]] = np.nan
     return frame[~frame["retracted"]].reset_index()
 
 
@@ -199,33 +248,69 @@ def _with_faults(frame: pd.DataFrame, has_starts: bool) -> pd.DataFrame:
     return frame.assign(fault=pd.Series(fault, dtype="str").where(fault != ""))
 
 
-def _hospital(stays: pd.DataFrame, admissions: pd.DataFrame) -> pd.DataFrame:
-    """For each stay, the longest-lasting admission that holds its start. Admissions are often typed in late."""
-    columns = ["start", "end_known", "death", "death_known"]
-    own = stays[["patient", "start"]].rename(columns={"start": "at"}).reset_index()
-    pairs = own.merge(admissions[["patient", *columns]], on="patient")
-    pairs = pairs[(pairs["start"] - DAY_S / 4 <= pairs["at"]) & ~(pairs["end_known"] <= pairs["at"])]
+def _with_dates(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
+    """Add `date_s` and `is_elapsed`. The times of a stay that has a date all become dates."""
+    is_dated = frame["start"].notna() & ~frame["start_elapsed"]
+    frame["date_s"] = (frame["start"] + frame["start_offset"]).where(is_dated)
+    frame["is_elapsed"] = ~is_dated & bool(reader.layout.source.time_unit)
+    for role, names in (("end", ("end", "end_from")), ("death", ("death", "death_known"))):
+        for name in names:
+            frame[name] += frame["start"].where(is_dated & frame[f"{role}_elapsed"], 0)
+        frame[f"{role}_elapsed"] &= ~is_dated
+    return frame
+
+
+def _with_hospital(stays: pd.DataFrame, admissions: pd.DataFrame) -> pd.DataFrame:
+    """Add the admission that each stay is linked to, or else the longest-lasting inpatient one around its start."""
+    own = stays[["patient", "admission", "start"]].rename(columns={"start": "at"}).reset_index()
+    listed = admissions[["patient", "admission", "start", "end", "inpatient"]].reset_index(names="row")
+    linked = own.merge(listed, on=["patient", "admission"])
+    pairs = own[~own["index"].isin(linked["index"])].merge(listed[listed["inpatient"] != 0], on="patient")
+    # Admissions are often typed in late.
+    pairs = pairs[(pairs["start"] - DAY_S / 4 <= pairs["at"]) & ~(pairs["end"] <= pairs["at"])]
     # An old admission that was never closed must not keep later stays open.
-    ranked = pairs.sort_values(["end_known", "start"], ascending=[True, False], na_position="first")
-    return ranked.drop_duplicates("index", keep="last").set_index("index")[columns].reindex(stays.index)
+    ranked = pairs.sort_values(
+        ["inpatient", "end", "start"], ascending=[True, True, False], na_position="first"
+    )
+    row = pd.concat([linked, ranked]).drop_duplicates("index", keep="last").set_index("index")["row"]
+    row = row.reindex(stays.index)
+    hospital, is_alone = admissions.reindex(row).set_axis(stays.index), row.isna()
+    end_s = hospital["end"] + stays["start"].where(hospital["end_elapsed"].eq(True) & ~stays["is_elapsed"], 0)
+    is_open = hospital["open"].mask(is_alone, stays["open"])
+    # A stay cannot go on after its admission has ended.
+    is_open = is_open.mask((stays["open"] == 1) & end_s.notna(), UNCLEAR)
+    lacks_admission = is_alone & stays["admission"].notna() & (len(admissions) > 0)
+    return stays.assign(
+        admission_row=row,
+        lacks_admission=lacks_admission,
+        hospital_start=hospital["start"],
+        hospital_end=end_s.mask(is_alone, stays["end"]).mask(is_open == UNCLEAR),
+        hospital_open=is_open,
+        hospital_died=hospital["died"].mask(is_alone & ~lacks_admission, stays["died"]),
+    )
 
 
 def _on_one_clock(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
-    """Add what follows from dates, hide what came after the as-of date, and put times on the events' clock."""
-    is_dated = frame["start"].notna() & ~frame["start_elapsed"]
-    frame["date_s"] = (frame["start"] + frame["start_offset"]).where(is_dated)
+    """Add what follows from dates, and put times on the events' clock."""
     frame["hours_in_hospital"] = (frame["start"] - frame["hospital_start"]) / HOUR_S
-    for name in ("end", "hospital_end", "death_known"):
-        frame[name] = frame[name].mask(frame[name] > reader.clock.as_of_s)
-    frame["death"] = frame["death"].where(frame["death_known"].notna())
     frame["alive"] = frame["alive"].clip(upper=reader.clock.as_of_s)
+    frame["as_of"] = np.nan if np.isinf(reader.clock.as_of_s) else reader.clock.as_of_s
     frame["origin"] = 0.0
     if reader.layout.source.time_unit:
-        frame["origin"] = frame["start"].where(is_dated, 0.0)
-        for name in ("birth", "death", "death_known", "alive", "end", "hospital_end"):
-            frame[name] -= frame["origin"].where(
-                frame[name].abs() > 30 * _YEAR_S if name != "birth" else is_dated, 0.0
-            )
+        frame["origin"] = frame["start"].where(~frame["is_elapsed"], 0.0)
+        for name in (
+            "birth",
+            "death",
+            "death_known",
+            "deaths_known",
+            "alive",
+            "end",
+            "end_from",
+            "hospital_end",
+        ):
+            frame[name] -= frame["origin"]
+        frame["hospital_start"] -= frame["origin"]
+        frame["death_offset"] += frame["origin"]
         frame["start"] = (frame["start"] - frame["origin"]).fillna(0.0)
     return frame
 

@@ -1,0 +1,192 @@
+"""Whether and when each stay's patient died, from every column and date that speaks of it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wardflow.icu.outcomes import reasons
+from wardflow.icu.sources.exports.answers import UNCLEAR
+from wardflow.tabular.dates import DAY_S
+
+_SLACK_S = 1.5 * DAY_S
+"""Records of one death differ by this much: a discharge is often entered as the midnight before it."""
+_UNCLOSED_S = 30 * DAY_S
+"""A death this soon after the last record of an admission that has no end is the end of it."""
+_TIMED, _DATED, _BY_DISCHARGE, _UNDATED = range(4)
+
+
+def deaths(
+    stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame, as_of_s: float, zoneless: bool
+) -> pd.DataFrame:
+    """For each stay, the span from `death` to `death_known`, its `death_offset` from UTC, and `death_doubt`.
+
+    Where there is doubt, `death` is the earliest that it can have been. `zoneless` says that dates were read as UTC
+    beside times that have an offset.
+    """
+    said = _for_each_stay(stays, admissions, patients)
+    if zoneless:
+        is_date = (said["rank"] == _DATED) & (said["offset"] == 0)
+        said["offset"] = said["offset"].mask(
+            is_date, stays["start_offset"].reindex(said["own"]).fillna(0).to_numpy()
+        )
+        for name in ("earliest", "from", "to"):
+            said[name] -= said["offset"].where(is_date, 0)
+    said = said[~(said["to"] > as_of_s)]
+    best = said.sort_values(["rank", "to"], ascending=[True, False]).drop_duplicates("own").set_index("own")
+    best = best.reindex(stays.index)
+    all_of = said.groupby("own").agg(
+        latest=("earliest", "max"), soonest=("to", "min"), first=("from", "min"), unclear=("unclear", "max")
+    )
+    all_of = all_of.reindex(stays.index)
+    admitted_s, left_alive_s = _seen_alive(stays, admissions)
+    is_denied = stays["patient"].isin(patients.loc[patients["died"] == 0, "patient"])
+    is_disputed = best["rank"].notna() & (
+        all_of["unclear"].eq(True)
+        | (np.fmax(np.fmax(all_of["latest"], admitted_s), stays["alive"]) > all_of["soonest"] + _SLACK_S)
+        | (left_alive_s >= best["to"])
+        | is_denied
+        | (stays["open"] == 1)
+        | (stays["hospital_open"] == 1)
+        | ((stays["died"] == 1) & (stays["hospital_died"] == 0))
+    )
+    doubt = _first({reasons.DEATH_DISPUTED: is_disputed, reasons.DEATH_UNDATED: best["rank"] == _UNDATED})
+    # With no time at all, the patient was alive when last admitted.
+    earliest_s = all_of["first"].fillna(admitted_s).fillna(-np.inf).where(best["rank"].notna())
+    return pd.DataFrame(
+        {
+            "death": best["from"].where(doubt.isna(), earliest_s),
+            "death_known": best["to"],
+            "death_offset": best["offset"].fillna(0),
+            "death_doubt": doubt,
+        }
+    )
+
+
+def death_columns(frame: pd.DataFrame) -> dict[str, Any]:
+    """The columns of `COURSE` that tell of death, for stays that have their bounds."""
+    death_s, doubt, flag = frame["death"], frame["death_doubt"], frame["hospital_died"]
+    left_s = np.fmax(frame["hospital_end"], frame["end"])
+    has_left = frame["hospital_end"].notna() | frame["is_open"].isna() | (frame["hospital_open"] == 0)
+    # A discharge is often dated to the day only, so a death on that day counts as in hospital.
+    day_s = (death_s + frame["death_offset"]) // DAY_S * DAY_S - frame["death_offset"]
+    by_date = day_s.where(~frame["is_elapsed"] & np.isfinite(death_s), death_s) <= left_s
+    has_no_end = death_s.notna() & frame["hospital_end"].isna() & frame["is_open"].notna()
+    is_yes = ((flag == 1) | (frame["died"] == 1)) & (doubt != reasons.DEATH_DISPUTED)
+    is_yes |= (
+        flag.isna() & doubt.isna() & (by_date | (has_no_end & ~has_left & (death_s <= left_s + _UNCLOSED_S)))
+    )
+    is_no = has_left & (flag == 0) & (~(death_s <= left_s) | (doubt == reasons.DEATH_UNDATED))
+    is_near = (frame["day_is_unsure"] & (death_s <= left_s + DAY_S)) | (
+        frame["lacks_admission"] & death_s.notna()
+    )
+    is_no |= has_left & flag.isna() & frame["records_deaths"] & ~by_date & ~has_no_end & ~is_near
+    is_no &= ~is_yes
+    why_open = _first(
+        {
+            reasons.NO_DEATHS: ~frame["records_deaths"] & death_s.isna(),
+            reasons.DEATH_DISPUTED: frame["hospital_open"] == UNCLEAR,
+            reasons.DEATH_NEAR_DISCHARGE: has_left & death_s.notna(),
+        }
+    )
+    is_spanned = is_yes & (frame["death_known"] > death_s)
+    latest_s = (
+        frame["death_known"].mask(is_spanned, np.fmin(frame["death_known"], left_s)).where(doubt.isna())
+    )
+    earliest_s = death_s.mask(is_spanned, latest_s)
+    return {
+        "death_s": latest_s - frame["start"],
+        "earliest_death_s": (earliest_s - frame["start"]).replace(-np.inf, 0),
+        "died_in_hospital": pa.array(is_yes.to_numpy(bool), mask=~(is_yes | is_no).to_numpy(bool)),
+        "death_doubt": doubt.fillna(why_open.where(~(is_yes | is_no))),
+        "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
+    }
+
+
+def _first(found: dict[str, pd.Series]) -> pd.Series:
+    texts = pd.Series(
+        np.select(list(found.values()), list(found), ""), next(iter(found.values())).index, "str"
+    )
+    return texts.where(texts != "")
+
+
+def _for_each_stay(stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:
+    """Every record of a death, with the stay that it bears on as `own`.
+
+    A date holds for all of a patient's stays. A time since admission holds only for the stay that it counts from.
+    """
+    version = patients.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
+    version = version[patients["death"].notna() | patients["death_bad"] | patients["died"].notna()]
+    newest = version == version.groupby([patients["patient"], patients["table"]]).transform("max")
+    patients = patients.loc[newest.index[newest]]
+    only = stays[~stays["patient"].duplicated(keep=False)].reset_index().set_index("patient")["index"]
+    around = stays["admission_row"].dropna()
+    records = pd.concat(
+        [
+            _records(stays).assign(source=lambda rows: rows.index),
+            _records(admissions).join(pd.Series(around.index, around.astype(int), name="source")),
+            _records(patients).join(only.rename("source"), on="patient"),
+        ]
+    )
+    said = records.merge(stays[["patient", "is_elapsed", "start"]].reset_index(names="own"), on="patient")
+    is_shared = said["elapsed"] & (said["source"] != said["own"])
+    said = said[~(is_shared & (said["source"].notna() | (said["rank"] >= _BY_DISCHARGE)))]
+    times = ["earliest", "from", "to"]
+    said[times] = said[times].add(said["start"].where(said["elapsed"] & ~said["is_elapsed"], 0), axis=0)
+    is_lost = (said["elapsed"] & said["source"].isna()) | (said["is_elapsed"] & ~said["elapsed"])
+    said.loc[is_lost, times], said.loc[is_lost, "rank"] = np.nan, _UNDATED
+    return said
+
+
+def _records(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each date of death, and each yes. A death lies between `earliest` and `to`, and likely after `from`."""
+    dated, flagged = (
+        rows[rows["death"].notna()],
+        rows[(rows["died"] > 0) | (rows["death_bad"] & rows["death"].isna())],
+    )
+    period = flagged.reindex(
+        columns=["start", "end_from", "end", "end_offset", "start_elapsed", "end_elapsed"]
+    )
+    has_end = (flagged["died"] == 1) & period["end"].notna()
+    by_date = {
+        "patient": dated["patient"],
+        "earliest": dated["death"],
+        "from": dated["death"],
+        "to": dated["death_known"],
+        "offset": dated["death_offset"],
+        "elapsed": dated["death_elapsed"].eq(True),
+        "rank": np.where(dated["death_known"] > dated["death"], _DATED, _TIMED),
+        "unclear": False,
+    }
+    by_flag = {
+        "patient": flagged["patient"],
+        "earliest": period["start"],
+        "from": period["end_from"].where(has_end, period["start"]),
+        "to": period["end"].where(has_end),
+        "offset": period["end_offset"],
+        "elapsed": period["end_elapsed"].eq(True)
+        | flagged.get("is_elapsed", period["start_elapsed"]).eq(True),
+        "rank": np.where(has_end, _BY_DISCHARGE, _UNDATED),
+        "unclear": flagged["died"] == UNCLEAR,
+    }
+    return pd.concat([pd.DataFrame(by_date), pd.DataFrame(by_flag)])
+
+
+def _seen_alive(stays: pd.DataFrame, admissions: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """For each stay, when its patient was last admitted, and last left alive.
+
+    Other visits than an inpatient's are often billed or closed after a death.
+    """
+    inpatient = admissions[(admissions["inpatient"] != 0) & ~admissions["start_elapsed"]]
+    periods = pd.concat([stays[~stays["is_elapsed"]], inpatient])
+    left = periods["end_from"].where(periods["died"] == 0).groupby(periods["patient"]).max()
+    admitted = periods["start"].where(periods["stay"].notna() | (periods["inpatient"] == 1))
+    own_s = np.fmax(
+        stays["end_from"].where(stays["died"] == 0), stays["hospital_end"].where(stays["hospital_died"] == 0)
+    )
+    last = pd.DataFrame({"admitted": admitted.groupby(periods["patient"]).max(), "left": left})
+    last = last.reindex(stays["patient"]).set_axis(stays.index)
+    return last["admitted"].mask(stays["is_elapsed"], stays["start"]), last["left"].mask(
+        stays["is_elapsed"], own_s
+    )

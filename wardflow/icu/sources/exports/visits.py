@@ -1,0 +1,74 @@
+"""Stays that lie in or across each other: which of them count, and which one a patient is in at each moment."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wardflow.icu.sources.tables import HOUR_S
+from wardflow.tabular.dates import DAY_S
+
+_BRIEF_S = 6 * HOUR_S
+"""A shorter visit, as to radiology or the theatre, does not interrupt the stay around it."""
+_STALE_S = 30 * DAY_S
+"""An open stay of this age may never have been closed, and yields to any later one."""
+
+
+class _Visit(NamedTuple):
+    patient_number: int
+    start: float
+    end_from: float  # the start of the last day, if only that is known
+    end: float
+    stay: int
+
+
+def without_parents(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row whose parts are listed is no stay itself, unless they are brief visits in the middle of it."""
+    parent = frame.set_index("stay")[["start", "end"]].reindex(frame["parent"]).set_axis(frame.index)
+    is_brief = (frame["end"] - frame["start"] < _BRIEF_S) & (frame["start"] > parent["start"] + HOUR_S)
+    is_brief &= ~(frame["end"] >= parent["end"])
+    return frame[
+        ~frame["stay"].isin(frame.loc[~is_brief & (frame["parent"] != frame["stay"]), "parent"].dropna())
+    ]
+
+
+def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
+    """`patient_number`, `start` and `stay`: from each moment until the patient's next, their rows go to that stay.
+
+    Of stays that go on at once, the longest has them. An open one outlasts only a brief visit.
+    """
+    visits = frame.assign(stay=frame.index, start=frame["start"].fillna(-np.inf))[list(_Visit._fields)]
+    visits = visits.sort_values(["patient_number", "start"], kind="stable")
+    patient = visits["patient_number"]
+    overlaps = (
+        visits["end"].fillna(np.inf).groupby(patient).cummax().groupby(patient).shift() > visits["start"]
+    )
+    is_tangled = patient.isin(patient[overlaps])
+    rows = (_Visit(*row) for row in visits[is_tangled].itertuples(index=False))
+    turns = [
+        turn for _, own in groupby(rows, lambda visit: visit.patient_number) for turn in _turns(list(own))
+    ]
+    plain = visits.loc[~is_tangled, ["patient_number", "start", "stay"]]
+    return pd.concat([plain, pd.DataFrame(turns, columns=plain.columns).astype(plain.dtypes)])
+
+
+def _turns(visits: list[_Visit]) -> list[tuple[int, float, int]]:
+    """Of one patient's visits, in the order of their starts."""
+    moments = {s for visit in visits for s in (visit.start, visit.end_from, visit.end + 1) if not np.isnan(s)}
+    waiting, going_on, turns = visits[::-1], list[_Visit](), []
+    for now_s in sorted(moments):
+        while waiting and waiting[-1].start <= now_s:
+            going_on.append(waiting.pop())
+        if going_on := [visit for visit in going_on if not visit.end < now_s]:
+            chosen = max(going_on, key=lambda visit: _claim(visit, now_s))
+            # A stay that was never closed does not resume after a later one has taken over.
+            going_on = [v for v in going_on if v.start >= chosen.start or not np.isnan(v.end)]
+            turns.append((chosen.patient_number, now_s, chosen.stay))
+    return turns
+
+
+def _claim(visit: _Visit, now_s: float) -> tuple[bool, float, float, int]:
+    if np.isnan(visit.end):
+        return True, _BRIEF_S if now_s - visit.start < _STALE_S else -1, visit.start, visit.stay
+    return now_s < visit.end_from, visit.end - visit.start, visit.start, visit.stay
