@@ -9,7 +9,7 @@ import weakref
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
@@ -52,6 +52,7 @@ class Chunk:
     table: pa.Table
     rows: NDArray[np.integer]  # 1 is the first row of data
     ragged: Sequence[int] = ()  # rows that could not be split into the header's columns
+    not_data: int = 0  # how many blank rows, comments, totals and repeats of the header were dropped
 
 
 def read_chunks(file: Path | bytes, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
@@ -317,13 +318,20 @@ class _OddRows:
                 ragged.append(number)
         if ragged and ragged[-1] == regular_rows + len(self._lines):
             raise UnreadableTable("its last row is incomplete, so it may be cut off or still being written")
-        return Chunk(name, table_of(self._names, list(mended.values())), np.array(list(mended), int), ragged)
+        table, not_data = (
+            table_of(self._names, list(mended.values())),
+            len(self._lines) - len(mended) - len(ragged),
+        )
+        return Chunk(name, table, np.array(list(mended), int), ragged, not_data)
 
 
 def _only_data(chunk: Chunk) -> Chunk:
-    """Drop repeats of the header, comments and totals, which all show in the first column."""
+    """Drop blank rows, and the repeats of the header, comments and totals that show in the first column."""
     first, name = chunk.table.column(0), chunk.table.column_names[0]
     totals = [spell(word) for word in (*TOTALS, "grand total") for spell in (str.lower, str.title, str.upper)]
     words = pa.array([name, f"\ufeff{name}", *totals]).cast(first.type)
     found = pc.or_(pc.is_in(first, words), pc.starts_with(first, "# ").fill_null(False)).to_numpy()
-    return Chunk(chunk.name, chunk.table.filter(~found), chunk.rows[~found]) if found.any() else chunk
+    if not (found := found | ~has_content(chunk.table)).any():
+        return chunk
+    not_data = chunk.not_data + int(found.sum())
+    return replace(chunk, table=chunk.table.filter(~found), rows=chunk.rows[~found], not_data=not_data)

@@ -192,13 +192,15 @@ def test_planted_faults_are_each_counted_once(tmp_path):
     }
     study = Hospital(tmp_path / "study", export, source=source, variables={"sbp": ["BP"], "dbp": ["BP"]})
     with (export / "events.csv").open("a") as file:
-        file.write("s1,a,b,c,d,e,f,g,h,i,j\n" + f"s1,{at(11.5)},mood,1,,,,\n")
+        file.write(
+            "s1,a,b,c,d,e,f,g,h,i,j\n" + f"\n,,,,,,,\n# a comment\ns1,{at(11.5)},mood,1,,,,\nTotal,,,1,,,,\n"
+        )
     counts |= {why.RETRACTED: counts[why.RETRACTED] + 1, why.UNMAPPED: counts[why.UNMAPPED] + 1}
     found, used = accounts(study), counts.pop("used")
     assert found["events"] == {
-        "read": len(rows) + 2,
+        "read": len(rows) + 6,
         "used": used,
-        "left_out": counts | {why.REPLACED: 2, why.RAGGED: 1},
+        "left_out": counts | {why.REPLACED: 2, why.RAGGED: 1, why.NOT_DATA: 4},
     }
     assert len(study.events()) == 2 * used
     assert found["stays"] == {

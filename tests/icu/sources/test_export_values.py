@@ -66,7 +66,9 @@ def test_check_names_what_does_not_map_and_what_looks_like_fahrenheit(hospital):
     study = hospital(rows)
     found = {table.title: table.rows for table in check_sources(study.workspace)["icu"].tables}
     assert found["codes that are not mapped"] == [["KREATININ", 3, "", "creatinine"], ["BED", 1, "", None]]
-    assert found["doubtful units"] == [["temperature", 3, "looks like Fahrenheit; masked, not converted"]]
+    assert [row[:3] for row in found["doubtful units"]] == [
+        ["temperature", 3, "looks like Fahrenheit; masked, not converted"]
+    ]
     assert observed(study.scored(), "temperature") == {4: 37}
     assert {path.name for path in study.workspace.data.rglob("*") if path.is_file()} == {
         "unmapped-codes.csv", "set-aside.csv", "masked-values.parquet", "bad-rows.parquet",

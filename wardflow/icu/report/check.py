@@ -1,5 +1,6 @@
 """What `wardflow check` says of the ICU source and of each model's labels, from the folders of their steps."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,8 +44,10 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
     ]
     remark = (
         f"icu: add the codes you want to icu.variables. All {len(unmapped):,} are in "
-        f"data/quarantine/icu/{UNMAPPED}."
+        f"data/quarantine/icu/{UNMAPPED}. Once a variable lists codes, it reads only those."
     )
+    if not tried.config.variables:
+        remark += " Once icu.variables names a variable, only those that it names are read."
     reasons = {reason for own in listed["accounts"].values() for reason in own["left_out"]}
     remedies = [
         f"icu: a row is left out if it {why}. {how}" for why, how in REMEDIES.items() if why in reasons
@@ -107,14 +110,28 @@ def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
 
 
 def _units(facts: Facts | None, unknown: list[list[Any]]) -> CheckTable:
-    rows: list[list[Any]] = [
-        [name, count, f"{unit!r} cannot be converted; see `spellings` and `factors`"]
-        for name, unit, count in unknown
-    ]
+    rows: list[list[Any]] = []
+    for name, unit, count in unknown:
+        key = json.dumps(unit, ensure_ascii=False)
+        remedy = f"spellings: {{{key}: UNIT}}, or factors: {{{key}: NUMBER}}"
+        rows.append([name, count, f"{unit!r} cannot be converted", remedy])
     for name, counts in facts.counts.iterrows() if facts else ():
         if unit := likely_unit(counts):
-            rows.append([name, int(counts[tables.IMPLAUSIBLE]), f"looks like {unit}; masked, not converted"])
-    return CheckTable("doubtful units", ["Variable", "Values", "Doubt"], rows)
+            # A format with variables of its own has no such setting.
+            remedy = (
+                "" if facts and facts.dropped is None else "units: {CODE: UNIT}, if all of a code's rows are"
+            )
+            rows.append(
+                [
+                    name,
+                    int(counts[tables.IMPLAUSIBLE]),
+                    f"looks like {unit}; masked, not converted",
+                    remedy or None,
+                ]
+            )
+    return CheckTable(
+        "doubtful units", ["Variable", "Values", "Doubt", "Under the variable in icu.variables, set"], rows
+    )
 
 
 def _variables(facts: Facts, validated: Path) -> CheckTable:

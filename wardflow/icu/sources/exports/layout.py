@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.core.files import digest, read_json
 from wardflow.icu.config import IcuSource
-from wardflow.icu.sources.accounts import NO_VALUE, NOT_WANTED, RAGGED, REPEATED, cells_of
+from wardflow.icu.sources.accounts import NO_VALUE, NOT_DATA, NOT_WANTED, RAGGED, REPEATED, cells_of
 from wardflow.icu.sources.interface import FOR_TRAINING, ReadOptions
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap
 from wardflow.icu.sources.tables import with_columns
@@ -298,7 +298,7 @@ def _kept(
     chunk: Chunk, is_wanted: pa.Array | None, unwanted: Mapping[str, pa.Array]
 ) -> tuple[pa.Array | None, dict[str, int]]:
     """Which of a chunk's rows a table takes, or None for all, and how many it leaves out for each reason."""
-    keep, left_out = None, {RAGGED: len(chunk.ragged)}
+    keep, left_out = None, {RAGGED: len(chunk.ragged), NOT_DATA: chunk.not_data}
     for reason, is_true in (
         ({} if is_wanted is None else {NOT_WANTED: pc.invert(is_wanted)}) | dict(unwanted)
     ).items():
