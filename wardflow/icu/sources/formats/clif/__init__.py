@@ -81,7 +81,7 @@ _TABLES = {
     ),
     "respiratory_support": _events("respiratory_support", values=_SUPPORT),
     "medication_admin_continuous": _events("medication_admin_continuous", **_DOSE | {"code": "med_category_infused"}),
-    "medication_admin_intermittent": _events("medication_admin_intermittent", **_DOSE),
+    "medication_admin_intermittent": _events("medication_admin_intermittent", **_DOSE, negated="not_given"),
     # A culture is an order, known when it is taken. Its result is not read.
     "microbiology_culture": _events("microbiology_culture", ["collect_dttm", "order_dttm"], code="fluid_category"),
     "output": _events("output", code="output_group", value="output_volume"),

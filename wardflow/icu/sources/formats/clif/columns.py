@@ -120,21 +120,19 @@ def _ventilation(cells: _Cells) -> _Made:
 
 
 def _medication(cells: _Cells) -> _Made:
-    """The codes of doses and of infusions. A row that gives no drug gets one that no variable has."""
-    drug = cells.category("med_category")
+    """The codes of a single dose and of an infusion. What the action `other` did is not known, so no variable has it."""
+    drug, is_inhaled = cells.category("med_category"), cells.is_one_of("med_route_category", "inhaled")
     is_withheld = pc.or_(
         cells.is_one_of("mar_action_category", "stop", "not_given"),
         cells.is_one_of("mar_action_group", "not_administered"),
     )
-    is_unclear = cells.is_one_of("mar_action_category", "other")
-    dose = _joined(cells.category("med_group").fill_null("other"), "/", drug)
-    is_given = pc.invert(pc.or_(is_withheld, is_unclear))
-    yield "med_category", pc.if_else(is_given, dose, _joined("not given: ", dose))
-    infusion = _joined(
-        pc.if_else(cells.is_one_of("med_route_category", "inhaled"), "inhaled/", "infusion/"), drug
+    doubt = pc.if_else(
+        pc.and_not(cells.is_one_of("mar_action_category", "other"), is_withheld), "other action: ", ""
     )
-    running = pc.if_else(is_unclear, _joined("not given: ", infusion), infusion)
-    yield "med_category_infused", pc.if_else(is_withheld, _joined(STOP, infusion), running)
+    yield "med_category", _joined(doubt, cells.category("med_group").fill_null("other"), "/", drug)
+    yield "not_given", pc.if_else(is_withheld, "1", None)
+    kind = pc.if_else(is_inhaled, "inhaled/", "infusion/")
+    yield "med_category_infused", _joined(pc.if_else(is_withheld, STOP, doubt), kind, drug)
 
 
 def _culture(cells: _Cells) -> _Made:
