@@ -62,6 +62,12 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
 
         return describe_labels(tried)
 
+    def require_trainable(self, tried: "DryRun[Ecg]", scratch: Path) -> None:
+        if tried.config.compute.device != "auto":
+            from wardflow.ecg.models.predictor import computing  # torch is slow to import
+
+            computing(tried.config.compute)  # refuses a device that this machine lacks
+
     def draft(self, format: str, path: str) -> dict[str, Any]:
         from wardflow.ecg.sources.draft import draft_section
 

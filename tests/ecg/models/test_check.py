@@ -19,6 +19,11 @@ def test_check_counts_every_fate_names_nobody_and_keeps_no_samples(tmp_path):
     assert "ecg000067" in (root / "data/quarantine/ecg/set-aside.csv").read_text()
     assert not list((root / "data").rglob("*.parquet"))
 
+    set_params(root, {"ecg.compute.device": "cuda:99"})
+    refused = check_sources(Workspace(root), tmp_path / "out")["ecg"]
+    assert refused.exit_code == 2 and "ecg.compute.device" in refused.refusal
+    assert "--out has no files" in refused.remarks[-1] and not (tmp_path / "out").exists()
+
     set_params(root, {"ecg.contract.min_records": 500})
     refused = check_sources(Workspace(root))["ecg"]
     assert "500 or more ECGs" in refused.refusal and refused.tables == report.tables

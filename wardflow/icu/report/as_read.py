@@ -75,11 +75,11 @@ def _readable_stays(tried: DryRun[Icu]) -> pd.DataFrame:
     stays = choose_cohort(tables.read_stays(folder), tried.split)
     shards = (tables.read_table(folder, "outcomes", shard) for shard in tables.read_shard_names(folder))
     onset_s = np.concatenate([tables.numbers(outcomes["onset_s"]) for outcomes in shards])
-    # A task keeps what it found of the stays that it leaves out. A format with its own outcome leaves none out so.
-    label, onset = stays.get("found_label", stays["label"]), stays.get("found_onset_s", pd.Series(onset_s))
+    # A format with an outcome of its own leaves no stay out for an early onset.
+    early_s = stays.get("early_onset_s", pd.Series(np.nan, stays.index)).to_numpy(float, na_value=np.nan)
     return _plain(stays[["stay_id", "patient_id", "left_out"]]).assign(
-        label=label.to_numpy(float, na_value=np.nan),
-        onset_hour=onset.to_numpy(float, na_value=np.nan) / tables.HOUR_S,
+        label=np.where(np.isnan(early_s), stays["label"].to_numpy(float, na_value=np.nan), 1),
+        onset_hour=np.fmin(onset_s, early_s) / tables.HOUR_S,
     )
 
 
