@@ -59,7 +59,9 @@ def ward(stays, hours=30, seed=0):
 
 def merged(base, changes):
     return base | {
-        key: merged(base.get(key, {}), value) if isinstance(value, dict) else value
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
         for key, value in changes.items()
     }
 
@@ -71,6 +73,8 @@ class Hospital:
         self.workspace, self.export = Workspace(folder), export
         folder.mkdir(parents=True, exist_ok=True)
         self.section = merged(draft_section(form, str(export)), {"contract": NO_FLOORS})
+        if "patients_repeat" in self.section["source"]:
+            self.section["source"]["patients_repeat"] = False
         self.set(**sections)
 
     def set(self, **sections):

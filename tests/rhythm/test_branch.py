@@ -202,7 +202,7 @@ def test_dropping_a_record_equals_never_having_read_it(made_up, tmp_path):
 def test_check_counts_what_would_be_set_aside(made_up, tmp_path):
     source = shutil.copytree(made_up / "archive" / "ward", tmp_path / "in")
     (source / "strip0000.atr").unlink()
-    report = check_sources(init_workspace(tmp_path / "study", {"rhythm": ("wfdb", str(source))}))["rhythm"]
+    report = check_sources(init_workspace(tmp_path / "study", {"rhythm": ("wfdb", str(source))})[0])["rhythm"]
     assert report.refusal is None
     assert report.tables[0].rows == [("Found", 20), ("Set aside: the annotation file is missing", 1)]
 

@@ -28,8 +28,15 @@ def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
     _run(demo_workspace(folder), [], as_json)
 
 
-def init(folder: Folder, as_json: Json = False, **options: str | None) -> None:
-    """Make a workspace for your exports."""
+def init(
+    folder: Folder,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="Of tables that are text, such as cp1252 or utf-16.")
+    ] = "utf-8",
+    as_json: Json = False,
+    **options: str | None,
+) -> None:
+    """Make a workspace for your exports. Says what it decides, and leaves the rest open in params.yaml."""
     from wardflow.tasks.create import init_workspace
 
     sources = {}
@@ -39,11 +46,13 @@ def init(folder: Folder, as_json: Json = False, **options: str | None) -> None:
             if not path:
                 raise ConfigError(f"--{branch} takes FORMAT=PATH. `wardflow init --help` lists the formats.")
             sources[branch] = (format, path)
-    made = init_workspace(folder, sources)
+    made, questions = init_workspace(folder, sources, encoding)
     emit(
         as_json,
-        {"workspace": made.root, "params": made.params_file},
+        {"workspace": made.root, "params": made.params_file, "open": questions},
         f"Made {made.params_file}",
+        *(["It leaves these open. Write your answer in place of each ???:"] if questions else []),
+        *(f"  {key}: {question}" for key, question in questions.items()),
         f"Next: `wardflow -C {folder} check` for a dry run, or `wardflow -C {folder} run`.",
     )
 

@@ -1,5 +1,6 @@
 """Reading and writing params.yaml."""
 
+import sys
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache, reduce
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from wardflow.config.decisions import decisions, left_open, models_example, require_settled
+from wardflow.config.decisions import decisions, left_open, models_example, open_choices, require_settled
 from wardflow.config.params import WITH_BRANCHES, Params
 from wardflow.config.section import Section, faults_in_words
 from wardflow.core.errors import ConfigError
@@ -119,4 +120,6 @@ def _as_yaml(name: str, value: Any) -> str:
         for (_, node), entry in zip(table.value, value.values(), strict=True):
             if isinstance(entry, dict) and len(str(entry)) < _WIDTH - 20:
                 node.flow_style = True
-    return yaml.serialize(root, allow_unicode=True, width=_WIDTH).rstrip("\n")
+    # A question stays on one line, so that none of it is left behind by its answer.
+    width = sys.maxsize if open_choices({name: value}) else _WIDTH
+    return yaml.serialize(root, allow_unicode=True, width=width).rstrip("\n")

@@ -87,5 +87,6 @@ def test_coverage_counts_features_and_the_variables_of_a_rule(tmp_path):
     rows += [event(2, "Lactate", 3, stay="a"), event(3, "Lactate", 1, stay="a"), event(2, "pH", 99, stay="a")]
     export = save(tmp_path / "export", stays=[stay(name) for name in "abcd"], events=rows)
     task = {"outcome": "rule", "hourly": True, "rule": [{"variable": "lactate", "above": 2}]}
-    summary = Hospital(tmp_path / "study", export, task=task).run("validate").summary("validate")
+    study = Hospital(tmp_path / "study", export, task=task, variables={"ph": ["pH"]})
+    summary = study.run("validate").summary("validate")
     assert summary["coverage"] == {"heart_rate": 1, "lactate": 0.25, "ph": 0, "age": 0}

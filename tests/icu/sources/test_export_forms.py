@@ -12,7 +12,7 @@ import pytest
 from tests.icu.exports import assert_same_inputs
 from tests.icu.hospital import Hospital, event, observed, save, stay, ward
 from tests.support import REPOSITORY
-from wardflow.core.errors import DataRefused
+from wardflow.core.errors import ConfigError, DataRefused
 
 TIMES = ["intime", "outtime", "charttime", "storetime"]
 
@@ -126,7 +126,7 @@ def test_text_in_another_encoding_is_refused_until_the_setting_names_it(tmp_path
         file.write_bytes(file.read_text(encoding="utf-8").encode("cp1252"))
     with pytest.raises(DataRefused, match=r"not UTF-8 text; set icu\.source\.encoding"):
         study.scored()
-    with pytest.raises(DataRefused, match=r"icu\.source\.encoding"):
+    with pytest.raises(ConfigError, match=r"icu\.source\.encoding"):
         Hospital(tmp_path / "drafted from it", export).run()
     assert_same_inputs(study.set(source={"encoding": "Windows-1252"}).scored(), expected)
     assert list(observed(expected, "creatinine").values()) == [pytest.approx(1, abs=1e-3)]

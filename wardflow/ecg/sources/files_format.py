@@ -92,11 +92,11 @@ def _patient_rows(root: Path, name: str, sha256: str, settings: str, encoding: s
     return rows.assign(age=ages(cells["age"]), folded=folded).dropna(subset="record")
 
 
-def draft_labels(source: Source) -> dict[str, Any]:
+def draft_labels(source: Source, encoding: str) -> dict[str, Any]:
     """The settings of ecg.labels that the source's table implies."""
     config = EcgLabels()
     name = find_table(source, config)
-    table = read_sheet(source, name, config, UTF_8)
+    table = read_sheet(source, name, config, encoding)
     column = columns_by_role(table, config)
     roles = ("patient",) if _is_dated(table, config) else ("record", "patient")
     keys = {f"{role}_column": column[role] for role in roles if column[role]}

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from wardflow.config.decisions import require_settled, without_open_choices
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
 from wardflow.icu.sources.catalog import FORMATS, format_of
+from wardflow.icu.sources.mapping import OF_OUTCOMES
 from wardflow.tabular.encoding import UTF_8
 
 _SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours", "never_measured"}
@@ -25,6 +27,27 @@ def for_format(config: IcuData, format: str, path: str) -> IcuData:
     drafted = draft_section(format, path, config.source.encoding)
     source = config.source.model_dump(include=_SAME_IN_ANY_FORMAT) | drafted["source"]
     variables = drafted.get("variables", {})
+    # No score depends on outcomes, nor on whether patients repeat.
+    source.pop("patients_repeat", None)
+    tables = source.get("tables", {})
+    source["tables"] = {
+        name: without_open_choices(table) if table.get("holds") in OF_OUTCOMES else table
+        for name, table in tables.items()
+    }
+    own = config.source.model_dump()["tables"]
     if FORMATS[format].has_local_codes and format_of(config.source).has_local_codes:
         variables |= config.variables
+        if "time_unit" in source and config.source.time_unit and _times(tables) <= _times(own):
+            source["time_unit"] = config.source.time_unit
+    require_settled(
+        {"icu": {"source": source}},
+        f"This export does not settle how it is read as {format}. Draft its mapping with `wardflow init`, answer "
+        "these, copy icu.source and icu.variables to this workspace, and adopt them with `wardflow remap`:",
+    )
     return IcuData.model_validate({"source": source, "variables": variables})
+
+
+def _times(tables: dict[str, Any]) -> set[str]:
+    """The names of the columns that say when a value was measured."""
+    columns = (table.get("columns", {}).get("time") for table in tables.values())
+    return {str(column).lower() for column in columns if column}

@@ -6,13 +6,15 @@ _USUAL = {
     "heart_rate": "hr, pulse, pulse rate",
     "spo2": "o2sat, o2 saturation, oxygen saturation, pulse oximetry, pulse ox, 2708-6",
     "temperature": "temp, body temperature",
-    "sbp": f"systolic, systolic bp, bp systolic, sys bp, systolic blood pressure, sysabp, {_BLOOD_PRESSURE}",
-    "map": "mbp, mean bp, mean arterial pressure, mean blood pressure",
-    "dbp": f"diastolic, diastolic bp, bp diastolic, dia bp, diastolic blood pressure, diasabp, {_BLOOD_PRESSURE}",
+    "sbp": "systolic, systolic bp, bp systolic, sys bp, systolic blood pressure, sysabp, "
+    f"arterial blood pressure systolic, {_BLOOD_PRESSURE}",
+    "map": "mbp, mean bp, mean arterial pressure, mean blood pressure, arterial blood pressure mean",
+    "dbp": "diastolic, diastolic bp, bp diastolic, dia bp, diastolic blood pressure, diasabp, "
+    f"arterial blood pressure diastolic, {_BLOOD_PRESSURE}",
     "sbp_cuff": f"nisysabp, nibp systolic, {_CUFF}",
     "map_cuff": "nimap, nibp mean",
     "dbp_cuff": f"nidiasabp, nibp diastolic, {_CUFF}",
-    "resp_rate": "rr, resp, respirations, respiratory rate, respiration rate",
+    "resp_rate": "rr, resp, respiration, respirations, respiratory rate, respiration rate",
     "etco2": "end tidal co2",
     "fio2": "inspired o2 fraction, inspired oxygen",
     "gcs": "gcs total, glasgow coma scale, glasgow coma score",
@@ -37,7 +39,7 @@ _USUAL = {
     "paco2": "pco2",
     "pao2": "po2",
     "phosphate": "phos, phosphorus",
-    "platelets": "plt, platelet count",
+    "platelets": "plt, platelet count, platelets x 1000",
     "potassium": "k",
     "ptt": "aptt",
     "sodium": "na",
@@ -50,7 +52,7 @@ _USUAL = {
     "vasopressor": "vasopressors, norepinephrine, noradrenaline, vasopressin",
     "age": "age at admission, admission age",
     "male": "sex, gender",
-    "height": "body height, 8302-2",
+    "height": "body height, admission height, 8302-2",
     "admission_weight": "admit weight",
 }
 USUAL_NAMES = {variable: tuple(names.split(", ")) for variable, names in _USUAL.items()}

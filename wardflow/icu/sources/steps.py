@@ -112,7 +112,7 @@ def ingest_listed(
     """Read the files or increments that the manifest lists."""
     from wardflow.icu.scoring.absent import require_known_absences
     from wardflow.icu.sources.catalog import format_of
-    from wardflow.icu.sources.set_aside import read_patients
+    from wardflow.icu.sources.set_aside import FILES, read_patients
 
     form, forgotten, ledger = format_of(config.source), state.forgotten(), state.ledger()
     form.check_path(state.path)
@@ -121,13 +121,20 @@ def ingest_listed(
         root = state.snapshot if is_database(state.path) else state.workspace.source_path("icu")
         form.ingest(Source.load(manifest, root), config, store, out, forgotten, quarantine)
         ledger.check_loss(read_patients(out), config.source.max_lost_stays)
-        return
-    listed = read_json(manifest / _INCREMENTS)["increments"]
-    increments = [ledger.increment(name) for name, _ in listed]
-    if list(map(hash_tree, increments)) != [hashes for _, hashes in listed]:
-        raise VerificationFailed("The increments in data/kept/icu changed during the run. Run again.")
-    with state.marking_refused_increments():
-        form.ingest_increments(increments, config, out, forgotten)
+    else:
+        listed = read_json(manifest / _INCREMENTS)["increments"]
+        increments = [ledger.increment(name) for name, _ in listed]
+        if list(map(hash_tree, increments)) != [hashes for _, hashes in listed]:
+            raise VerificationFailed("The increments in data/kept/icu changed during the run. Run again.")
+        with state.marking_refused_increments():
+            form.ingest_increments(increments, config, out, forgotten)
+    # Formats with a file per stay do not say: their publishers took the link between stays away.
+    if not read_json(out / FILES).get("names_patients", True) and config.source.patients_repeat is not False:
+        raise DataRefused(
+            "No column says whose each stay is, so one patient could be in training and in test. Add the role "
+            "`patient` to the stays under icu.source.tables or, with no table of stays, to the events. If nobody "
+            "has two stays, set icu.source.patients_repeat to false."
+        )
 
 
 def _origin(state: SourceState, source: IcuSource) -> str | None:

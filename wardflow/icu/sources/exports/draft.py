@@ -1,6 +1,5 @@
-"""A first mapping of an export, drafted from its tables and codes."""
+"""A first mapping of an export. It says what it decides, and leaves open what the data do not settle."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,30 +10,30 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wardflow.config.decisions import left_open, without_open_choices
 from wardflow.core.errors import ConfigError
 from wardflow.core.manifest import Source
 from wardflow.core.progress import progress
 from wardflow.icu.config import IcuSource, is_database
-from wardflow.icu.sources.exports.draft_tables import KNOWN_NAMES, guess_tables
+from wardflow.icu.sources.exports.draft_codes import Codes
+from wardflow.icu.sources.exports.draft_roles import Unsure
+from wardflow.icu.sources.exports.draft_tables import EVENTS, KNOWN_NAMES, draft_tables
 from wardflow.icu.sources.exports.layout import Layout, Piece
 from wardflow.icu.sources.exports.staging import chunks_of, data_files
-from wardflow.icu.sources.variables import OR, CodeBook, mapped_variables
-from wardflow.tabular.dates import SERIAL_DATE
+from wardflow.icu.sources.matching import holds_what_is_given
+from wardflow.icu.sources.variables import mapped_variables
 from wardflow.tabular.errors import UnreadableTable, WrongEncoding
-from wardflow.tabular.files import Chunk, as_text, read_chunks
+from wardflow.tabular.files import Chunk, read_chunks
 from wardflow.tabular.header import name_key
 
 if TYPE_CHECKING:
     from wardflow.icu.sources.exports.format import MappedFormat
 
-_SKELETON = {"events": {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}}
-_TIME_UNITS = {"min|offset": "minutes", "sec": "seconds", "day": "days"}
-_MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 
 
 def draft_mapping(form: "MappedFormat", source: dict[str, Any]) -> dict[str, Any]:
-    """The `icu` section for this export. Only codes with a built-in variable's exact name or code are mapped."""
+    """The `icu` section for this export."""
     if not is_database(source["path"]):
         return _draft(form, source, partial(_files, Source.scan(Path(source["path"]))))
     from wardflow.icu.sources.exports import database
@@ -58,121 +57,116 @@ def _draft(
 ) -> dict[str, Any]:
     is_own = not form.tables
     if is_own:
-        everything = {"events": _SKELETON["events"] | {"name": "*"}}
-        source |= _own_tables(
-            form, readers(_layout(form, source | {"tables": everything})), is_database(source["path"])
+        everything = readers(_layout(form, source | {"tables": {"events": EVENTS | {"name": "*"}}}))
+        source |= draft_tables(_samples(everything), mapped_variables({}, form), is_database(source["path"]))
+    layout = _layout(form, source)
+    survey = _survey(layout, readers(layout))
+    if survey.undecodable:
+        source["encoding"] = left_open(
+            "the one that the files were saved in; then draft again, with init --encoding"
         )
-    layout, survey = _layout(form, source), _Survey()
-    undecodable = []
-    for name, read in readers(layout).items():
-        try:
-            for chunk in read():
-                for piece in layout.pieces(chunk):
-                    survey.add(name, piece)
-        except WrongEncoding as error:
-            undecodable.append(error)
-        except UnreadableTable:
-            continue  # `check` says which file, and why
-    if undecodable:
-        progress(
-            f"Warning: {len(undecodable):,} of the export's files could not be drafted: {undecodable[0]}. Then "
-            "complete icu.source.tables by hand, or run `init` again on copies saved as UTF-8."
-        )
-    if not is_own and survey.label_files:
+    if is_own:
+        source |= _patients_question(source["tables"])
+        for table in source["tables"].values():
+            unsure = {role: c for role, c in table["columns"].items() if isinstance(c, Unsure)}
+            table["columns"] |= {role: left_open(column.question) for role, column in unsure.items()}
+    elif survey.label_files:
         first = Path(survey.label_files[0])
         task_name = (
             first.parent.as_posix() + "/*" if first.stem.isdigit() and first.parent.name else first.as_posix()
         )
         source["tables"] = {"labels": {"name": task_name}}
+        progress("Labels are those of icu.source.tables.labels.name, the first label files that were found.")
     # A list of only the codes that were seen would silently leave out the unread files' variables.
-    variables = {} if undecodable else survey.variables(form)
-    section = {"source": source, "variables": variables, "task": survey.task()}
-    return section | ({"contract": {"lab_delay_minutes": 0}} if survey.is_on_the_hour(source) else {})
+    variables = {} if survey.undecodable else survey.codes.variables(form)
+    section = {"source": source, "variables": variables, "task": survey.task(layout)}
+    if survey.is_on_the_hour(source):
+        progress(
+            "Every time is on the hour, so icu.contract.lab_delay_minutes is 0. Raise it if results come later."
+        )
+        section["contract"] = {"lab_delay_minutes": 0}
+    return section
 
 
 def _layout(form: "MappedFormat", source: dict[str, Any]) -> Layout:
     try:
-        return Layout(form, IcuSource.model_validate(source))
+        return Layout(form, IcuSource.model_validate(without_open_choices(source)))
     except ValueError:
         raise ConfigError("Take the password out of the URL, and put it in WARDFLOW_SQL_PASSWORD.") from None
 
 
-def _own_tables(form: "MappedFormat", readers: _Readers, by_name: bool) -> dict[str, Any]:
-    """Files are matched by their columns, so next night's names do not matter. A database's tables are named."""
-    variables = mapped_variables({}, form)
-    tables: dict[str, dict[str, Any]] = {}
-    found: dict[str, Any] = {"ignore": []}
-    for name, sample in _samples(readers):
-        guessed = guess_tables(sample, variables)
-        found["ignore"] += [] if guessed or by_name else [name]
-        for holds, table in guessed.items():
-            table |= {"name": name} if by_name else {}
-            if str(table).lower() not in (str(other).lower() for other in tables.values()):
-                tables[holds if holds not in tables else f"{holds}_{len(tables) + 1}"] = table
-            if holds == "events" and (unit := _time_unit(sample, table["columns"]["time"])):
-                found["time_unit"] = unit
-    if "events" not in tables:
-        return {"tables": tables | _SKELETON}
-    return found | {"tables": tables}
-
-
-def _samples(readers: _Readers) -> Iterator[tuple[str, pa.Table]]:
+def _samples(readers: _Readers) -> dict[str, pa.Table]:
+    samples: dict[str, pa.Table] = {}
     for file, read in readers.items():
-        samples: dict[str, pa.Table] = {}
         with suppress(UnreadableTable):
             for chunk in read():
                 if not len(samples.get(chunk.name, ())):
                     samples[chunk.name] = chunk.table
                 if len(chunk.table) and not chunk.name.startswith(f"{file}/"):  # a workbook has more sheets
                     break
-        yield from samples.items()
+    return samples
 
 
-def _time_unit(sample: pa.Table, column: str) -> str | None:
-    cells = as_text(sample[column]).drop_null()
-    if pc.match_substring_regex(cells, r"^-?\d{1,7}([.,]\d+)?$").true_count <= len(cells) / 2:
-        return None
-    named = next(
-        (unit for pattern, unit in _TIME_UNITS.items() if re.search(pattern, name_key(column))), None
+def _patients_question(tables: dict[str, dict[str, Any]]) -> dict[str, str]:
+    stays = [table for table in tables.values() if table.get("holds") == "stays"]
+    events = [table for table in tables.values() if "holds" not in table]
+    if any("patient" in table["columns"] for table in stays or events):
+        return {}
+    question = (
+        "false if nobody has two stays; otherwise delete this line, and add the role patient to the stays"
     )
-    are_dates = pc.match_substring_regex(cells, SERIAL_DATE).true_count > 0.95 * len(cells)
-    return named or (None if are_dates else "hours")
+    return {"patients_repeat": left_open(question)}
+
+
+def _survey(layout: Layout, readers: _Readers) -> "_Survey":
+    survey, unreadable = _Survey(), 0
+    for name, read in readers.items():
+        try:
+            for chunk in read():
+                for piece in layout.pieces(chunk):
+                    survey.add(
+                        name, piece, holds_what_is_given(chunk.name, piece.table, layout.tables[piece.table])
+                    )
+        except WrongEncoding:
+            survey.undecodable += 1
+        except UnreadableTable:
+            unreadable += 1
+    if survey.undecodable:
+        progress(
+            f"Warning: {survey.undecodable:,} of the export's files are not {layout.encoding.name.upper()} text, and "
+            "were not drafted. Run `init` again in a new folder with --encoding, such as cp1252 or utf-16, which "
+            "sets icu.source.encoding."
+        )
+    if unreadable:
+        progress(
+            f"Warning: {unreadable:,} of the export's files cannot be read. `check` says which, and why."
+        )
+    return survey
 
 
 @dataclass
 class _Survey:
     """The codes of an export, and what it says about outcomes."""
 
-    codes: dict[str, str] = field(default_factory=dict)  # with their descriptions
-    described: dict[str, tuple[str, str]] = field(default_factory=dict)  # by a table of codes
-    untimed: set[str] = field(default_factory=set)
-    outcome_roles: set[str] = field(default_factory=set)
+    codes: Codes = field(default_factory=Codes)
+    outcome_tables: dict[str, set[str]] = field(default_factory=dict)  # with their roles
     label_files: list[str] = field(default_factory=list)
     has_deaths: bool = False
+    undecodable: int = 0
     times: int = 0
     whole_hours: int = 0
     midnights: int = 0
 
-    def add(self, file: str, piece: Piece) -> None:
+    def add(self, file: str, piece: Piece, is_given: bool) -> None:
         rows, roles = piece.rows, piece.rows.column_names
         self.has_deaths |= "death" in roles
+        self.codes.add(piece, is_given)
         if piece.holds == "outcomes":
-            self.outcome_roles |= set(roles)
+            self.outcome_tables[piece.table] = set(roles)
         elif piece.holds == "labels" and len(rows):
             self.label_files.append(file)
-        elif piece.holds == "codes":
-            self.described |= {
-                r["code"]: (r.get("description") or "", r.get("parent") or "") for r in rows.to_pylist()
-            }
-        elif piece.holds == "events" and "code" in roles and len(self.codes) < _MOST_CODES:
-            pairs = rows.group_by(
-                [name for name in ("code", "description") if name in roles], use_threads=False
-            )
-            self.codes |= {
-                r["code"]: r.get("description") or "" for r in pairs.aggregate([]).to_pylist() if r["code"]
-            }
-            self.untimed |= set() if "time" in roles else set(pc.unique(rows["code"]).to_pylist())
-            times = pc.unique(rows["time"]).drop_null() if "time" in roles else pa.array([], pa.string())
+        elif piece.holds == "events" and "time" in roles:
+            times = pc.unique(rows["time"]).drop_null()
             self.times += len(times)
             self.whole_hours += pc.match_substring_regex(
                 times, r"^-?\d+([.,]0+)?$|[ T]\d\d?:00(:00(\.0+)?)?($|[^:])"
@@ -183,31 +177,24 @@ class _Survey:
         in_hours = source.get("time_unit", "hours") == "hours"
         return in_hours and self.whole_hours == self.times > 2 * self.midnights
 
-    def task(self) -> dict[str, Any]:
-        if self.outcome_roles:
-            return {"outcome": "table", "hourly": bool(self.outcome_roles & {"onset", "time"})}
-        return {"outcome": "labels" if self.label_files else "death" if self.has_deaths else "table"}
-
-    def variables(self, form: "MappedFormat") -> dict[str, Any]:
-        built_in = mapped_variables({}, form)
-        book, found = CodeBook(built_in), dict[int, dict[str, Any]]()
-        for codes, description in sorted(self.codes.items()):
-            first = codes.partition(OR)[0]
-            listed, parents = self.described.get(first, ("", ""))
-            code, matches = book.find(codes)
-            if not matches and form.has_local_codes:
-                code, matches = first, book.find(description or listed)[1]
-            if not matches and parents:
-                code, matches = (
-                    first,
-                    book.find(OR.join(name.rpartition("/")[2] for name in parents.split(OR)))[1],
-                )
-            for match in (match for match in matches if not match.stops):
-                number = match.variable
-                if code in self.untimed and built_in[number].name == "weight":
-                    number = [variable.name for variable in built_in].index("admission_weight")
-                entry = found.setdefault(number, {"codes": []})
-                entry["codes"] += [] if code in entry["codes"] else [code]
-                if match.unit and built_in[match.variable].conversion(match.unit):
-                    entry.setdefault("units", {})[code] = match.unit
-        return {built_in[number].name: entry for number, entry in sorted(found.items())}
+    def task(self, layout: Layout) -> dict[str, Any]:
+        columns = {name: layout.tables[name].outcome_columns[0] for name in self.outcome_tables}
+        timed_deaths = {column for table in layout.tables.values() for column in table.columns_of("died")}
+        if set(columns.values()) - timed_deaths:
+            is_timed = all(roles & {"onset", "time"} for roles in self.outcome_tables.values())
+            task: dict[str, Any] = {"outcome": "table", "hourly": is_timed}
+            if len({*map(name_key, columns.values())}) > 1:
+                choices = ", ".join(f"{name} (for {column})" for name, column in columns.items())
+                return task | {"tables": left_open(f"which outcome to predict, of {choices}")}
+            progress(
+                f"The outcome is the column {min(columns.values())}. icu.task says when it is predicted."
+            )
+            return task
+        if not self.label_files and not self.has_deaths:
+            progress(
+                "Warning: no outcome was found. Add a table that holds outcomes, or set icu.task.outcome."
+            )
+            return {"outcome": "table"}
+        outcome = "labels" if self.label_files else "death"
+        progress(f"icu.task.outcome is {outcome}, which is what the export records.")
+        return {"outcome": outcome}

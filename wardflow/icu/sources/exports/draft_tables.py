@@ -1,194 +1,279 @@
-"""Guessing from a table's column names and first rows what it holds."""
+"""What each of an export's own tables holds, from its column names and first rows."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from wardflow.config.decisions import left_open
+from wardflow.core.progress import progress
+from wardflow.icu.sources.exports.draft_roles import Headers, Roles, Unsure, share
+from wardflow.icu.sources.mapping import TableMap
+from wardflow.icu.sources.matching import holds_what_is_given
 from wardflow.icu.sources.variables import CodeBook, Mapped
-from wardflow.tabular.cells import yes_or_no
-from wardflow.tabular.files import as_text
+from wardflow.tabular.dates import read_dates
 from wardflow.tabular.header import name_key
 
-_ID = "(id|no|num|number|nr|key)"
-_AT = "(date)?(time|timestamp|date|dttm|dt|ts|at|on|hours?|minutes?|offset)?(utc|local)?"
-# Roles take their columns in this order, each by the first of its patterns that fits a free column.
-_PATTERNS = {
-    "into": [f"(merged)?into(patient)?{_ID}?|(new|surviving|survivor)(patient|mrn){_ID}?"],
-    "stay": [
-        f"(icu|unit|patientunit)?stay{_ID}?",
-        f"(encounter|enc|visit|admission|hadm|episode|case|record){_ID}",
-        f"encounter|visit|.*csn{_ID}?",
-    ],
-    "patient": [f"(old|merged)?(patient|pat|subject|person|pt){_ID}?|(old|pat|patient)?mrn|pid"],
-    "key": [f"(event|result|obs|observation|measurement|labevent|chartevent){_ID}"],
-    "birth": [f"dob|dateofbirth|yearofbirth|born|birth(year|day)?{_AT}"],
-    "death": [f"dod|(date|time)ofdeath|(death|died|deceased)(?=.){_AT}"],
-    "onset": [f".*onset{_AT}|(outcome|sepsis|label)(?=.){_AT}"],
-    "available": [
-        f"(available|avail|store|stored|resulted|issued|reported|released|verified|filed|entered|entry){_AT}",
-        f"(result|report)(?=.){_AT}",
-    ],
-    "updated": [f"(last)?(updated?|modified){_AT}"],
-    "start": [
-        f"(icu|unit|stay)(in|start|admit|admitted|admission){_AT}|intime",
-        f"(admit|admitted|admission|adm|encounterstart){_AT}",
-    ],
-    "discharge": [
-        f"(icu|unit|stay)(out|end|discharged?){_AT}|outtime",
-        f"(discharged?|disch|encounterend){_AT}",
-    ],
-    "from": [f"(start|started|begin){_AT}"],
-    "until": [f"(end|ended|stop|stopped){_AT}"],
-    "time": [
-        f"(chart|measurement|event|obs|observation|collection|specimen|sample|order|prediction)(?=.){_AT}",
-        f"(charted|measured|observed|recorded|taken|collected|effective|drawn|ordered){_AT}",
-        "datetime|timestamp|date|when|ts|iculos",
-        "(time|hours?|minutes?|mins|seconds|offset)(since|from)?(admission|admit)?",
-    ],
-    "clock": ["time|timeofday|clock"],
-    "code": [
-        "(item|local|lab|test|obs|observation|component|concept|event|loinc|parameter|variable|measure)?code",
-        f"(item|component|test|concept){_ID}|loinc",
-        "(variable|parameter|param|item|test|component|measure|measurement|observation|analyte)(name|type)?",
-        "(concept|signal|drug|medication|event|vital|lab|order)(name|type)?",
-    ],
-    "description": ["description|display|(code|item|test|component|lab|variable)(name|description|desc)"],
-    "value": [
-        "(result|obs|observation|ord|measurement)?(valuenum|numericvalue|numvalue|valueasnumber)",
-        "(result|obs|observation|meas|measurement)?(value|val)|result|reading|rate",
-    ],
-    "text": ["value|result|(ord|result|text)(value|text)|valuetext|valueasstring"],
-    "unit": ["(value|result|rate|reference)?(units?|uom)(ofmeasure)?"],
-    "comparator": ["comparator|operator"],
-    "status": ["(result|obs)?status"],
-    "deleted": ["(is)?deleted|op|operation|action"],
-    "site": ["(site|hospital|facility|centre|center|careunit|ward)(id|name)?"],
-    "label": [
-        "label|outcome|target|y|booleanvalue",
-        ".*(label|outcome|mortality|expireflag)|sepsis|septic",
-        "(inhospital|hospital|icu)?(death|died|dead|deceased|expired)(inhospital|inicu|flag)?",
-    ],
-    "name": ["name|label"],
-}
 KNOWN_NAMES = {"stayid", "patientid", "subjectid", "personid", "encounterid", "mrn", "stay", "patient"}
+EVENTS = {"columns": {"stay": "stay_id", "time": "time", "code": "code", "value": "value"}}
 _EVENT_ROLES = ("stay", "patient", "time", "clock", "available", "updated", "status", "deleted", "key")
-_LONG_ROLES = ("code", "description", "value", "text", "unit", "comparator")
-_TIMES = ("birth", "death", "onset", "available", "updated", "start", "discharge", "from", "until")
-_LIKE_A_DATE = r"^\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}"
+_LONG_ROLES = ("code", "description", "value", "text", "unit", "comparator", "specimen", "route", "negated")
+_DIED_IN_HOSPITAL = "(in)?hospital(expireflag|death|mortality)|(died|death|expired)inhospital"
+_DIED_EVER = "expireflag|deceased|dead"
+_BLOOD = ["*blood*", "*serum*", "*plasma*"]
+_TIME_UNITS = {
+    "milliseconds": "ms|msec|millis|milliseconds?",
+    "seconds": "s|secs?|seconds?",
+    "minutes": "mins?|minutes?",
+    "hours": "h|hrs?|hours?|iculos",
+    "days": "days?",
+}
+_MOST_NAMES_SHOWN = 12
+
+Table = dict[str, Any]
 
 
-def guess_tables(sample: pa.Table, variables: list[Mapped]) -> dict[str, dict[str, Any]]:
-    """Table mappings by what they hold. One file may hold events, stays and outcomes at once."""
-    book = CodeBook(variables)
-    groups = {
-        name: {variables[m.variable].entry.group for m in book.find(name)[1]} for name in sample.column_names
-    }
-    statics = [name for name, found in groups.items() if found == {"static"}]
-    measures = [name for name, found in groups.items() if found - {"static"}]
-    roles = _roles(sample, [name for name, found in groups.items() if not found])
-    who = _pick(roles, "stay", "patient")
-    if "into" in roles and "patient" in roles:
-        return {"merges": {"holds": "merges", "columns": _pick(roles, "patient", "into")}}
-    if not who:
-        columns = _pick(roles, "code", "description")
-        return {"codes": {"holds": "codes", "columns": columns}} if len(columns) == 2 else {}
-    if name_key(roles.get("time", "")) == "predictiontime" and "label" in roles:
-        return {"labels": {"holds": "labels", "columns": _pick(roles, "stay", "patient", "time", "label")}}
-    found = {}
-    if "code" in roles and "time" not in roles and "from" in roles and not statics:
-        roles["time"] = roles.pop("from")
-    if "time" in roles and "code" in roles:
-        columns = _pick(roles, *_EVENT_ROLES, *_LONG_ROLES) | (
-            {"end": roles.pop("until")} if "until" in roles else {}
-        )
-        found["events"] = {"columns": columns} | ({"values": statics} if statics else {})
-    elif "time" in roles and (measures or not {"label", "start", "from"} & set(roles)):
-        found["events"] = {"columns": _pick(roles, *_EVENT_ROLES)}
-    return found | _about_stays(sample, roles, statics, has_events=bool(found))
+@dataclass
+class _File:
+    """A file, a sheet or a database's table."""
+
+    name: str
+    roles: Roles
+    statics: list[str]
+    tables: list[Table]
+    why_not: str = ""
 
 
-def _about_stays(
-    sample: pa.Table, roles: dict[str, str], statics: list[str], has_events: bool
-) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    who, version = _pick(roles, "stay", "patient"), {} if has_events else _pick(roles, "updated", "deleted")
-    period = {
-        "start": roles.get("start", roles.get("from")),
-        "end": roles.get("discharge", roles.get("until")),
-    }
-    about = {role: column for role, column in period.items() if column} | _pick(
-        roles, "site", "birth", "death"
-    )
-    if set(about) - {"birth", "death"} or ("stay" in who and (about or (statics and not has_events))):
-        found["stays"] = {"holds": "stays", "columns": who | about | version}
-    elif "patient" in who and (about or (statics and not has_events)):
-        found["patients"] = {
-            "holds": "patients",
-            "columns": _pick(roles, "patient", "birth", "death") | version,
+def draft_tables(samples: Mapping[str, pa.Table], variables: list[Mapped], by_name: bool) -> dict[str, Any]:
+    """`tables`, `ignore` and `time_unit`. A column that the user must confirm is `Unsure`.
+
+    Files are matched by their columns, so next night's names do not matter. A database's tables are `by_name`.
+    """
+    headers, book = Headers(sample.column_names for sample in samples.values()), CodeBook(variables)
+    files = [_read(name, sample, headers, book, variables) for name, sample in samples.items()]
+    _drop_rivals(files)
+    tables: dict[str, Table] = {}
+    found_in: dict[str, list[_File]] = defaultdict(list)
+    for file in files:
+        for table in file.tables:
+            table |= {"name": file.name} if by_name else {}
+            holds = table.get("holds", "events")
+            same = next((name for name in tables if str(tables[name]).lower() == str(table).lower()), None)
+            name = same or (holds if holds not in tables else f"{holds}_{len(tables) + 1}")
+            tables.setdefault(name, table)
+            found_in[name].append(file)
+    for name, table in tables.items():
+        _tell(name, table, found_in[name])
+    unread = [file for file in files if not file.tables]
+    for why in dict.fromkeys(file.why_not for file in unread):
+        names = listed(file.name for file in unread if file.why_not == why)
+        progress(f"Warning: not read, because {why}: {names}.")
+    if unread:
+        remedy = "" if by_name else ", and take it out of icu.source.ignore"
+        progress(f"To read one of those, describe it under icu.source.tables{remedy}.")
+    if "events" not in tables:
+        columns = {
+            role: Unsure(name, f"the column of the {role}") for role, name in EVENTS["columns"].items()
         }
-    if "label" in roles or "onset" in roles:
-        columns = who | _pick(roles, "label", "onset")
-        if "time" in roles and "onset" not in roles and not has_events and _is_one_row_each(sample, who):
+        tables["events"] = {"columns": columns}
+    ignore = [] if by_name else [file.name for file in unread]
+    return {"ignore": ignore, "tables": tables} | _time_unit(files)
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few. A long number in a file's name may be a patient's, and is hidden."""
+    shown = list(dict.fromkeys(re.sub(r"\d{3,}", "*", name) for name in names))
+    more = len(shown) - _MOST_NAMES_SHOWN
+    return ", ".join(shown[:_MOST_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _tell(name: str, table: Table, files: Sequence[_File]) -> None:
+    roles = (f"{role}={'?' if isinstance(c, Unsure) else c}" for role, c in table["columns"].items())
+    line = f"Table {name}, from {listed(file.name for file in files)}: {', '.join(roles)}."
+    used = {
+        c
+        for t in files[0].tables
+        for c in (*t["columns"].values(), *t.get("values", ()), *t.get("where", ()))
+    }
+    rest = [column for column in (*files[0].roles.free, *files[0].roles.values()) if column not in used]
+    if "holds" not in table and "code" not in table["columns"]:
+        line += " Each other column's name is a code."
+    elif "holds" not in table and rest:
+        line += f" Not used: {listed(rest)}."
+    progress(line + "".join(f" Only rows whose {column} is blood." for column in table.get("where", ())))
+
+
+def _read(name: str, sample: pa.Table, headers: Headers, book: CodeBook, variables: list[Mapped]) -> _File:
+    groups = {
+        column: {variables[match.variable].entry.group for match in book.find(column)[1]}
+        for column in sample.column_names
+    }
+    statics = [column for column, found in groups.items() if found == {"static"}]
+    has_measures = any(found - {"static"} for found in groups.values())
+    roles = Roles(sample, [column for column, found in groups.items() if not found], headers, bool(statics))
+    if "into" in roles and "patient" in roles:
+        tables = [{"holds": "merges", "columns": roles.pick("patient", "into")}]
+    elif not roles.who:
+        tables = list(_codes(name, roles))
+    elif name_key(roles.get("time", "")) == "predictiontime" and roles.labels:
+        columns = roles.who | {"time": roles["time"], "label": roles.labels[0]}
+        tables = [{"holds": "labels", "columns": columns}]
+    else:
+        tables = list(_events(name, roles, statics, has_measures))
+        tables += _about_stays(roles, len(sample), statics, has_events=bool(tables))
+    if not roles.who:
+        why = "no column is known to name a stay or a patient"
+    elif not roles.pick("time", "from"):
+        why = "no column is known to say when a value was measured"
+    else:
+        why = "no column is known to hold a code or a measurement"
+    return _File(name, roles, statics, tables, why)
+
+
+def _codes(name: str, roles: Roles) -> Iterator[Table]:
+    columns = roles.pick("code", "description")
+    if len(columns) == 2:
+        columns |= _first("parent", "loinc.*", roles.free)
+        # Urine glucose is called Glucose too. Its own name keeps the file from being read as another table of codes.
+        blood = {"name": name, "where": {roles["specimen"]: _BLOOD}} if "specimen" in roles else {}
+        yield {"holds": "codes", "columns": columns} | blood
+
+
+def _events(name: str, roles: Roles, statics: list[str], has_measures: bool) -> Iterator[Table]:
+    if "time" not in roles:
+        return
+    numeric = roles.numeric()
+    if "code" in roles:
+        columns = roles.pick(*_EVENT_ROLES, *_LONG_ROLES)
+        columns |= {"end": roles.pop("until")} if "until" in roles else {}
+        numbers = [column for column, is_numeric in numeric.items() if is_numeric]
+        is_given = holds_what_is_given(name, "", TableMap.model_validate({"columns": columns}))
+        if numbers and not roles.pick("value", "text") and not is_given:
+            question = f"the column of the values, perhaps {listed(numbers)}; with none, delete this key"
+            columns["value"] = Unsure(numbers[0], question)
+        yield {"columns": columns} | ({"values": statics} if statics else {})
+    elif has_measures or not (roles.labels or roles.pick("start", "from", "onset")):
+        columns = roles.pick(*_EVENT_ROLES)
+        words = [column for column, is_numeric in numeric.items() if not is_numeric]
+        if "value" in roles and words and not has_measures:
+            code = Unsure(words[0], f"the column that says what was measured, perhaps {listed(words)}")
+            yield {"columns": columns | {"code": code} | roles.pick("value", "text", "unit")}
+        elif has_measures or "value" in roles or len(numeric) > len(words) * 2:
+            yield {"columns": columns}
+
+
+def _about_stays(roles: Roles, rows: int, statics: list[str], has_events: bool) -> Iterator[Table]:
+    who, version = roles.who, {} if has_events else roles.pick("updated", "deleted")
+    ends = {"start": roles.get("start", roles.get("from")), "end": roles.get("discharge", roles.get("until"))}
+    period = {role: column for role, column in ends.items() if column}
+    flags = [column for column in roles.labels if roles.words(column) == {}]
+    died = _first("died", _DIED_IN_HOSPITAL, flags)
+    if "admission" in roles and "stay" not in roles:
+        # Its other facts, such as an outcome, hold for one admission and not for all of the patient's stays.
+        if "start" in roles and not has_events:
+            columns = roles.pick("admission", "patient") | period | roles.pick("death", "inpatient", "open")
+            yield {"holds": "admissions", "columns": columns | died | version}
+        return
+    labels, about = roles.labels, period | roles.pick("site", "birth", "death", "open", "order")
+    has_facts = bool(about or (statics and not has_events))
+    if set(about) - {"birth", "death"} or ("stay" in who and has_facts):
+        # Alone, a flag of death is an outcome with no onset. Beside the time of death, the two are compared.
+        more = roles.pick("admission") | (died if "death" in roles else {})
+        yield {"holds": "stays", "columns": who | about | more | version}
+    elif "patient" in who and has_facts:
+        ever = _first("died", _DIED_EVER, flags) if "death" in roles else {}
+        columns = roles.pick("patient", "birth", "death") | ever
+        labels = [column for column in labels if column not in ever.values()]
+        yield {"holds": "patients", "columns": columns | version}
+    for label in labels or ([""] if "onset" in roles else []):
+        columns = who | ({"label": label} if label else {})
+        stem = re.sub(r"onset.*|(date)?time$|date$", "", name_key(roles.get("onset", "")))
+        if "onset" in roles and (len(labels) < 2 or (stem and stem in name_key(label))):
+            columns["onset"] = roles["onset"]
+        elif "time" in roles and not has_events and roles.distinct(*who.values()) == rows:
             columns["onset"] = roles["time"]
-        elif "time" in roles and "onset" not in roles and not _is_one_row_each(sample, who, roles["label"]):
+        elif "time" in roles and roles.distinct(*who.values(), label) > roles.distinct(*who.values()):
             columns["time"] = roles["time"]
-        found["outcomes"] = {"holds": "outcomes", "columns": columns | version}
-    return found
+        words = roles.words(label) if label else {}
+        meanings = left_open(
+            f"which words of {label} mean 1 and which 0, in the form {{Expired: 1, Home: 0}}"
+        )
+        table = {"holds": "outcomes", "columns": columns | version}
+        yield table | ({} if words == {} else {"words": {"label": words or meanings}})
 
 
-def _is_one_row_each(sample: pa.Table, who: dict[str, str], *columns: str) -> bool:
-    """Whether each stay has one row or, given columns, one value of them."""
-    rows = sample.group_by([*who.values(), *columns]).aggregate([]) if columns else sample
-    return len(rows) == len(sample.group_by(list(who.values())).aggregate([]))
+def _first(role: str, pattern: str, columns: Sequence[str]) -> dict[str, str]:
+    """The role with the first column whose name fits, or nothing."""
+    return next(({role: column} for column in columns if re.fullmatch(pattern, name_key(column))), {})
 
 
-def _pick(roles: dict[str, str], *wanted: str) -> dict[str, str]:
-    return {role: roles[role] for role in wanted if role in roles}
+def _drop_rivals(files: Sequence[_File]) -> None:
+    """Keep the tables that list the stays, and not those that list moves between beds or repeat their facts."""
+    pairs = [(file, table) for file in files for table in file.tables if table.get("holds") == "stays"]
+
+    def has_one_start(file: _File, columns: Mapping[str, str]) -> bool:
+        if "start" not in columns or "stay" not in columns or "updated" in columns:
+            return True
+        return file.roles.distinct(columns["stay"]) == file.roles.distinct(columns["stay"], columns["start"])
+
+    main = [f for f, t in pairs if {"start", "end"} & set(t["columns"]) and has_one_start(f, t["columns"])]
+    known = {name_key(column) for file in main for column in file.statics}
+    ids = {role for file in main for role in file.roles.who}
+    has_admissions = any(table.get("holds") == "admissions" for file in files for table in file.tables)
+    for file, table in pairs:
+        if not has_admissions:
+            table["columns"].pop("admission", None)
+        if main and not has_one_start(file, table["columns"]):
+            file.tables.remove(table)
+            file.why_not = "a stay has several starts there, as in a list of transfers"
+        elif main and set(table["columns"]) <= ids and known >= {*map(name_key, file.statics)}:
+            file.tables.remove(table)
+            file.why_not = "the table of stays has its facts already"
 
 
-def _roles(sample: pa.Table, free: list[str]) -> dict[str, str]:
-    roles = {}
-    for role, patterns in _PATTERNS.items():
-        fitting = (name for pattern in patterns for name in free if re.fullmatch(pattern, name_key(name)))
-        if name := next((name for name in fitting if _suits(role, as_text(sample[name]).drop_null())), None):
-            roles[role] = name
-            free.remove(name)
-    dated = [name for name in free if _share(as_text(sample[name]).drop_null(), _LIKE_A_DATE) > 0.9]
-    if dated and not _pick(roles, "time", "from", "start"):
-        roles["time"] = dated[0]
-    if "time" not in roles and "available" in roles:
-        roles["time"] = roles.pop("available")
-    ids = [name for name in free if name_key(name).endswith("id")]
-    if ids and not _pick(roles, "stay", "patient") and ("time" in roles or "code" not in roles):
-        roles["stay"] = ids[0]
-    # Beside a value, a name is that of the test. Elsewhere it may be the patient's.
-    if "name" in roles and ("value" in roles or not _pick(roles, "stay", "patient")):
-        roles.setdefault("description" if "code" in roles else "code", roles["name"])
-    if "description" in roles and "value" in roles and "code" not in roles:
-        roles["code"] = roles.pop("description")
-    return roles
+def _time_unit(files: Sequence[_File]) -> dict[str, str]:
+    """Only a column's name settles the unit of its numbers: 48 may be minutes or hours."""
+    units: dict[str, set[str]] = {}
+    for file in files:
+        timed = (
+            column
+            for table in file.tables
+            for role, column in table["columns"].items()
+            if role in ("time", "start", "end", "onset")
+        )
+        for column in timed:
+            cells = file.roles.cells(column)[:1000]
+            if share(cells, r"^-?\d+([.,]\d+)?$") > 0.5 and not _are_dates(cells, column):
+                units[column] = _named_units(column)
+                # The eICU database documents its offsets as minutes.
+                if (
+                    column.lower().endswith("offset")
+                    and name_key(file.roles.get("stay", "")) == "patientunitstayid"
+                ):
+                    units[column] = {"minutes"}
+    named = set().union(*units.values())
+    if len(named) == 1:
+        progress(f"Times are {min(named)} since admission, going by {listed(c for c in units if units[c])}.")
+        return {"time_unit": min(named)}
+    question = f"{listed(units)}: are these numbers milliseconds, seconds, minutes, hours or days"
+    return {"time_unit": left_open(question)} if units else {}
 
 
-def _suits(role: str, cells: pa.Array) -> bool:
-    if not len(cells):
-        return role not in ("label", "clock")
-    if role == "label":
-        return _is_yes_or_no(cells)
-    if role == "clock":
-        return _share(cells, r"^\d{1,2}:\d\d") > 0.9
-    if role == "time":
-        return _share(cells, r"^\d{1,2}:\d\d") < 0.5
-    if role in _TIMES:
-        return _share(cells, r"\d") > 0.5 and (role in ("start", "from") or not _is_yes_or_no(cells))
-    return True
+def _named_units(column: str) -> set[str]:
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)]
+    return {
+        unit
+        for unit, pattern in _TIME_UNITS.items()
+        if any(re.fullmatch(pattern, word) for word in words)
+        or re.search(f"(?<!milli){unit}", name_key(column))
+    }
 
 
-def _is_yes_or_no(cells: pa.Array) -> bool:
-    return bool(np.isfinite(yes_or_no(cells)).mean() > 0.9)
-
-
-def _share(cells: pa.Array, pattern: str) -> float:
-    return pc.match_substring_regex(cells, pattern).true_count / max(len(cells), 1)
+def _are_dates(cells: pa.Array, column: str) -> bool:
+    """Such as 20260314, or a spreadsheet's 46095.375."""
+    dates = read_dates(cells, lambda: "day-first", serials=not _named_units(column))
+    return bool(np.isfinite(dates.wall_s).mean() > 0.95)

@@ -15,6 +15,7 @@ from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources.exports.layout import Layout, is_named
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.staging import Part, data_files, stage_file
+from wardflow.icu.sources.exports.suggestions import suggestions
 from wardflow.icu.sources.ledger import Ledger
 from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.variables import Mapped
@@ -95,6 +96,9 @@ def ingest_parts(
     counts, private = assemble(reader, variables, forgotten, out)
     ignored = [index["file"] for index in reader.indexes if not index["pieces"]]
     private["absent_tables"] = sorted(set(layout.tables) - reader.tables)
+    if not layout.is_for_scoring:
+        private["could_be"] = suggestions(reader, {code: text for code, _, text in private["unmapped"]})
+        private["names_patients"] = _names_patients(reader)
     write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
     summary: IcuIngest = {
         "format": layout.source.format,
@@ -105,6 +109,14 @@ def ingest_parts(
         **counts,
     }
     write_summary(out, summary)
+
+
+def _names_patients(reader: Reader) -> bool:
+    """Whether the stays, or the events that stand in for them, say whose they are."""
+    holds = "stays" if reader.roles("stays") else "events"
+    named = (batch.words("patient").is_filled.any() for batch in reader.batches(holds, ["patient"]))
+    # An export with no rows is refused for that.
+    return bool(next(named, True)) or any(named)
 
 
 def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
