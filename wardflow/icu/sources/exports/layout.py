@@ -1,5 +1,6 @@
 """Which of an export's tables holds what, and their columns under the names of their roles."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.core.files import digest, read_json
+from wardflow.core.files import digest
 from wardflow.icu.config import IcuSource
 from wardflow.icu.sources.accounts import NO_VALUE, NOT_DATA, NOT_WANTED, RAGGED, REPEATED, cells_of
 from wardflow.icu.sources.interface import FOR_TRAINING, ReadOptions
@@ -113,7 +114,15 @@ class Layout:
     @property
     def key(self) -> str:
         """Changes whenever a file would be read differently."""
-        tables = {name: table.model_dump(mode="json") for name, table in self.tables.items()}
+        return self._key_with(self.tables)
+
+    @property
+    def settings_key(self) -> str:
+        """As `key`, but like `key_for` blind to a better preset. Release 0.1.0 kept its nights under this."""
+        return self._key_with(self._keyed_tables)
+
+    def _key_with(self, mapping: Mapping[str, TableMap]) -> str:
+        tables = {name: table.model_dump(mode="json") for name, table in mapping.items()}
         source = self.source
         return digest(
             [
@@ -144,7 +153,9 @@ class Layout:
 
     @cached_property
     def _keyed_tables(self) -> dict[str, TableMap]:
-        preset = read_json(Path(__file__).with_name("preset_keys.json")).get(self.source.format, {})
+        preset = json.loads(Path(__file__).with_name("preset_keys.json").read_bytes()).get(
+            self.source.format, {}
+        )
         return merged_tables({name: TableMap(**table) for name, table in preset.items()}, self.source.tables)
 
     @property
