@@ -55,8 +55,9 @@ def real_data():
     return unpack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def chromium():
+    """It ends with the module, since Playwright's event loop would stop a later test from starting its own."""
     from playwright.sync_api import sync_playwright
 
     program = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -132,7 +132,7 @@ def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path):
         with pytest.raises(WardflowError, match="no worker for 2 s"):
             attempt(cluster.address, 2)
         other = shutil.copytree(REPOSITORY / "wardflow", tmp_path / "other/wardflow")
-        with (other / "splits.py").open("a") as file:
+        with (other / "core/splits.py").open("a") as file:
             file.write("# another release\n")
         cluster.add_worker(PYTHONPATH=str(other.parent))
         with pytest.raises(ConfigError, match="other code"):

@@ -11,7 +11,7 @@ from wardflow.ecg.config import EcgData
 from wardflow.ecg.scoring.records import records_from_ingested, write_probe
 from wardflow.ecg.sources import stored
 from wardflow.ecg.synthetic import write_archive
-from wardflow.waveforms import on_demand
+from wardflow.waveforms import lazy_hashes
 
 CONFIG = EcgData(source={"format": "files", "path": "unused"})
 
@@ -56,7 +56,7 @@ def test_one_record_gets_its_patient_and_no_folder_is_listed(archive, tmp_path, 
 
 @pytest.mark.parametrize("cell", ["ecg000000", "ECG000000.hea", "records\\ecg000000.dat"])
 def test_one_record_follows_a_table_that_changes_between_calls(archive, tmp_path, monkeypatch, cell):
-    monkeypatch.setattr(on_demand, "_SETTLED_S", 0)
+    monkeypatch.setattr(lazy_hashes, "_SETTLED_S", 0)
     folder = shutil.copytree(archive, tmp_path / "archive")
     for number, patient in enumerate(["A1", "B22", "77.0"]):
         (folder / "labels.csv").write_text(
