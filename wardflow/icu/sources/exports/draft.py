@@ -183,6 +183,11 @@ class _Survey:
         if set(columns.values()) - timed_deaths:
             is_timed = all(roles & {"onset", "time"} for roles in self.outcome_tables.values())
             task: dict[str, Any] = {"outcome": "table", "hourly": is_timed}
+            if not is_timed:
+                progress(
+                    "Warning: no column says when the outcome began. Add the role onset or, if it cannot begin "
+                    "before the prediction, set icu.task.onset_after_prediction."
+                )
             if len({*map(name_key, columns.values())}) > 1:
                 choices = ", ".join(f"{name} (for {column})" for name, column in columns.items())
                 return task | {"tables": left_open(f"which outcome to predict, of {choices}")}
