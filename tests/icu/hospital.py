@@ -79,6 +79,8 @@ class Hospital:
 
     def set(self, **sections):
         self.section = merged(self.section, sections)
+        if self.section.get("task", {}).get("outcome") == "table":  # `stay` gives no onset
+            self.section["task"].setdefault("onset_after_prediction", True)
         self.workspace.params_file.write_text(yaml.safe_dump({"icu": self.section}))
         return self
 
