@@ -86,7 +86,7 @@ class IcuSource(Section):
     )
     midnight_is_date: bool | None = Field(
         None,
-        description="Whether 00:00 means an unknown time of day. null: for codes nearly always at 00:00.",
+        description="Whether 00:00 means an unknown time of day. null: the export's values decide.",
     )
     absent_columns: tuple[str, ...] = Field(
         (), description="Columns that this export may lack. A file that lacks any other is not used."

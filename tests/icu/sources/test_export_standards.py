@@ -19,7 +19,7 @@ from wardflow.icu.data.features import features
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.draft import draft_section
 from wardflow.icu.sources.formats.mimic_iv import MIMIC_ITEMS
-from wardflow.icu.sources.formats.omop import OMOP_CONCEPTS
+from wardflow.icu.sources.formats.omop.concepts import OMOP_CONCEPTS
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 
 OTHER_UNITS = {
@@ -119,7 +119,8 @@ def test_sepsis_as_omop(sepsis, tmp_path):
     }
     export = save(tmp_path / "omop", PERSON=person, VISIT_OCCURRENCE=visits, MEASUREMENT=measurement)
     variables = {name: {} for name in VARIABLES.values()}
-    grid = Hospital(tmp_path / "study", export, "omop", variables=variables, task={"hourly": True}).scored()
+    settings = {"variables": variables, "task": {"hourly": True}, "source": {"midnight_is_date": False}}
+    grid = Hospital(tmp_path / "study", export, "omop", **settings).scored()
     assert_same_features(grid, replace(original, stays=original.stays.assign(age=original.stays["age"] // 1)))
 
 

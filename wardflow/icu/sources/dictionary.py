@@ -59,9 +59,12 @@ TREATMENTS = (
         for drug, high in _HIGHEST_DOSES.items()
     ),
     Entry("vasopressin", "treatment", "U/min", 0, 2, (), "max", kind="interval"),
+    Entry("antibiotic_order", "order", "1", 0, 1, (), "max", kind="presence"),
+    Entry("irrigation_in", "treatment", "mL", 0, 20000, (), "sum"),  # of the bladder
+    Entry("irrigation_out", "treatment", "mL", 0, 20000, (), "sum"),
     Entry("renal_replacement", "treatment", "1", 0, 1, (), "max", kind="interval"),
 )
-"""Hospitals give these in many units, so a definition of one in params.yaml replaces it whole."""
+"""Hospitals record these in many ways, so a definition of one in params.yaml replaces it whole."""
 
 _ENTRIES = (
     _vital("heart_rate", "8867-4", "/min", 10, 300),

@@ -35,10 +35,16 @@ _CODES = {
 }
 VASOPRESSORS = tuple(drug for drug in _INFUSIONS if drug != "dobutamine")
 _STEMS = f"{_ANTIBACTERIALS} {_ALSO_COUNTED}".split()
-ANTIBIOTICS = tuple(f"{kind}*{stem}*" for kind in (DRUG, ORDERED) for stem in _STEMS)
+_ANTIBIOTIC_INGREDIENTS = [
+    f"{RXNORM}{code}" for code in (723, 733, 2180, 2193, 2551, 6922, 8339, 11124, 18631, 20481, 29561, 82122)
+]
 DRUG_CODES = _CODES | {
     "vasopressor": tuple(code for drug in VASOPRESSORS for code in _CODES[drug]),
-    "antibiotic": ANTIBIOTICS,
+    "antibiotic": (
+        *(f"{kind}*{stem}*" for kind in (DRUG, ORDERED) for stem in _STEMS),
+        *_ANTIBIOTIC_INGREDIENTS,
+    ),
+    "antibiotic_order": tuple(f"{ORDERED}*{stem}*" for stem in _STEMS),
 }
 """By built-in variable, the codes that it has in every format."""
 

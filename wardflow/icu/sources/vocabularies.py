@@ -1,6 +1,6 @@
 """A code means something only in its system: 3628 is dopamine in RxNorm, and anything in a hospital's own list."""
 
-from wardflow.icu.sources.drugs import DRUG, ORDERED, RXNORM
+from wardflow.icu.sources.drugs import RXNORM
 
 # What each system goes by in FHIR, OMOP and MEDS, and what stands before its codes in a mapping.
 _PREFIXES = {
@@ -22,10 +22,10 @@ def standard_code(system: str, code: str) -> str | None:
 
 
 def parent_code(parent: str) -> str:
-    """What a code also goes by, given its parent in a table of codes.
+    """What a code also goes by, given its parent in a table of codes: SYSTEM/CODE, or /CODE as it stands.
 
-    >>> [parent_code(name) for name in ("LOINC/2160-0", "RxNorm/7512", "LOCAL/K", "drug:Ampicillin/Sulbactam")]
+    >>> [parent_code(name) for name in ("LOINC/2160-0", "RxNorm/7512", "LOCAL/K", "/drug:Ampicillin/Sulbactam")]
     ['2160-0', 'rxnorm:7512', 'K', 'drug:Ampicillin/Sulbactam']
     """
     system, _, code = parent.rpartition("/")
-    return parent if parent.startswith((DRUG, ORDERED)) else standard_code(system, code) or code
+    return parent[1:] if parent.startswith("/") else standard_code(system, code) or code

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
@@ -22,11 +23,11 @@ from wardflow.icu.sources import tables
 from wardflow.icu.sources.accounts import RAGGED, REPLACED, SET_ASIDE
 from wardflow.icu.sources.exports import course, recorded_outcomes
 from wardflow.icu.sources.exports.accounts import count_facts, count_other_tables, count_staged
+from wardflow.icu.sources.exports.combined import combined
 from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, ROWS, Converter, Tally
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
-from wardflow.icu.sources.exports.totals import with_totals
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.exports.versions import Events
 from wardflow.icu.sources.exports.workbench import workbench
@@ -46,6 +47,9 @@ from wardflow.tabular.dates import DAY_S
 
 MAX_SHARD_EVENTS = 1_000_000
 MAX_STAY_EVENTS = 5_000_000
+_SERIES_GAP_S = (
+    4 * tables.HOUR_S
+)  # a value at 00:00 this soon after the last is part of a series with real times
 _CONTENT = ("rank", "variable", "at_s", "available_s", "code", "number", "end_s", "category", "stops")
 _FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
 _FACTS |= {"retracted": bool, "at_s": float, "known_s": float, "category": str, "account": int}
@@ -73,7 +77,8 @@ def assemble(
         outcomes, unmatched = recorded_outcomes.outcomes_table(reader, stays, frame)
         labels, unmatched_labels = recorded_outcomes.label_rows(reader, stays, frame)
         choice = reader.layout.source.midnight_is_date
-        midnight = events.codes_at_midnight() if choice is None else choice
+        by_code = choice is None
+        midnight = events.codes_at_midnight() if by_code else choice
         writer = _Shards(frame, variables, list(reader.layout.tables), labels, midnight)
         stored = writer.write(events, course.stays_table(frame, facts, variables), outcomes, out)
         tally = converter.tally
@@ -167,7 +172,7 @@ class _Shards:
         variables: Sequence[Mapped],
         sources: list[str],
         labels: pd.DataFrame,
-        midnight: bool | list[int],
+        midnight: bool | list[int] | None,
     ) -> None:
         self._frame, self._variables, self._sources, self._midnight = frame, variables, sources, midnight
         self.used = Counter[int]()
@@ -189,8 +194,8 @@ class _Shards:
             )
             table = self._events(distinct, part, ids[part])
             stored += len(table)
-            table = with_totals(table, self._variables)
             chosen = np.arange(part.start, part.stop)
+            table = combined(table, stays.take(chosen), self._variables)
             tables.write_tables(
                 out,
                 name,
@@ -206,12 +211,7 @@ class _Shards:
         start_s = self._frame["start"].to_numpy()[rank]
         at_s, available_s = numbers(rows["at_s"]) - start_s, numbers(rows["available_s"]) - start_s
         day_end_s = at_s + numbers(rows["day_s"])
-        doubted = (
-            np.isin(rows["code"].to_numpy(), self._midnight)
-            if isinstance(self._midnight, list)
-            else self._midnight
-        )
-        is_date = rows["is_date"].to_numpy() | (doubted & ~np.isnan(day_end_s))
+        is_date = rows["is_date"].to_numpy() | (self._doubted(rows) & ~np.isnan(day_end_s))
         is_numeric = np.array([v.entry.kind == "numeric" for v in self._variables])[variable]
         units = sorted({v.entry.unit for v in self._variables})
         return build_table(
@@ -232,6 +232,18 @@ class _Shards:
             absent_reason=coded(rows["reason"].to_numpy(), REASONS),
             source=coded(rows["source"].to_numpy(), self._sources),
         )
+
+    def _doubted(self, rows: pa.Table) -> NDArray[np.bool_] | bool:
+        """The rows in which 00:00 would be no real time. They are in the order of stay, variable and time."""
+        if isinstance(self._midnight, list):
+            return np.isin(rows["code"].to_numpy(), self._midnight)
+        if self._midnight is not None:
+            return self._midnight
+        frame = rows.select(["rank", "variable", "at_s", "day_s"]).to_pandas()
+        timed_s = (
+            frame["at_s"].where(frame["day_s"].isna()).groupby([frame["rank"], frame["variable"]]).ffill()
+        )
+        return ~(frame["at_s"] - timed_s <= _SERIES_GAP_S).to_numpy()
 
     def _with_labels(self, events: pa.Table, part: slice, ids: list[str]) -> pa.Table:
         rows = self._labels.iloc[slice(*self._labels["rank"].searchsorted([part.start, part.stop]))]

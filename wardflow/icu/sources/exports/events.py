@@ -180,6 +180,7 @@ class Converter:
         )
         columns |= {
             "variable": variable,
+            "category": pc.coalesce(batch.words("basis").text, columns["category"]),
             "code": np.array([zlib.crc32(name.casefold().encode()) for name, _ in found])[code],
             "pair": np.array([self._pair(match) for match in matches])[code],
             "stops": np.array([match.stops for match in matches])[code],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ REMEDIES = {
     UNRESOLVED: "Export the Medication resources too.",
 }
 NOT_ASSESSABLE = "not assessable"
+PER_PATIENT = "charted for the whole patient"
+"""The category of a dose that is to be divided by the weight. `settle` puts it in the column `basis`."""
 
 _TUBE = r"(?i)\b(ett?|nt|\d*t|tubed?|not testable|untestable)\b|intubat|trach"
 _CANNOT_BE_SCORED = {"gcs_verbal": re.compile(rf"{_TUBE}|^0(\.0+)?$"), "gcs": re.compile(_TUBE)}
@@ -43,14 +46,16 @@ class Meaning:
         batch = self._with_specimens(batch)
         negated = batch.words("negated")
         not_done = (yes_or_no(negated.distinct) == 1)[negated.position] & (variable >= 0)
-        local, other, unknown, worded, absent = np.zeros((5, len(batch)), dtype=bool)
+        local, other, unknown, worded, absent, whole = np.zeros((6, len(batch)), dtype=bool)
         for number in np.flatnonzero(np.bincount(variable + 1)[1:]).tolist():
             mapped = self._variables[number]
             has_specimen = {"specimen", "specimen_id"} & set(batch.rows.schema.names) and _has_specimen(
                 mapped
             )
-            words, tube = mapped.words, _CANNOT_BE_SCORED.get(mapped.name)
-            if not (has_specimen or words or tube or mapped.name in DRUG_CODES):
+            tube = _CANNOT_BE_SCORED.get(mapped.name)
+            if not (
+                has_specimen or mapped.preset_words or tube or mapped.is_flag or mapped.name in DRUG_CODES
+            ):
                 continue
             rows = np.flatnonzero(variable == number)
             own = batch.take(rows)
@@ -58,16 +63,27 @@ class Meaning:
                 other[rows], unknown[rows] = _unsuited(own, mapped)
             if mapped.name in DRUG_CODES:
                 local[rows] = _test(own.words("route"), is_local) | _test(own.words("code"), _is_local_drug)
+            if mapped.name in DRUG_CODES and not mapped.is_flag and not mapped.settings.units:
+                whole[rows] = _test(own.words("unit"), partial(_lacks_weight, mapped))
+            if mapped.is_flag:
+                not_done[rows] |= _says_no(own, mapped)
             if tube:
                 absent[rows] = _test(own.words("text"), tube.search) | _test(own.words("value"), tube.search)
             worded[rows] = own.words("text").among(list(mapped.preset_words) or [""])
         if (worded | absent).any():
             batch = _with(
                 batch,
-                value=pc.if_else(worded | absent, None, batch.words("value").text),
+                value=pc.if_else(
+                    absent, None, pc.if_else(worded, batch.words("text").text, batch.words("value").text)
+                ),
                 text=pc.if_else(absent, None, batch.words("text").text),
                 absent=pc.if_else(absent, NOT_ASSESSABLE, batch.words("absent").text),
             )
+        if whole.any():
+            unit = batch.words("unit").text
+            per_kilogram = pc.replace_substring(unit, "/", "/kg/", max_replacements=1)
+            basis = pc.if_else(whole, PER_PATIENT, pa.scalar(None, pa.string()))
+            batch = _with(batch, unit=pc.if_else(whole, per_kilogram, unit), basis=basis)
         left_out = {NOT_SYSTEMIC: local, OTHER_SPECIMEN: other, UNKNOWN_SPECIMEN: unknown}
         return batch, {NOT_DONE: not_done} | {reason: rows & ~not_done for reason, rows in left_out.items()}
 
@@ -145,6 +161,28 @@ def _unsuited(batch: Batch, variable: Mapped) -> tuple[_Mask, _Mask]:
     is_told = _test(batch.words("code"), lambda codes: telling.intersection(codes.casefold().split(OR)))
     is_open = (kind == "") | ((kind == "blood") & is_arterial)
     return is_stated & is_other, is_stated & is_open & ~is_told
+
+
+def _says_no(batch: Batch, flag: Mapped) -> _Mask:
+    """A 0 or a no for a treatment, or in a column of its own. For an order in a long table it may be the result."""
+    table = batch.reader.layout.tables.get(batch.table)
+    if flag.entry.group != "treatment" and (table is None or "code" in table.columns):
+        return np.zeros(len(batch), dtype=bool)
+    value, text = batch.words("value"), batch.words("text")
+    is_no = np.where(
+        value.is_filled,
+        (yes_or_no(value.distinct) == 0)[value.position],
+        (yes_or_no(text.distinct) == 0)[text.position],
+    )
+    # An infusion's rate of 0 is kept: it ends the one before.
+    is_rate = _test(value, lambda word: word[-1].isdigit() or word[0].isdigit()) & (
+        flag.entry.kind == "interval"
+    )
+    return is_no & ~is_rate
+
+
+def _lacks_weight(dose: Mapped, unit: str) -> bool:
+    return dose.conversion(unit) is None and dose.conversion(unit.replace("/", "/kg/", 1)) is not None
 
 
 def _is_local_drug(codes: str) -> bool:

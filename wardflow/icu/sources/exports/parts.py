@@ -67,7 +67,9 @@ def stage_increments(
 
     folders = ledger.add(files, layout.key, stage)
     folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
-    outdated = ledger.outdated(layout.key, key_of, folders, keep=layout.source.keep_earlier_nights)
+    outdated = folders
+    for reading in (layout.key, layout.settings_key):
+        outdated = ledger.outdated(reading, key_of, outdated, keep=layout.source.keep_earlier_nights)
     if outdated := [folder for folder in outdated if Part(folder).has_rows]:
         write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
         raise DataRefused(

@@ -62,6 +62,10 @@ class Clock:
         at_s = np.where(has_offset, wall_s - offset_s, self._instants(wall_s))
         next_day_s = np.where(np.floor(wall_s / DAY_S) * DAY_S == wall_s, wall_s + DAY_S, np.nan)
         day_end_s = np.where(has_offset, next_day_s - offset_s, self._instants(next_day_s))
+        if self._zone and has_offset.any():  # days are the zone's, in whichever offset a time is written
+            wall_s = np.where(has_offset, self._wall(at_s), wall_s)
+            is_midnight = has_offset & (wall_s % DAY_S == 0)
+            day_end_s[is_midnight] = self._instants(wall_s[is_midnight] + DAY_S)
         utc_offset_s, is_elapsed = wall_s - at_s, np.zeros(len(words), dtype=bool)
         if self._unit:
             elapsed_s = np.round(plain_numbers(words) * _UNIT_S[self._unit])
@@ -84,6 +88,14 @@ class Clock:
         self._without_offset |= without_offset
         if self._with_offset and self._without_offset and not self._zone:
             raise DataRefused("Some times have a UTC offset and some have none. Set icu.source.time_zone.")
+
+    def _wall(self, at_s: Floats) -> Floats:
+        """What the zone's clocks showed at these instants."""
+        known = (at_s > -9e9) & (at_s < _NEVER_S)
+        instants = pd.DatetimeIndex(at_s[known].astype("int64").astype("datetime64[s]"), tz="UTC")
+        wall_s = at_s.copy()
+        wall_s[known] += instants.tz_convert(self._zone).tz_localize(None).as_unit("s").asi8 - instants.asi8
+        return wall_s
 
     def _instants(self, wall_s: Floats) -> Floats:
         """The repeated autumn hour is taken as the later one, so that nothing is known before its time."""

@@ -1,6 +1,5 @@
 """The Medical Event Data Standard: one long table of coded events, with label files beside it."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from wardflow.icu.sources.drugs import DRUG, ORDERED
 from wardflow.icu.sources.exports.format import MappedFormat
-from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, table_map
+from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, says_died, table_map
 from wardflow.icu.sources.formats.mimic_iv import GAS_ITEMS, MIMIC_ITEMS, MIMIC_WORDS, SPECIMEN_ITEM
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR
@@ -17,7 +16,6 @@ from wardflow.icu.sources.vocabularies import standard_code
 from wardflow.tabular.files import as_text
 
 _SUBJECT = {"patient": "subject_id"}
-_DIED = re.compile(r"_DISCHARGE//(DIED|DEAD|DEATH|DECEASED|EXPIRED)$", re.IGNORECASE)
 
 
 def _item(code: str) -> str | None:
@@ -66,7 +64,7 @@ def _code_parts(table: pa.Table) -> dict[str, pa.Array]:
         # MIMIC's id of the specimen is not kept, so a gas goes with what was charted at its time.
         "gas_sample": pc.replace_with_mask(pa.nulls(len(table), pa.string()), is_gas, samples),
         "is_death": rewritten(code, lambda text: "1" if text.startswith("MEDS_DEATH") else None),
-        "discharged_dead": rewritten(code, lambda text: "1" if _DIED.search(text) else None),
+        "discharged_dead": rewritten(code, lambda text: says_died(text.partition("_DISCHARGE//")[2])),
         "codes": rewritten(code, aliases),
         # What starts goes on until its END row. Anything else is over at once.
         "ends": pc.if_else(pc.match_substring(as_text(code), "START"), None, table["time"])

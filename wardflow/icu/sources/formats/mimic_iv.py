@@ -19,6 +19,7 @@ _ITEMS = {
     "gcs_eye": "220739", "gcs_verbal": "223900", "gcs_motor": "223901", "weight": "224639 226512",
     "admission_weight": "226512", "height": "226730",
     "urine": "226557 226558 226559 226560 226561 226563 226564 226565 226567 226584",
+    "irrigation_in": "227488", "irrigation_out": "227489",
     "albumin": "50862", "alp": "50863", "alt": "50861", "ast": "50878", "base_excess": "50802",
     "bicarbonate": "50882 50803", "bilirubin_direct": "50883", "bilirubin_total": "50885", "bun": "51006",
     "calcium": "50893", "chloride": "50902 50806", "creatinine": "50912", "crp": "50889",
@@ -154,7 +155,7 @@ class MimicIv(MappedFormat):
     def draft(self, source: dict[str, Any]) -> dict[str, Any]:
         """Its items are known and its tables take long to read, so the export is not opened."""
         variables: dict[str, Any] = {name: {"codes": list(items)} for name, items in MIMIC_ITEMS.items()}
-        variables |= {"gcs": {}, "antibiotic": {}}
+        variables |= {"gcs": {}, "antibiotic": {}, "antibiotic_order": {}}
         return {
             "source": source,
             "variables": variables | {"male": {"codes": ["gender"]}},

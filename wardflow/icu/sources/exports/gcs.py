@@ -1,7 +1,5 @@
 """The Glasgow Coma Scale, summed from its three parts where the export gives no total."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,27 +7,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wardflow.icu.data.masking import REASONS, USABLE
-from wardflow.icu.sources.dictionary import DICTIONARY, GCS_PARTS
+from wardflow.icu.sources.dictionary import GCS_PARTS
 from wardflow.icu.sources.exports.meaning import NOT_ASSESSABLE
+from wardflow.icu.sources.exports.readings import DERIVED, readings, seconds
 from wardflow.icu.sources.tables import HOUR_S, RECORDED_ABSENT, coded, numbers, positions, with_columns
-from wardflow.icu.sources.variables import Mapped
 
-DERIVED = "derived"
-"""The status of an event that is no row of the export."""
 CARRIED_S = 6 * HOUR_S
 """A part that is not charted again stands for less than this."""
 _MOMENT = ["stay", "at_s", "known_s"]
 _ABSENT = REASONS.index(RECORDED_ABSENT)
 
 
-def with_totals(events: pa.Table, variables: Sequence[Mapped]) -> pa.Table:
+def with_gcs(events: pa.Table) -> pa.Table:
     """Each time a part becomes known, the sum of the three as they then stood.
 
     With a verbal score that cannot be assessed there is no total, not even a charted one: hospitals count 1 or 5.
     """
-    if not {"gcs", *GCS_PARTS} <= {v.name for v in variables if v.entry.kind == "numeric"}:
-        return events
-    rows = _scores(events)
+    rows = readings(events, [*GCS_PARTS, "gcs"])
+    rows["has_tube"] = positions(events["category"], [NOT_ASSESSABLE])[rows["row"]] == 0
     parts, charted = rows[rows["part"] < len(GCS_PARTS)], rows[rows["part"] == len(GCS_PARTS)]
     if parts.empty:
         return events
@@ -46,7 +41,7 @@ def with_totals(events: pa.Table, variables: Sequence[Mapped]) -> pa.Table:
         {
             "variable": coded(first, ["gcs"]),
             "number": pa.array(totals["number"].to_numpy(np.float32)),
-            "superseded_s": _seconds(np.fmin(totals["next_s"], totals["charted_s"])),
+            "superseded_s": seconds(np.fmin(totals["next_s"], totals["charted_s"])),
             "comparator": coded(first - 1, []),
             "status": coded(first, [DERIVED]),
             "category": coded(first - 1, []),
@@ -55,28 +50,6 @@ def with_totals(events: pa.Table, variables: Sequence[Mapped]) -> pa.Table:
     )
     both = [_not_assessable(events, has_tube), _not_assessable(added, totals["has_tube"].to_numpy(bool))]
     return pa.concat_tables(both).unify_dictionaries().combine_chunks()
-
-
-def _scores(events: pa.Table) -> pd.DataFrame:
-    """The events of the parts and of the total, with NaN for a number that is not on its scale."""
-    names = [*GCS_PARTS, "gcs"]
-    part = positions(events["variable"], names)
-    row = np.flatnonzero(part >= 0)
-    chosen = events.take(row)
-    low, high = np.array([(DICTIONARY[name].low, DICTIONARY[name].high) for name in names])[part[row]].T
-    number, at_s = numbers(chosen["number"]), numbers(chosen["measured_s"])
-    return pd.DataFrame(
-        {
-            "row": row,
-            "stay": pd.factorize(chosen["stay_id"].cast(pa.string()).to_pandas())[0],
-            "part": part[row],
-            "at_s": at_s,
-            "known_s": np.fmax(at_s, numbers(chosen["available_s"])),
-            "until_s": numbers(chosen["superseded_s"]),
-            "number": np.where((low <= number) & (number <= high), number, np.nan),
-            "has_tube": positions(chosen["category"], [NOT_ASSESSABLE]) == 0,
-        }
-    )
 
 
 def _totals(parts: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +89,3 @@ def _not_assessable(events: pa.Table, chosen: NDArray[np.bool_]) -> pa.Table:
             ),
         },
     )
-
-
-def _seconds(times: pd.Series) -> pa.Array:
-    return pa.array(times.to_numpy(float), from_pandas=True).cast(pa.int64())
