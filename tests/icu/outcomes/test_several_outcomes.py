@@ -19,7 +19,7 @@ from wardflow.icu.sources.catalog import format_of
 from wardflow.tasks.check import check_sources
 
 AKI = {"holds": "outcomes", "columns": {"stay": "stay_id", "label": "aki"}}
-KIDNEY = {"kidney": {"task": {"outcome": "table", "tables": ["aki"]}}}
+KIDNEY = {"kidney": {"task": {"outcome": "table", "tables": ["aki"], "onset_after_prediction": True}}}
 
 
 def two_outcomes(tmp_path, **sections):
@@ -55,7 +55,9 @@ def test_tables_that_contradict_stop_only_the_model_that_mixes_them(tmp_path):
     ):
         study.run()
     reports = check_sources(study.workspace)
-    assert "icu.task.tables" in reports["icu"].refusal and reports["kidney"].refusal is None
+    assert "icu.task.tables" in reports["icu"].refusal
+    # Its labels pass every rule. Twelve stays are too few to train on.
+    assert reports["kidney"].refusal.startswith("The train split has fewer than 5 patients")
     assert "kidney: 12 stays can be read, 12 have a label" in reports["kidney"].remarks[0]
 
 
@@ -133,7 +135,7 @@ def test_a_broken_variable_stops_only_the_models_that_use_it(tmp_path):
         source={"mode": "incremental"},
         contract={"max_masked": 0.1},
         models={
-            "cool": {"task": {"not_features": ["temperature"]}},
+            "cool": {"task": {"not_features": ["temperature"], "onset_after_prediction": True}},
             "fever": {"task": {"outcome": "rule", "rule": [{"variable": "temperature", "above": 38}]}},
         },
     )
