@@ -173,6 +173,70 @@ def test_mimic_and_its_meds_copy_give_the_same_events_and_deaths(mimic, real_dat
     assert mimic.stays()["died_in_hospital"].to_dict() == truth["hospital_expire_flag"].astype(bool).to_dict()
 
 
+def reference(real_data, name, *times):
+    """A table that the MIMIC Code Repository computes from the demo."""
+    ids = dict.fromkeys(["stay_id", "subject_id"], str)
+    return pd.read_csv(real_data("mimic-iv-concepts") / f"{name}.csv", dtype=ids, parse_dates=list(times))
+
+
+@pytest.fixture(scope="module")
+def charted(mimic, real_data):
+    """The events that stand, of the stays that the reference covers, with their time and patient."""
+    stays = mimic.stays("ingest").loc[reference(real_data, "stays")["stay_id"]]
+    rows = mimic.events().join(stays[["patient_id", "start"]], on="stay_id", how="inner")
+    rows["charttime"] = rows["start"] + pd.to_timedelta(rows["measured_s"], unit="s")
+    return stays, rows[rows["superseded_s"].isna()]
+
+
+def test_arterial_gases_agree_with_the_reference(charted, real_data):
+    stays, rows = charted
+    gases = reference(real_data, "bg", "charttime").merge(stays, left_on="subject_id", right_on="patient_id")
+    gases = gases[gases["charttime"].between(gases["start"], gases["end"])]
+    rows = rows[rows["charttime"].between(rows["start"], rows["stay_id"].map(stays["end"]))]
+    assert (gases["specimen"] != "ART.").sum() > 50
+    # The reference has only the samples in which pO2 was measured.
+    with_po2 = pd.MultiIndex.from_frame(gases[["patient_id", "charttime"]])
+    has_po2 = pd.MultiIndex.from_frame(rows[["patient_id", "charttime"]]).isin(with_po2)
+    for name, column in {"pao2": "po2", "paco2": "pco2", "sao2": "so2", "ph": "ph"}.items():
+        ours = rows[(rows["variable"] == name) & (has_po2 | (name == "pao2"))]
+        theirs = gases[gases["specimen"] == "ART."].dropna(subset=column)
+        assert len(ours) > 50
+        assert set(zip(ours["patient_id"], ours["charttime"], ours["number"], strict=True)) == set(
+            zip(theirs["patient_id"], theirs["charttime"], theirs[column].astype("float32"), strict=True)
+        )
+
+
+def test_the_gcs_agrees_with_the_reference(charted, real_data):
+    """The reference takes a part that is not known for normal, and gives 15 to a patient with a tube."""
+    _, rows = charted
+    both = reference(real_data, "gcs", "charttime").merge(
+        rows[rows["variable"] == "gcs"], how="outer", on=["stay_id", "charttime"], validate="1:1"
+    )
+    has_tube = both["gcs_verbal"] == 0
+    is_whole = both[["gcs_motor", "gcs_verbal", "gcs_eyes"]].notna().all(axis=1) & ~has_tube
+    assert is_whole.sum() > 1200 and has_tube.sum() > 1000
+    is_summed = is_whole | both["number"].notna()
+    assert both["number"][is_summed].tolist() == both["gcs"][is_summed].tolist()
+    assert both["number"][has_tube].isna().all() and (both["category"][has_tube] == "not assessable").all()
+
+
+def test_antibiotics_cultures_and_ventilation_cover_the_reference(charted, real_data):
+    _, rows = charted
+
+    def times(name, chosen=True):
+        own = rows[(rows["variable"] == name) & chosen]
+        return set(zip(own["stay_id"], own["charttime"], strict=True))
+
+    pairs = reference(real_data, "suspicion_of_infection", "antibiotic_time", "culture_time").dropna(subset="stay_id")
+    ordered = set(zip(pairs["stay_id"], pairs["antibiotic_time"], strict=True))
+    found = times("antibiotic_order", rows["measured_s"] >= 0)
+    assert ordered <= found and len(found) < 1.02 * len(ordered)
+    pairs = pairs[pairs["culture_time"].between(*(pairs["stay_id"].map(charted[0][n]) for n in ("start", "end")))]
+    assert len(pairs) > 100 and set(zip(pairs["stay_id"], pairs["culture_time"], strict=True)) <= times("culture")
+    spells = reference(real_data, "ventilation", "starttime").query("ventilation_status == 'InvasiveVent'")
+    assert set(zip(spells["stay_id"], spells["starttime"], strict=True)) <= times("ventilated", rows["number"] == 1)
+
+
 def test_septic_shock_on_mimic_matches_a_plain_reading_of_the_rule(mimic):
     events, stays = mimic.events(), mimic.stays("ingest")
     found = mimic.set(task={"outcome": "septic-shock", "hourly": True}).run().grid()

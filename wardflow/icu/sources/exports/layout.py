@@ -326,7 +326,7 @@ def _by_role(table: TableMap, columns: _Columns, keep: pa.Array | None) -> pa.Ta
         cells = [columns.text(column, keep) for column in table.columns_of(role) if column in columns]
         if not cells:
             continue
-        if role == "code" and len(cells) > 1:
+        if role in ("code", "died", "open") and len(cells) > 1:  # each of these columns counts
             cells = [pc.utf8_trim(pc.binary_join_element_wise(*cells, OR, null_handling="replace"), OR)]
         found[role] = pc.coalesce(*cells) if len(cells) > 1 else cells[0]
         if role in _IDS and table.holds != "codes":
