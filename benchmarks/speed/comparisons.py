@@ -61,7 +61,7 @@ def beside_pyhealth(meter, inputs, python, other):
             },
             "contract": {"lab_delay_minutes": 0},
             "variables": {variable: [code] for code, variable in VARIABLES.items()},
-            "task": {"outcome": "table", "prediction_hour": PREDICTION_HOUR},
+            "task": {"outcome": "table", "prediction_hour": PREDICTION_HOUR, "onset_after_prediction": True},
         }
         shutil.rmtree(other, ignore_errors=True)
         make_workspace(other, {"icu": icu})

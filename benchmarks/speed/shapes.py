@@ -38,4 +38,13 @@ def _wide_workspace(study, path):
         f"v{number}": {"codes": [f"v{number}"], "unit": "1", "range": [-9, 9]} for number in range(500)
     }
     source = {"format": "table", "path": str(path), "tables": tables}
-    make_workspace(study, {"icu": {"source": source, "variables": variables, "task": {"outcome": "table"}}})
+    make_workspace(
+        study,
+        {
+            "icu": {
+                "source": source,
+                "variables": variables,
+                "task": {"outcome": "table", "onset_after_prediction": True},
+            }
+        },
+    )
