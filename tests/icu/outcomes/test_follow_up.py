@@ -168,6 +168,7 @@ def test_days_are_those_of_the_time_zone(tmp_path):
     assert verdicts(study.run("ingest")) == {"same day": 1, "next day": 0}
 
 
+@pytest.mark.slow
 def test_times_since_admission_hold_for_their_own_stay_and_an_order_settles_the_first(tmp_path):
     stays = [
         {"stay_id": name, "patient_id": "p", "intime": 0, "outtime": 40, "visit": visit, "dod": dod}

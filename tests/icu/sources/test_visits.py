@@ -7,7 +7,7 @@ VISITS = {
     "inside": (10, 10.5),
     "same start": (0, 11),
     "across the start": (-3, 2),
-    "across the end": (29, 33),
+    "across the end": (28, 33),
     "never closed": (9, None),
     "part of it": (10, 13),
 }
