@@ -94,7 +94,7 @@ def death_course(stays: pa.Table, task: IcuTask) -> Course:
             np.where(died == 1, death_s, np.nan),
             followed_s,
             np.isnan(died) | is_late,
-            np.where(is_late, reasons.DEATHS_NOT_YET_KNOWN, reasons.OPEN),
+            np.where(is_late, reasons.DEATHS_NOT_YET_KNOWN, doubt.fillna(reasons.OPEN).to_numpy(str)),
             by_text(doubt.where(np.isnan(died))) | unknown,
             follows_prediction=True,
         )

@@ -170,8 +170,8 @@ def _once(course: Course, stays: pa.Table, spec: TaskSpec) -> _Labelled:
         reasons.DEATH_NEAR_WINDOW_END: (earliest_s < closes_s) & (closes_s < course.onset_s),
     }
     unknown = _together(
-        course.unknown,
         {reasons.OPEN: is_short & ~is_early & (numbers(stays["is_open"]) == 1)},
+        course.unknown,
         {text: where & ~is_short & ~is_early for text, where in in_window.items()},
     )
     return _Labelled(

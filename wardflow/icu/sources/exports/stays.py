@@ -121,6 +121,7 @@ class Stays:
         is_registered = frame["patient"].isin(patients["patient"]) & in_register
         return frame.assign(
             records_deaths=frame["hospital_died"].notna()
+            | (frame["hospital_end"].isna() & ("died" in reader.roles("stays") | reader.roles("admissions")))
             | frame["patient"].isin(patients.loc[patients["died"].notna(), "patient"])
             | (frame["admission_row"].notna() & ("death" in reader.roles("admissions")))
             | (in_register or "death" in reader.roles("stays")),
