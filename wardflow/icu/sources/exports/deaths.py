@@ -25,6 +25,17 @@ def deaths(
     Where there is doubt, `death` is the earliest that it can have been. `zoneless` says that dates were read as UTC
     beside times that have an offset.
     """
+    everyone = stays.index
+    named = pd.concat(rows.loc[_tells_of_death(rows), "patient"] for rows in (stays, admissions, patients))
+    if named.empty:
+        nothing = pd.Series(np.nan, everyone)
+        return pd.DataFrame(dict.fromkeys(["death", "death_known"], nothing)).assign(
+            death_offset=0.0, death_doubt=nothing.astype("str")
+        )
+    stays, admissions, patients = (
+        rows[pd.Index(named.unique()).get_indexer(rows["patient"]) >= 0]
+        for rows in (stays, admissions, patients)
+    )
     said = _for_each_stay(stays, admissions, patients)
     if zoneless:
         is_date = (said["rank"] == _DATED) & (said["offset"] == 0)
@@ -58,10 +69,11 @@ def deaths(
         {
             "death": best["from"].where(doubt.isna(), earliest_s),
             "death_known": best["to"],
-            "death_offset": best["offset"].fillna(0),
+            "death_offset": best["offset"],
             "death_doubt": doubt,
-        }
-    )
+        },
+        everyone,
+    ).fillna({"death_offset": 0})
 
 
 def death_columns(frame: pd.DataFrame) -> dict[str, Any]:
@@ -109,6 +121,10 @@ def _first(found: dict[str, pd.Series]) -> pd.Series:
         np.select(list(found.values()), list(found), ""), next(iter(found.values())).index, "str"
     )
     return texts.where(texts != "")
+
+
+def _tells_of_death(rows: pd.DataFrame) -> pd.Series:
+    return rows["death"].notna() | rows["death_bad"] | (rows["died"] > 0)
 
 
 def _for_each_stay(stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:

@@ -246,7 +246,7 @@ def _with_faults(frame: pd.DataFrame, has_starts: bool) -> pd.DataFrame:
         "it has no start": frame["start"].isna() & has_starts,
     }
     fault = np.select(list(faults.values()), list(faults), "")
-    return frame.assign(fault=pd.Series(fault, dtype="str").where(fault != ""))
+    return frame.assign(fault=pd.Series(fault, dtype="str").where(fault != "", frame.get("fault")))
 
 
 def _with_dates(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
