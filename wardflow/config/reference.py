@@ -39,20 +39,25 @@ def all_settings() -> list[Setting]:
     schema = WITH_BRANCHES.model_json_schema()
     shared = {f"{name}.{key}" for name in BRANCHES for key in branch_named(name).settings().SOURCE_KEYS}
 
-    def walk(section: Schema, prefix: str) -> Iterator[Setting]:
+    def walk(section: Schema, prefix: str, around: tuple[Schema, ...] = ()) -> Iterator[Setting]:
         for name, field in section["properties"].items():
             key = prefix + name
             description = field.get("description", "")
             if key in shared:
                 description += " The same for all of the branch's models."
             suffix, inner = next(_sections_within(field, schema["$defs"]), (None, {}))
+            if inner in (section, *around):
+                # A section that holds others of its kind, as a rule does, is listed once.
+                takes = "a list of mappings like this one" if suffix else "a mapping like this one"
+                yield Setting(key, description, takes, json.dumps(field["default"]))
+                continue
             if suffix == "":
                 yield Setting(key, description, "", None)
             else:
                 default = json.dumps(field["default"], ensure_ascii=False) if "default" in field else None
                 yield Setting(key, description, _in_words(field), default)
             if inner:
-                yield from walk(inner, f"{key}{suffix}.")
+                yield from walk(inner, f"{key}{suffix}.", (*around, section))
 
     return list(walk(schema, ""))
 

@@ -82,6 +82,10 @@ class Branch(ABC, Generic[Settings, Results]):
         """The section that `init` writes, with as much of the mapping as the export shows."""
         return {"source": {"format": format, "path": path}}
 
+    def definitions(self) -> Mapping[str, str]:
+        """Its built-in outcomes and scores by name, each as lines for params.yaml."""
+        return {}
+
     def describe_source(self, tried: DryRun[Settings]) -> CheckReport:
         """What `check` says of the export, whichever model learns from it."""
         return CheckReport()

@@ -57,6 +57,11 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         return sections(results)
 
+    def definitions(self) -> Mapping[str, str]:
+        from wardflow.icu.rules.printing import definitions
+
+        return definitions()
+
     def describe_source(self, tried: "DryRun[Icu]") -> "CheckReport":
         from wardflow.icu.report.check import describe_source
 

@@ -44,8 +44,9 @@ class Variable:
     high: float
     repeat: str = "last"  # how repeats within an hour combine: last, mean, min, max or sum
     delay_minutes: int = 0  # from measured to usable, where the source gives no available time
-    kind: str = "numeric"  # or "categorical" (a column per category), "presence" or "interval"
+    kind: str = "numeric"  # or "categorical" (a column per category), "presence", "interval" or "derived"
     spellings: str = ""  # of a category: a regular expression for its text
+    formula: str = ""  # of a derived variable: its rule and what that reads, as JSON
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class TaskSpec:
     name: str
     hourly: bool
     lead_hours: int = 0  # hourly: labels turn positive this many hours before onset
-    prediction_hour: int | None = None  # once per stay: the hour of the one prediction
+    prediction_hour: int | None = None  # once per stay: the hour of the one prediction; None: the last
     gap_hours: int = 0  # a prediction at t asks about onset in (t + gap, t + gap + horizon]
     horizon_hours: int | None = None  # None: to the end of the stay, or as the source's labels have it
 
@@ -74,6 +75,11 @@ class Columns:
     @property
     def static_names(self) -> list[str]:
         return [static.name for static in self.statics]
+
+    @property
+    def as_read(self) -> "Columns":
+        """Without the derived variables."""
+        return Columns(tuple(variable for variable in self.variables if not variable.formula), self.statics)
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -50,6 +50,7 @@ def build_grid(tables: Tables, spec: GridSpec) -> Grid:
     )
     if not spec.task.hourly:
         is_due = (last == spec.task.prediction_hour) | tables.outcomes["prediction_s"].is_valid().to_numpy()
+        is_due |= spec.task.prediction_hour is None
         predict = (hour == last[stay]) & is_due[stay]
     elif spec.task.name == "labels":
         is_positive = _listed_labels(tables, offsets[:-1] - first, last, len(hour))

@@ -1,12 +1,11 @@
-"""Categories and intervals as the numbers that a grid holds. Training and scoring both come through here."""
-
-import re
+"""Categories, intervals and derived variables as the numbers that a grid holds, in training and in scoring."""
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from wardflow.icu.data.spellings import fits
 from wardflow.icu.grid import Columns, Variable
+from wardflow.icu.rules.derive import derived_events
 from wardflow.icu.sources.tables import HOUR_S, Tables, coded, numbers, positions, reason_column, with_columns
 
 SEPARATOR = "__"
@@ -18,15 +17,20 @@ def source_name(column: Variable) -> str:
 
 
 def as_numbers(tables: Tables, spec: Columns) -> Tables:
-    """A categorical value becomes a 0 or 1 in each of its columns, and an interval a value in each hour."""
+    """A categorical value becomes a 0 or 1 in each of its columns, and an interval a value in each hour.
+
+    A derived variable gets its rows here, in place of any that bear its name.
+    """
+    derived = [column for column in spec.variables if column.formula]
     intervals = [column for column in spec.variables if column.kind == "interval"]
     categories = _by_variable(spec.variables)
     stays = with_columns(tables.stays, _static_columns(tables.stays, spec))
-    if not intervals and not categories:
+    if not (intervals or categories or derived):
         return Tables(stays, tables.events, tables.outcomes)
     events, names = tables.events, [*(column.name for column in intervals), *categories]
+    names += [column.name for column in derived]
     which = positions(events["variable"], names)
-    parts = [events.filter(which < 0)]
+    parts = [events.filter(which < 0), *(derived_events(tables, derived) if derived else ())]
     for number, column in enumerate(intervals):
         parts.append(_hourly(Tables(stays, events.filter(which == number), tables.outcomes), column))
     for number, columns in enumerate(categories.values(), start=len(intervals)):
@@ -35,15 +39,6 @@ def as_numbers(tables: Tables, spec: Columns) -> Tables:
             variable = coded(np.zeros(len(rows), dtype=int), [name])
             parts.append(with_columns(rows, {"variable": variable, "number": value}))
     return Tables(stays, pa.concat_tables(parts).unify_dictionaries().combine_chunks(), tables.outcomes)
-
-
-def fits(cells: pa.ChunkedArray, spellings: str) -> NDArray[np.bool_]:
-    encoded = cells.cast(pa.string()).combine_chunks().fill_null("").dictionary_encode()
-    pattern = re.compile(spellings, re.IGNORECASE | re.DOTALL)
-    found = np.array(
-        [bool(text and pattern.fullmatch(text)) for text in encoded.dictionary.to_pylist()], bool
-    )
-    return found[encoded.indices.to_numpy()]
 
 
 def _by_variable(columns: tuple[Variable, ...]) -> dict[str, list[Variable]]:

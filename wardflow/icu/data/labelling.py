@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from wardflow.core.progress import progress
@@ -19,9 +20,11 @@ from wardflow.icu.data.facts import Facts
 from wardflow.icu.data.kinds import source_name
 from wardflow.icu.data.model_rules import check_model, check_results_have_times
 from wardflow.icu.data.profile import FINGERPRINTED, fingerprints
-from wardflow.icu.data.spec import grid_spec, source_columns, withheld
+from wardflow.icu.data.rule_parts import check_rule_inputs, rule_parts
+from wardflow.icu.data.spec import book_for, grid_spec, source_columns, withheld
 from wardflow.icu.data.validate import masked_list
 from wardflow.icu.grid import GridSpec, write_spec
+from wardflow.icu.outcomes.by_rule import export_end, with_export_end
 from wardflow.icu.outcomes.labels import STAY_COLUMNS
 from wardflow.icu.results.data import IcuLabels
 from wardflow.icu.sources import tables
@@ -37,15 +40,20 @@ def label_stays(
     `quarantine` is the source's. A shard that has not changed is taken from the store.
     """
     spec, shards = grid_spec(config), tables.read_shard_names(validated)
+    book, source = book_for(config), Facts.read(ingest_folder, validated, tables.read_stays(validated))
+    require_met(checks := check_rule_inputs(source, config))
+    end = export_end(ingest_folder, config.task, book)
     settings = [
+        str(end),
         spec.to_dict(),
         config.model_dump(mode="json", include={"task", "variables"}),
+        config.contract.ranges,
         format_of(config.source).tables_in_use(config),
     ]
     jobs = (
         (
             [settings, shard, *(tables.shard_hashes(folder, shard) for folder in (ingest_folder, validated))],
-            partial(_label_shard, ingest_folder, validated, shard, config, spec),
+            partial(_label_shard, ingest_folder, validated, shard, config, spec, end),
         )
         for shard in shards
     )
@@ -53,20 +61,32 @@ def label_stays(
         shutil.copytree(done, out, dirs_exist_ok=True)
     tables.write_shard_names(out, shards)
     write_spec(out, spec)
-    facts = Facts.read(ingest_folder, validated, tables.read_stays(out))
-    in_rule = {condition.variable for condition in config.task.conditions}
+    facts = replace(source, stays=tables.read_stays(out))
+    in_rule = book.names_in(
+        [*config.task.conditions, *(book.derived[v.name] for v in spec.variables if v.formula)]
+    )
     defining = [column.name for column in source_columns(config).variables if source_name(column) in in_rule]
-    features = [*spec.variable_names, *spec.static_names]
-    checks = check_model(facts, features, defining, config.contract, masked_list(ingest_folder, quarantine))
-    checks += check_results_have_times(validated, spec.variables, config.contract)
+    features = [*spec.as_read.variable_names, *spec.static_names]
+    checks += check_model(facts, features, defining, config.contract, masked_list(ingest_folder, quarantine))
+    checks += check_results_have_times(validated, spec.as_read.variables, config.contract)
     require_met(checks)
-    summary: IcuLabels = {"withheld": withheld(config), "checks": [check.summary() for check in checks]}
+    summary: IcuLabels = {
+        "withheld": withheld(config),
+        "parts": rule_parts(facts, config),
+        "checks": [check.summary() for check in checks],
+    }
     write_summary(out, summary)
     progress(f"{facts.stays['label'].count():,} of {len(facts.stays):,} stays have a label")
 
 
 def _label_shard(
-    ingest_folder: Path, validated: Path, shard: str, config: IcuData, spec: GridSpec, folder: Path
+    ingest_folder: Path,
+    validated: Path,
+    shard: str,
+    config: IcuData,
+    spec: GridSpec,
+    end: np.datetime64,
+    folder: Path,
 ) -> None:
     # A rule reads values as they were ingested, since what happened before the stay can meet it.
     needs_events = config.task.conditions or spec.task.name == "labels"
@@ -76,7 +96,7 @@ def _label_shard(
         tables.read_table(ingest_folder, "outcomes", shard),
     )
     labelled, stays = (
-        format_of(config.source).labelled(raw, config),
+        format_of(config.source).labelled(with_export_end(raw, end), config),
         tables.read_table(validated, "stays", shard),
     )
     masked = Tables(stays, tables.read_table(validated, "events", shard, FINGERPRINTED), labelled.outcomes)

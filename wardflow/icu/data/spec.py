@@ -1,7 +1,7 @@
 """The source's columns and each model's grid, from a format's own settings and the user's changes to them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import get_args
 
@@ -9,24 +9,49 @@ from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import SEPARATOR, source_name
 from wardflow.icu.grid import Columns, GridSpec, Variable
-from wardflow.icu.outcomes.task import IcuTask
+from wardflow.icu.rules.book import Book
+from wardflow.icu.rules.language import Rule
+from wardflow.icu.rules.settings import named_derived
+from wardflow.icu.rules.source import book_of
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import Entry
-from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, MAX_VARIABLES, Group
+from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, MAX_VARIABLES, Group, VariableMap
 from wardflow.icu.sources.variables import Mapped, wildcards
+
+_MEASURED = ("vital", "lab")
+_ANY_NUMBER = (-1e6, 1e6)
 
 
 def variables_of(config: IcuData) -> list[Mapped]:
     return format_of(config.source).variables(config)
 
 
+def book_for(config: IcuData) -> Book:
+    """The source's variables as rules see them, each with its delay."""
+    variables, lab_delay_minutes = variables_of(config), format_of(config.source).lab_delay_minutes
+    book = book_of(variables, config)
+    delays = {v.name: _column(v.entry, config, lab_delay_minutes).delay_minutes for v in variables}
+    return replace(
+        book, inputs={name: replace(book.inputs[name], delay_minutes=delays[name]) for name in delays}
+    )
+
+
+def derived_columns(config: IcuData) -> list[Variable]:
+    """Those of the derived variables in use. One that looks ahead serves only in rules, and has none."""
+    if not format_of(config.source).can_derive:
+        return []
+    book, names = book_for(config), sorted(named_derived(config.variables))
+    return [_derived(name, book, config) for name in names if book.is_causal(book.derived[name])]
+
+
 def source_columns(config: IcuData) -> Columns:
-    """Those of every variable that is read, be it a feature or not. No task goes into them."""
+    """Those of every variable that is read or derived, be it a feature or not. No task goes into them."""
     variables, contract = variables_of(config), config.contract
     _require_known("icu.contract.ranges", contract.ranges, [variable.name for variable in variables])
     delayed = [*get_args(Group), *(variable.name for variable in variables)]
     _require_known("icu.contract.delay_minutes", contract.delay_minutes, delayed)
     columns = [column for variable in variables for column in _columns(variable, config)]
+    columns += derived_columns(config)
     timed = tuple(column for column in columns if column.group != "static")
     # The default floor is on the heart rate, which a mapping need not have.
     floors = set(contract.min_coverage) - {"heart_rate"}
@@ -37,10 +62,10 @@ def source_columns(config: IcuData) -> Columns:
 def grid_spec(config: IcuData) -> GridSpec:
     """A model's features and task. No data go into them, so no test patient does."""
     variables, task, task_spec = variables_of(config), config.task, format_of(config.source).task(config)
-    names = [variable.name for variable in variables]
+    names = [variable.name for variable in variables] + [column.name for column in derived_columns(config)]
     _require_known("icu.task.not_features", task.not_features, set(names) - {"age"})
-    _require_known("icu.task.permit", task.permit, [*names, *CLINICIANS_ACTIONS])
-    _check_rule(task, variables)
+    _require_known("icu.task.permit", task.permit, [*names, *CLINICIANS_ACTIONS, *_MEASURED])
+    _check_rule(config)
     if task_spec.hourly and task.prediction_hour is not None:
         raise ConfigError("icu.task.prediction_hour must be null: this task predicts every hour.")
     columns, hidden = source_columns(config), withheld(config)
@@ -59,24 +84,45 @@ def grid_spec(config: IcuData) -> GridSpec:
 
 def withheld(config: IcuData) -> dict[str, str]:
     """The variables that are read but are not features, and why."""
-    defining, task, found = {condition.variable for condition in config.task.conditions}, config.task, {}
-    for entry in (variable.entry for variable in variables_of(config)):
-        if entry.name in task.not_features:
-            found[entry.name] = "named in icu.task.not_features"
-        elif entry.name in defining and entry.name not in task.permit:
-            found[entry.name] = "defines the label"
-        elif entry.group in CLINICIANS_ACTIONS and not {entry.name, entry.group} & set(task.permit):
-            found[entry.name] = f"in the group {entry.group}"
+    book, task, found = book_for(config), config.task, {}
+    defining, permitted = book.names_in(task.conditions), task.permitted
+    groups = {name: entry.group for name, entry in book.inputs.items()}
+    for name, group in (groups | {column.name: column.group for column in derived_columns(config)}).items():
+        # Ventilation is charted with the vital signs, but it is a treatment.
+        is_fair = group == "static" or (group in permitted and group in _MEASURED and name != "ventilated")
+        parts = book.parts_of([book.derived[name]]) if name in book.derived else []
+        if name in task.not_features:
+            found[name] = "named in icu.task.not_features"
+        elif name in permitted:
+            continue
+        elif name in defining and not is_fair:
+            found[name] = "defines the label"
+        elif group in CLINICIANS_ACTIONS and group not in permitted:
+            found[name] = f"in the group {group}"
+        elif hidden := [part for part in parts if part in found]:
+            found[name] = f"derived from {', '.join(hidden)}"
     return found
 
 
-def _check_rule(task: IcuTask, variables: Sequence[Mapped]) -> None:
-    timed = {variable.name: variable for variable in variables if variable.entry.group != "static"}
+def _check_rule(config: IcuData) -> None:
+    book, task = book_for(config), config.task
+    setting = f"icu.task ({task.outcome})"
     for condition in task.conditions:
-        _require_known(f"icu.task ({task.outcome})", [condition.variable], timed)
-        categories = timed[condition.variable].settings.categories
-        if condition.category is not None and condition.category not in categories:
-            raise ConfigError(f"icu.task.rule: {condition.variable} has no category {condition.category!r}.")
+        book.check(condition, setting, may_lack=() if task.rule else book.parts_of([condition]))
+    _require_known("icu.task.unknown_without", task.unknown_without, [*book.inputs, *book.derived])
+    if task.conditions and (lacking := book.lacking(Rule(all=task.conditions), book.inputs)):
+        raise ConfigError(
+            f"{setting}: the outcome cannot be found without {', '.join(lacking)}. Add their codes to icu.variables."
+        )
+
+
+def _derived(name: str, book: Book, config: IcuData) -> Variable:
+    """It is among the vital signs if one of its parts is, since it then changes as often."""
+    rule, settings = book.derived[name], config.variables.get(name, VariableMap())
+    groups = {book.inputs[part].group for part in book.parts_of([rule]) if part in book.inputs}
+    low, high = settings.range or ((0, 1) if rule.is_condition else _ANY_NUMBER)
+    group, unit = settings.group or ("vital" if "vital" in groups else "lab"), settings.unit or "1"
+    return Variable(name, group, unit, float(low), float(high), kind="derived", formula=book.formula(name))
 
 
 def _column(entry: Entry, config: IcuData, lab_delay_minutes: int) -> Variable:

@@ -66,11 +66,14 @@ def validate(ingest_folder: Path, config: IcuData, out: Path, quarantine: Path, 
         facts = Facts.read(ingest_folder, out, stays)
         extremes = pd.concat((part.extremes for part in profiles), ignore_index=True)
         unknown_variable = sum(part.unknown_variable for part in profiles)
+        read = (
+            columns.as_read
+        )  # Rows that were derived say nothing of the export, and would dilute its faults.
         checks = check_source(
-            facts,
+            facts.of([*read.variable_names, *read.static_names]),
             extremes,
             unknown_variable,
-            columns,
+            read,
             config.contract,
             masked_list(ingest_folder, quarantine),
         )

@@ -5,25 +5,33 @@ from collections.abc import Collection
 from wardflow.config.outcome import Outcome
 from wardflow.icu.config import IcuData, IcuSource
 from wardflow.icu.outcomes.task import ABOUT_THE_EXPORT, TABLES_OF, IcuTask
-from wardflow.icu.rules.language import Condition
+from wardflow.icu.rules import built_in
+from wardflow.icu.rules.book import Book
+from wardflow.icu.rules.language import Rule
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variable_map import VariableMap
 
 _LABEL_ROLES = ("label", "onset")
 
 
-def mapped_outcome(section: IcuData, task: IcuTask) -> Outcome:
+def mapped_outcome(section: IcuData, task: IcuTask, book: Book) -> Outcome:
     """`task` is the section's, settled. Tables count by what they read, and only if the task uses them."""
     plain = task.model_dump(mode="json", exclude={"permit", "not_features", "tables", *ABOUT_THE_EXPORT})
     definition = {f"task.{key}": value for key, value in plain.items()}
-    definition["task.rule"] = sorted(map(_condition, task.rule))
+    definition["task.rule"] = sorted(map(Rule.in_words, task.rule))
     definition["the rows of the table of stays"] = sorted(
         str([table.query, sorted((name.casefold(), sorted(words)) for name, words in table.where.items())])
         for table in _holding(section.source, "stays")
         if table.query or table.where
     )
-    for name in (condition.variable for condition in task.conditions):
-        definition[f"variables.{name}"] = section.variables.get(name, VariableMap()).model_dump(mode="json")
+    for name in book.names_in(task.conditions):
+        if name in book.derived:
+            definition[f"variables.{name}"] = book.derived[name].in_words()
+        elif name in book.inputs:
+            definition[f"variables.{name}"] = section.variables.get(name, VariableMap()).model_dump(
+                mode="json"
+            )
+            definition[f"contract.ranges.{name}"] = section.contract.ranges.get(name)
     if task.outcome == "death":
         named = (
             name
@@ -59,29 +67,19 @@ def _event(task: IcuTask, columns: list[str]) -> str:
     if task.outcome == "death":
         return "death in hospital" if task.ends_at_discharge else "death"
     if task.outcome == "rule":
-        return " and ".join(map(_condition, task.rule))
-    if task.outcome == "septic-shock":
-        return "septic shock"
+        return " and ".join(map(Rule.in_words, task.rule))
+    if task.outcome in built_in.OUTCOMES:
+        return built_in.with_stage(built_in.OUTCOMES[task.outcome].words, task.stage)
     origin = "the outcome table" if task.outcome == "table" else "the label files"
     return f"'{' or '.join(columns)}' in {origin}" if columns else f"the outcome in {origin}"
 
 
 def _window(task: IcuTask) -> str:
     when = ", predicted every hour" if task.hourly else f", predicted at hour {task.prediction_hour}"
+    when = ", predicted at discharge" if task.at_discharge else when
     if task.outcome == "labels":
         return when  # Their own definition has set the window.
     if task.gap_hours:
         end = f"to {task.gap_hours + task.horizon_hours}" if task.horizon_hours else "or more"
         return f", {task.gap_hours} {end} hours later{when}"
     return f" within {task.horizon_hours} hours{when}" if task.horizon_hours else when
-
-
-def _condition(condition: Condition) -> str:
-    bounds = condition.model_dump(include={"above", "at_least", "below", "at_most"})
-    words = [
-        condition.variable,
-        *(f"{name.replace('_', ' ')} {value:.10g}" for name, value in bounds.items()),
-    ]
-    words += [f"is {condition.category}"] if condition.category else []
-    words += [f"in the last {condition.for_hours:g} hours"] if condition.for_hours else []
-    return " ".join(words)

@@ -4,7 +4,7 @@ A prediction at hour t sees what was usable up to and including t. It is positiv
 (t + gap, t + gap + horizon]. What is not known to be positive or negative is left out, with its reason.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.outcomes import reasons
+from wardflow.icu.outcomes.by_rule import rule_course
 from wardflow.icu.outcomes.follow_up import (
     Course,
     Floats,
     Reasons,
     by_text,
-    course_in_stay,
     death_course,
     recorded_course,
 )
 from wardflow.icu.outcomes.recorded import TABLES_CONTRADICT, combine_outcomes, label_events
 from wardflow.icu.outcomes.task import IcuTask
-from wardflow.icu.rules.evaluate import rule_onset
+from wardflow.icu.rules.book import Book
 from wardflow.icu.sources.tables import (
     COURSE,
     EVENTS,
@@ -36,7 +36,6 @@ from wardflow.icu.sources.tables import (
     numbers,
     with_columns,
 )
-from wardflow.icu.sources.variables import Mapped
 
 STAY_COLUMNS = ("excluded", "early_onset_s", "lost_as")
 """What a task adds to the stays: why one is not in the cohort, an onset that came before the first window, and the
@@ -66,14 +65,12 @@ def task_spec(task: IcuTask) -> TaskSpec:
     )
 
 
-def with_task(
-    shard: Tables, task: IcuTask, variables: Sequence[Mapped], table_names: Sequence[str]
-) -> Tables:
+def with_task(shard: Tables, task: IcuTask, book: Book, table_names: Sequence[str]) -> Tables:
     """An ingested shard with its outcomes under a settled task, which uses the tables of these names.
 
     The stays gain `STAY_COLUMNS`, and the only events left are the labels of label files.
     """
-    spec, by_name = task_spec(task), {variable.name: variable for variable in variables}
+    spec = task_spec(task)
     recorded = combine_outcomes(shard.outcomes, table_names) if spec.name == "table" else shard.outcomes
     labels = label_events(shard, table_names) if spec.name == "labels" else EVENTS.empty_table()
     tables = Tables(
@@ -83,7 +80,7 @@ def with_task(
     if spec.name == "labels":
         found = _from_label_files(tables, spec)
     else:
-        found = (_every_hour if spec.hourly else _once)(_course(tables, task, by_name), stays, spec)
+        found = (_every_hour if spec.hourly else _once)(_course(tables, task, book), stays, spec)
     is_unordered = np.isnan(numbers(stays["stay_number"])) & task.first_stay_only
     why_excluded = _first(_exclusions(stays, task))
     why_unknown = _first({reasons.UNORDERED: is_unordered} | found.unknown)
@@ -124,21 +121,23 @@ def _first(found: Reasons) -> pd.Series:
 
 def _exclusions(stays: pa.Table, task: IcuTask) -> Reasons:
     is_open, is_short = numbers(stays["is_open"]) == 1, numbers(stays["end_s"]) < task.min_stay_hours * HOUR_S
+    has_died = numbers(stays["earliest_death_s"]) <= numbers(stays["end_s"]) + HOUR_S
     return {
         **by_text(stays["contradiction"].to_pandas()),
         "the patient is under the minimum age": numbers(stays["age"]) < (task.min_age or -np.inf),
         "it is not the patient's first stay": (numbers(stays["stay_number"]) > 1) & task.first_stay_only,
+        reasons.DIED_IN_THE_UNIT: has_died & bool(task.at_discharge),
         "it is under the minimum length": is_short & ~is_open,
         reasons.OPEN: is_short & is_open,
     }
 
 
-def _course(tables: Tables, task: IcuTask, variables: Mapping[str, Mapped]) -> Course:
+def _course(tables: Tables, task: IcuTask, book: Book) -> Course:
     if task.outcome == "death":
         return death_course(tables.stays, task)
     if task.outcome == "table":
         return recorded_course(tables.stays, tables.outcomes, task)
-    return course_in_stay(tables.stays, rule_onset(tables, task.conditions, variables), task)
+    return rule_course(tables, task, book)
 
 
 def _together(*found: Reasons) -> Reasons:
@@ -155,7 +154,8 @@ def _cut_short(course: Course, is_cut: NDArray[np.bool_]) -> Reasons:
 
 def _once(course: Course, stays: pa.Table, spec: TaskSpec) -> _Labelled:
     """A stay counts if its window has closed, whatever happened in it."""
-    end_s, at_s = numbers(stays["end_s"]), (spec.prediction_hour or 0) * HOUR_S
+    end_s, at_discharge = numbers(stays["end_s"]), spec.prediction_hour is None
+    at_s = end_s if spec.prediction_hour is None else np.full(len(end_s), spec.prediction_hour * HOUR_S)
     opens_s = at_s + spec.gap_hours * HOUR_S
     closes_s = opens_s + (spec.horizon_hours or np.inf) * HOUR_S
     is_short, is_early = end_s < at_s, course.onset_s <= opens_s
@@ -170,14 +170,14 @@ def _once(course: Course, stays: pa.Table, spec: TaskSpec) -> _Labelled:
         reasons.DEATH_NEAR_WINDOW_END: (earliest_s < closes_s) & (closes_s < course.onset_s),
     }
     unknown = _together(
-        {reasons.OPEN: is_short & ~is_early & (numbers(stays["is_open"]) == 1)},
+        {reasons.OPEN: (is_short | at_discharge) & ~is_early & (numbers(stays["is_open"]) == 1)},
         course.unknown,
         {text: where & ~is_short & ~is_early for text, where in in_window.items()},
     )
     return _Labelled(
         np.where(course.onset_s > closes_s, 0, course.label),
         course.onset_s,
-        np.full(len(end_s), at_s),
+        np.ceil(at_s / HOUR_S) * HOUR_S,
         unknown,
         {reasons.TOO_SHORT: is_short, reasons.TOO_EARLY: is_early},
     )

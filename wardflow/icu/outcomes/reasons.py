@@ -10,6 +10,11 @@ UNORDERED = "the order of the patient's stays is not known"
 OVERLAPPED = "it overlaps another stay of the patient, which has the values"
 AFTER_DEATH = "the patient's death is recorded before it"
 MAYBE_OPEN = "the export does not settle whether the patient is still there"
+NOT_MEASURED = "nothing that could show the outcome was measured"
+DIED_IN_THE_UNIT = "the patient died before discharge"
+TRANSFERRED = "the patient went straight on to another stay"
+UNDATED = "the stay has no date, so the patient's next one cannot be timed"
+PAST_THE_EXPORT = "the window ends after the export does"
 
 NO_DEATHS = "the export does not say whether the patient died"
 DEATH_DISPUTED = "the columns and dates of death and discharge conflict, or are not coded as yes or no"
@@ -34,6 +39,8 @@ REMEDIES = {
     "`order` in the table of stays.",
     MAYBE_OPEN: f"If the column `open` holds words, say what they mean under {_WORDS}, such as "
     "{open: {Inpatient: 1, Discharged: 0}}.",
+    NOT_MEASURED: "If the export has the rule's variables, give their codes under icu.variables.",
+    UNDATED: "Name columns with dates as `start` and `end` in the table of stays.",
     NO_DEATHS: "Name a column as `death` or `died` under icu.source.tables, and export every stay's admission.",
     DEATH_DISPUTED: f"Correct the export. If a column holds words, say what they mean under {_WORDS}, such as "
     "{died: {Expired: 1, Home: 0}}.",

@@ -8,10 +8,13 @@ from pydantic import Field, field_validator, model_validator
 
 from wardflow.config.section import Section
 from wardflow.core.errors import ConfigError, suggest
-from wardflow.icu.rules.language import SEPTIC_SHOCK, Condition
+from wardflow.icu.rules import built_in
+from wardflow.icu.rules.language import Rule
 from wardflow.icu.sources.mapping import as_list
 
-OutcomeKind = Literal["table", "death", "rule", "septic-shock", "labels"]
+OutcomeKind = Literal[
+    "table", "death", "labels", "rule", "sepsis-3", "aki", "septic-shock", "long-stay", "readmission"
+]
 TABLES_OF = {"table": "outcomes", "labels": "labels"}
 """For the outcomes that are read from tables, what those hold."""
 ABOUT_THE_EXPORT = ("deaths_known_until", "onset_after_prediction")
@@ -23,10 +26,18 @@ _HOURLY_HORIZON_HOURS = 12
 
 class IcuTask(Section):
     outcome: OutcomeKind | None = Field(
-        None, description="table, death, rule, septic-shock or labels. null: the format's own."
+        None,
+        description="table, death, labels, rule, sepsis-3, aki, septic-shock, long-stay or readmission. "
+        "null: the format's own.",
     )
-    rule: tuple[Condition, ...] = Field(
+    stage: int | None = Field(
+        None, ge=1, le=3, description="For aki: the lowest KDIGO stage that counts. null: 1."
+    )
+    rule: tuple[Rule, ...] = Field(
         (), description="For rule: onset is when all first hold, such as [{variable: map, below: 65}]."
+    )
+    unknown_without: tuple[str, ...] = Field(
+        (), description="For a rule: a stay that has no value of any of these has an unknown outcome."
     )
     tables: tuple[str, ...] = Field(
         (),
@@ -40,6 +51,9 @@ class IcuTask(Section):
         ge=0,
         le=_MAX_HOURS,
         description="The hour of the one prediction. null: 24, or the format's own.",
+    )
+    at_discharge: bool | None = Field(
+        None, description="Predict once, as the stay ends. It needs a horizon. null: only for readmission."
     )
     gap_hours: int = Field(
         0, ge=0, le=_MAX_HOURS, description="From a prediction to the start of its window."
@@ -74,13 +88,13 @@ class IcuTask(Section):
     permit: tuple[str, ...] = Field(
         (),
         description="Orders, treatments and variables that define the label are features only if named here, "
-        "one by one or as the groups order and treatment.",
+        "one by one or as the groups order, treatment, vital and lab.",
     )
     not_features: tuple[str, ...] = Field(
         (), description="Variables that the models must not see, nor their masks, counts and gaps."
     )
 
-    @field_validator("tables", mode="before")
+    @field_validator("tables", "unknown_without", mode="before")
     @classmethod
     def _one_or_several(cls, names: Any) -> Any:
         return as_list(names)
@@ -97,11 +111,36 @@ class IcuTask(Section):
     def _rule_if_asked_for(self) -> Self:
         if bool(self.rule) != (self.outcome == "rule"):
             raise ValueError("`outcome: rule` and the conditions under `rule` go together")
+        for condition in self.rule:
+            condition.require_condition()
+        if self.stage and self.outcome != "aki":
+            raise ValueError("`stage` is for `outcome: aki`")
+        if self.unknown_without and not self.conditions:
+            raise ValueError("`unknown_without` is for an outcome that a rule defines")
+        is_timed = self.hourly or self.prediction_hour is not None or self.outcome == "labels"
+        if self.at_discharge and (is_timed or not (self.horizon_hours or "horizon_hours" in self._built_in)):
+            raise ValueError(
+                "`at_discharge` needs horizon_hours, and takes the place of hourly and prediction_hour"
+            )
         return self
 
     @property
-    def conditions(self) -> tuple[Condition, ...]:
-        return SEPTIC_SHOCK if self.outcome == "septic-shock" else self.rule
+    def conditions(self) -> tuple[Rule, ...]:
+        """Those under `rule`, or those of a built-in outcome."""
+        return self.rule or tuple(map(Rule.model_validate, self._built_in.get("rule", ())))
+
+    @property
+    def permitted(self) -> set[str]:
+        return {*self.permit, *self._built_in.get("permit", ())}
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return self.unknown_without or tuple(self._built_in.get("unknown_without", ()))
+
+    @property
+    def _built_in(self) -> Mapping[str, Any]:
+        is_built_in = self.outcome in built_in.OUTCOMES
+        return built_in.outcome_settings(self.outcome, self.stage) if is_built_in else {}
 
     @property
     def ends_at_discharge(self) -> bool:
@@ -126,13 +165,21 @@ class IcuTask(Section):
 
     def settled(self, default_outcome: OutcomeKind) -> Self:
         """The task of a mapped format, with its outcome and its timing filled in."""
-        outcome = self.outcome or default_outcome
-        is_rule = bool(self.conditions)
-        hourly = (is_rule and self.prediction_hour is None) if self.hourly is None else self.hourly
+        is_timed = self.hourly or self.prediction_hour is not None or self.at_discharge is not None
+        timing = {} if is_timed else self._built_in
+        at_discharge = bool(self.at_discharge or timing.get("at_discharge"))
+        hour = timing.get("prediction_hour", self.prediction_hour)
+        hourly = (
+            bool(self.conditions) and hour is None and not at_discharge
+            if self.hourly is None
+            else self.hourly
+        )
         defaults = {
-            "outcome": outcome,
+            "outcome": self.outcome or default_outcome,
+            "stage": 1 if self.outcome == "aki" else None,
             "hourly": hourly,
-            "prediction_hour": None if hourly else _PREDICTION_HOUR,
-            "horizon_hours": _HOURLY_HORIZON_HOURS if hourly else None,
+            "at_discharge": at_discharge,
+            "prediction_hour": None if hourly or at_discharge else hour or _PREDICTION_HOUR,
+            "horizon_hours": self._built_in.get("horizon_hours", _HOURLY_HORIZON_HOURS if hourly else None),
         }
         return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})

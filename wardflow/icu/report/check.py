@@ -16,9 +16,11 @@ from wardflow.core.spreadsheet import write_csv
 from wardflow.core.summary import read_summary
 from wardflow.icu.config import Icu
 from wardflow.icu.data.facts import MASKED_AS, Facts, likely_unit
-from wardflow.icu.data.spec import withheld
+from wardflow.icu.data.rule_parts import rule_parts
+from wardflow.icu.data.spec import variables_of, withheld
+from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.report.as_read import has_labels, has_stays
-from wardflow.icu.results.data import IcuIngest
+from wardflow.icu.results.data import THE_LABEL, IcuIngest
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.exports.meaning import REMEDIES
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
@@ -39,7 +41,7 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
         *_accounts(listed["accounts"]),
         _unmapped(unmapped, tried.quarantine),
         _units(facts, listed.get("unknown_units", [])),
-        *([_variables(facts, validated)] if facts else []),
+        *([_variables(facts, validated), _derived(facts, tried.config)] if facts else []),
         _not_used(facts, ingest_folder),
     ]
     remark = (
@@ -60,11 +62,22 @@ def describe_labels(tried: DryRun[Icu]) -> CheckReport:
         return CheckReport()
     stays, model = tables.read_stays(tried.outputs["labels"]), tried.quarantine.name
     left_out = [(int(n), str(reason)) for reason, n in stays["unknown_reason"].value_counts().items()]
+    facts, hidden = (
+        Facts.read(tried.outputs["ingest"], tried.outputs["validate"], stays),
+        withheld(tried.config),
+    )
+    read = [variable.name for variable in variables_of(tried.config)]
+    defining: list[list[Any]] = [
+        [name, part["never_measured"], "no" if name in hidden or name not in read else "yes"]
+        for name, part in rule_parts(facts, tried.config).items()
+        if THE_LABEL in part["part_of"]
+    ]
     found = [
+        CheckTable("what defines the label", ["Variable", "Stays with no value", "A feature"], defining),
         CheckTable(
             "read, but not features; see icu.task.permit",
             ["Variable", "Why"],
-            list(withheld(tried.config).items()),
+            list(hidden.items()),
         ),
         CheckTable("stays left out", ["Count", "Why"], left_out),
     ]
@@ -132,6 +145,15 @@ def _units(facts: Facts | None, unknown: list[list[Any]]) -> CheckTable:
     return CheckTable(
         "doubtful units", ["Variable", "Values", "Doubt", "Under the variable in icu.variables, set"], rows
     )
+
+
+def _derived(facts: Facts, config: Icu) -> CheckTable:
+    rows: list[list[Any]] = [
+        [whole, name, part["never_measured"]]
+        for name, part in rule_parts(facts, config.model_copy(update={"task": IcuTask()})).items()
+        for whole in part["part_of"]
+    ]
+    return CheckTable("parts of derived variables", ["Variable", "Part", "Stays with no value"], sorted(rows))
 
 
 def _variables(facts: Facts, validated: Path) -> CheckTable:

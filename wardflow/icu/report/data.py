@@ -9,6 +9,7 @@ from markupsafe import Markup
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import (
+    THE_LABEL,
     GridSummary,
     IcuIngest,
     IcuLabels,
@@ -25,6 +26,10 @@ _TASKS = {
     "rule": "the rule in params.yaml",
     "labels": "that of the label files",
     "septic-shock": "septic shock",
+    "sepsis-3": "sepsis (Sepsis-3)",
+    "aki": "acute kidney injury (KDIGO)",
+    "long-stay": "a stay of 7 days or more",
+    "readmission": "readmission to the ICU",
 }
 
 
@@ -37,6 +42,7 @@ def sections(results: IcuResults) -> list[Section]:
     return [
         _cohort(grid, ingest),
         *_export(grid, ingest, labels["withheld"]),
+        *_parts(grid, labels),
         validation.section(with_models_rules),
         _missingness(grid),
     ]
@@ -75,6 +81,25 @@ def _export(grid: GridSummary, ingest: IcuIngest, withheld: Mapping[str, str]) -
     return [Section("Export", blocks)]
 
 
+def _parts(grid: GridSummary, labels: IcuLabels) -> list[Section]:
+    """Which variables define the label and the derived ones, and whether the models saw them."""
+    seen = {column["name"].partition("__")[0] for column in (*grid["variables"], *grid["statics"])}
+    rows = [
+        [name, ", ".join(part["part_of"]), count(part["never_measured"]), "yes" if name in seen else "no"]
+        for name, part in labels.get("parts", {}).items()
+        if not {THE_LABEL, *seen}.isdisjoint(part["part_of"])
+    ]
+    blocks = [
+        paragraph(
+            "An order or a treatment that is not recorded is taken for not given. A reading that was never made "
+            "meets no condition, and adds no points to a score. A variable that defines the label is a feature "
+            "only if it is permitted, and predictions end before the outcome begins."
+        ),
+        table(["Variable", "Part of", "Stays with no value", "A feature"], rows),
+    ]
+    return [Section("What the rules are made of", blocks)] if rows else []
+
+
 def _cohort(grid: GridSummary, ingest: IcuIngest) -> Section:
     flow = grid["flow"]
     steps = {
@@ -107,6 +132,7 @@ def _cohort(grid: GridSummary, ingest: IcuIngest) -> Section:
 
 def _task(task: TaskSummary) -> str:
     when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
+    when = "once per stay, at discharge" if task["prediction_hour"] is None else when
     gap, horizon = task["gap_hours"], task["horizon_hours"]
     window = f" A prediction is positive if onset comes {f'more than {gap} hours ' if gap else ''}after it"
     end = "the day of leaving hospital" if task["name"] == "death" else "the end of the stay"

@@ -81,7 +81,7 @@ RULES: Mapping[str, Rules] = {
         "dropped": {"*": faults},
     },
     "validate": VALIDATE,
-    "labels": {"checks": VALIDATE["checks"]},
+    "labels": {"checks": VALIDATE["checks"], "parts": {"*": {"never_measured": count}}},
     "grid": {
         **dict.fromkeys(("task", "variables", "statics"), safe),
         "flow": {

@@ -42,7 +42,19 @@ class RecordedValidation(IcuValidation):
     """Only in results of release 0.1.0, which have no `labels`."""
 
 
+THE_LABEL = "the label"
+
+
+class RulePart(TypedDict):
+    part_of: list[str]
+    """`THE_LABEL`, and derived variables."""
+    never_measured: Count
+    """The stays with no usable value between admission and discharge."""
+
+
 class IcuLabels(TypedDict):
+    parts: NotRequired[Mapping[str, RulePart]]
+    """The variables of which the rule and the derived variables are made."""
     withheld: Mapping[str, str]
     """The variables that are read but are not features, and why."""
     checks: list[CheckSummary]

@@ -1,57 +1,173 @@
-"""When a rule first holds in each stay."""
+"""What a rule gives over each stay of a shard."""
 
-from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from wardflow.icu.data.kinds import fits
-from wardflow.icu.data.masking import is_outside
-from wardflow.icu.rules.language import Condition
-from wardflow.icu.sources.tables import HOUR_S, Tables, numbers, positions
-from wardflow.icu.sources.variables import Mapped, wildcards
+from wardflow.icu.rules.book import Book
+from wardflow.icu.rules.language import Bands, Rule
+from wardflow.icu.rules.readings import Readings
+from wardflow.icu.rules.signals import Signal, Values
+from wardflow.icu.sources.tables import HOUR_S, Tables
 
-_Floats = NDArray[np.floating]
+_TESTS = {
+    "above": np.greater,
+    "at_least": np.greater_equal,
+    "below": np.less,
+    "at_most": np.less_equal,
+    "points_above": np.greater,
+    "points_from": np.greater_equal,
+    "points_below": np.less,
+}
+_LEAST_GAP_HOURS = 2
+_DECIMALS = 5
+"""Of a rise or a ratio. In binary, 4.1 - 3.8 is less than 0.3."""
 
 
-def rule_onset(tables: Tables, rule: Sequence[Condition], variables: Mapping[str, Mapped]) -> _Floats:
-    """The first time at which every condition holds, by when things happened and not when they were charted."""
-    spans = [_spans(tables, condition, variables[condition.variable]) for condition in rule]
-    moments = pd.concat(spans)[["stay", "from_s"]].sort_values("from_s")
-    moments["from_s"] = moments["from_s"].clip(lower=0)
-    for span in spans:
-        found = pd.merge_asof(moments, span, on="from_s", by="stay")
-        moments = found.loc[found["to_s"] >= found["from_s"], ["stay", "from_s"]]
-    onset_s = moments.groupby("stay")["from_s"].min().reindex(range(len(tables.stays))).to_numpy(dtype=float)
-    return np.where(onset_s <= numbers(tables.stays["end_s"]), onset_s, np.nan)
+class Evaluator:
+    """Labels go by when things happened. With `as_known`, a value counts only from when it was available."""
+
+    def __init__(self, tables: Tables, book: Book, *, as_known: bool = False) -> None:
+        self._book, self._readings = book, Readings(tables, book.inputs, as_known=as_known)
+        self._named: dict[tuple[str, bool], Signal] = {}
+
+    def first_met_s(self, rule: Rule, from_s: NDArray[np.floating] | float = 0) -> NDArray[np.float64]:
+        """Each stay's first time, from `from_s` on, at which the condition is met. NaN if there is none."""
+        return self.condition(rule).first_met_s(self._readings.stays, from_s)
+
+    def first_value_s(self, name: str) -> NDArray[np.float64]:
+        """Each stay's first time with a value of the variable, be it before admission. NaN if there is none."""
+        has_value = self._source(Rule(variable=name)).map(lambda values: ~np.isnan(values))
+        return has_value.first_met_s(self._readings.stays, -np.inf)
+
+    def condition(self, rule: Rule) -> Signal:
+        return self.value(rule) if rule.is_condition else self._occurs(str(rule.variable))
+
+    def value(self, rule: Rule) -> Signal:
+        found = self._occurs(str(rule.variable)) if rule.is_bare and rule.is_condition else self._tested(rule)
+        if rule.sustained_hours:
+            gap_hours = rule.max_gap_hours or max(rule.sustained_hours, _LEAST_GAP_HOURS)
+            found = found.sustained(_seconds(rule.sustained_hours), _seconds(gap_hours))
+        if rule.hours_back or rule.within_next_hours:
+            found = found.highest(_seconds(rule.hours_back), _seconds(rule.within_next_hours))
+        return found
+
+    def _occurs(self, name: str) -> Signal:
+        """A variable's name as a condition: it has a value, and that is no 0 that means "no" or "stopped"."""
+        if (derived := self._book.derived.get(name)) and derived.is_condition:
+            return self._variable(name)
+        entry = self._book.inputs.get(name)
+        zero_counts = bool(entry and entry.is_quantity)
+        return self._variable(name).map(lambda values: ~np.isnan(values) & ((values != 0) | zero_counts))
+
+    def _tested(self, rule: Rule) -> Signal:
+        if rule.first_before:
+            met = self._occurs(rule.variable) if rule.variable and not rule.category else self._source(rule)
+            return met.first_before(self.condition(rule.first_before), _seconds(rule.over_hours))
+        found = self._windowed(rule) if rule.take else self._source(rule)
+        if rule.per_kg:
+            found = found.combine(self._readings.weight_kg(), _ratio)
+        if rule.when:
+            found = found.combine(
+                self.condition(rule.when), lambda number, met: np.where(met == 1, number, np.nan)
+            )
+        if bands := rule.bands:
+            return found.map(lambda values: _points(values, *bands))
+        if not rule.bounds:
+            return found
+        met = found.map(lambda values: _meets(values, rule.bounds))
+        # That an infusion is not running is known, whereas a lab that was not measured could be anything.
+        return met.or_zero() if self._is_event(rule) else met
+
+    def _source(self, rule: Rule) -> Signal:
+        if rule.category:
+            return self._readings.signal(str(rule.variable), rule.category)
+        if rule.variable:
+            looks_low = rule.points_below or rule.below is not None or rule.at_most is not None
+            lowest = rule.take == "lowest" if rule.take else bool(looks_low)
+            entry = self._book.inputs.get(rule.variable)
+            if entry and entry.adds_up:
+                return self._readings.amounts(rule.variable).measured_sum(HOUR_S)
+            return self._variable(rule.variable, lowest=lowest)
+        if rule.not_:
+            return self.condition(rule.not_).map(lambda met: 1 - met)
+        parts, evaluate, join = next(
+            source
+            for source in (
+                (rule.all, self.condition, _both),
+                (rule.any, self.condition, np.fmax),
+                (rule.total, self.value, _total),
+                (rule.highest, self.value, np.fmax),
+                (rule.lowest, self.value, np.fmin),
+                (rule.ratio, self.value, _ratio),
+            )
+            if source[0]
+        )
+        return reduce(lambda first, second: first.combine(second, join), map(evaluate, parts))
+
+    def _variable(self, name: str, *, lowest: bool = False) -> Signal:
+        derived = self._book.derived.get(name)
+        key = (name, lowest and not derived)
+        if key not in self._named:
+            self._named[key] = self.value(derived) if derived else self._readings.signal(name, lowest=lowest)
+        return self._named[key]
+
+    def _windowed(self, rule: Rule) -> Signal:
+        window_s, is_event = max(_seconds(rule.over_hours), 1), self._is_event(rule)
+        if rule.take in ("sum", "rate"):
+            amounts = self._readings.amounts(str(rule.variable))
+            if not is_event and rule.take == "sum":
+                return amounts.measured_sum(window_s)
+            if not is_event:
+                return amounts.hourly_rate(window_s, _seconds(rule.max_gap_hours) or np.inf)
+            hours = rule.over_hours if rule.take == "rate" else 1
+            return amounts.running_sum(window_s).map(lambda total: total / hours)
+        found = self._source(rule)
+        entry = self._book.inputs.get(str(rule.variable))
+        found = found.or_zero() if entry and entry.kind in ("presence", "interval") else found
+        if rule.take in ("rise", "rise_ratio"):
+            return found.combine(found.lowest(window_s), _rise if rule.take == "rise" else _ratio)
+        return {"latest": found.latest, "lowest": found.lowest, "highest": found.highest}[str(rule.take)](
+            window_s
+        )
+
+    def _is_event(self, rule: Rule) -> bool:
+        entry = self._book.inputs.get(str(rule.variable))
+        return bool(entry and entry.is_event)
 
 
-def _spans(tables: Tables, condition: Condition, variable: Mapped) -> pd.DataFrame:
-    """From when each value meets the condition, and until when it or an earlier one does. Both ends count."""
-    chosen = positions(tables.events["variable"], [variable.name]) == 0
-    events = tables.events.filter(chosen)
-    number = numbers(events["number"])
-    met = events["absent_reason"].is_null().to_numpy() & events["superseded_s"].is_null().to_numpy()
-    met &= ~is_outside(number, variable.entry.low, variable.entry.high)
-    # ">2" is above 2, and "<2" is below it.
-    step = np.array([-np.inf, np.inf, np.nan], np.float32)[positions(events["comparator"], ["<", ">"])]
-    number = np.where(np.isnan(step), number, np.nextafter(number, step))
-    for test, bound in (
-        (np.greater, condition.above),
-        (np.greater_equal, condition.at_least),
-        (np.less, condition.below),
-        (np.less_equal, condition.at_most),
-    ):
-        met &= True if bound is None else test(number, np.float32(bound))
-    if condition.category is not None:
-        met &= fits(events["category"], wildcards(variable.settings.categories[condition.category]))
-    from_s = numbers(events["measured_s"])
-    to_s = (
-        np.nan_to_num(numbers(events["end_s"]), nan=np.inf) if variable.entry.kind == "interval" else from_s
-    )
-    spans = pd.DataFrame(
-        {"stay": tables.stay_of_event[chosen], "from_s": from_s, "to_s": to_s + condition.for_hours * HOUR_S}
-    )
-    spans = spans[met].sort_values("from_s")
-    return spans.assign(to_s=spans.groupby("stay")["to_s"].cummax())
+def _seconds(hours: float) -> int:
+    return round(hours * HOUR_S)
+
+
+def _meets(values: Values, bounds: dict[str, float]) -> Values:
+    met = np.all([_TESTS[name](values, np.float32(bound)) for name, bound in bounds.items()], axis=0)
+    return np.where(np.isnan(values), values, met)
+
+
+def _points(values: Values, test: str, bands: Bands) -> Values:
+    """Those of the furthest cut that the value has passed, and 0 before the first."""
+    points = np.where(np.isnan(values), values, 0)
+    for cut in sorted(bands, reverse=test == "points_below"):
+        points[_TESTS[test](values, np.float32(cut))] = bands[cut]
+    return points
+
+
+def _both(first: Values, second: Values) -> Values:
+    return np.where((first == 0) | (second == 0), 0, first * second)
+
+
+def _total(first: Values, second: Values) -> Values:
+    return np.where(np.isnan(first), second, first + np.nan_to_num(second))
+
+
+def _rise(value: Values, lowest: Values) -> NDArray[np.float64]:
+    return np.round(value.astype(float) - lowest, _DECIMALS)
+
+
+def _ratio(above: Values, below: Values) -> NDArray[np.float64]:
+    """To six significant digits, since in binary 2.1 / 0.7 is less than 3."""
+    ratio = above.astype(float) / np.where(below == 0, np.nan, below)
+    scale = 10.0 ** (_DECIMALS - np.floor(np.log10(np.where(ratio == 0, 1, np.abs(ratio)))))
+    return np.round(ratio * scale) / scale

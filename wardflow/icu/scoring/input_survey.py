@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wardflow.core.parallel import spread
 from wardflow.core.splits import sample_patients
 from wardflow.icu.grid import Grid, GridSpec
+from wardflow.icu.rules.book import book_of_formula
 from wardflow.icu.scoring.charting import Charting, Inputs
 from wardflow.icu.scoring.grids import grids_of_shard
 from wardflow.icu.scoring.input_contract import (
@@ -49,7 +50,14 @@ def survey(ingest_folder: Path, spec: GridSpec, patients: set[str]) -> InputCont
         return [_Sample.of(grid) for grid in grids_of_shard(ingest_folder, shard, spec, chosen)], pairs
 
     samples, pairs = zip(*spread(sample, tables.read_shard_names(ingest_folder)), strict=True)
-    used = pd.concat(pairs).drop_duplicates().sort_values("variable")
+    used = pd.concat(pairs)
+    # A derived variable needs the tables of its parts, also of those that are not features themselves.
+    derived = [
+        used[used["variable"].isin(book_of_formula(column.formula).inputs)].assign(variable=column.name)
+        for column in spec.variables
+        if column.formula
+    ]
+    used = pd.concat([used, *derived]).drop_duplicates().sort_values("variable")
     needed = used[used["variable"].isin(inputs.names)].groupby("source")["variable"].agg(list).to_dict()
     return _describe(chain.from_iterable(samples), needed, inputs)
 

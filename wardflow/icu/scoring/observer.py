@@ -18,8 +18,10 @@ from wardflow.icu.config import Icu, IcuData
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
+from wardflow.icu.data.spec import book_for
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.models.factor_scores import TABLES, IcuFactors
+from wardflow.icu.outcomes.by_rule import export_end, with_export_end
 from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
@@ -120,9 +122,9 @@ class IcuObserver(Observer[Icu]):
 
 def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
     """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
-    found = []
+    found, end = [], export_end(labelled, config.task, book_for(config))
     for _, shard in read_tables(labelled):
-        course = format_of(config.source).labelled(shard, config)
+        course = format_of(config.source).labelled(with_export_end(shard, end), config)
         for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
             rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
             ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]

@@ -6,6 +6,7 @@ from wardflow.core.errors import ConfigError
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import source_name
 from wardflow.icu.data.spec import grid_spec, variables_of
+from wardflow.icu.rules.book import book_of_formula
 from wardflow.icu.scoring.absent import absent_at, require_known_absences
 from wardflow.icu.scoring.charting import Inputs
 from wardflow.icu.scoring.input_contract import InputContract
@@ -17,7 +18,12 @@ def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContrac
     require_known_absences(today)
     spec, old, new, absent = grid_spec(trained), _entries(trained), _entries(today), absent_at(today, None)
     learnt = {name for name, most in zip(Inputs(spec).names, contract.most, strict=True) if isfinite(most)}
-    for name in dict.fromkeys(map(source_name, (*spec.variables, *spec.statics))):
+    # A derived variable keeps the formula that the version stored, and needs that formula's parts.
+    parts = [
+        part for column in spec.variables if column.formula for part in book_of_formula(column.formula).inputs
+    ]
+    learnt.update(parts)
+    for name in dict.fromkeys([*map(source_name, (*spec.as_read.variables, *spec.statics)), *parts]):
         then, now = old[name], new.get(name)
         if now is None and name in learnt and absent.isdisjoint((name, then.group)):
             raise ConfigError(

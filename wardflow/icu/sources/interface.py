@@ -40,6 +40,8 @@ class IcuFormat(ABC):
     """Unless icu.contract gives another."""
     labels_are_separate = True
     """False if the labels stand in the stays' own rows, so that an export read for scoring has them already."""
+    can_derive = False
+    """Whether icu.variables may hold derived variables."""
     has_local_codes = False
     """Whether its codes are the hospital's own, and so the same in any other such format."""
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from wardflow.icu.rules.language import Rule
 from wardflow.icu.sources.mapping import Entry, as_list
 
 Group = Literal["vital", "lab", "order", "treatment", "static"]
@@ -21,6 +22,7 @@ class VariableMap(Entry):
     """A null takes the built-in dictionary's value."""
 
     codes: tuple[str, ...] = Field((), description="Codes or column names, with * as a wildcard.")
+    derive: Rule | None = Field(None, description="In place of codes, how it follows from other variables.")
     kind: Kind | None = Field(None, description="numeric, categorical, presence or interval.")
     group: Group | None = Field(None, description="vital, lab, order, treatment or static.")
     unit: str | None = Field(None, description="The unit that values are converted to.")
@@ -62,4 +64,12 @@ class VariableMap(Entry):
     def _low_then_high(self) -> Self:
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("range must be [low, high], with low under high")
+        return self
+
+    @model_validator(mode="after")
+    def _derived_or_read(self) -> Self:
+        if self.derive and (
+            set(self.model_dump()) - {"derive", "unit", "range", "group"} or self.group == "static"
+        ):
+            raise ValueError("beside `derive`, give only unit, range, and a group other than static")
         return self

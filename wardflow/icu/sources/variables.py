@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from wardflow.core.errors import ConfigError, suggest
+from wardflow.icu.rules.settings import variables_to_read
 from wardflow.icu.sources.dictionary import DICTIONARY, GCS_PARTS, TREATMENTS, Entry
 from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
@@ -83,7 +84,7 @@ class Mapped:
 
 def mapped_variables(variables: Mapping[str, VariableMap], form: "MappedFormat") -> list[Mapped]:
     """In the dictionary's order and then by name, so that the order in params.yaml does not matter."""
-    chosen = {"age": VariableMap(), **(variables or dict.fromkeys(DICTIONARY, VariableMap()))}
+    chosen = {"age": VariableMap(), **variables_to_read(variables)}
     if chosen.keys() >= set(GCS_PARTS):
         chosen.setdefault("gcs", VariableMap())
     elif "gcs" in chosen and not chosen["gcs"].codes and form.codes.keys() >= set(GCS_PARTS):

@@ -19,6 +19,7 @@ from wardflow.icu.grid import TaskSpec
 from wardflow.icu.outcomes.definition import mapped_outcome
 from wardflow.icu.outcomes.labels import task_spec, with_task
 from wardflow.icu.outcomes.task import IcuTask, OutcomeKind
+from wardflow.icu.rules.source import book_of
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.drugs import DRUG_CODES
 from wardflow.icu.sources.exports import parts
@@ -50,6 +51,7 @@ class MappedFormat(IcuFormat):
     default_outcome: OutcomeKind = "death"
     deaths_known_days: int | None = None
     """For how long after a patient's last discharge the format records every death. None if it does not say."""
+    can_derive = True
     needs_stays = False
     """Whether an export without a table of stays is refused."""
     empty_stays_count = True
@@ -175,7 +177,7 @@ class MappedFormat(IcuFormat):
         return task_spec(self._settled(config))
 
     def outcome(self, config: IcuData) -> Outcome:
-        return mapped_outcome(config, self._settled(config))
+        return mapped_outcome(config, self._settled(config), book_of(self.variables(config), config))
 
     def outcome_tables(self, source: IcuSource) -> dict[str, str]:
         tables = merged_tables(self.tables, source.tables)
@@ -185,7 +187,8 @@ class MappedFormat(IcuFormat):
         return self._settled(config).tables_among(self.outcome_tables(config.source))
 
     def labelled(self, shard: Tables, config: IcuData) -> Tables:
-        return with_task(shard, self._settled(config), self.variables(config), self.tables_in_use(config))
+        book = book_of(self.variables(config), config)
+        return with_task(shard, self._settled(config), book, self.tables_in_use(config))
 
     def shares_labels_with(self, other: IcuFormat) -> bool:
         return isinstance(other, MappedFormat)

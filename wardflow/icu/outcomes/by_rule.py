@@ -1,0 +1,65 @@
+"""The course of an outcome that a rule defines."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wardflow.icu.outcomes import reasons
+from wardflow.icu.outcomes.follow_up import Course, Floats, course_in_stay
+from wardflow.icu.outcomes.task import IcuTask
+from wardflow.icu.rules.book import NEXT_STAY, Book
+from wardflow.icu.rules.evaluate import Evaluator
+from wardflow.icu.rules.language import Rule
+from wardflow.icu.sources.tables import HOUR_S, Tables, numbers, read_shard_names, read_table, with_columns
+
+_TRANSFER_S = HOUR_S
+_SECOND = np.timedelta64(1, "s")
+
+
+def rule_course(tables: Tables, task: IcuTask, book: Book) -> Course:
+    """Onset is the first time from admission on at which all the task's conditions are met."""
+    rule, evaluator, stays = Rule(all=task.conditions), Evaluator(tables, book), tables.stays
+    onset_s, end_s = evaluator.first_met_s(rule), numbers(stays["end_s"])
+    if _looks_past_discharge(task, book):
+        course = _course_past_discharge(stays, onset_s)
+    else:
+        course = course_in_stay(stays, np.where(onset_s <= end_s, onset_s, np.nan), task)
+        # What an open stay's last hours amount to depends on hours that have not come yet.
+        settled_s = end_s - book.hours_ahead(rule) * HOUR_S
+        course = replace(course, followed_s=np.where(course.goes_on, settled_s, course.followed_s))
+    if not task.needed:
+        return course
+    is_blind = np.all([np.isnan(evaluator.first_value_s(name)) for name in task.needed], axis=0)
+    return replace(course, unknown={reasons.NOT_MEASURED: is_blind & np.isnan(onset_s)} | course.unknown)
+
+
+def _looks_past_discharge(task: IcuTask, book: Book) -> bool:
+    return NEXT_STAY in book.names_in(task.conditions)
+
+
+def export_end(ingested: Path, task: IcuTask, book: Book) -> np.datetime64:
+    """The newest time that any stay reaches. NaT without dates, or if the task's labels do not depend on it."""
+    names = read_shard_names(ingested) if _looks_past_discharge(task, book) else []
+    shards = (read_table(ingested, "stays", shard, ["start", "end_s"]) for shard in names)
+    ends = [stays["start"].to_numpy() + stays["end_s"].to_numpy() * _SECOND for stays in shards]
+    return np.fmax.reduce(np.concatenate([[np.datetime64("NaT", "us")], *ends]))
+
+
+def with_export_end(tables: Tables, end: np.datetime64) -> Tables:
+    """The end is not stored with the stays, since each night's export would then change every shard."""
+    end_s = pa.array((end - tables.stays["start"].to_numpy()) / _SECOND)
+    return replace(tables, stays=with_columns(tables.stays, {"export_end_s": end_s}))
+
+
+def _course_past_discharge(stays: pa.Table, onset_s: Floats) -> Course:
+    followed_s, end_s = numbers(stays["export_end_s"]), numbers(stays["end_s"])
+    unknown = {
+        reasons.UNDATED: pd.isna(followed_s),
+        reasons.OPEN: numbers(stays["is_open"]) == 1,
+        reasons.TRANSFERRED: numbers(stays["next_stay_s"]) <= end_s + _TRANSFER_S,
+    }
+    goes_on, why_cut = np.ones(len(stays), bool), np.full(len(stays), reasons.PAST_THE_EXPORT)
+    return Course(1.0 - np.isnan(onset_s), onset_s, followed_s, goes_on, why_cut, unknown)

@@ -1,0 +1,180 @@
+"""The built-in derived variables and outcomes, as the YAML that `wardflow definition` prints."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import yaml
+
+from wardflow.icu.rules.language import Rule
+
+DERIVED = {
+    "sofa": """\
+# Vincent et al., Intensive Care Medicine, 1996: each organ's worst points in the last 24 hours.
+total: [sofa_respiration, sofa_coagulation, sofa_liver, sofa_cardiovascular, sofa_cns, sofa_renal]
+""",
+    "sofa_respiration": """\
+highest:
+- {variable: pao2_fio2, points_below: {400: 1, 300: 2}}
+- variable: pao2_fio2
+  when: {variable: ventilated, take: latest, over_hours: 14, above: 0}
+  points_below: {200: 3, 100: 4}
+take: highest
+over_hours: 24
+""",
+    "pao2_fio2": """\
+ratio: [pao2, {variable: fio2, take: latest, over_hours: 4}]
+""",
+    "sofa_coagulation": """\
+highest:
+- {variable: platelets, when: in_hospital, points_below: {150: 1, 100: 2, 50: 3, 20: 4}}
+take: highest
+over_hours: 24
+""",
+    "sofa_liver": """\
+highest:
+- {variable: bilirubin_total, when: in_hospital, points_from: {1.2: 1, 2: 2, 6: 3, 12: 4}}
+take: highest
+over_hours: 24
+""",
+    "sofa_cardiovascular": """\
+highest:
+- {variable: map, points_below: {70: 1}}
+- {variable: map_cuff, points_below: {70: 1}}
+- {variable: dobutamine, points_above: {0: 2}}
+- {variable: dopamine, points_above: {0: 2, 5: 3, 15: 4}}
+- {variable: epinephrine, points_above: {0: 3, 0.1: 4}}
+- {variable: norepinephrine, points_above: {0: 3, 0.1: 4}}
+take: highest
+over_hours: 24
+""",
+    "sofa_cns": """\
+{variable: gcs, take: lowest, over_hours: 24, points_below: {15: 1, 13: 2, 10: 3, 6: 4}}
+""",
+    "sofa_renal": """\
+highest:
+- {variable: creatinine, when: in_hospital, points_from: {1.2: 1, 2: 2, 3.5: 3, 5: 4}}
+# 500 and 200 mL a day, in mL an hour
+- {variable: urine, take: rate, over_hours: 24, max_gap_hours: 6, points_below: {20.83: 3, 8.33: 4}}
+take: highest
+over_hours: 24
+""",
+    "suspected_infection": """\
+# Seymour et al., JAMA, 2016: a culture with an antibiotic in the next 72 hours, or an antibiotic with a
+# culture in the next 24, timed at the first of the two. Each antibiotic pairs with its earliest culture.
+any:
+- {variable: culture, first_before: antibiotic_start, over_hours: 72}
+- all: [antibiotic_start, {not: {variable: culture, within_hours: 72}}, {variable: culture, within_next_hours: 24}]
+""",
+    "antibiotic_start": """\
+# During the stay: an order or, where the export has no order in the 7 days before, a dose.
+all:
+- in_icu
+- any: [antibiotic_order, {all: [antibiotic, {not: {variable: antibiotic_order, within_hours: 168}}]}]
+""",
+    "kdigo_stage": """\
+# KDIGO, Kidney International Supplements, 2012.
+highest: [kdigo_creatinine, kdigo_urine, {variable: renal_replacement, points_above: {0: 3}}]
+""",
+    "kdigo_creatinine": """\
+# The baseline is the lowest value of the last 7 days.
+highest:
+- {variable: creatinine, take: rise, over_hours: 48, points_from: {0.3: 1}}
+- {variable: creatinine, take: rise_ratio, over_hours: 168, points_from: {1.5: 1, 2: 2, 3: 3}}
+- variable: creatinine
+  when:
+    any:
+    - {variable: creatinine, take: rise, over_hours: 48, at_least: 0.3}
+    - {variable: creatinine, take: rise_ratio, over_hours: 168, at_least: 1.5}
+  points_from: {4: 3}
+""",
+    "kdigo_urine": """\
+highest:
+- {variable: urine, take: rate, over_hours: 6, per_kg: true, points_below: {0.5: 1}}
+- {variable: urine, take: rate, over_hours: 12, per_kg: true, points_below: {0.5: 2}}
+- {variable: urine, take: rate, over_hours: 24, per_kg: true, points_below: {0.3: 3}}
+# Anuria
+- {variable: urine, take: rate, over_hours: 12, points_below: {0.01: 3}}
+# After a long gap in the chart, little urine may only mean that little was written down.
+when: {variable: urine, take: rate, over_hours: 6, max_gap_hours: 6, at_least: 0}
+""",
+}
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """An outcome. STAGE stands for icu.task.stage."""
+
+    words: str
+    settings: str
+    """Those of an icu.task with `outcome: rule` that predicts the same."""
+
+
+OUTCOMES = {
+    "sepsis-3": BuiltIn(
+        "sepsis (Sepsis-3)",
+        """\
+# Singer et al. and Seymour et al., JAMA, 2016: suspected infection, with a SOFA of 2 or more from 48 hours
+# before it to 24 after. SOFA before the illness is taken for 0. Onset is the later of the two.
+rule:
+- any:
+  - all: [suspected_infection, {all: [in_icu, {variable: sofa, at_least: 2}], within_hours: 48}]
+  - all: [{variable: suspected_infection, within_hours: 24}, {variable: sofa, at_least: 2}]
+unknown_without: [sofa]
+permit: [vital, lab]
+""",
+    ),
+    "aki": BuiltIn(
+        "acute kidney injury of KDIGO stage STAGE or higher",
+        """\
+# A stage that was reached in the 7 days before admission counts as present at admission.
+rule:
+- {variable: kdigo_stage, at_least: STAGE, within_hours: 168}
+unknown_without: [kdigo_stage]
+permit: [vital, lab]
+""",
+    ),
+    "septic-shock": BuiltIn(
+        "septic shock",
+        """\
+# After Singer et al. and Seymour et al., JAMA, 2016, without the conditions on fluids and on SOFA.
+rule:
+- vasopressor
+- {variable: lactate, above: 2, within_hours: 6}
+- {variable: culture, within_hours: 72}
+- {variable: antibiotic, within_hours: 24}
+""",
+    ),
+    "long-stay": BuiltIn(
+        "a stay of 7 days or more",
+        """\
+# The longer of the two stays in Wang et al., MIMIC-Extract, 2020.
+rule:
+- {variable: in_icu, sustained_hours: 168}
+prediction_hour: 24
+""",
+    ),
+    "readmission": BuiltIn(
+        "readmission to the ICU",
+        """\
+# After Lin et al., PLoS ONE, 2019: another ICU stay within 30 days. Death after discharge does not count.
+rule: [next_stay]
+at_discharge: true
+horizon_hours: 720
+""",
+    ),
+}
+
+
+@cache
+def derived_rule(name: str) -> Rule:
+    return Rule.model_validate(yaml.safe_load(DERIVED[name]))
+
+
+def with_stage(text: str, stage: int | None) -> str:
+    return text.replace("STAGE", str(stage or 1))
+
+
+@cache
+def outcome_settings(name: str, stage: int | None) -> dict[str, Any]:
+    return yaml.safe_load(with_stage(OUTCOMES[name].settings, stage))
