@@ -1,5 +1,8 @@
 """CLIF, in small exports that are written from its data dictionary."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -202,14 +205,13 @@ def test_treatments_and_orders(tmp_path):
         export(tmp_path / "export", **frames),
         "clif",
         task={"hourly": True, "permit": ["order", "treatment"]},
-        variables={"rate": {"codes": ["infusion/norepinephrine"], "kind": "interval", "unit": "mcg/kg/min"}},
     )
     grid = hospital.scored()
     running = {
         name: {h: v for h, v in observed(grid, name).items() if v} for name in grid.spec.variable_names
     }
     assert running["vasopressor"] == dict.fromkeys(range(2, 8), 1)
-    assert running["rate"] == {2: 0.3, 3: 0.3, 4: 0.1, 5: 0.1}
+    assert running["norepinephrine"] == {2: 0.3, 3: 0.3, 4: 0.1, 5: 0.1}
     assert (running["antibiotic"], running["culture"], running["urine"]) == ({2: 1}, {1: 1}, {3: 100})
     assert running["fio2"] == {1: 0.6, 2: 0.5}
     assert (min(running["ventilated"]), observed(grid, "ventilated").get(9, 0)) == (1, 0)
@@ -219,3 +221,55 @@ def test_treatments_and_orders(tmp_path):
 def test_a_table_without_its_category_is_refused_by_that_name(tmp_path):
     with pytest.raises(DataRefused, match="lacks the column lab_category"):
         ingested(tmp_path, labs=rows("lab_collect_dttm lab_name lab_value", (1, "NA", "140")))
+
+
+def test_nights_add_up_and_a_later_one_closes_the_stay(tmp_path):
+    (tmp_path / "feed").mkdir()
+    admitted = hospitalization(("1", "p", -2, 20, "Still Admitted", 61))
+    export(tmp_path / "feed" / "1", adt=adt(("icu", 0, None)), hospitalization=admitted)
+    hospital = Hospital(tmp_path / "workspace", tmp_path / "feed", "clif", source={"mode": "incremental"})
+    first = hospital.run("ingest").stays("ingest")
+    export(
+        tmp_path / "feed" / "2",
+        adt=adt(("icu", 0, 20), ("icu", 20, 40)),
+        hospitalization=hospitalization(("1", "p", -2, 40, "Expired", 61)),
+        vitals=rows("recorded_dttm vital_category vital_value", (30, "heart_rate", 120)),
+    )
+    second = hospital.run("ingest").stays("ingest")
+    assert [*first.index, *second.index] == ["1@2026-03-14T08:00:00"] * 2
+    assert (first["is_open"].item(), first["died_in_hospital"].isna().item()) == (True, True)
+    assert second[["is_open", "end_s", "died_in_hospital"]].to_numpy().tolist() == [[False, 40 * 3600, True]]
+    assert hospital.events()["number"].tolist() == [80, 120]
+
+
+def test_a_database_whose_step_down_beds_count_as_intensive_care(tmp_path):
+    files = export(tmp_path / "export", adt=adt(("icu", 0, 30), ("stepdown", 30, 50), ("ward", 50, 100)))
+    with closing(sqlite3.connect(tmp_path / "clif.db")) as connection:
+        for file in files.iterdir():
+            pd.read_parquet(file).to_sql(file.stem.removeprefix("clif_"), connection, index=False)
+    beds = {"adt": {"where": {"location_category": ["icu", "stepdown"]}}}
+    hospital = Hospital(
+        tmp_path / "workspace", f"sqlite:///{tmp_path}/clif.db", "clif", source={"tables": beds}
+    )
+    assert hospital.run("ingest").stays("ingest")["end_s"].tolist() == [50 * 3600]
+
+
+def test_the_coma_scale_has_no_total_while_the_verbal_score_is_0(tmp_path):
+    """The consortium's own export of MIMIC gives an intubated patient 15."""
+    scores = {1: (1, 0, 1, 15), 10: (3, 4, 6, 13), 20: (4, 5, 5, None)}
+    parts = ("gcs_eye", "gcs_verbal", "gcs_motor", "gcs_total")
+    cells = ((hour, *score) for hour, numbers in scores.items() for score in zip(parts, numbers, strict=True))
+    _, events = ingested(
+        tmp_path, patient_assessments=rows("recorded_dttm assessment_category numerical_value", *cells)
+    )
+    assert sorted(values(events, "gcs")) == [(10, 13), (20, 14)]
+
+
+def test_an_export_without_hospitalizations_is_refused(tmp_path):
+    with pytest.raises(DataRefused, match="no rows of `hospitalization`"):
+        ingested(tmp_path, hospitalization=hospitalization())
+
+
+def test_an_export_without_intensive_care_is_refused(tmp_path):
+    with pytest.raises(DataRefused, match="location_category"):
+        ingested(tmp_path, adt=adt(("ward", 0, 30)))

@@ -120,7 +120,7 @@ def _ventilation(cells: _Cells) -> _Made:
 
 
 def _medication(cells: _Cells) -> _Made:
-    """The codes of a single dose and of an infusion. What the action `other` did is not known, so no variable has it."""
+    """The codes of a single dose and of an infusion. No variable has those of the action `other`."""
     drug, is_inhaled = cells.category("med_category"), cells.is_one_of("med_route_category", "inhaled")
     is_withheld = pc.or_(
         cells.is_one_of("mar_action_category", "stop", "not_given"),

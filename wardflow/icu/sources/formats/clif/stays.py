@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from wardflow.core.errors import DataRefused
 from wardflow.icu.sources.formats.clif.columns import HOSPITALIZATION
 
 TRIPS, ANYWHERE, HOSPITAL = "adt_trips", "adt_anywhere", "hospitalization_bounds"
 """The preset's tables of periods that are no stays themselves. Any other table of stays holds time in an ICU."""
+UNLISTED = "its hospitalization is not listed, so its patient is not known"
 _SLACK_S = 60  # one row may end at 10:59:59 and the next begin at 11:00
 _END = ["end", "end_known", "end_offset", "end_elapsed", "end_bad"]
 
@@ -15,9 +17,19 @@ def icu_stays(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each unbroken run of ICU rows in a hospitalization. A trip, such as to theatre, breaks none."""
     rows = rows.dropna(subset="patient")
     hospital = rows[rows["table"] == HOSPITAL].drop_duplicates("patient", keep="last").set_index("patient")
+    if hospital.empty and len(rows):
+        raise DataRefused(
+            "The export has no rows of `hospitalization`, which alone names each stay's patient."
+        )
     moves = _newest(rows[rows["table"] != HOSPITAL])
     moves = _closed(moves, hospital["end_known"])
-    icu = _with_runs(moves[moves["table"] != ANYWHERE]).query("table != @TRIPS")
+    icu = _with_runs(moves[moves["table"] != ANYWHERE])
+    icu = icu[icu["table"] != TRIPS]
+    if icu.empty and len(moves):
+        raise DataRefused(
+            "No row of `adt` has the location_category icu. To read other beds, list their categories under "
+            "icu.source.tables.adt.where."
+        )
     stays = icu.drop_duplicates("run").set_index("run")
     last = icu.sort_values("end_known", kind="stable").drop_duplicates("run", keep="last").set_index("run")
     stays[_END] = last[_END]
