@@ -41,6 +41,7 @@ nav:
   - Start:
       - index.md
       - own-data.md
+      - check.md
       - configuration.md
       - several-models.md
   - Data: [icu-exports.md, clif.md, icu-rules.md, icu-data.md, ecg-data.md]

@@ -22,13 +22,13 @@ from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.report.as_read import has_labels, has_stays
 from wardflow.icu.results.data import THE_LABEL, IcuIngest
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.exports.meaning import REMEDIES
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
-from wardflow.icu.sources.variables import OR, similar_variable
+from wardflow.icu.sources.variables import OR
 
 UNMAPPED = "unmapped-codes.csv"
 _MOST_CODES_SHOWN = 30
-_MOST_CODES_MATCHED = 2000
 _MOST_SITES_SHOWN = 8
 
 
@@ -37,9 +37,10 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
     listed = read_json(ingest_folder / FILES)
     facts = Facts.read(ingest_folder, validated, tables.read_stays(validated)) if has_stays(tried) else None
     unmapped = listed.get("unmapped", [])
+    could_be = {} if format_of(tried.config.source).knows_every_code else listed.get("could_be", {})
     found = [
         *_accounts(listed["accounts"]),
-        _unmapped(unmapped, tried.quarantine),
+        _unmapped(unmapped, could_be, tried.quarantine),
         _units(facts, listed.get("unknown_units", [])),
         *([_variables(facts, validated), _derived(facts, tried.config)] if facts else []),
         _not_used(facts, ingest_folder),
@@ -91,7 +92,7 @@ def _accounts(accounts: Mapping[str, Any]) -> list[CheckTable]:
     totals = [
         [name, own["read"], own["used"], sum(own["left_out"].values())] for name, own in accounts.items()
     ]
-    reasons = [
+    reasons: list[list[Any]] = [
         [name, count, reason]
         for name, own in accounts.items()
         for reason, count in Counter(own["left_out"]).most_common()
@@ -102,15 +103,9 @@ def _accounts(accounts: Mapping[str, Any]) -> list[CheckTable]:
     ]
 
 
-def _unmapped(codes: list[list[Any]], quarantine: Path) -> CheckTable:
+def _unmapped(codes: list[list[Any]], could_be: Mapping[str, str], quarantine: Path) -> CheckTable:
     rows: list[list[Any]] = [
-        [
-            code.replace(OR, " or "),
-            count,
-            text,
-            similar_variable(text, code) if rank < _MOST_CODES_MATCHED else None,
-        ]
-        for rank, (code, count, text) in enumerate(codes)
+        [code.replace(OR, " or "), count, text, could_be.get(code)] for code, count, text in codes
     ]
     header = ["Code", "Rows", "Description", "Could be"]
     write_csv(pd.DataFrame(rows, columns=header), quarantine / UNMAPPED)

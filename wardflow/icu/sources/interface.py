@@ -44,6 +44,8 @@ class IcuFormat(ABC):
     """Whether icu.variables may hold derived variables."""
     has_local_codes = False
     """Whether its codes are the hospital's own, and so the same in any other such format."""
+    knows_every_code = False
+    """Whether its codes are a closed list, so that one that it leaves unmapped is no built-in variable."""
 
     def check_path(self, path: str) -> None:
         """Raise ConfigError if the format cannot be read from there."""

@@ -4,14 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.rules.settings import variables_to_read
 from wardflow.icu.sources.dictionary import DICTIONARY, GCS_PARTS, TREATMENTS, Entry
-from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
 from wardflow.icu.sources.units import conversion, is_temperature, is_unit
 from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, VariableMap
@@ -241,22 +238,3 @@ def _loose_key(code: str) -> str:
     # NEUT% and NEUT# are different tests, and N/A is not sodium.
     key = name_key(code)
     return key + "".join(sign for sign in ("%#+/." if key == "na" else "%#+") if sign in code)
-
-
-def similar_variable(*texts: str) -> str | None:
-    """The built-in variable that an unmapped code or its description most resembles.
-
-    >>> similar_variable("LAB0071", "Kreatinin"), similar_variable("BED_NO")
-    ('creatinine', None)
-    """
-    names = {name_key(n): name for name in DICTIONARY for n in (name, *USUAL_NAMES.get(name, ()))}
-    for text in texts:
-        words = [name_key(word) for word in re.split(r"[\W_]+", text[:200])]
-        close = get_close_matches(
-            name_key(text[:200]), [n for n in names if not n.isdigit()], n=1, cutoff=0.8
-        )
-        pairs = [first + second for first, second in pairwise(words)]
-        for key in (*close, *pairs, *(word for word in words if len(word) > 1)):
-            if key in names:
-                return names[key]
-    return None
