@@ -37,12 +37,13 @@ def for_format(config: IcuData, format: str, path: str) -> IcuData:
     own = config.source.model_dump()["tables"]
     if FORMATS[format].has_local_codes and format_of(config.source).has_local_codes:
         variables |= config.variables
+        # The same hospital's columns of the same names are in the unit that the version was told.
         if "time_unit" in source and config.source.time_unit and _times(tables) <= _times(own):
             source["time_unit"] = config.source.time_unit
     require_settled(
         {"icu": {"source": source}},
         f"This export does not settle how it is read as {format}. Draft its mapping with `wardflow init`, answer "
-        "these, copy icu.source and icu.variables to this workspace, and adopt them with `wardflow remap`:",
+        "these, copy icu.source and any new codes to this workspace, and adopt them with `wardflow remap`:",
     )
     return IcuData.model_validate({"source": source, "variables": variables})
 

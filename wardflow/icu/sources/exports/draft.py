@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +30,7 @@ from wardflow.tabular.header import name_key
 if TYPE_CHECKING:
     from wardflow.icu.sources.exports.format import MappedFormat
 
+_SAMPLE_ROWS = 10_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 
 
@@ -101,7 +103,8 @@ def _samples(readers: _Readers) -> dict[str, pa.Table]:
         with suppress(UnreadableTable):
             for chunk in read():
                 if not len(samples.get(chunk.name, ())):
-                    samples[chunk.name] = chunk.table
+                    # A copy, since a slice would keep the whole chunk of every file in memory.
+                    samples[chunk.name] = chunk.table.take(np.arange(min(len(chunk.table), _SAMPLE_ROWS)))
                 if len(chunk.table) and not chunk.name.startswith(f"{file}/"):  # a workbook has more sheets
                     break
     return samples

@@ -72,15 +72,16 @@ def draft_tables(samples: Mapping[str, pa.Table], variables: list[Mapped], by_na
     for why in dict.fromkeys(file.why_not for file in unread):
         names = listed(file.name for file in unread if file.why_not == why)
         progress(f"Warning: not read, because {why}: {names}.")
+    # With no events, one of those files holds them, and `check` asks about each.
+    ignore = [] if by_name or "events" not in tables else [file.name for file in unread]
     if unread:
-        remedy = "" if by_name else ", and take it out of icu.source.ignore"
+        remedy = ", and take it out of icu.source.ignore" if ignore else ""
         progress(f"To read one of those, describe it under icu.source.tables{remedy}.")
     if "events" not in tables:
         columns = {
             role: Unsure(name, f"the column of the {role}") for role, name in EVENTS["columns"].items()
         }
         tables["events"] = {"columns": columns}
-    ignore = [] if by_name else [file.name for file in unread]
     return {"ignore": ignore, "tables": tables} | _time_unit(files)
 
 
