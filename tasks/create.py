@@ -37,8 +37,9 @@ def init_workspace(
             raise ConfigError(
                 f"The workspace would lie inside the {branch} source. Choose a folder outside it."
             )
-        sections[branch] = branch_named(branch).draft(format.lower(), text if "://" in text else str(path))
-        sections[branch]["source"].setdefault("encoding", encoding)
+        sections[branch] = branch_named(branch).draft(
+            format.lower(), text if "://" in text else str(path), encoding
+        )
     questions = open_choices(sections)
     return create_workspace(folder, parse_params(without_open_choices(sections)), questions), questions
 

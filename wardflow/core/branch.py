@@ -78,9 +78,12 @@ class Branch(ABC, Generic[Settings, Results]):
     def report(self, results: Results) -> "Sequence[Section]":
         """The sections of a version's report, from its rounded results."""
 
-    def draft(self, format: str, path: str) -> dict[str, Any]:
-        """The section that `init` writes, with as much of the mapping as the export shows."""
-        return {"source": {"format": format, "path": path}}
+    def draft(self, format: str, path: str, encoding: str) -> dict[str, Any]:
+        """The section that `init` writes, with as much of the mapping as the export settles.
+
+        It tells its decisions by `progress`. A setting that the export does not settle is `left_open`.
+        """
+        return {"source": {"format": format, "path": path, "encoding": encoding}}
 
     def definitions(self) -> Mapping[str, str]:
         """Its built-in outcomes and scores by name, each as lines for params.yaml."""

@@ -68,10 +68,10 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
 
             computing(tried.config.compute)  # refuses a device that this machine lacks
 
-    def draft(self, format: str, path: str) -> dict[str, Any]:
+    def draft(self, format: str, path: str, encoding: str) -> dict[str, Any]:
         from wardflow.ecg.sources.draft import draft_section
 
-        return draft_section(format, path)
+        return draft_section(format, path, encoding)
 
     def observer(self, watched: "Watched[Ecg, EcgResults]") -> "Observer[Ecg]":
         from wardflow.ecg.scoring.observer import EcgObserver

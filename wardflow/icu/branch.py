@@ -89,10 +89,10 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         return stays_as_read(source, models), values_as_read(source)
 
-    def draft(self, format: str, path: str) -> dict[str, Any]:
+    def draft(self, format: str, path: str, encoding: str) -> dict[str, Any]:
         from wardflow.icu.sources.draft import draft_section
 
-        return draft_section(format, path)
+        return draft_section(format, path, encoding)
 
     def observer(self, watched: "Watched[Icu, IcuResults]") -> "Observer[Icu]":
         from wardflow.icu.scoring.observer import IcuObserver

@@ -5,10 +5,12 @@ import re
 
 import pandas as pd
 import pytest
+import yaml
 
 from tests.icu.hospital import Hospital, at, event, observed, save, stay
 from tests.icu.sources import hospital_shapes as shapes
 from tests.stages import run_stages
+from tests.support import wardflow
 from wardflow.config.decisions import open_choices
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import read_json
@@ -226,3 +228,17 @@ def test_a_file_that_is_not_read_is_named_and_can_be_added(tmp_path, said):
     tables = {"gas": {"columns": {"stay": "fall", "time": "wann"}}}
     study.set(source={"ignore": [], "tables": tables}, variables={"lactate": {}})
     assert list(first_stay(study, "lactate").values()) == [3]
+
+
+@pytest.mark.slow
+def test_init_asks_for_the_encoding_and_writes_a_short_file(tmp_path):
+    export = save(tmp_path / "export", events=[event(1.5, "Temp", 98.6, "°F")], stays=[stay()])
+    (export / "events.csv").write_bytes((export / "events.csv").read_text(encoding="utf-8").encode("cp1252"))
+    first = wardflow("init", tmp_path / "first", "--icu", f"table={export}")
+    assert "--encoding" in first.stderr and "icu.source.tables.events.columns.time" in first.stdout
+    second = wardflow("init", tmp_path / "study", "--icu", f"table={export}", "--encoding", "cp1252")
+    assert "time=charttime" in second.stderr and "???" not in second.stdout
+    text = (tmp_path / "study" / "params.yaml").read_text()
+    written = yaml.safe_load(text)["icu"]
+    assert written["source"]["encoding"] == "cp1252" and "temperature" in written["variables"]
+    assert sum(not line.lstrip().startswith("#") for line in text.splitlines()) <= 40
