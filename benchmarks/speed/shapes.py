@@ -37,7 +37,7 @@ def _wide_workspace(study, path):
     variables = {
         f"v{number}": {"codes": [f"v{number}"], "unit": "1", "range": [-9, 9]} for number in range(500)
     }
-    source = {"format": "table", "path": str(path), "tables": tables}
+    source = {"format": "table", "path": str(path), "tables": tables, "patients_repeat": False}
     make_workspace(
         study,
         {

@@ -60,6 +60,7 @@ def test_an_export_like_eicu(tmp_path, said):
     )
 
 
+@pytest.mark.slow
 def test_an_export_like_mimic_iii(tmp_path):
     study = Hospital(tmp_path / "study", shapes.mimic_iii(tmp_path / "export")).run("labels")
     codes = {name: entry.codes for name, entry in study.config.variables.items()}
@@ -128,6 +129,7 @@ def test_only_a_name_settles_the_unit_of_time(tmp_path, column, unit):
     assert found["source"]["time_unit"] == unit if unit else "source.time_unit" in open_choices(found)
 
 
+@pytest.mark.slow
 def test_with_no_patient_column_training_asks_and_each_answer_works(tmp_path):
     stays = (
         pd.DataFrame([stay("s1"), stay("s2")]).assign(patient_id="a").rename(columns={"patient_id": "who"})
