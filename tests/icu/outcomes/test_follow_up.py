@@ -155,6 +155,19 @@ def test_the_admission_is_the_linked_one_or_else_an_inpatient_one(tmp_path):
     }
 
 
+def test_a_death_after_the_as_of_date_is_not_known_yet(tmp_path):
+    stays = [stay(name, end=end, flag=int(end > 50)) for name, end in (("home", 50), ("there", 300))]
+    rows = [{"who": row["patient_id"], "dod": at(300), "dead": 1} for row in stays]
+    patients = ({"patient": "who", "death": "dod", "died": "dead"}, rows)
+    events = [event(hour, "HR", 80, stay="there") for hour in range(2, 300, 2)]
+    study = study_of(tmp_path, stays, {"died": "flag"}, events, {"as_of": at(100)[:10]}, patients=patients)
+    assert verdicts(study.run("ingest")) == {"home": 0, "there": reasons.OPEN}
+    assert verdicts(study, horizon_hours=48, deaths_known_until="always") == {"home": 0, "there": 0}
+    assert set(verdicts(study, **MONTH, deaths_known_until="always").values()) == {
+        reasons.DEATHS_NOT_YET_KNOWN
+    }
+
+
 def test_days_are_those_of_the_time_zone(tmp_path):
     # Each leaves as 14 January begins in New York.
     deaths = {"same day": "2026-01-15 02:30Z", "next day": "2026-01-15 05:30Z"}

@@ -227,14 +227,22 @@ def test_antibiotics_cultures_and_ventilation_cover_the_reference(charted, real_
         own = rows[(rows["variable"] == name) & chosen]
         return set(zip(own["stay_id"], own["charttime"], strict=True))
 
-    pairs = reference(real_data, "suspicion_of_infection", "antibiotic_time", "culture_time").dropna(subset="stay_id")
+    pairs = reference(real_data, "suspicion_of_infection", "antibiotic_time", "culture_time").dropna(
+        subset="stay_id"
+    )
     ordered = set(zip(pairs["stay_id"], pairs["antibiotic_time"], strict=True))
     found = times("antibiotic_order", rows["measured_s"] >= 0)
     assert ordered <= found and len(found) < 1.02 * len(ordered)
-    pairs = pairs[pairs["culture_time"].between(*(pairs["stay_id"].map(charted[0][n]) for n in ("start", "end")))]
-    assert len(pairs) > 100 and set(zip(pairs["stay_id"], pairs["culture_time"], strict=True)) <= times("culture")
+    pairs = pairs[
+        pairs["culture_time"].between(*(pairs["stay_id"].map(charted[0][n]) for n in ("start", "end")))
+    ]
+    assert len(pairs) > 100 and set(zip(pairs["stay_id"], pairs["culture_time"], strict=True)) <= times(
+        "culture"
+    )
     spells = reference(real_data, "ventilation", "starttime").query("ventilation_status == 'InvasiveVent'")
-    assert set(zip(spells["stay_id"], spells["starttime"], strict=True)) <= times("ventilated", rows["number"] == 1)
+    assert set(zip(spells["stay_id"], spells["starttime"], strict=True)) <= times(
+        "ventilated", rows["number"] == 1
+    )
 
 
 def test_septic_shock_on_mimic_matches_a_plain_reading_of_the_rule(mimic):

@@ -27,6 +27,7 @@ def test_a_stay_keeps_its_values_and_stays_the_first(tmp_path):
         for name in (*VISITS, "open", "moved")
         for hour in HOURS
     ]
+    events[1]["stay_id"] = "visit inside"
     export = save(tmp_path / "export", stays=stays, events=events)
     study = Hospital(
         tmp_path / "study", export, source={"tables": {"stays": {"columns": {"parent": "part_of"}}}}

@@ -44,7 +44,11 @@ def deaths(
         )
         for name in ("earliest", "from", "to"):
             said[name] -= said["offset"].where(is_date, 0)
-    said = said[~(said["to"] > as_of_s)]
+    # A record with no time is of the same death as those that have one.
+    is_later = (said["to"].fillna(said.groupby("own")["to"].transform("min")) > as_of_s) | (
+        said["from"] > as_of_s
+    )
+    said = said[~is_later]
     best = said.sort_values(["rank", "to"], ascending=[True, False]).drop_duplicates("own").set_index("own")
     best = best.reindex(stays.index)
     all_of = said.groupby("own").agg(

@@ -12,7 +12,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.icu.sources.exports.answers import UNCLEAR, agreed, answers
 from wardflow.icu.sources.exports.deaths import deaths
 from wardflow.icu.sources.exports.reader import Reader
-from wardflow.icu.sources.exports.visits import whereabouts, without_parents
+from wardflow.icu.sources.exports.visits import is_brief_visit, whereabouts, without_parents
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
 from wardflow.tabular.dates import DAY_S, Floats
 
@@ -52,14 +52,33 @@ class Stays:
             [np.arange(len(patients)), patients.get_indexer(list(aliases.values())), [-1]]
         )
         usable = self.frame[self.frame["fault"].isna()]
+        if reader.layout.source.time_unit:  # a time since admission does not tell a patient's stays apart
+            usable = usable.drop_duplicates(["patient_number", "start"], keep=False)
         self._starts = _Timeline(usable.assign(stay=usable.index))
         self._whereabouts = _Timeline(whereabouts(usable))
+        self._host = np.append(np.arange(len(self.frame)), -1)
+        if len(usable):
+            host, _ = self._whereabouts.around(
+                usable["patient_number"].to_numpy(), usable["start"].to_numpy()
+            )
+            around = self.frame.iloc[host].set_axis(usable.index)
+            # An open stay may be over, and only never closed.
+            is_guest = is_brief_visit(usable, around) & (
+                around["end"].notna() | (around["stay"] == usable["parent"])
+            )
+            self._host[usable.index[is_guest]] = host[is_guest.to_numpy(bool)]
 
     def patient_numbers(self, position: NDArray[np.intp]) -> NDArray[np.intp]:
         """From positions in `patients`, where a merged id stands for the one that survives."""
         return self._number[position]
 
     def find(
+        self, stay: NDArray[np.intp], patient: NDArray[np.intp], from_s: Floats, to_s: Floats
+    ) -> NDArray[np.intp]:
+        """The stay of each value. What was charted on a brief visit belongs to the stay around that."""
+        return self._filled(np.where(np.isnan(from_s), stay, self._host[stay]), patient, from_s, to_s)
+
+    def _filled(
         self, stay: NDArray[np.intp], patient: NDArray[np.intp], from_s: Floats, to_s: Floats
     ) -> NDArray[np.intp]:
         """Fill the -1s of `stay` with the patient's stay at that time, or else the one just after it."""
@@ -85,7 +104,7 @@ class Stays:
         """The stay of each row of a small table, or -1."""
         patient = self.patient_numbers(self.patients.get_indexer(rows["patient"]))
         patient[rows["stay"].notna().to_numpy()] = -1
-        return self.find(
+        return self._filled(
             self.ids.get_indexer(rows["stay"]),
             patient,
             rows[time].to_numpy(),
@@ -105,7 +124,7 @@ class Stays:
         as_of_s = reader.clock.as_of_s
         patients = self._read(reader.frame("patients"), reader)
         patients = patients[~patients["retracted"]]
-        patients = patients.assign(died=patients["died"].mask(_is_outdated(patients, "died")))
+        patients = patients.assign(died=patients["died"].mask(_is_outdated(patients)))
         facts = patients.groupby("patient")[["birth", "alive", "alive_elapsed"]].last()
         facts = facts.reindex(frame["patient"]).reset_index(drop=True)
         facts["alive"] += frame["start"].where(facts["alive_elapsed"].eq(True) & ~frame["is_elapsed"], 0)
@@ -147,12 +166,11 @@ class _Timeline:
         return np.append(-1, self.stay)[after], self.stay[np.minimum(after, len(self.stay) - 1)]
 
 
-def _is_outdated(rows: pd.DataFrame, column: str) -> pd.Series:
-    """Whether a newer version of the patient's row fills the column."""
-    version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
-    return version < version.where(rows[column].notna()).groupby([rows["patient"], rows["table"]]).transform(
-        "max"
-    )
+def _is_outdated(patients: pd.DataFrame) -> pd.Series:
+    """Whether a newer version of the row says if the patient died."""
+    version = patients.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
+    telling = version.where(patients["died"].notna() | patients["death"].notna())
+    return version < telling.groupby([patients["patient"], patients["table"]]).transform("max")
 
 
 def _keys(patient: NDArray[np.integer], time_s: Floats) -> NDArray[np.int64]:

@@ -67,12 +67,6 @@ class Clock:
             is_midnight = has_offset & (wall_s % DAY_S == 0)
             day_end_s[is_midnight] = self._instants(wall_s[is_midnight] + DAY_S)
         utc_offset_s, is_elapsed = wall_s - at_s, np.zeros(len(words), dtype=bool)
-        if self._zone and has_offset.any():  # days are the zone's, whatever offset a time was written with
-            utc_offset_s = np.where(has_offset, self._offsets(at_s), utc_offset_s)
-            local_s = at_s + utc_offset_s
-            day_end_s = np.fmax(
-                day_end_s, self._instants(np.where(local_s % DAY_S == 0, local_s + DAY_S, np.nan))
-            )
         if self._unit:
             elapsed_s = np.round(plain_numbers(words) * _UNIT_S[self._unit])
             is_elapsed = np.abs(elapsed_s) < _NEVER_S
@@ -102,13 +96,6 @@ class Clock:
         wall_s = at_s.copy()
         wall_s[known] += instants.tz_convert(self._zone).tz_localize(None).as_unit("s").asi8 - instants.asi8
         return wall_s
-
-    def _offsets(self, instant_s: Floats) -> Floats:
-        """Of the zone from UTC."""
-        known, offset_s = (instant_s > -9e9) & (instant_s < _NEVER_S), instant_s * 0
-        utc = pd.DatetimeIndex(instant_s[known].astype("int64").astype("datetime64[s]"), tz="UTC")
-        offset_s[known] = utc.tz_convert(self._zone).tz_localize(None).asi8 - utc.asi8
-        return offset_s
 
     def _instants(self, wall_s: Floats) -> Floats:
         """The repeated autumn hour is taken as the later one, so that nothing is known before its time."""

@@ -26,8 +26,7 @@ class _Visit(NamedTuple):
 def without_parents(frame: pd.DataFrame) -> pd.DataFrame:
     """A row whose parts are listed is no stay itself, unless they are brief visits in the middle of it."""
     parent = frame.set_index("stay")[["start", "end"]].reindex(frame["parent"]).set_axis(frame.index)
-    is_brief = (frame["end"] - frame["start"] < _BRIEF_S) & (frame["start"] > parent["start"] + HOUR_S)
-    is_brief &= ~(frame["end"] >= parent["end"])
+    is_brief = is_brief_visit(frame, parent)
     return frame[
         ~frame["stay"].isin(frame.loc[~is_brief & (frame["parent"] != frame["stay"]), "parent"].dropna())
     ]
@@ -51,6 +50,12 @@ def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
     ]
     plain = visits.loc[~is_tangled, ["patient_number", "start", "stay"]]
     return pd.concat([plain, pd.DataFrame(turns, columns=plain.columns).astype(plain.dtypes)])
+
+
+def is_brief_visit(frame: pd.DataFrame, around: pd.DataFrame) -> pd.Series:
+    """Whether each row is a brief visit in the middle of the same row of `around`."""
+    is_brief = (frame["end"] - frame["start"] < _BRIEF_S) & (frame["start"] > around["start"] + HOUR_S)
+    return is_brief & ~(frame["end"] >= around["end"])
 
 
 def _turns(visits: list[_Visit]) -> list[tuple[int, float, int]]:
