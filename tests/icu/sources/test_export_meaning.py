@@ -62,9 +62,11 @@ def test_specimens_in_a_plain_table_and_the_remedy_for_unknown_words(tmp_path):
 def test_treatments_that_were_not_given_or_not_systemic(tmp_path):
     doses = [(1, None, "IV"), (1, "yes", "IV"), (1, None, "Left eye"), (0, None, None), ("no", None, None)]
     rows = [event(h, "antibiotic", v) | {"held": n, "way": way} for h, (v, n, way) in enumerate(doses)]
+    rows += [event(1, "phenylephrine", None) | {"way": "PO"}, event(5, "antibiotic", 1) | {"way": "per os"}]
     read = table(tmp_path, [*rows, event(1, "culture", 0)], negated="held", route="way")
-    assert (read.values("antibiotic"), read.values("culture")) == ({0: 1}, {1: 1})
-    assert (read.left_out[meaning.NOT_DONE], read.left_out[meaning.NOT_SYSTEMIC]) == (3, 1)
+    assert (read.values("antibiotic"), read.values("culture")) == ({0: 1, 5: 1}, {1: 1})
+    assert not read.values("vasopressor")
+    assert (read.left_out[meaning.NOT_DONE], read.left_out[meaning.NOT_SYSTEMIC]) == (3, 2)
 
 
 def test_the_gcs_is_summed_from_what_was_known(tmp_path):
@@ -316,3 +318,35 @@ def test_nights_that_release_0_1_0_kept_outlive_a_better_preset(tmp_path, form, 
     assert next_night() == kept
     with pytest.raises(DataRefused, match="Deliver them again"):
         next_night(tables={"more": {"columns": {"patient": "p", "time": "t"}}})
+
+
+@pytest.mark.parametrize(
+    ("visit", "died"),
+    [
+        ({"discharged_to_concept_id": 4216643}, True),
+        ({"discharge_to_concept_id": 0, "discharge_to_source_value": "Expired"}, True),
+        ({"discharged_to_concept_id": 8536}, False),
+        ({"discharged_to_concept_id": 8536, "visit_type_concept_id": 32220}, None),
+    ],
+)
+def test_omop_says_died_or_still_a_patient(tmp_path, visit, died):
+    stays = omop(tmp_path, [{"measurement_datetime": at(1)}], visit).stays
+    assert stays[["died_in_hospital", "is_open"]].to_numpy().tolist() == [[died, died is None]]
+
+
+@pytest.mark.parametrize(
+    ("admission", "died"),
+    [
+        ({"hospitalization": {"dischargeDisposition": coding(("", "exp"))}}, True),
+        ({"hospitalization": {"dischargeDisposition": coding(("", "home"))}}, False),
+        ({"status": "in-progress"}, None),
+    ],
+)
+def test_fhir_takes_the_outermost_encounter_for_the_admission(tmp_path, admission, died):
+    def encounter(name, end):
+        return {"resourceType": "Encounter", "id": name, "period": {"start": instant(0), "end": instant(end)}}
+
+    department = encounter("department", 20) | {"partOf": {"reference": "Encounter/hospital"}}
+    resources = [department, encounter("hospital", 99) | admission, observation(1, (LOINC, "2951-2"))]
+    read = fhir(tmp_path, resources, encounter={"partOf": {"reference": "Encounter/department"}})
+    assert read.stays["died_in_hospital"].to_dict() == {"e": died}

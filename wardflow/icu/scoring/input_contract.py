@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from wardflow.core.files import read_json, write_json
 from wardflow.icu.config import STRAY_HOURS
+from wardflow.icu.grid import GridSpec
 from wardflow.icu.scoring.charting import ANYTHING
 
 CHECKPOINT_HOURS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 48, 72, 96, 168])
@@ -58,6 +59,8 @@ class InputContract:
     most: _Floats
     """For each input, the range beyond which the model has seen next to nothing; infinite if few stays had it."""
     longest_hours: int
+    spec: GridSpec
+    """The version's own. Today's dictionary may give its settings more variables than it learnt."""
 
     @cached_property
     def silence_hours(self) -> int:
@@ -75,10 +78,12 @@ class InputContract:
         save_file({**vars(self.habits), "least": self.least, "most": self.most}, folder / _ARRAYS)
 
     @classmethod
-    def load(cls, folder: Path) -> "InputContract":
+    def load(cls, folder: Path, spec: GridSpec) -> "InputContract":
         arrays = load_file(folder / _ARRAYS)
         habits = Habits(**{field.name: arrays[field.name] for field in fields(Habits)})
-        return cls(**read_json(folder / _FACTS), habits=habits, least=arrays["least"], most=arrays["most"])
+        return cls(
+            **read_json(folder / _FACTS), habits=habits, least=arrays["least"], most=arrays["most"], spec=spec
+        )
 
 
 def checkpoint_of(elapsed_hours: NDArray[np.integer]) -> NDArray[np.intp]:

@@ -133,7 +133,9 @@ def _describe(
     share[len(inputs.spec.variables) :] -= _MARGIN  # of static facts: a child is no young adult
     margin = share * (most - least)
     longest_hours = max(part.longest_hours for part in parts)
-    return InputContract(needed, own, Habits(**habits), least - margin, most + margin, longest_hours)
+    return InputContract(
+        needed, own, Habits(**habits), least - margin, most + margin, longest_hours, inputs.spec
+    )
 
 
 def _habits(

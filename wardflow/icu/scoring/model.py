@@ -60,7 +60,7 @@ class Model:
         survey(ingested, self.spec, patients).save(out)
 
     def read_contract(self, folder: Path) -> InputContract:
-        return InputContract.load(folder)
+        return InputContract.load(folder, self.spec)
 
     def score_checked(self, folder: Path, contract: InputContract, config: IcuData) -> pd.DataFrame:
         return checked_scores(folder, self.spec, self._score, contract, config)

@@ -5,7 +5,7 @@ from math import isfinite
 from wardflow.core.errors import ConfigError
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.kinds import source_name
-from wardflow.icu.data.spec import grid_spec, variables_of
+from wardflow.icu.data.spec import variables_of
 from wardflow.icu.rules.book import book_of_formula
 from wardflow.icu.scoring.absent import absent_at, require_known_absences
 from wardflow.icu.scoring.charting import Inputs
@@ -16,7 +16,7 @@ from wardflow.icu.sources.dictionary import Entry
 def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContract) -> None:
     """Codes and their units may change. The unit and kind that the model sees may not."""
     require_known_absences(today)
-    spec, old, new, absent = grid_spec(trained), _entries(trained), _entries(today), absent_at(today, None)
+    spec, old, new, absent = contract.spec, _entries(trained), _entries(today), absent_at(today, None)
     learnt = {name for name, most in zip(Inputs(spec).names, contract.most, strict=True) if isfinite(most)}
     # A derived variable keeps the formula that the version stored, and needs that formula's parts.
     parts = [

@@ -13,10 +13,10 @@ MEDICATION = "Medication/"
 """Stands before the id of a FHIR resource that says which drug it was."""
 
 _ANTIBACTERIALS = (
-    "cef cephal cillin penem floxacin cycline micin amikacin azithromycin clarithromycin erythromycin clindamycin "
+    "cef cephalex cillin penem floxacin cycline gentamicin amikacin azithromycin clarithromycin erythromycin clindamycin "
     "daptomycin fosfomycin kanamycin lincomycin neomycin streptomycin tobramycin vancomycin vancin aztreonam "
-    "chloramphenicol colist zolid metronidazole nitrofurantoin rifampi sulfadiazine sulfamethoxazole trimethoprim "
-    "trimoxazole teicoplanin quinupristin augmentin bactrim cipro flagyl keflex unasyn zosyn"
+    "chloramphenicol colist linezolid metronidazole nitrofurantoin rifampi sulfadiazine sulfamethoxazole trimethoprim "
+    "trimoxazole teicoplanin quinupristin augmentin bactrim flagyl keflex unasyn zosyn"
 )
 # The MIMIC Code Repository's suspicion of infection also counts these.
 _ALSO_COUNTED = "amphotericin anidulafungin mupirocin"
@@ -49,18 +49,26 @@ DRUG_CODES = _CODES | {
 """By built-in variable, the codes that it has in every format."""
 
 _LOCAL = re.compile(
-    r"\b(ou|os|od|au|as|ad|tp)$|\b(eyes?|ears?|otic|nasal|cream|gel|ointment|cutaneous)\b|ophth|topical|desensiti",
+    r"^(ou|os|od|au|as|ad|tp)$|\b(eyes?|ears?|otic|nasal|cream|gel|ointment|cutaneous)\b|ophth|topical|desensiti",
     re.IGNORECASE,
+)
+_NO_INFUSION = re.compile(
+    r"\b(po|oral|per os|ih|im|sc|pr)\b|inhal|nebul|intramusc|subcut|rectal", re.IGNORECASE
 )
 
 
 def is_local(route_or_form: str) -> bool:
     """Whether a drug is for the skin, an eye, an ear or the nose, or a trace for desensitisation.
 
-    >>> [is_local(text) for text in ("BOTH EYES", "TP", "Mupirocin Cream 2%", "IV", "Subcutaneous")]
+    >>> [is_local(text) for text in ("BOTH EYES", "TP", "Mupirocin Cream 2%", "per os", "Subcutaneous")]
     [True, True, True, False, False]
     """
     return bool(_LOCAL.search(route_or_form))
+
+
+def is_no_infusion(route: str) -> bool:
+    """Whether a route rules out an infusion, as that of a phenylephrine tablet does."""
+    return bool(_NO_INFUSION.search(route))
 
 
 def as_drug(names: pa.Array, *, ordered: bool = False) -> pa.Array:

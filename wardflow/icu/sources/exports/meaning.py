@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.drugs import DRUG, DRUG_CODES, MEDICATION, ORDERED, is_local
+from wardflow.icu.sources.drugs import DRUG, DRUG_CODES, MEDICATION, ORDERED, is_local, is_no_infusion
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.staging import VARIED
 from wardflow.icu.sources.specimens import ARTERIAL, specimen_kind
@@ -20,7 +20,7 @@ from wardflow.icu.sources.variables import OR, Mapped, wildcards
 from wardflow.tabular.cells import yes_or_no
 
 NOT_DONE = "says that it was not done"
-NOT_SYSTEMIC = "is of a drug for the skin, eye, ear or nose"
+NOT_SYSTEMIC = "is of a drug given by a route that does not count"
 OTHER_SPECIMEN = "is of another specimen"
 UNKNOWN_SPECIMEN = "does not say which specimen it is of"
 UNRESOLVED = "names a medication that the export lacks"
@@ -63,6 +63,8 @@ class Meaning:
                 other[rows], unknown[rows] = _unsuited(own, mapped)
             if mapped.name in DRUG_CODES:
                 local[rows] = _test(own.words("route"), is_local) | _test(own.words("code"), _is_local_drug)
+            if mapped.name in DRUG_CODES and mapped.entry.kind == "interval":
+                local[rows] |= _test(own.words("route"), is_no_infusion)
             if mapped.name in DRUG_CODES and not mapped.is_flag and not mapped.settings.units:
                 whole[rows] = _test(own.words("unit"), partial(_lacks_weight, mapped))
             if mapped.is_flag:

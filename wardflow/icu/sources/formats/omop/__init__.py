@@ -67,7 +67,7 @@ _TABLES = {
     "observations": _events("observation", "observation", "observation", **_VALUE),
     "drugs": _events(
         "drug_exposure", "drug", "drug_exposure_start", "drug_by_name", end="drug_exposure_end_datetime",
-        route=["local_route", "route_source_value"],
+        route=["route_name", "route_source_value"],
     ),
     "procedures": _events("procedure_occurrence", "procedure", "procedure", end="procedure_ends"),
 }  # fmt: skip
@@ -156,7 +156,7 @@ def _values(table: pa.Table) -> dict[str, pa.Array]:
         "unit_name": ("unit_concept_id", concepts.UNITS),
         "operator": ("operator_concept_id", concepts.OPERATORS),
         "answer": ("value_as_concept_id", concepts.ANSWERS),
-        "local_route": ("route_concept_id", concepts.LOCAL_ROUTES),
+        "route_name": ("route_concept_id", concepts.ROUTES),
         "is_inpatient": ("visit_concept_id", concepts.INPATIENT),
     }
     made = {

@@ -36,7 +36,8 @@ _UNITS = {
 UNITS = {concept: unit for unit, concepts in _UNITS.items() for concept in concepts.split()}
 OPERATORS = {"4171756": "<", "4171754": "<=", "4172704": ">", "4171755": ">="}
 ANSWERS = {"4188539": "yes", "45877994": "yes", "4188540": "no", "45878245": "no"}
-LOCAL_ROUTES = {
+ROUTES = {"4132161": "oral", "4302612": "IM", "4142048": "SC", "45956874": "inhaled", "4290759": "rectal"}
+ROUTES |= {
     "4263689": "topical",
     "40549429": "eye",
     "4184451": "eye",
