@@ -211,6 +211,8 @@ def test_omop_times_follow_the_date_and_midnight_is_unknown(tmp_path):
     read = omop(tmp_path, rows, {"visit_end_datetime": "2026-03-15 00:00:00"})
     assert read.stays["end_s"].tolist() == [40 * 3600]
     assert list(read.values("heart_rate")) == [1, 2, 3, 15, 16, 30]
+    delayed = read.events.dropna(subset="available_s")
+    assert delayed[["variable", "available_s"]].to_numpy().tolist() == [["glucose", 40 * 3600]]
     assert read.left_out["has a date and a datetime that disagree"] == 1
 
 

@@ -42,6 +42,8 @@ class IcuFormat(ABC):
     """False if the labels stand in the stays' own rows, so that an export read for scoring has them already."""
     can_derive = False
     """Whether icu.variables may hold derived variables."""
+    midnight_is_unknown = False
+    """Whether it writes 00:00 for an unknown time of day. icu.source.midnight_is_date overrules this."""
     has_local_codes = False
     """Whether its codes are the hospital's own, and so the same in any other such format."""
     knows_every_code = False

@@ -77,7 +77,7 @@ def assemble(
         outcomes, unmatched = recorded_outcomes.outcomes_table(reader, stays, frame)
         labels, unmatched_labels = recorded_outcomes.label_rows(reader, stays, frame)
         choice = reader.layout.source.midnight_is_date
-        by_code = choice is None
+        by_code = choice is None and not reader.layout.format.midnight_is_unknown
         midnight = events.codes_at_midnight() if by_code else choice
         writer = _Shards(frame, variables, list(reader.layout.tables), labels, midnight)
         stored = writer.write(events, course.stays_table(frame, facts, variables), outcomes, out)
