@@ -155,7 +155,7 @@ class MimicIv(MappedFormat):
     def draft(self, source: dict[str, Any]) -> dict[str, Any]:
         """Its items are known and its tables take long to read, so the export is not opened."""
         variables: dict[str, Any] = {name: {"codes": list(items)} for name, items in MIMIC_ITEMS.items()}
-        variables |= {"gcs": {}, "antibiotic": {}, "antibiotic_order": {}}
+        variables |= {"gcs": {}, "antibiotic": {}, "antibiotic_order": {}, "sofa": {}}
         return {
             "source": source,
             "variables": variables | {"male": {"codes": ["gender"]}},
