@@ -15,7 +15,9 @@ from wardflow.core.store import Store
 from wardflow.icu.config import IcuData
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import FORMATS
+from wardflow.icu.sources.formats.clif.stays import UNLISTED
 from wardflow.icu.sources.interface import FOR_TRAINING
+from wardflow.icu.sources.set_aside import read_set_aside
 
 START = pd.Timestamp("2026-03-14 08:00", tz="UTC")
 CLIF = FORMATS["clif"]
@@ -273,3 +275,11 @@ def test_an_export_without_hospitalizations_is_refused(tmp_path):
 def test_an_export_without_intensive_care_is_refused(tmp_path):
     with pytest.raises(DataRefused, match="location_category"):
         ingested(tmp_path, adt=adt(("ward", 0, 30)))
+
+
+def test_a_stay_whose_hospitalization_is_not_listed_is_set_aside(tmp_path):
+    stays, _ = ingested(
+        tmp_path, adt=adt(("icu", 0, 30), ("icu", 0, 30)).assign(hospitalization_id=["1", "2"])
+    )
+    assert stays["patient_id"].tolist() == ["p"]
+    assert [entry.reason for entry in read_set_aside(tmp_path / "out")] == [UNLISTED]

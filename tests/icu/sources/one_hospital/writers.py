@@ -81,12 +81,24 @@ def _own_tables(records, time):
         (p.id, "FM"[p.is_male], records.birth(p).date().isoformat(), time(p.death)) for p in records.patients
     )
     results = [
-        (r.id, p.id, time(r.taken), time(v.reported), NAMES[r.variable], r.specimen, v.value, UCUM[r.variable], status)
+        (
+            r.id,
+            p.id,
+            time(r.taken),
+            time(v.reported),
+            NAMES[r.variable],
+            r.specimen,
+            v.value,
+            UCUM[r.variable],
+            status,
+        )
         for p, _, _, r in records.results
         for v, status in (
-            [(r, "final"), (r, "entered-in-error")] if r.is_in_error else zip(r.versions, ("final", "corrected"), strict=False)
+            [(r, "final"), (r, "entered-in-error")]
+            if r.is_in_error
+            else zip(r.versions, ("final", "corrected"), strict=False)
         )
-    ]  # fmt: skip
+    ]
     frames = {
         "stays": stays,
         "admissions": frame("visit mrn admitted discharged inpatient", visits),
@@ -159,12 +171,22 @@ def write_mimic_iv(records, folder):
         folder,
         patients=frame(
             "subject_id gender anchor_age anchor_year dod",
-            ((p.id, "FM"[p.is_male], p.age, 2026, p.death and local(p.death).date()) for p in records.patients),
+            (
+                (p.id, "FM"[p.is_male], p.age, 2026, p.death and local(p.death).date())
+                for p in records.patients
+            ),
         ),
         admissions=frame(
             "subject_id hadm_id admittime dischtime deathtime hospital_expire_flag",
             (
-                (p.id, a.id, local(a.start), local(a.end), local(a.end) if a.ends_in_death else None, int(a.ends_in_death))
+                (
+                    p.id,
+                    a.id,
+                    local(a.start),
+                    local(a.end),
+                    local(a.end) if a.ends_in_death else None,
+                    int(a.ends_in_death),
+                )
                 for p, a in records.admissions
             ),
         ),
@@ -174,7 +196,7 @@ def write_mimic_iv(records, folder):
         ),
         chartevents=frame(f"subject_id hadm_id stay_id {result}", chart),
         labevents=frame(f"labevent_id subject_id hadm_id specimen_id {result}", labs),
-    )  # fmt: skip
+    )
     return Export(records)
 
 
@@ -254,18 +276,32 @@ def write_omop(records, folder):
             "person_id gender_concept_id year_of_birth",
             ((p.id, 8507 if p.is_male else 8532, records.birth(p).year) for p in records.patients),
         ),
-        death=frame("person_id death_date death_datetime", ((p.id, dated(p.death)[0], None) for p in records.patients if p.death)),
+        death=frame(
+            "person_id death_date death_datetime",
+            ((p.id, dated(p.death)[0], None) for p in records.patients if p.death),
+        ),
         visit_occurrence=frame(f"visit_occurrence_id {columns('visit')}", visits),
-        visit_detail=frame(f"visit_detail_id {columns('visit_detail')} visit_occurrence_id parent_visit_detail_id", details),
+        visit_detail=frame(
+            f"visit_detail_id {columns('visit_detail')} visit_occurrence_id parent_visit_detail_id", details
+        ),
         measurement=frame(
             "measurement_id person_id visit_occurrence_id measurement_concept_id measurement_source_value "
             "measurement_date measurement_datetime value_as_number unit_concept_id",
             (
-                (r.id, p.id, a.id, code(r).omop, NAMES[r.variable], *dated(r.taken), r.value, _OMOP_UNITS[r.variable])
+                (
+                    r.id,
+                    p.id,
+                    a.id,
+                    code(r).omop,
+                    NAMES[r.variable],
+                    *dated(r.taken),
+                    r.value,
+                    _OMOP_UNITS[r.variable],
+                )
                 for p, a, _, r in standing(records)
             ),
         ),
-    )  # fmt: skip
+    )
     return Export(records)
 
 
@@ -283,8 +319,18 @@ def write_fhir(records, folder):
             "subject": {"reference": f"Patient/{patient.id}"},
             "period": {"start": time(start)} | ({"end": time(end)} if end else {}),
             "partOf": part_of and {"reference": f"Encounter/{part_of.id}"},
-            "hospitalization": disposition and {"dischargeDisposition": {"coding": [{"system": "http://terminology.hl7.org/CodeSystem/discharge-disposition", "code": disposition}]}},
-        }  # fmt: skip
+            "hospitalization": disposition
+            and {
+                "dischargeDisposition": {
+                    "coding": [
+                        {
+                            "system": "http://terminology.hl7.org/CodeSystem/discharge-disposition",
+                            "code": disposition,
+                        }
+                    ]
+                }
+            },
+        }
 
     def observation(patient, visit, result, status, updated):
         codings = [
@@ -300,8 +346,12 @@ def write_fhir(records, folder):
             "encounter": {"reference": f"Encounter/{visit}"},
             "effectiveDateTime": time(result.taken),
             "issued": time(result.reported),
-            "valueQuantity": {"value": result.value, "system": "http://unitsofmeasure.org", "code": UCUM[result.variable]},
-        }  # fmt: skip
+            "valueQuantity": {
+                "value": result.value,
+                "system": "http://unitsofmeasure.org",
+                "code": UCUM[result.variable],
+            },
+        }
 
     patients = [
         {
@@ -381,11 +431,20 @@ def write_clif(records, folder):
         "labs": frame(
             "hospitalization_id lab_collect_dttm lab_result_dttm lab_category lab_specimen_category lab_value_numeric",
             (
-                (a.id, r.taken, v.reported, code(r).clif, "urine" if r.specimen == "urine" else "plasma_blood", v.value)
-                for _, a, _, r in results if r.specimen for v in r.versions
+                (
+                    a.id,
+                    r.taken,
+                    v.reported,
+                    code(r).clif,
+                    "urine" if r.specimen == "urine" else "plasma_blood",
+                    v.value,
+                )
+                for _, a, _, r in results
+                if r.specimen
+                for v in r.versions
             ),
         ),
-    }  # fmt: skip
+    }
     for name, rows in frames.items():
         rows.infer_objects().to_parquet(folder / f"clif_{name}.parquet", index=False)
     return Export(
