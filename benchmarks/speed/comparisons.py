@@ -58,6 +58,7 @@ def beside_pyhealth(meter, inputs, python, other):
                 "format": "table",
                 "path": str(inputs.long_table),
                 "tables": tables,
+                "patients_repeat": False,
             },
             "contract": {"lab_delay_minutes": 0},
             "variables": {variable: [code] for code, variable in VARIABLES.items()},
