@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 from wardflow.config.document import parse_params
 from wardflow.core.errors import WardflowError
 from wardflow.core.files import hash_tree, read_json
+from wardflow.core.own_code.sources import own_code_below
 from wardflow.core.privacy import rounded_figure
 from wardflow.core.progress import progress
 from wardflow.core.results import EvaluatedFigures
@@ -43,7 +44,7 @@ class Reproduction(TypedDict):
 
 
 def reproduce(workspace: str | Path, model: str) -> Reproduction:
-    """Train a version again with the installed code, and compare the outputs with those that it recorded."""
+    """Train a version again with the installed wardflow and its own copy of the user's code, and compare."""
     place = Workspace.open(workspace)
     registry = Registry.open(place)
     version = registry.resolve(model)
@@ -60,6 +61,8 @@ def reproduce(workspace: str | Path, model: str) -> Reproduction:
     steps = [step for step in stages if step in recorded]
     with place.scratch() as folder:
         scratch = create_workspace(folder, params)
+        for own in own_code_below(version.folder):
+            own.write_files(scratch.root)
         VersionData(registry).check_out(version, ["ingest"], scratch.data / version.branch)
         with temporary_server(scratch), warm_process(scratch.root):
             _run_stages(scratch, [STAMP, *(stage.name for stage in stages.values())])

@@ -9,12 +9,13 @@ from typing import Any
 from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
-from wardflow.core.workspace import Workspace
+from wardflow.core.workspace import Workspace, model_data
 from wardflow.flows.local_server import temporary_server
 from wardflow.flows.prefect_adapter import as_flow, as_task
 from wardflow.flows.result import FlowResult, conclude
 from wardflow.operations.notify import Event
 from wardflow.operations.pruning import mend_pinned_files, prune_cache, prune_leftovers, prune_removed_models
+from wardflow.operations.validation import validation_figures
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
 from wardflow.tasks.engine.driver import Driver, drive
@@ -60,6 +61,13 @@ def _retrain(
         if outcome.status == "failed":
             result.fail_with(name, outcome.exit_code, outcome.message)
     _tell_of_versions(Registry.open(place), known, result)
+    for name, stage in driver.stages.items():
+        is_last = not any(name in other.after for other in driver.stages.values())
+        if stage.step.validation_rows and is_last and driver.outcomes[name].ok:
+            rows = stage.step.validation_rows(place.root / model_data(stage.branch, stage.model))
+            result.details.setdefault("validation", {})[stage.model] = validation_figures(
+                place, stage.model, rows
+            )
     mend_pinned_files(place)
     if worked:
         prune_cache(place)

@@ -56,17 +56,26 @@ def corex(run: Run[Ecg]) -> None:
     write_summary(run.out, summary)
 
 
-@step(after=["signals"], params=["seed", "ecg.predictor", "ecg.compute"], weights=True)
+@step(after=["signals"], params=["seed", "ecg.predictor", "ecg.network", "ecg.compute"], weights=True)
 def predictor(run: Run[Ecg]) -> None:
     from wardflow.ecg.models.predictor import computing
-    from wardflow.ecg.models.train_predictor import train_predictor
+    from wardflow.ecg.models.train_predictor import train_own_predictor, train_predictor
     from wardflow.ecg.signals import Signals
 
     config, signals = run.config, Signals(run.inputs["signals"])
     with computing(config.compute):
-        train_predictor(
-            signals, config.predictor, run.out, run.store, seed=run.params.seed, device=config.compute.device
-        )
+        if config.network.import_path:
+            with run.workspace.scratch() as scratch:
+                train_own_predictor(signals, config, run.workspace.root, run.out, scratch, run.params.seed)
+        else:
+            train_predictor(
+                signals,
+                config.predictor,
+                run.out,
+                run.store,
+                seed=run.params.seed,
+                device=config.compute.device,
+            )
 
 
 @step(after=["signals", "predictor"], params=["seed", "ecg.drvae", "ecg.compute"], weights=True)

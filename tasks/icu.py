@@ -3,10 +3,18 @@
 Features are not stored: they take seconds to compute, and gigabytes to keep.
 """
 
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 from wardflow.core.summary import write_summary
 from wardflow.icu.config import Icu
 from wardflow.icu.models.config import KINDS
+from wardflow.icu.models.predictors.kind import Lesson, PredictorKind
 from wardflow.tasks.engine.stage import Run, Step, step
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @step()
@@ -55,7 +63,32 @@ def grid(run: Run[Icu]) -> None:
     build_cohort(run.inputs["validate"], run.inputs["labels"], run.params.split, run.out, run.store)
 
 
-@step(after=["grid"], params=["seed", "icu.corex"], weights=True)
+@step(after=["grid"], params=["seed", "icu.features"], when=lambda icu: bool(icu.features.import_path))
+def features(run: Run[Icu]) -> None:
+    from wardflow.icu.models.own_trial import try_features
+
+    try_features(_lesson(run), run.config.features, run.out)
+
+
+@step(
+    after=["grid", "features"],
+    params=["seed", "icu.classifier"],
+    when=lambda icu: bool(icu.features.import_path or icu.classifier.import_path),
+)
+def trial(run: Run[Icu]) -> None:
+    """All training waits for this, so a fault in the user's code stops it. Its output never changes."""
+    from wardflow.icu.models.own_trial import try_classifier
+
+    with run.workspace.scratch() as folder:
+        try_classifier(_lesson(run), run.config, folder)
+    write_summary(run.out, {"passed": True})
+
+
+def _lesson(run: Run[Icu]) -> Lesson:
+    return Lesson(run.inputs["grid"], run.params.seed, run.workspace.root, run.inputs.get("features"))
+
+
+@step(after=["grid", "trial"], params=["seed", "icu.corex"], weights=True)
 def corex(run: Run[Icu]) -> None:
     from wardflow.icu.models.factors import fit_icu_factors
 
@@ -64,16 +97,22 @@ def corex(run: Run[Icu]) -> None:
 
 def train_predictor(run: Run[Icu]) -> None:
     kind = next(kind for kind in KINDS if kind.name == run.stage.step.name)
-    summary = kind.train(run.inputs["grid"], kind.settings_in(run.config), run.params.seed, run.out)
-    write_summary(run.out, summary)
+    write_summary(run.out, kind.train(_lesson(run), kind.settings_in(run.config), run.out))
 
 
-TRAINING = [
-    Step(
-        kind.name, train_predictor, ("grid",), ("seed", f"icu.{kind.name}"), weights=True, uses=(kind.train,)
+def _training(kind: PredictorKind[Any]) -> Step:
+    return Step(
+        kind.name,
+        train_predictor,
+        ("grid", "trial", *["features"] * kind.reads_features),
+        ("seed", f"icu.{kind.name}"),
+        weights=True,
+        uses=(kind.train,),
+        when=lambda icu: kind.is_wanted(kind.settings_in(icu)),
     )
-    for kind in KINDS
-]
+
+
+TRAINING = list(map(_training, KINDS))
 TRAINED = [kind.name for kind in KINDS]
 
 
@@ -89,7 +128,7 @@ def select(run: Run[Icu]) -> None:
     from wardflow.icu.models.selection import AlertRule, describe, save_usual, select
 
     config, grids = run.config, run.inputs["grid"]
-    predictors = load_predictors({name: run.inputs[name] for name in TRAINED})
+    predictors = load_predictors({name: run.inputs[name] for name in TRAINED if name in run.inputs})
     rows = score_labelled(predictors, read_grids(grids, "validation"))
     selection = select(
         rows, read_spec(grids), AlertRule(config.alert_budget, config.silence_hours), config.ship
@@ -116,7 +155,7 @@ def evaluate(run: Run[Icu]) -> None:
     from wardflow.icu.results.evaluation import IcuEvaluation
 
     config, seed, grids = run.config, run.params.seed, run.inputs["grid"]
-    predictors = load_predictors({name: run.inputs[name] for name in TRAINED})
+    predictors = load_predictors({name: run.inputs[name] for name in TRAINED if name in run.inputs})
     selection, test = Selection.load(run.inputs["select"]), list(read_grids(grids, "test"))
     rows = predictions(score_labelled(predictors, test), selection)
     rows.to_parquet(run.out / "predictions.parquet", index=False)
@@ -132,4 +171,15 @@ def evaluate(run: Run[Icu]) -> None:
     write_summary(run.out, summary)
 
 
-STEPS = [manifest, ingest, validate, labels, grid, corex, *TRAINING, select, evaluate]
+def validation_rows(data: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    from wardflow.icu.grid import read_grids, read_spec
+    from wardflow.icu.models.targets import outcomes
+
+    rows = pd.concat(map(outcomes, read_grids(data / "grid", "validation")))
+    return rows[["patient_id", "stay_id", "hour", "label", *["gain"] * read_spec(data / "grid").task.hourly]]
+
+
+CHOOSING = replace(select, validation_rows=validation_rows)
+STEPS = [manifest, ingest, validate, labels, grid, features, trial, corex, *TRAINING, CHOOSING, evaluate]

@@ -1,6 +1,6 @@
 """The one table of stages. dvc.yaml and the Prefect flow are both made from it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -43,18 +43,19 @@ def stage_table(params: Params) -> dict[str, Stage]:
 def _branch_stages(params: Params, branch: str) -> Iterator[Stage]:
     steps = _steps(branch, after_synthetic=params.synthetic is not None)
 
-    def stage(step: Step, model: str) -> Stage:
+    def stage(step: Step, model: str, absent: Collection[str] = ()) -> Stage:
         def name(other: str) -> str:
             return other if other == "synthetic" else f"{branch if other in SOURCE_STEPS else model}_{other}"
 
         folder = f"models/{model}" if step.weights else model_data(branch, model or branch)
-        return Stage(
-            name(step.name), step, f"{folder}/{step.name}", tuple(map(name, step.after)), branch, model
-        )
+        after = tuple(name(other) for other in step.after if other not in absent)
+        return Stage(name(step.name), step, f"{folder}/{step.name}", after, branch, model)
 
     yield from (stage(step, "") for step in steps if step.name in SOURCE_STEPS)
     for model in (branch, *params.branch(branch).models):
-        yield from (stage(step, model) for step in steps if step.name not in SOURCE_STEPS)
+        config = params.model(model)
+        absent = [step.name for step in steps if not step.when(config)]
+        yield from (stage(step, model, absent) for step in steps if step.name not in (*SOURCE_STEPS, *absent))
 
 
 def _steps(branch: str, *, after_synthetic: bool) -> list[Step]:

@@ -18,7 +18,7 @@ from typing import TypedDict
 from wardflow.config.document import parse_params
 from wardflow.core.cluster import working
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
-from wardflow.core.files import sha256, write_json, write_text
+from wardflow.core.files import read_json, sha256, write_json, write_text
 from wardflow.core.journal import recover
 from wardflow.core.locks import hold
 from wardflow.core.processes import collect_less_often, end_with_parent
@@ -30,7 +30,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.registry.approvers import record_approvers
 from wardflow.tasks.engine.stage import Run, Stage
-from wardflow.tasks.engine.stamp import read_snapshot, stamp_file, write_stamps
+from wardflow.tasks.engine.stamp import own_code_of, read_snapshot, stamp_file, write_stamps
 from wardflow.tasks.table import STAMP, render_dvc_yaml, stage_table
 
 # Set by a caller that prints the outcome itself.
@@ -125,7 +125,8 @@ def _run(workspace: Workspace, name: str) -> None:
         with working(workspace, workspace.params().workers):
             stage.step.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
-        if _sizes_and_times(watched) != before:
+        own = {pair for code in own_code_of(workspace.root, stage, params) for pair in code.hashes.items()}
+        if _sizes_and_times(watched) != before or not own <= read_json(stamp)["code"].items():
             raise WardflowError("An input changed while the stage ran. Run again.")
         # A backfill is meant to be smaller than today's data.
         if stage.step.name == "validate" and not os.environ.get(AS_OF):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 from wardflow.config.params import Params
 from wardflow.config.section import Section
@@ -11,6 +11,9 @@ from wardflow.core.branch import Settings
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Function = Callable[["Run[Any]"], None]
 
@@ -33,13 +36,22 @@ class Step:
     """Runs every time, because it looks at something that DVC does not track."""
     cache: bool = True
     """False for a step with effects outside its output, which DVC must not restore from its run cache."""
+    when: Callable[[Any], bool] = lambda _: True
+    """Given a model's settings, whether it has this step. If not, no other step waits for it."""
+    validation_rows: "Callable[[Path], pd.DataFrame] | None" = None
+    """Of a step that chooses on validation patients: their outcomes, from the folder of the model's data stages.
+    A run that ends with it prints figures."""
 
 
 def step(
-    *, after: Iterable[str] = (), params: Iterable[str] = (), weights: bool = False
+    *,
+    after: Iterable[str] = (),
+    params: Iterable[str] = (),
+    weights: bool = False,
+    when: Callable[[Any], bool] = lambda _: True,
 ) -> Callable[[Function], Step]:
     """Declare a function as the step of that name. It imports its heavy libraries when it is called."""
-    return lambda function: Step(function.__name__, function, tuple(after), tuple(params), weights)
+    return lambda function: Step(function.__name__, function, tuple(after), tuple(params), weights, when=when)
 
 
 @dataclass(frozen=True)

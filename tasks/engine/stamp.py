@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.document import parse_params
+from wardflow.config.imported import imported_in
 from wardflow.config.params import Params
 from wardflow.core.branch import branch_named
 from wardflow.core.files import digest, read_json, write_json
 from wardflow.core.forgotten import Forgotten
+from wardflow.core.own_code.sources import OwnCode
 from wardflow.tasks.engine.fingerprint import fingerprint, scoring_fingerprint
-from wardflow.tasks.engine.stage import Stage
+from wardflow.tasks.engine.stage import Stage, only
 
 STAMPS = "data/stamps"
 SNAPSHOT = f"{STAMPS}/params.json"
@@ -43,7 +45,17 @@ def write_stamps(root: Path, params: Params, stages: Iterable[Stage], forgotten:
             stamp["forgotten"] = digest(sorted(forgotten.marks))
         if step.name == "register":
             stamp["scoring"] = scoring_fingerprint(branch_named(stage.branch))
-        write_json(root / stamp_file(stage.name), stamp | fingerprint(step.function, *step.uses))
+        stamp |= fingerprint(step.function, *step.uses)
+        for code in own_code_of(root, stage, snapshot):
+            stamp["code"] |= code.hashes
+            stamp["libraries"] |= code.distributions
+        write_json(root / stamp_file(stage.name), stamp)
+
+
+def own_code_of(root: Path, stage: Stage, params: Params) -> list[OwnCode]:
+    """The user's code that a stage's parameters name, as it is now."""
+    declared = only(stage.view(params), stage.step.params)
+    return [OwnCode.gather(root, imported) for imported in imported_in(declared)]
 
 
 def read_snapshot(root: Path) -> Params:

@@ -60,6 +60,8 @@ class MacroMetrics(TypedDict):
 
 
 class PredictorSummary(TypedDict):
+    import_path: NotRequired[str]
+    """Of a user's own module."""
     weights: int
     epochs: int
     training_cases: Mapping[str, Count]

@@ -12,12 +12,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import Any, TypedDict
 
+from wardflow.config.imported import imported_in
 from wardflow.core.dvc_repo import TEMPORARY, ensure_repo
 from wardflow.core.dvc_repo.cache import DEFAULT_FOLDER, Blob, md5
 from wardflow.core.dvc_repo.remote import Remote, object_id, open_remote
 from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.files import read_json, write_json
 from wardflow.core.locks import hold
+from wardflow.core.own_code.sources import OwnCode
 from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.verify import require_intact
 from wardflow.registry.chain_heads import Heads, head_faults, take_heads
@@ -128,6 +130,7 @@ def _lasting_files(registry: Registry, scratch: Path) -> dict[str, Path]:
     ]
     files = {path: path for path in below(*folders, *(version_data.cache.path(blob.md5) for blob in blobs))}
     loose = [workspace.params_file, workspace.root / "dvc.yaml", workspace.forgotten_file, log.folder / HEAD]
+    loose += _own_files(workspace)
     for number, path in enumerate(below(*loose, workspace.registry, workspace.reports)):
         if path not in files:
             files[path] = Path(shutil.copyfile(path, scratch / str(number)))
@@ -142,6 +145,13 @@ def _lasting_files(registry: Registry, scratch: Path) -> dict[str, Path]:
         ).as_posix()
 
     return dict(sorted((name(path), source) for path, source in files.items()))
+
+
+def _own_files(workspace: Workspace) -> list[Path]:
+    """Where the workspace would hold the user's code that the next run needs."""
+    params = workspace.params()
+    named = (imported for model in params.models for imported in imported_in(params.model(model)))
+    return [workspace.root / name for one in named for name in OwnCode.gather(workspace.root, one).files]
 
 
 def _remote(workspace: Workspace, address: str) -> AbstractContextManager[Remote]:

@@ -2,7 +2,30 @@
 
 from typing import TypedDict
 
+from wardflow.core.results import Headline
 from wardflow.operations.notify import Kind
+
+
+class Compared(TypedDict):
+    """A run's chosen model and the champion, on the same rows."""
+
+    champion: str
+    patients: int | None
+    cases: int | None
+    this_run: Headline
+    its_figures: Headline
+
+
+class Validated(TypedDict):
+    """A model's rounded figures on validation patients."""
+
+    patients: int | None
+    cases: int | None
+    shipped: str
+    candidates: dict[str, Headline]
+    compared: Compared | None
+    not_compared: str | None
+    """Why not."""
 
 
 class FlowDetails(TypedDict, total=False):
@@ -10,6 +33,8 @@ class FlowDetails(TypedDict, total=False):
     """From retrain: how each stage ended."""
     registered: list[str]
     """From retrain: the new versions."""
+    validation: dict[str, Validated]
+    """From retrain: each model that it took as far as `select`, and not on to its test."""
     retrain: bool
     """From monitor: drift calls for a retrain."""
     undelivered: list[str]

@@ -34,14 +34,14 @@ def _columns(grid, rows):
     return np.nan_to_num(carry_forward(grid.values, grid.offsets)[0][rows])
 
 
-def train(grids, config, seed, out):
+def train(lesson, config, out):
     import numpy as np
     from sklearn.linear_model import LogisticRegression
 
     from wardflow.core.files import write_json
     from wardflow.icu.models.targets import labelled_rows, read_training
 
-    training, _ = read_training(grids)
+    training, _ = read_training(lesson.grids)
     fitted = LogisticRegression(C=1 / config.penalty, solver="newton-cholesky").fit(
         np.concatenate([_columns(grid, labelled_rows(grid)) for grid in training]),
         np.concatenate([grid.labels[labelled_rows(grid)] for grid in training]),
@@ -90,8 +90,8 @@ def test_a_predictor_added_by_one_file_and_one_line_is_a_candidate_and_ships(hos
     shutil.copytree(REPOSITORY / "wardflow", code / "wardflow")
     folder = code / "wardflow/icu/models/predictors"
     (folder / "logistic.py").write_text(LOGISTIC)
-    table = (folder / "table.py").read_text().replace("import gil, trees", "import gil, logistic, trees")
-    (folder / "table.py").write_text(table.replace("gil.GIL)", "gil.GIL, logistic.LOGISTIC)"))
+    table = (folder / "table.py").read_text().replace("gil, trees", "gil, logistic, trees")
+    (folder / "table.py").write_text(table.replace("gil.GIL,", "gil.GIL, logistic.LOGISTIC,"))
     (tmp_path / "params.yaml").write_text(
         f"""
         icu:

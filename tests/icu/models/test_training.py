@@ -68,7 +68,7 @@ def test_thinning_keeps_the_weight_of_each_class(study):
     grids = list(read_grids(study[0] / "data/icu/grid", "train"))
     gain = np.concatenate([gains(grid) for grid in grids])
     first, second = (
-        trees._examples(grids, lambda g, rows: g.values[rows], phase, 2000) for phase in (0, 0.5)
+        trees.draw_examples(grids, lambda g, rows: g.values[rows], phase, 2000) for phase in (0, 0.5)
     )
     assert (~first.labels).sum() <= 2000 < (gain < 0).sum()
     assert first.weights[first.labels].sum() == pytest.approx(gain[gain > 0].sum())

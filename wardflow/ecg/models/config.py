@@ -1,9 +1,11 @@
 """The ECG predictor, and the DR-VAE that explains it."""
 
-from typing import Annotated, Literal
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from wardflow.config.imported import Imported
 from wardflow.config.section import Section
 
 
@@ -13,6 +15,27 @@ class Predictor(Section):
         32, ge=4, le=512, description="Channels of the first layer. Later layers grow with it."
     )
     learning_rate: float = Field(0.01, gt=0, le=1, description="The highest rate of the schedule.")
+
+
+class Network(Imported):
+    weights: str | None = Field(
+        None,
+        description="A safetensors file in the workspace. With it the module is calibrated, but not trained.",
+    )
+    outputs: tuple[str, ...] = Field((), description="With `weights`: the label of each output, in order.")
+
+    @model_validator(mode="after")
+    def _weights_are_described(self) -> Self:
+        if bool(self.weights) != bool(self.outputs):
+            raise ValueError("give both `weights` and `outputs`, which says what each of the logits means")
+        if len({name.casefold() for name in self.outputs}) < len(self.outputs):
+            raise ValueError("`outputs` names a label twice")
+        if self.weights and ((path := PurePosixPath(self.weights)).is_absolute() or ".." in path.parts):
+            raise ValueError("`weights` must be a path within the workspace, such as net.safetensors")
+        return self
+
+    def data_files(self) -> tuple[str, ...]:
+        return (self.weights,) if self.weights else ()
 
 
 class Drvae(Section):
@@ -40,6 +63,10 @@ class Compute(Section):
 
 class EcgModels(Section):
     predictor: Predictor = Field(Predictor(), description="A convolutional network with one risk per label.")
+    network: Network = Field(
+        Network(),
+        description="A torch module, or a function that makes one, in place of the built-in network.",
+    )
     drvae: Drvae = Field(
         Drvae(), description="The generative model whose morphs show what the predictor sees."
     )

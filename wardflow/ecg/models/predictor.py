@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import read_json, write_json
+from wardflow.core.own_code.sources import DESCRIPTION
 from wardflow.ecg.models.config import Compute
+from wardflow.ecg.models.own_network import OwnNetwork
 from wardflow.evaluation.calibration import Calibrator
 from wardflow.methods.ecgnet.estimator import ECGNet, Input
+from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES
 from wardflow.methods.torch_support import choose_device, cpu_threads
 
 UNCALIBRATED = Calibrator(slope=1.0, intercept=0.0)
@@ -26,13 +29,18 @@ SCORING = Compute(device="cpu", threads=1)
 class Predictor:
     """`calibrators` is by label, in the order of the network's outputs. `contract` is the training data's."""
 
-    net: ECGNet
+    net: ECGNet | OwnNetwork
     calibrators: dict[str, Calibrator]
     contract: dict[str, Any]
 
     @property
     def labels(self) -> list[str]:
         return list(self.calibrators)
+
+    @property
+    def shortest_samples(self) -> int:
+        """Of a signal that `logits` takes."""
+        return WINDOW_SAMPLES if isinstance(self.net, ECGNet) else STRIP_SAMPLES
 
     def risks(self, recordings: Input) -> NDArray[np.float64]:
         """Calibrated risks [recordings, labels], NaN for a recording with no observed sample."""
@@ -61,7 +69,8 @@ class Predictor:
         }
         # A version from before this setting must go on reading its inputs as it did.
         contract = {"derive_limb_leads": False} | stored["contract"]
-        return cls(ECGNet.load(folder / "network", device), calibrators, contract)
+        kind = OwnNetwork if (folder / "network" / DESCRIPTION).exists() else ECGNet
+        return cls(kind.load(folder / "network", device), calibrators, contract)
 
 
 def computing(compute: Compute) -> AbstractContextManager[None]:

@@ -23,7 +23,6 @@ from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
 from wardflow.methods.drvae.sweep import choose_beta, sweep
 from wardflow.methods.ecgnet.estimator import ECGNet
-from wardflow.methods.ecgnet.network import WINDOW_SAMPLES
 from wardflow.methods.torch_support import choose_device
 
 _HIDDEN = (128,)
@@ -45,7 +44,7 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         write_summary(out, SkippedDrvae(skipped=reason))
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
-    autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor.net.device)
+    autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor)
     autoencoders.save(out)
     start, patients = typical_row(rows, training.patients)
     summary: DrvaeSummary = {
@@ -63,11 +62,12 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
 
 
 def _sweep(
-    model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, device: str | None
+    model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, predictor: Predictor
 ) -> tuple[BeatAutoencoders, list[SweepPoint]]:
-    # Training passes one window through the predictor, at a quarter of the cost. Errors are for whole strips.
+    device = predictor.net.device
+    # Training passes one window through the built-in network, at a quarter of the cost. Errors are for strips.
     template = DRVAE(
-        replace(model, samples=WINDOW_SAMPLES, coarse_rhythm=False),
+        replace(model, samples=predictor.shortest_samples, coarse_rhythm=False),
         config.latents,
         penalty=config.penalty,
         hidden=_HIDDEN,

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from wardflow.core.own_code.sources import OwnCode
 from wardflow.core.privacy import shown
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.ecg.models import config as ecg_models
 from wardflow.ecg.models.metrics import has_cases_and_controls, macro_metrics
+from wardflow.ecg.models.own_network import OwnNetwork
 from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.results import PredictorSummary
@@ -24,12 +26,34 @@ _MAX_HEAD_RECORDS = 50_000  # their features are held in memory
 def train_predictor(
     signals: Signals, config: ecg_models.Predictor, out: Path, store: Store, *, seed: int, device: str
 ) -> None:
-    training, validation = Cohort.of(signals, "train"), Cohort.of(signals, "validation")
+    training = Cohort.of(signals, "train")
     net, learnt = _network(signals, config, store, seed, device)
     output_of = {name.casefold(): output for output, name in enumerate(learnt)}
     sample = training.at_most(_MAX_HEAD_RECORDS, seed)
     progress(f"Predictor: fitting the last layer to {len(sample):,} whole ECGs")
     net.refit_head(sample, sample.labels, [output_of.get(name.casefold()) for name in signals.label_names])
+    write_summary(out, _calibrate(net, signals, config.epochs, out, seed))
+
+
+def train_own_predictor(
+    signals: Signals, config: ecg_models.EcgModels, root: Path, out: Path, scratch: Path, seed: int
+) -> None:
+    """The same for the user's module, whose code lies in the workspace `root` or is installed."""
+    training, plan = Cohort.of(signals, "train"), config.predictor
+    code = OwnCode.gather(root, config.network, "ecg.network")
+    net = OwnNetwork.new(code, config.network, signals.label_names, seed, config.compute.device)
+    net.require_usable(training, scratch / "untrained")
+    if epochs := 0 if config.network.weights else plan.epochs:
+        net.fit(training, epochs, plan.learning_rate, seed)
+        net.require_usable(training, scratch / "trained")
+    write_summary(out, _calibrate(net, signals, epochs, out, seed) | {"import_path": code.import_path})
+
+
+def _calibrate(
+    net: ECGNet | OwnNetwork, signals: Signals, epochs: int, out: Path, seed: int
+) -> PredictorSummary:
+    """Store the network in `out`, with a calibration for each label."""
+    training, validation = Cohort.of(signals, "train"), Cohort.of(signals, "validation")
     logits = net.decision_function(validation)
     # A line fitted to a handful of cases would be worse than the network's own risks.
     calibrators = {
@@ -39,9 +63,9 @@ def train_predictor(
         for name, truth, column in zip(signals.label_names, validation.labels.T, logits.T, strict=True)
     }
     Predictor(net, calibrators, signals.contract).save(out)
-    summary: PredictorSummary = {
+    return {
         "weights": sum(parameter.numel() for parameter in net.network_.parameters()),
-        "epochs": config.epochs,
+        "epochs": epochs,
         "training_cases": {
             name: shown(count_patients(truth, training.patients)[1])
             for name, truth in zip(signals.label_names, training.labels.T, strict=True)
@@ -49,7 +73,6 @@ def train_predictor(
         "uncalibrated": [name for name, calibrator in calibrators.items() if calibrator is UNCALIBRATED],
         "validation": macro_metrics(validation.labels, logits, validation.patients, seed),
     }
-    write_summary(out, summary)
 
 
 def _network(

@@ -12,6 +12,7 @@ from wardflow.evaluation.results import BinaryEvaluation
 from wardflow.reports import curves, factors
 from wardflow.reports.blocks import COLOURS, Section, cell, count, details, note, paragraph, table, tiles
 
+_TRAINED_ELSEWHERE = "Its weights were trained elsewhere. If it saw these patients, the figures flatter."
 _DERIVED = (
     "The other leads are masked here. A file with leads I and II has its other limb leads derived instead."
 )
@@ -36,6 +37,9 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary) -> list[Markup]:
     labels, macro = test["labels"], test["macro"]
     common = sorted(labels, key=lambda name: -(labels[name]["cases"] or 0))[: len(COLOURS)]
     scope = "each label" if len(common) == len(labels) else f"the {len(common)} most common labels"
+    network = (
+        f"The network {predictor['import_path']}" if "import_path" in predictor else "A convolutional network"
+    )
     headline = {
         "Macro AUROC": cell(macro["auroc"]["value"]),
         "Macro AUPRC": cell(macro["auprc"]["value"]),
@@ -48,13 +52,14 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary) -> list[Markup]:
     return [
         tiles(headline),
         paragraph(
-            f"A convolutional network of {predictor['weights']:,} weights gives each label a risk, which is "
+            f"{network} of {predictor['weights']:,} weights gives each label a risk, which is "
             f"calibrated on validation patients. Macro AUROC is {cell(macro['auroc'])}: the mean over the labels "
             "that some test ECGs have and others lack, with a 95% interval from resampling patients."
         ),
         curves.performance(
             {name: labels[name] for name in common}, f"About {count(test['records'])} test ECGs, for {scope}."
         ),
+        *([] if predictor["epochs"] else [note(_TRAINED_ELSEWHERE)]),
         *_cautions(labels, predictor["uncalibrated"]),
         curves.metrics_table(labels, "Label"),
         details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets), paragraph(_DERIVED)),

@@ -1,10 +1,11 @@
 """A section of settings for each ICU predictor, and how the model that ships is chosen."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, model_validator
 
+from wardflow.config.imported import Imported
 from wardflow.config.section import Section
 from wardflow.icu.models.predictors.kind import PredictorKind
 
@@ -28,6 +29,9 @@ else:
 
 
 class IcuModels(PredictorSections):
+    features: Imported = Field(
+        Imported(), description="A function that makes further features for the trees and the classifier."
+    )
     ship: Ship = Field(
         "best",
         description=f"The model that scores: {', '.join(SHIPPABLE)}, or the best on validation patients.",
@@ -45,3 +49,10 @@ class IcuModels(PredictorSections):
         True,
         description="For the report: fit small models on masks only, values only, other sites and earlier stays.",
     )
+
+    @model_validator(mode="after")
+    def _ships_what_is_trained(self) -> Self:
+        for kind in KINDS:
+            if kind.name == self.ship and not kind.is_wanted(kind.settings_in(self)):
+                raise ValueError(f"ship is {self.ship}, but icu.{self.ship} names none")
+        return self

@@ -19,7 +19,7 @@ from wardflow.evaluation.stays import peaks
 from wardflow.evaluation.utility import steady_threshold, utility
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import GridSpec, TaskSpec
-from wardflow.icu.models.config import BLEND, SHIPPABLE, IcuModels
+from wardflow.icu.models.config import BLEND, IcuModels
 from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE
 from wardflow.icu.models.predictors.table import PREDICTORS
@@ -116,12 +116,14 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     def fit(shares: Mapping[str, float]) -> Candidate:
         return fit_candidate(shares, rows, spec.task, rule)
 
-    names = [kind.name for kind in PREDICTORS]
+    names = [kind.name for kind in PREDICTORS if kind.name in rows]
     candidates = {name: fit({name: 1.0}) for name in names}
     candidates[BLEND] = _blend(names, fit, rows)
     for name in (BASELINE, BEDSIDE) if rows[BEDSIDE].any() else (BASELINE,):
         candidates[name] = fit({name: 1.0})
-    shipped = min(SHIPPABLE, key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
+    shipped = (
+        min([*names, BLEND], key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
+    )
     per_stay = None
     if spec.task.hourly:
         stays = peaks(rows, candidates[shipped].log_odds(rows), rows["hours_since_onset"]).dropna()

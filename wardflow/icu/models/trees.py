@@ -1,7 +1,6 @@
 """Boosted trees on the features of ICU stays."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,13 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from wardflow.core.errors import ConfigError
 from wardflow.core.files import read_json, write_json
-from wardflow.icu.data.features import Features, features
 from wardflow.icu.data.features_habits import randomly_thinned
 from wardflow.icu.grid import Grid, TaskSpec
+from wardflow.icu.models.examples import QUIET_ROWS_PER_BAG, draw_examples, joined_features, require_names
+from wardflow.icu.models.own_features import OwnFeatures
 from wardflow.icu.models.predictors.trees import Trees
-from wardflow.icu.models.targets import gains
 from wardflow.icu.results.predictors import TreesSummary
 from wardflow.methods.trees import BaggedTrees, Examples, TreeSettings
 
@@ -42,10 +40,6 @@ ONCE_PER_STAY = TreeSettings(
     shrinkage=10,
     random_cuts=(True,),
 )
-# Neighbouring quiet hours are nearly alike, so a bag takes every k-th of them, with k times the weight.
-QUIET_ROWS_PER_BAG = 90_000
-# With few cases, fewer quiet rows are enough.
-_QUIET_ROWS_PER_HELPFUL, _FEWEST_QUIET_ROWS = 10, 20_000
 FACTORS = "factors"
 _FEATURES_FILE = "features.json"
 _FEATURES_SHOWN = 20
@@ -70,6 +64,7 @@ class TreeModel:
     trees: BaggedTrees
     names: list[str]
     factors: "IcuFactors | None" = None
+    own: OwnFeatures | None = None
 
     @classmethod
     def fit(
@@ -79,6 +74,7 @@ class TreeModel:
         seed: int,
         factors: "IcuFactors | None" = None,
         quiet_rows: int = QUIET_ROWS_PER_BAG,
+        own: OwnFeatures | None = None,
     ) -> "TreeModel":
         """For an hourly task every second bag sees fewer measurements, as another ward might take."""
 
@@ -87,21 +83,19 @@ class TreeModel:
             thin = training[0].spec.task.hourly and bag % 2 == 1
 
             def matrix(grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-                return _features(randomly_thinned(grid, random) if thin else grid, rows, factors).matrix
+                return joined_features(
+                    randomly_thinned(grid, random) if thin else grid, rows, factors, own
+                ).matrix
 
-            return _examples(training, matrix, bag / settings.bags, quiet_rows)
+            return draw_examples(training, matrix, bag / settings.bags, quiet_rows)
 
-        names = _features(training[0], np.arange(0), factors).names
-        return cls(BaggedTrees.fit(draw, settings, seed), names, factors)
+        names = joined_features(training[0], np.arange(0), factors, own).names
+        return cls(BaggedTrees.fit(draw, settings, seed), names, factors, own)
 
     def logits(self, grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
         """The uncalibrated score at these ascending rows."""
-        found = _features(grid, rows, self.factors)
-        if found.names != self.names:
-            raise ConfigError(
-                "This model was trained on other features than this wardflow computes. "
-                "Score with the release that trained it, or train again."
-            )
+        found = joined_features(grid, rows, self.factors, self.own)
+        require_names(found, self.names)
         return self.trees.logits(found.matrix)
 
     def summary(self) -> TreesSummary:
@@ -116,40 +110,11 @@ class TreeModel:
     def save(self, folder: Path) -> None:
         """The factors are not written: they were fitted into this folder."""
         self.trees.save(folder)
+        if self.own:
+            self.own.save(folder)
         write_json(folder / _FEATURES_FILE, {"names": self.names})
 
     @classmethod
     def load(cls, folder: Path) -> "TreeModel":
-        return cls(
-            BaggedTrees.load(folder), read_json(folder / _FEATURES_FILE)["names"], load_factors(folder)
-        )
-
-
-def _features(grid: Grid, rows: NDArray[np.int64], factors: "IcuFactors | None") -> Features:
-    plain = features(grid, rows)
-    if factors is None:
-        return plain
-    scores = factors.features(grid, rows)
-    return Features(plain.names + scores.names, np.hstack([plain.matrix, scores.matrix]))
-
-
-def _examples(
-    training: Sequence[Grid],
-    matrix_of: Callable[[Grid, NDArray[np.int64]], NDArray[np.float32]],
-    phase: float,
-    quiet_rows: int,
-) -> Examples:
-    """Every row in which an alert helps, and every k-th of the quiet ones, starting `phase` of k in."""
-    shard_gains = [gains(grid) for grid in training]
-    helpful = sum(int(np.count_nonzero(gain > 0)) for gain in shard_gains)
-    quiet_rows = min(quiet_rows, max(_FEWEST_QUIET_ROWS, _QUIET_ROWS_PER_HELPFUL * helpful))
-    stride = math.ceil(sum(np.count_nonzero(gain < 0) for gain in shard_gains) / quiet_rows)
-    taken = slice(int(phase * stride), None, stride)
-    chosen = [np.union1d(np.flatnonzero(g > 0), np.flatnonzero(g < 0)[taken]) for g in shard_gains]
-    gain = np.concatenate([gain[rows] for gain, rows in zip(shard_gains, chosen, strict=True)])
-    matrix = np.empty((len(gain), matrix_of(training[0], np.arange(0)).shape[1]), dtype=np.float32)
-    start = 0
-    for grid, rows in zip(training, chosen, strict=True):
-        matrix[start : start + len(rows)] = matrix_of(grid, rows)
-        start += len(rows)
-    return Examples(matrix, gain > 0, np.where(gain > 0, gain, -gain * stride))
+        names = read_json(folder / _FEATURES_FILE)["names"]
+        return cls(BaggedTrees.load(folder), names, load_factors(folder), OwnFeatures.load(folder))

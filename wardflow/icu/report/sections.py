@@ -16,7 +16,7 @@ from wardflow.icu.report.alarm import too_small
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import IcuEvaluation, SelectionSummary, StayEvaluation
-from wardflow.icu.results.predictors import GilSummary, GradientWeights, TreesSummary
+from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, GradientWeights, TreesSummary
 from wardflow.reports import factors
 from wardflow.reports.blocks import (
     GREY,
@@ -54,7 +54,7 @@ def sections(results: IcuResults) -> list[Section]:
         *icu_alarm.net_benefit(test),
         Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else too_small()]),
         *icu_studies.sections(test),
-        _choice(results["select"]),
+        _choice(results["select"], results.get("classifier")),
         _drivers(results["trees"], results["gil"]),
         *icu_data.sections(results),
         *factors.sections(results["corex"]),
@@ -135,7 +135,7 @@ def _per_stay(result: StayEvaluation | None) -> list[Section]:
     return [Section("Results by stay", [performance(named, caption), metrics_table(named, "Model")])]
 
 
-def _choice(choice: SelectionSummary) -> Section:
+def _choice(choice: SelectionSummary, own: ClassifierSummary | None) -> Section:
     columns: dict[Literal["log_loss", "utility", "auroc", "threshold"], str] = {
         "log_loss": "Log loss",
         "utility": "Utility",
@@ -153,6 +153,16 @@ def _choice(choice: SelectionSummary) -> Section:
             "These figures made the choice, so they flatter it."
         )
     ]
+    if own:
+        inputs = "standardised and with their masks" if own["filled"] else "with NaN where unknown"
+        weights = (
+            "" if own["weighted"] else " It takes no sample weights, so every row that it saw counted alike."
+        )
+        blocks.append(
+            paragraph(
+                f"The own classifier is {own['import_path']}, on {own['features']:,} features, {inputs}.{weights}"
+            )
+        )
     if choice["cases"] is None:
         blocks.append(
             note(f"Choice, calibration and threshold rest on under {MIN_PATIENTS} cases. Add stays.")

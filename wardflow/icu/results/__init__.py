@@ -11,7 +11,7 @@ from wardflow.core.summary import ManifestSummary
 from wardflow.evaluation.results import CorexSummary
 from wardflow.icu.results.data import GridSummary, IcuIngest, IcuLabels, RecordedValidation
 from wardflow.icu.results.evaluation import IcuEvaluation, SelectionSummary
-from wardflow.icu.results.predictors import GilSummary, TreesSummary
+from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, TreesSummary
 
 
 class IcuResults(TypedDict):
@@ -26,5 +26,6 @@ class IcuResults(TypedDict):
     corex: CorexSummary
     trees: TreesSummary
     gil: GilSummary
+    classifier: NotRequired[ClassifierSummary]
     select: SelectionSummary
     evaluate: IcuEvaluation

@@ -1,4 +1,4 @@
-"""The summaries of the `trees` and `gil` steps."""
+"""The summaries of the steps that train predictors."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,15 @@ class TreesSummary(TypedDict):
     trees: int
     importance: Mapping[str, float]
     """The leading features' shares of the loss that the trees removed."""
+
+
+class ClassifierSummary(TypedDict):
+    import_path: str
+    features: int
+    filled: bool
+    """Whether it reads standardised features and their masks, for want of a way with NaN."""
+    weighted: bool
+    """Whether it took sample weights."""
 
 
 class GradientWeights(TypedDict):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from wardflow.config.section import Section
-from wardflow.icu.models.predictors.kind import Predictor, PredictorKind
+from wardflow.icu.models.predictors.kind import Lesson, Predictor, PredictorKind
 from wardflow.icu.results.predictors import GilSummary
 
 
@@ -20,12 +20,12 @@ class Gil(Section):
     device: str = Field("auto", description="auto, cpu, cuda or cuda:N. auto uses a GPU if there is one.")
 
 
-def train(grids: Path, config: Gil, seed: int, out: Path) -> GilSummary:
+def train(lesson: Lesson, config: Gil, out: Path) -> GilSummary:
     from wardflow.icu.models.gil import GilModel
     from wardflow.icu.models.targets import read_training
 
-    training, validation = read_training(grids)
-    model = GilModel.fit(training, validation, config, seed)
+    training, validation = read_training(lesson.grids)
+    model = GilModel.fit(training, validation, config, lesson.seed)
     model.save(out)
     return model.summary(training[0].spec)
 

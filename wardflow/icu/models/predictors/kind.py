@@ -20,6 +20,18 @@ Settings = TypeVar("Settings", bound=Section)
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """What every predictor is trained with."""
+
+    grids: Path
+    seed: int
+    root: Path
+    """The workspace, where a user's modules lie."""
+    features: Path | None = None
+    """The folder from which `OwnFeatures` loads, for a kind that `reads_features`."""
+
+
+@dataclass(frozen=True)
 class PredictorKind(Generic[Settings]):
     """Every command imports the file that declares one, so `train` and `load` import their libraries when called."""
 
@@ -30,11 +42,14 @@ class PredictorKind(Generic[Settings]):
     description: str
     """Of its section in params.yaml."""
     settings: type[Settings]
-    train: Callable[[Path, Settings, int, Path], Mapping[str, object]]
-    """Given the grids' folder, the settings, the seed and an empty folder: store a fit there, and summarise it."""
+    train: Callable[[Lesson, Settings, Path], Mapping[str, object]]
+    """Store a fit in the empty folder, and summarise it."""
     load: Callable[[Path], Predictor]
     published: tuple[str, ...] = ()
     """The keys of its summary that describe the model and count no patients. They are published unrounded."""
+    reads_features: bool = False
+    """Whether it takes the user's `icu.features` too."""
+    is_wanted: Callable[[Settings], bool] = lambda _: True
 
     def settings_in(self, icu: Section) -> Settings:
         return getattr(icu, self.name)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from wardflow.icu.models.predictors import gil, trees
+from wardflow.icu.models.predictors import classifier, gil, trees
 from wardflow.icu.models.predictors.kind import PredictorKind
 
-PREDICTORS: tuple[PredictorKind[Any], ...] = (trees.TREES, gil.GIL)
+PREDICTORS: tuple[PredictorKind[Any], ...] = (trees.TREES, gil.GIL, classifier.CLASSIFIER)
 """Each is trained by a step of its own, becomes a candidate, and joins the blend in this order."""

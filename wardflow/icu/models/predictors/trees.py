@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from wardflow.config.section import Section
-from wardflow.icu.models.predictors.kind import Predictor, PredictorKind
+from wardflow.icu.models.predictors.kind import Lesson, Predictor, PredictorKind
 from wardflow.icu.results.predictors import TreesSummary
 
 
@@ -19,10 +19,12 @@ class Trees(Section):
     )
 
 
-def train(grids: Path, config: Trees, seed: int, out: Path) -> TreesSummary:
+def train(lesson: Lesson, config: Trees, out: Path) -> TreesSummary:
+    from wardflow.icu.models.own_features import OwnFeatures
     from wardflow.icu.models.targets import read_training
     from wardflow.icu.models.trees import FACTORS, TreeModel, load_factors, settings_for
 
+    grids, seed = lesson.grids, lesson.seed
     training, _ = read_training(grids)
     if config.factors:
         from wardflow.config.corex import Corex
@@ -30,7 +32,10 @@ def train(grids: Path, config: Trees, seed: int, out: Path) -> TreesSummary:
 
         # A fit of their own, so that changing the report's factors never retrains the trees.
         fit_icu_factors(grids, Corex(n_factors=config.factors, resamples=2), seed, out / FACTORS)
-    model = TreeModel.fit(training, settings_for(training[0].spec.task, config), seed, load_factors(out))
+    own = OwnFeatures.load(lesson.features) if lesson.features else None
+    model = TreeModel.fit(
+        training, settings_for(training[0].spec.task, config), seed, load_factors(out), own=own
+    )
     model.save(out)
     return model.summary()
 
@@ -49,4 +54,5 @@ TREES = PredictorKind(
     train=train,
     load=load,
     published=("features", "trees", "importance"),
+    reads_features=True,
 )

@@ -1,0 +1,74 @@
+"""The examples of docs/own-models.md, from a first run to an audit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wardflow as library
+from tests.hospital import APPROVAL
+from tests.own.examples import FEATURE, REGRESSION, write_modules
+from tests.support import ANY_MODEL, answer, make_workspace, set_params, stages_with, wardflow
+from wardflow.core.workspace import Workspace
+from wardflow.icu.synthetic import write_hospital
+from wardflow.operations.validation import validation_figures
+from wardflow.registry.registry import Registry
+from wardflow.tasks.icu import validation_rows
+
+TINY = {
+    "gate": ANY_MODEL,
+    "trees": {"bags": 1, "rounds": 5},
+    "gil": {"epochs": 1, "hidden_units": 2},
+    "corex": {"n_factors": 2, "resamples": 2},
+    "refit_studies": False,
+    "ship": "classifier",
+}
+
+
+@pytest.mark.slow
+def test_a_version_keeps_its_code_while_another_is_tried(tmp_path):
+    write_hospital(export := tmp_path / "export", stays=250)
+    icu = {"source": {"path": str(export)}, **TINY, **REGRESSION["icu"], **FEATURE["icu"]}
+    study = make_workspace(tmp_path / "study", {"split": {"validation": 0.5}, "icu": icu})
+    write_modules(study)
+    source = (study / "my_features.py").read_text()
+    assert answer(study, "run")["registered"] == ["icu@1"]
+    wardflow("-C", study, "promote", "icu@1", *APPROVAL)
+    stay, champion = min(export.rglob("*.psv")), library.load(study, "icu")
+    before = champion.score(stay)
+    assert "own:my_features.py" in champion.version.record()["stages"]["icu_features"]["code"]
+    assert "LogisticRegression" in (champion.version.folder / "report.html").read_text()
+
+    (study / "my_features.py").write_text(source.replace("shift(window_h)", "shift(-window_h)"))
+    refused = answer(study, "run", code=2)
+    assert "'pulse_ratio' looks ahead" in refused["stages"]["icu_features"]["message"]
+    assert {"icu_trees", "icu_gil", "icu_corex"} <= stages_with("blocked", refused)
+
+    (study / "my_features.py").write_text(source.replace('"] / latest', '"] * latest'))
+    history = len(Registry.open(Workspace(study)).history)
+    tried = answer(study, "run", "icu_select")
+    assert {"icu_trees", "icu_classifier"} <= stages_with("ran", tried)
+    assert "icu_gil" in stages_with("unchanged", tried) and "icu_evaluate" not in tried["stages"]
+    assert len(Registry.open(Workspace(study)).history) == history
+    found = tried["validation"]["icu"]
+    then = champion.version.results()["select"]["candidates"]["classifier"]
+    for name in ("auroc", "log_loss", "utility"):
+        assert found["compared"]["its_figures"][name] == pytest.approx(then[name], abs=0.002)
+        now = found["candidates"]["classifier"][name]
+        assert found["compared"]["this_run"][name] == pytest.approx(now, abs=0.002)
+
+    # As after a change of the split: these rows are of patients that the champion learnt from.
+    rows, members = (
+        validation_rows(study / "data/icu"),
+        pd.read_parquet(study / "data/icu/register/members.parquet"),
+    )
+    seen = rows.assign(patient_id=members.query("split == 'train'")["patient_id"].iloc[0])
+    assert "neither trained nor tested" in validation_figures(Workspace(study), "icu", seen)["not_compared"]
+    set_params(study, {"icu.task.horizon_hours": 12})
+    assert "differs in" in validation_figures(Workspace(study), "icu", rows)["not_compared"]
+
+    wardflow("-C", study, "backup", tmp_path / "remote")
+    wardflow("restore", tmp_path / "remote", restored := tmp_path / "restored")
+    assert (restored / "my_features.py").read_text() == (study / "my_features.py").read_text()
+    (restored / "my_features.py").unlink()
+    np.testing.assert_array_equal(library.load(restored, "icu").score(stay)["risk"], before["risk"])
+    assert "<svg" in library.load(restored, "icu").explain(stay)
