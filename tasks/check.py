@@ -16,7 +16,7 @@ from wardflow.operations.feed import await_export, compare_with_earlier
 from wardflow.operations.register import require_own_name
 from wardflow.registry.registry import Registry
 from wardflow.tasks.engine.stage import Run, Stage
-from wardflow.tasks.table import stage_table
+from wardflow.tasks.table import stage_table, upstream
 
 
 def check_sources(workspace: Workspace, out: Path | None = None) -> dict[str, CheckReport]:
@@ -85,6 +85,11 @@ class _Trial:
         require_own_name(Registry.open(self._workspace), model, self._branch.name)
         with self._workspace.scratch() as folder:
             self._branch.require_trainable(tried, folder)
+        # Only a model with the user's own code has this stage.
+        if (trial := f"{model}_trial") in self._table:
+            for stage in upstream(self._table, [trial]).values():
+                if stage.model and stage.step.name not in tried.outputs:
+                    self._run(stage, {})
 
     def _dry_run(self, model: str, outputs: Mapping[str, Path]) -> DryRun[Any]:
         quarantine = self._workspace.quarantine / model

@@ -46,7 +46,25 @@ def signals(run: Run[Ecg]) -> None:
     build_signals(run.inputs["labels"], run.config.contract, run.out)
 
 
-@step(after=["signals"], params=["seed", "ecg.corex"], weights=True)
+@step(
+    after=["signals"],
+    params=["seed", "ecg.network", "ecg.compute"],
+    when=lambda ecg: bool(ecg.network.import_path),
+)
+def trial(run: Run[Ecg]) -> None:
+    """All training waits for this, so a fault in the user's code stops it. Its output never changes."""
+    from wardflow.ecg.models.predictor import computing
+    from wardflow.ecg.models.train_predictor import tried_network
+    from wardflow.ecg.signals import Signals
+
+    with computing(run.config.compute), run.workspace.scratch() as scratch:
+        tried_network(
+            Signals(run.inputs["signals"]), run.config, run.workspace.root, scratch, run.params.seed
+        )
+    write_summary(run.out, {"passed": True})
+
+
+@step(after=["signals", "trial"], params=["seed", "ecg.corex"], weights=True)
 def corex(run: Run[Ecg]) -> None:
     from wardflow.ecg.models.factors import fit_ecg_factors
     from wardflow.ecg.signals import Signals
@@ -56,7 +74,9 @@ def corex(run: Run[Ecg]) -> None:
     write_summary(run.out, summary)
 
 
-@step(after=["signals"], params=["seed", "ecg.predictor", "ecg.network", "ecg.compute"], weights=True)
+@step(
+    after=["signals", "trial"], params=["seed", "ecg.predictor", "ecg.network", "ecg.compute"], weights=True
+)
 def predictor(run: Run[Ecg]) -> None:
     from wardflow.ecg.models.predictor import computing
     from wardflow.ecg.models.train_predictor import train_own_predictor, train_predictor
@@ -103,4 +123,4 @@ def evaluate(run: Run[Ecg]) -> None:
         evaluate(Signals(run.inputs["signals"]), predictor, autoencoders, run.out, run.params.seed)
 
 
-STEPS = [ingest, validate, labels, signals, corex, predictor, drvae, evaluate]
+STEPS = [ingest, validate, labels, signals, trial, corex, predictor, drvae, evaluate]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import safetensors.torch
+from sklearn.metrics import roc_auc_score
 
 from tests.own.examples import NETWORK, TRAINED_NETWORK, write_modules
 from tests.stages import run_stages
@@ -12,6 +13,7 @@ from wardflow.core.files import read_json
 from wardflow.core.workspace import Workspace
 from wardflow.ecg.models.config import EcgModels
 from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.train_predictor import train_own_predictor
 from wardflow.ecg.signals import Signals
 
@@ -52,7 +54,6 @@ class Pickled(Net):
 def root(tmp_path_factory):
     ecg = {
         "source": {"format": "files", "path": "data/synthetic/ecg"},
-        "predictor": {"epochs": 5},
         "drvae": {"epochs": 1, "betas": [100], "morphs": 0, "latents": 2},
         **NETWORK["ecg"],
     }
@@ -70,7 +71,9 @@ def train(root, folder, network):
 
 
 def test_the_example_learns_and_is_explained(root):
-    assert read_json(root / "data/ecg/evaluate/summary.json")["macro"]["auroc"]["value"] > 0.6
+    training = Cohort.of(Signals(root / "data/ecg/signals"), "train")
+    logits = Predictor.load(root / "models/ecg/predictor").net.decision_function(training)
+    assert roc_auc_score(training.labels, logits) > 0.8
     assert read_json(root / "models/ecg/drvae/summary.json")["skipped"] is None
 
 

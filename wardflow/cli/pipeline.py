@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wardflow.cli.common import Json, emit, figures, workspace
+from wardflow.cli.validation import validation_lines
 from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.errors import ConfigError
 
@@ -89,7 +90,7 @@ def run(
     stages: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[STAGE]...", help="Go only as far as these: icu_trees, validate, ecg, or a model."
+            metavar="[STAGE]...", help="Go only as far as these: icu_select, validate, ecg, or a model."
         ),
     ] = None,
     wait: Annotated[
@@ -122,6 +123,7 @@ def _run(
             lines.append(event.text)
         else:
             print(f"{event.event.capitalize()}. {event.text}", file=sys.stderr)
+    lines[:0] = validation_lines(result.details.get("validation", {}))
     report = place.latest_report if place.latest_report.exists() else None
     emit(as_json, {**result.plain(), "report": report}, *lines, *([f"Report: {report}"] if report else []))
     raise typer.Exit(result.exit_code)

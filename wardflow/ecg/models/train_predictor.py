@@ -35,18 +35,28 @@ def train_predictor(
     write_summary(out, _calibrate(net, signals, config.epochs, out, seed))
 
 
+def tried_network(
+    signals: Signals, config: ecg_models.EcgModels, root: Path, scratch: Path, seed: int
+) -> OwnNetwork:
+    """The user's module, not yet trained, once a few ECGs have shown it to be usable."""
+    code = OwnCode.gather(root, config.network, "ecg.network")
+    net = OwnNetwork.new(code, config.network, signals.label_names, seed, config.compute.device)
+    net.require_usable(Cohort.of(signals, "train"), scratch)
+    return net
+
+
 def train_own_predictor(
     signals: Signals, config: ecg_models.EcgModels, root: Path, out: Path, scratch: Path, seed: int
 ) -> None:
-    """The same for the user's module, whose code lies in the workspace `root` or is installed."""
+    """`train_predictor` for the user's module, whose code lies in the workspace `root` or is installed."""
     training, plan = Cohort.of(signals, "train"), config.predictor
-    code = OwnCode.gather(root, config.network, "ecg.network")
-    net = OwnNetwork.new(code, config.network, signals.label_names, seed, config.compute.device)
-    net.require_usable(training, scratch / "untrained")
+    net = tried_network(signals, config, root, scratch / "untrained", seed)
     if epochs := 0 if config.network.weights else plan.epochs:
         net.fit(training, epochs, plan.learning_rate, seed)
         net.require_usable(training, scratch / "trained")
-    write_summary(out, _calibrate(net, signals, epochs, out, seed) | {"import_path": code.import_path})
+    write_summary(
+        out, _calibrate(net, signals, epochs, out, seed) | {"import_path": net.network_.own.code.import_path}
+    )
 
 
 def _calibrate(
