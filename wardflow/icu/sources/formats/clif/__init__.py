@@ -95,6 +95,7 @@ class Clif(MappedFormat):
     tables = _TABLES
     codes = _CATEGORIES
     needs_stays = True
+    knows_every_code = True
 
     def derived_columns(self, table: pa.Table) -> dict[str, pa.Array]:
         return clif_columns(table)

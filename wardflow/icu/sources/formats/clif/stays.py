@@ -35,9 +35,9 @@ def icu_stays(rows: pd.DataFrame) -> pd.DataFrame:
     stays[_END] = last[_END]
     moment = pd.to_datetime(stays["start"], unit="s").dt.strftime("@%Y-%m-%dT%H:%M:%S").fillna("")
     birth = stays["patient"].map(hospital["birth"]).astype(float)
-    return stays.assign(
-        stay=stays["admission"].str.removeprefix(HOSPITALIZATION) + moment, birth=birth
-    ).reset_index(drop=True)
+    fault = pd.Series(UNLISTED, stays.index, "str").mask(stays["patient"].isin(hospital.index))
+    ids = stays["admission"].str.removeprefix(HOSPITALIZATION) + moment
+    return stays.assign(stay=ids, birth=birth, fault=fault).reset_index(drop=True)
 
 
 def _newest(moves: pd.DataFrame) -> pd.DataFrame:
