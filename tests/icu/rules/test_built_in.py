@@ -36,6 +36,7 @@ def test_sofa(tmp_path):
         "low dose": ([row(1, "norepinephrine", 0.1, until=3), row(1, "map", 50)], 3),
         "high dose": ([row(1, "dopamine", 16, until=3), row(1, "gcs", 9)], 7),
         "a day apart": ([row(1, "gcs", 3), row(26, "creatinine", 3.5)], 4),
+        "before the stay": ([row(-2, "platelets", 10), row(-2, "dopamine", 3, until=1)], 2),
         "no urine": (series("urine", [8] * 24), 4),
         "too soon to tell": ([*series("urine", [8] * 23), row(1, "gcs", 15)], 0),
     }

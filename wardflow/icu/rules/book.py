@@ -117,6 +117,8 @@ class Book:
 
     def _fault(self, rule: Rule) -> str | None:
         name, entry = rule.variable, self.inputs.get(str(rule.variable))
+        if entry and name in OF_THE_STAY:
+            return f"in a rule, {name} has a meaning of its own. Give icu.variables.{name} another name"
         if rule.category and not (entry and rule.category in entry.categories):
             return f"{name} has no category {rule.category!r}"
         if entry and entry.categories and not (rule.is_bare or rule.category or rule.first_before):

@@ -67,7 +67,7 @@ class Evaluator:
             return met.first_before(self.condition(rule.first_before), _seconds(rule.over_hours))
         found = self._windowed(rule) if rule.take else self._source(rule)
         if rule.per_kg:
-            found = found.combine(self._readings.weight_kg(), _ratio)
+            found = found.combine(self._readings.weight_kg, _ratio)
         if rule.when:
             found = found.combine(
                 self.condition(rule.when), lambda number, met: np.where(met == 1, number, np.nan)

@@ -28,6 +28,7 @@ class Readings:
     def __init__(self, tables: Tables, inputs: Mapping[str, Input], *, as_known: bool) -> None:
         self.as_known, self._tables, self._inputs = as_known, tables, inputs
         self.stays = np.arange(len(tables.stays))
+        self._read: dict[tuple[str, str | None], _Rows] = {}
 
     def signal(self, name: str, category: str | None = None, *, lowest: bool = False) -> Signal:
         """Of readings at one time, the highest counts, or the `lowest`. An interval at 0 has no value."""
@@ -44,6 +45,7 @@ class Readings:
         at, _, values = self._rows(name)
         return Amounts(at, values)
 
+    @cached_property
     def weight_kg(self) -> Signal:
         """The latest `weight`, or else `admission_weight`. Before both, a label takes the stay's first weight."""
         weighed = (
@@ -60,7 +62,9 @@ class Readings:
     def _rows(self, name: str, category: str | None = None) -> _Rows:
         stays, entry = self._tables.stays, self._inputs.get(name)
         if entry and entry.group != "static":
-            return self._events(entry, category)
+            if (name, category) not in self._read:
+                self._read[name, category] = self._events(entry, category)
+            return self._read[name, category]
         from_s, until_s = np.full(len(stays), -np.inf), np.full(len(stays), np.inf)
         values = np.full(len(stays), np.nan, np.float32)
         if name == IN_ICU:
@@ -94,6 +98,10 @@ class Readings:
         is_usable = events["absent_reason"].is_null().to_numpy() & ~np.isnan(values)
         from_s, superseded_s = numbers(events["measured_s"]), numbers(events["superseded_s"])
         if self.as_known:
+            # An export that is scored need not reach beyond the stay, so what lies outside it is never a feature.
+            first_s, last_s = (numbers(self._tables.stays[name])[stay] for name in ("start_s", "end_s"))
+            ended_s = numbers(events["end_s"]) if entry.kind == "interval" else from_s
+            is_usable &= ~(ended_s < first_s) & (from_s <= last_s)
             available_s = numbers(events["available_s"])
             from_s = np.where(
                 np.isnan(available_s), from_s + 60 * entry.delay_minutes, np.fmax(from_s, available_s)

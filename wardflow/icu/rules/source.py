@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from wardflow.core.errors import ConfigError
 from wardflow.icu.config import IcuData
-from wardflow.icu.rules.book import Book, Input, with_built_in
+from wardflow.icu.rules.book import OF_THE_STAY, Book, Input, with_built_in
+from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.variables import Mapped, wildcards
 
 
@@ -13,6 +15,8 @@ def book_of(variables: Sequence[Mapped], config: IcuData) -> Book:
     own = {name: settings.derive for name, settings in config.variables.items() if settings.derive}
     book = Book(inputs, with_built_in(own, inputs))
     for name, rule in own.items():
+        if name in (*DICTIONARY, *OF_THE_STAY):
+            raise ConfigError(f"icu.variables.{name}: that name is taken. Give the derived variable another.")
         book.check(rule, f"icu.variables.{name}.derive")
     return book
 
