@@ -13,10 +13,10 @@ MEDICATION = "Medication/"
 """Stands before the id of a FHIR resource that says which drug it was."""
 
 _ANTIBACTERIALS = (
-    "cef cephalex cillin penem floxacin cycline gentamicin amikacin azithromycin clarithromycin erythromycin clindamycin "
-    "daptomycin fosfomycin kanamycin lincomycin neomycin streptomycin tobramycin vancomycin vancin aztreonam "
+    "cef cephalex cillin penem floxacin cycline gentamicin amikacin azithromycin clarithromycin erythromycin "
+    "clindamycin daptomycin fosfomycin kanamycin lincomycin neomycin streptomycin tobramycin vancomycin vancin "
     "chloramphenicol colist linezolid metronidazole nitrofurantoin rifampi sulfadiazine sulfamethoxazole trimethoprim "
-    "trimoxazole teicoplanin quinupristin augmentin bactrim flagyl keflex unasyn zosyn"
+    "aztreonam trimoxazole teicoplanin quinupristin augmentin bactrim flagyl keflex unasyn zosyn"
 )
 # The MIMIC Code Repository's suspicion of infection also counts these.
 _ALSO_COUNTED = "amphotericin anidulafungin mupirocin"
