@@ -1,4 +1,4 @@
-"""The Common Longitudinal ICU data Format (Rojas et al., Intensive Care Medicine, 2025), versions 2.1 and 3.0."""
+"""The Common Longitudinal ICU data Format, versions 2.1 and 3.0."""
 
 from collections.abc import Sequence
 from typing import Any
