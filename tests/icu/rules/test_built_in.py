@@ -12,6 +12,7 @@ from tests.icu.hospital import at
 from tests.icu.rules.charts import Charts, hospital, row, series
 from tests.support import REPOSITORY
 from wardflow.cli.main import app
+from wardflow.core.errors import ConfigError
 from wardflow.core.workspace import Workspace
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.spec import grid_spec
@@ -19,6 +20,9 @@ from wardflow.icu.outcomes import reasons
 from wardflow.icu.report.data import sections
 from wardflow.icu.rules import built_in
 from wardflow.icu.rules.printing import definitions
+from wardflow.icu.scoring.input_survey import survey
+from wardflow.icu.scoring.observer import icu_labels
+from wardflow.icu.scoring.remapping import require_same_inputs
 from wardflow.icu.sources.catalog import format_of
 from wardflow.tasks.check import check_sources
 
@@ -110,6 +114,8 @@ def test_long_stay_and_readmission(tmp_path):
     for grid in (study.grid(), study.scored()):
         predicted = dict(zip(grid.stays["stay_id"], grid.hour[grid.predict], strict=True))
         assert (predicted["first"], predicted["back"]) == (48, 168)
+    monitored = icu_labels(study.out("ingest"), study.config, grid.spec)
+    assert monitored.loc[monitored["label"] == 1, ["stay_id", "hour"]].to_numpy().tolist() == [["first", 48]]
 
 
 @pytest.mark.parametrize("name", definitions())
@@ -163,9 +169,22 @@ def test_the_manuals_own_outcome(tmp_path):
     assert grid.stays.set_index("stay_id")["onset_hour"].dropna().to_dict() == {"shock": 10}
     for found in (grid, study.scored()):
         assert found.values[1, found.spec.variable_names.index("shock_index")] == 1.5
+    assert icu_labels(study.out("ingest"), study.config, grid.spec)["label"].sum() == 6
     report = sections({step: study.summary(step) for step in ("ingest", "validate", "labels", "grid")})
     text = " ".join(block.striptags() for part in report for block in part.blocks)
     assert "lactatethe label0yes" in text and "vasopressorthe label2no" in text
+
+
+def test_a_version_needs_the_parts_of_its_derived_features(tmp_path):
+    variables = {"heart_rate": {}, "sofa_cardiovascular": {}}
+    rows = {"a": [row(1, "heart_rate", 80), row(1, "dopamine", 3, until=2)]}
+    charts = Charts(tmp_path, rows, variables=variables, task={"permit": ["sofa_cardiovascular"]})
+    trained = charts.config()
+    contract = survey(charts.study.out("ingest"), grid_spec(trained), {"a"})
+    assert contract.tables == {"events": ["heart_rate", "sofa_cardiovascular"]}
+    require_same_inputs(trained, trained, contract)
+    with pytest.raises(ConfigError, match="no longer maps"):
+        require_same_inputs(trained, charts.config(variables={"heart_rate": {}}), contract)
 
 
 def test_agreement_with_the_mimic_code_repository(real_data, tmp_path):

@@ -4,6 +4,7 @@ import great_expectations.expectations as gxe
 import pandas as pd
 
 from wardflow.core.errors import ConfigError
+from wardflow.core.progress import progress
 from wardflow.core.validation import Check
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.facts import Facts
@@ -43,7 +44,7 @@ def check_rule_inputs(facts: Facts, config: IcuData) -> list[Check]:
     present = counts.index[counts["usable"] + counts[OUTSIDE_STAY] > 0].tolist()
     essential = book.lacking(language.Rule(all=conditions), present)
     absent = [name for name in book.parts_of(conditions) if name not in present]
-    return check_rules(
+    sufficient, complete = check_rules(
         (
             pd.DataFrame({"essential": [len(essential)], "absent": [len(absent)]}),
             [
@@ -63,6 +64,9 @@ def check_rule_inputs(facts: Facts, config: IcuData) -> list[Check]:
             ],
         )
     )
+    if sufficient.passed and not complete.passed:
+        progress(f"Warning: {complete.advice}")
+    return [sufficient, complete]
 
 
 def _by_variable(facts: Facts) -> pd.DataFrame:
