@@ -1,5 +1,9 @@
 """A user's torch module as the ECG predictor."""
 
+import subprocess
+import sys
+
+import cloudpickle
 import numpy as np
 import pytest
 import safetensors.torch
@@ -83,6 +87,13 @@ def test_any_length_is_scored_and_nothing_is_not(root):
     risks = predictor.risks([strip, np.tile(strip, 2), strip[:, :400], np.full_like(strip, np.nan)])
     np.testing.assert_allclose(risks[0], risks[1], atol=1e-5)
     assert np.isfinite(risks[2]).all() and np.isnan(risks[3]).all()
+
+
+def test_a_worker_without_the_module_scores_the_same(root):
+    predictor, signal = Predictor.load(root / "models/ecg/predictor"), Signals(root / "data/ecg/signals")[0]
+    job = "import pickle, sys; p, x = pickle.load(sys.stdin.buffer); print(p.risks([x])[0, 0])"
+    risk = subprocess.check_output([sys.executable, "-c", job], input=cloudpickle.dumps((predictor, signal)))
+    assert float(risk) == pytest.approx(predictor.risks([signal])[0, 0], abs=1e-6)
 
 
 def test_trained_weights_are_kept_and_read_by_their_labels(root, tmp_path):

@@ -123,8 +123,9 @@ def _run(
             lines.append(event.text)
         else:
             print(f"{event.event.capitalize()}. {event.text}", file=sys.stderr)
-    lines[:0] = validation_lines(result.details.get("validation", {}))
-    report = place.latest_report if place.latest_report.exists() else None
+    lines[:0] = validation_lines(tried := result.details.get("validation", {}))
+    # The report holds test figures, and none of what was tried.
+    report = place.latest_report if place.latest_report.exists() and not tried else None
     emit(as_json, {**result.plain(), "report": report}, *lines, *([f"Report: {report}"] if report else []))
     raise typer.Exit(result.exit_code)
 

@@ -29,11 +29,12 @@ def validation_figures(workspace: Workspace, model: str, rows: "pd.DataFrame") -
     choice = dict(publish(params.models[model], read_summaries([folder / "select"])))["select"]
     assert isinstance(choice, dict)
     champion = Registry.open(workspace).champion(model)
-    found = (
-        _compare(workspace, params.model(model), folder, champion, rows)
-        if champion
-        else "there is no champion"
-    )
+    try:
+        found = (
+            _compare(workspace, params.model(model), folder, champion, rows) if champion else "there is none"
+        )
+    except WardflowError as error:  # The champion is damaged, or cannot read today's data.
+        found = str(error).rstrip(".")
     return {
         "patients": choice["patients"],
         "cases": choice["cases"],
@@ -59,11 +60,8 @@ def _compare(
     from wardflow.registry.version_data import MEMBERS, VersionData
 
     branch, version_data = branch_named(champion.branch), VersionData(Registry.open(workspace))
-    try:
-        rival = LoadedModel(workspace, champion).model
-        members = pd.read_parquet(version_data.checked(version_data.files(champion)[MEMBERS]))
-    except WardflowError as error:
-        return str(error).rstrip(".")
+    rival = LoadedModel(workspace, champion).model
+    members = pd.read_parquet(version_data.checked(version_data.files(champion)[MEMBERS]))
     if keys := branch.outcome(config, champion.results()).differences(champion.outcome):
         return f"{champion.name} predicts {champion.predicts}, and this run differs in {', '.join(keys)}"
     # After a change of the split, some of today's validation patients trained or tested the champion.

@@ -42,6 +42,10 @@ class OnMillivolts(nn.Module):
         self.module = module
         self._takes_mask = "mask" in signature(module.forward).parameters
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker must import the user's code before it meets the module."""
+        return {"own": self.own, **super().__getstate__()}
+
     def forward(self, signal_mv: Tensor, *, saw_data: bool = True) -> Tensor:
         observed = signal_mv.isfinite()
         mask = {"mask": observed} if self._takes_mask else {}

@@ -30,7 +30,7 @@ _LEAST_RISK, _MOST_SD = 1e-9, 10
 _TRIAL_ROWS_PER_CLASS, _ROWS_COMPARED, _ROWS_ALONE = 1000, 200, 3
 _TOLERANCE = 1e-4
 # Where scikit-learn's nearest neighbours, support vectors, Gaussian processes and label propagation keep them.
-_TRAINING_ROWS = {"_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "components_indices_"}
+_TRAINING_ROWS = {"_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "component_indices_"}
 
 
 @dataclass(frozen=True)
