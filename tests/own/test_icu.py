@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 MODELS = """
 import gzip, json, pickle
 import numpy as np
+from sklearn.ensemble import BaggingClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -65,6 +66,12 @@ def pulse(X):
 
 def piped():
     return make_pipeline(FunctionTransformer(pulse), RidgeClassifier())
+
+class Ridge(RidgeClassifier):
+    pass
+
+def parallel():
+    return BaggingClassifier(Ridge(), 2, max_features=20, n_jobs=2)
 
 def with_lambda():
     return make_pipeline(FunctionTransformer(lambda X: X.iloc[:, :5]), RidgeClassifier())
@@ -133,6 +140,7 @@ def train(folder, training, out="out", **keys):
         ("mine.Plain", True, False),
         ("mine.Json", True, False),
         ("mine.piped", True, True),
+        ("mine.parallel", True, True),
         ("sklearn.tree.ExtraTreeClassifier", False, True),
     ],
 )

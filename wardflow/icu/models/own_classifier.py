@@ -1,12 +1,14 @@
 """A user's classifier in the style of scikit-learn, on the features that the trees read."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.pipeline import Pipeline
@@ -98,7 +100,7 @@ class OwnClassifier:
         model = cls(own, estimator, names, None if is_raw else Filling.fit(matrix), features)
         weighted_by = _weight_parameter(estimator)
         weights = {weighted_by: weight / weight.mean()} if weighted_by else {}
-        with own.running("in `fit`"):
+        with own.running("in `fit`"), _in_threads():
             estimator.fit(model._table(matrix), examples.labels.astype(np.int64), **weights)
         model._save(out, config)
         model._require_steady(out, matrix[:: max(1, len(matrix) // _ROWS_COMPARED)])
@@ -134,7 +136,7 @@ class OwnClassifier:
 
     def _scores(self, matrix: NDArray[np.float32]) -> NDArray[np.float64]:
         table = self._table(matrix)
-        with self.own.running("as it scored"):
+        with self.own.running("as it scored"), _in_threads():
             is_risk = hasattr(self.estimator, "predict_proba")
             method = self.estimator.predict_proba if is_risk else self.estimator.decision_function
             answer = np.asarray(method(table), dtype=np.float64)
@@ -193,6 +195,11 @@ def _seeded(own: Loaded, seed: int) -> Any:
             unset = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
             estimator.set_params(**dict.fromkeys(unset, seed))
     return estimator
+
+
+def _in_threads() -> AbstractContextManager[object]:
+    """For `n_jobs`. joblib's processes could not import the user's code, and would put the rows in shared files."""
+    return parallel_config(backend="threading")
 
 
 def _takes_nan(estimator: object) -> bool:
