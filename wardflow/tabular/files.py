@@ -39,6 +39,7 @@ MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 64 * 2**20
 MAX_WORKBOOK_BYTES = 512 * 2**20
 TABLE_SUFFIX = re.compile(r"\.(csv|tsv|psv|txt|tab|dat|parquet|pq|xlsx|xlsm|xls|ods)(\.gz)?$|\.gz$", re.I)
+CUT_OFF = "its last row is incomplete, so it may be cut off or still being written"
 _BLOCK_BYTES = 4 * 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -197,7 +198,7 @@ def _delimited(file: Path | bytes, name: str, known: Collection[str], encoding: 
     yield Chunk(name, table_of(names, []), np.arange(0))
     if len(head) < _BLOCK_BYTES and not head[header_bytes:].strip():
         return
-    odd, done, unpacked = _OddRows(names, separator), 0, 0
+    odd, done, unpacked, last_column = _OddRows(names, separator), 0, 0, None
     with open_as_utf8(file, name, encoding) as text:
         is_native = isinstance(file, Path) and encoding.name == UTF_8
         stream = text if is_native else _in_arrow_memory(text, _size_bytes(file))
@@ -208,13 +209,27 @@ def _delimited(file: Path | bytes, name: str, known: Collection[str], encoding: 
                 unpacked += table.nbytes - 3 * table.num_rows * table.num_columns
                 check_expansion(unpacked, _size_bytes(file))
                 yield _only_data(Chunk(name, table, odd.numbers(done, len(table))))
+                last_column = table.column(len(names) - 1)
                 done += len(table)
         except pa.ArrowInvalid as error:
             # Arrow blames the number of columns if it cannot decode an odd row to hand it over.
             if re.search(r"invalid UTF8|Expected \d+ columns", str(error)) and not odd.are_too_many:
                 raise encoding.refusal() from None
             raise
+    if last_column is not None and _ends_inside_a_cell(file, last_column):
+        raise UnreadableTable(f"{CUT_OFF}. If it is whole, end it with a line end")
     yield odd.chunk(name, done)
+
+
+def _ends_inside_a_cell(file: Path | bytes, last_column: pa.ChunkedArray) -> bool:
+    """Whether the file ends, without a line end, in a cell that is shorter than all above it, which are times."""
+    cell, above = last_column[-1].as_py(), last_column[-1000:-1].drop_null()
+    if not cell or len(above) < 5 or pc.min(pc.utf8_length(above)).as_py() <= len(cell):
+        return False
+    with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        stream.seek(-len(cell), io.SEEK_END)
+        is_last = stream.read() == cell.encode()
+    return is_last and pc.all(pc.match_substring_regex(above, r"^\d+[-/.]\d+[-/.]\d+")).as_py()
 
 
 def _in_arrow_memory(text: pa.NativeFile, packed_bytes: int) -> pa.NativeFile:
@@ -317,7 +332,7 @@ class _OddRows:
             ):
                 ragged.append(number)
         if ragged and ragged[-1] == regular_rows + len(self._lines):
-            raise UnreadableTable("its last row is incomplete, so it may be cut off or still being written")
+            raise UnreadableTable(CUT_OFF)
         table, not_data = (
             table_of(self._names, list(mended.values())),
             len(self._lines) - len(mended) - len(ragged),

@@ -58,7 +58,7 @@ def test_tables_that_contradict_stop_only_the_model_that_mixes_them(tmp_path):
     assert "icu.task.tables" in reports["icu"].refusal
     # Its labels pass every rule. Twelve stays are too few to train on.
     assert reports["kidney"].refusal.startswith("The train split has fewer than 5 patients")
-    assert "kidney: 12 stays can be read, 12 have a label" in reports["kidney"].remarks[0]
+    assert "kidney: 12 stays can be read, 12 have a label" in reports["kidney"].remarks[-1]
 
 
 def test_tables_of_different_stays_add_up(tmp_path):
@@ -156,3 +156,57 @@ def test_check_leaves_the_increments_as_they_were(tmp_path):
     save(export, stays=stays[6:])
     assert "12 stays can be read" in check_sources(study.workspace)["icu"].remarks[-1]
     assert hash_tree(study.workspace.kept) == before
+
+
+def with_a_file_of_kidneys(tmp_path):
+    stays, events = ward(30)
+    kidneys = stays[["stay_id"]].assign(aki=np.arange(30) % 2)
+    kidneys["aki_onset"] = [at(number + 26) if number % 2 else None for number in range(30)]
+    export = save(tmp_path / "export", stays=stays, events=events)
+    aki = {"holds": "outcomes", "columns": AKI["columns"] | {"onset": "aki_onset"}}
+    study = Hospital(tmp_path / "study", export, source={"tables": {"aki": aki}})
+    return study.set(task={"tables": "outcomes"}, models=KIDNEY), kidneys
+
+
+def test_an_absent_table_stops_only_its_model_and_a_faulty_one_no_scoring(tmp_path):
+    study, kidneys = with_a_file_of_kidneys(tmp_path)
+    assert len(labels_of(study, "icu")) == 30
+    with pytest.raises(DataRefused, match=r"no file for icu\.source\.tables\.aki"):
+        labels_of(study, "kidney")
+    save(study.export, aki=kidneys.rename(columns={"aki": "injury"}))
+    assert len(study.scored().stays) == 30
+
+
+def test_a_file_that_ends_inside_a_time_is_refused_until_its_line_ends(tmp_path):
+    study, kidneys = with_a_file_of_kidneys(tmp_path)
+    file = save(study.export, aki=kidneys) / "aki.csv"
+    whole = file.read_text().rstrip()
+    file.write_text(whole[:-3])
+    with pytest.raises(DataRefused, match="cut off"):
+        labels_of(study, "kidney")
+    for text in (whole, whole[:-3] + "\n"):
+        file.write_text(text)
+        assert sum(labels_of(study, "kidney").values()) == 15
+
+
+def test_labels_in_words_that_may_hide_one_class_are_refused_until_explained(tmp_path):
+    study, kidneys = with_a_file_of_kidneys(tmp_path)
+    save(study.export, aki=kidneys.assign(aki=[0, 1, 0, "stage 2"] * 7 + [0, 1]))
+    with pytest.raises(DataRefused, match=r"neither yes nor no.*words"):
+        labels_of(study, "kidney")
+    study.set(source={"tables": {"aki": {"words": {"label": {"stage *": 1}}}}})
+    assert sum(labels_of(study, "kidney").values()) == 15
+
+
+def test_init_takes_the_column_that_an_onset_is_named_after_for_the_label(tmp_path):
+    study, kidneys = with_a_file_of_kidneys(tmp_path)
+    drafted = Hospital(tmp_path / "other", save(study.export, aki=kidneys)).section["source"]["tables"]
+    assert AKI["columns"] | {"onset": "aki_onset"} in [table["columns"] for table in drafted.values()]
+
+
+def test_a_models_task_must_name_its_outcome(tmp_path):
+    study, _ = two_outcomes(
+        tmp_path, task={"outcome": "death"}, models={"early": {"task": {"prediction_hour": 6}}}
+    )
+    with pytest.raises(ConfigError, match=r"models\.early\.task .* `outcome: death`"):
+        labels_of(study, "early")

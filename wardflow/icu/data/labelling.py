@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from wardflow.core.errors import ConfigError
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
@@ -29,6 +30,7 @@ from wardflow.icu.outcomes.labels import STAY_COLUMNS
 from wardflow.icu.results.data import IcuLabels
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
+from wardflow.icu.sources.stored import require_outcome_tables
 from wardflow.icu.sources.tables import EVENTS, Tables
 
 
@@ -39,6 +41,7 @@ def label_stays(
 
     `quarantine` is the source's. A shard that has not changed is taken from the store.
     """
+    require_outcome_tables(ingest_folder, config)
     spec, shards = grid_spec(config), tables.read_shard_names(validated)
     book, source = book_for(config), Facts.read(ingest_folder, validated, tables.read_stays(validated))
     require_met(checks := check_rule_inputs(source, config))
@@ -77,6 +80,16 @@ def label_stays(
     }
     write_summary(out, summary)
     progress(f"{facts.stays['label'].count():,} of {len(facts.stays):,} stays have a label")
+
+
+def require_named_outcome(model: str, config: IcuData, branch: IcuData) -> None:
+    """Refuse a task that looks like a variant of the branch's, but would learn the format's own outcome."""
+    task, theirs = config.task, branch.task.outcome
+    if theirs and not (task.outcome or task.tables) and format_of(config.source).task(config).name != theirs:
+        raise ConfigError(
+            f"icu.models.{model}.task replaces the branch's whole task, so it must name its outcome. Repeat each "
+            f"key of icu.task that it shares, such as `outcome: {theirs}`."
+        )
 
 
 def _label_shard(

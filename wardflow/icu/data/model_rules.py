@@ -13,7 +13,7 @@ from wardflow.icu.data.facts import Facts
 from wardflow.icu.data.kinds import source_name
 from wardflow.icu.data.rules import Rule, between, check_rules, enough_values, few_bad_values
 from wardflow.icu.grid import Variable
-from wardflow.icu.outcomes.reasons import LOST, REMEDIES, UNORDERED
+from wardflow.icu.outcomes.reasons import LOST, REMEDIES, UNCLEAR_LABEL, UNORDERED
 from wardflow.icu.outcomes.recorded import TABLES_CONTRADICT
 from wardflow.icu.sources import tables
 
@@ -35,6 +35,7 @@ def check_model(
     return check_rules(
         (facts.stays, _label_rules(facts)),
         *_even_losses(facts.stays, contract.max_lost),
+        *_clear_labels(facts.stays, contract.max_lost),
         (_totals(seen), _floors(seen, contract)),
         enough_values(seen, "the features' values", contract.min_values),
         few_bad_values(seen, "the features' values", contract.max_masked, masked_list),
@@ -92,6 +93,20 @@ def _even_losses(stays: pd.DataFrame, limit: float) -> Iterator[tuple[pd.DataFra
         counted=(len(stays), lost[worse] * is_lopsided),
     )
     yield pd.DataFrame({"share": [shares[worse] * is_lopsided]}), [rule]
+
+
+def _clear_labels(stays: pd.DataFrame, limit: float) -> Iterator[tuple[pd.DataFrame, list[Rule]]]:
+    """A word such as "stage 2" may stand for one class alone, so such labels are held against the smaller."""
+    unclear = int((stays["unknown_reason"] == UNCLEAR_LABEL).sum())
+    smaller = min(int((stays["label"] == label).sum()) for label in (0, 1))
+    if unclear >= _FEWEST_LOST:
+        rule = Rule(
+            "Few labels are neither yes nor no",
+            between("share", high=limit),
+            f"{REMEDIES[UNCLEAR_LABEL]} If they mean that the outcome is not known, raise icu.contract.max_lost.",
+            counted=(len(stays), unclear),
+        )
+        yield pd.DataFrame({"share": [unclear / (unclear + smaller)]}), [rule]
 
 
 def _label_rules(facts: Facts) -> Iterator[Rule]:

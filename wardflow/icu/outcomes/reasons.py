@@ -6,6 +6,7 @@ TOO_EARLY = "the outcome came before the first window opens"
 TOO_SHORT = "it ends before the prediction time"
 NO_ONSET = "the outcome has no time"
 NOT_CODED = "the outcome is not coded as 0 or 1"
+UNCLEAR_LABEL = "its label is neither yes nor no"
 UNORDERED = "the order of the patient's stays is not known"
 OVERLAPPED = "it overlaps another stay of the patient, which has the values"
 AFTER_DEATH = "the patient's death is recorded before it"
@@ -33,7 +34,7 @@ REMEDIES = {
     NO_ONSET: "An outcome that had already begun cannot be predicted. Give its time as `onset` in the outcome "
     "table's columns. If it always begins after the prediction, as a death in hospital does, set "
     "icu.task.onset_after_prediction: true, with one prediction and neither a horizon nor a gap.",
-    NOT_CODED: f"If the column holds words, say what they mean under {_WORDS}, such as "
+    UNCLEAR_LABEL: f"Say what the label's words mean under {_WORDS}, such as "
     "{label: {Expired: 1, Alive: 0}}.",
     UNORDERED: "icu.task.first_stay_only needs the stays' dates, or a column that numbers each patient's stays as "
     "`order` in the table of stays.",

@@ -85,7 +85,8 @@ def describe_labels(tried: DryRun[Icu]) -> CheckReport:
     label = stays["label"]
     cases = f"{int(label.sum()):,}" if label.sum() >= MIN_PATIENTS else f"fewer than {MIN_PATIENTS}"
     remark = f"{model}: {len(label):,} stays can be read, {label.count():,} have a label, and {cases} have the outcome."
-    return CheckReport(found, [remark])
+    predicts = format_of(tried.config.source).outcome(tried.config).words
+    return CheckReport(found, [f"{model}'s outcome: {predicts}.", remark])
 
 
 def _accounts(accounts: Mapping[str, Any]) -> list[CheckTable]:

@@ -29,6 +29,7 @@ from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.export_files import ingest_export
 from wardflow.icu.sources.interface import ReadOptions
+from wardflow.icu.sources.stored import require_outcome_tables
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME, read_tables
 from wardflow.icu.sources.units import conversion
 
@@ -76,6 +77,7 @@ class IcuObserver(Observer[Icu]):
                 self.watched.forgotten,
                 ReadOptions(skipped_tables=skipped),
             )
+            require_outcome_tables(scratch / "labelled", self._with_trained_task(config))
         except (ConfigError, DataRefused):
             return ingested  # labels have not arrived
         return scratch / "labelled"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.sharding import shard_name
@@ -14,6 +15,7 @@ from wardflow.icu.config import STRAY_HOURS, IcuData
 from wardflow.icu.data.cohort import COHORT
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.export_files import ingest_export
 from wardflow.icu.sources.exports.staging import without
 from wardflow.icu.sources.interface import ReadOptions
@@ -116,3 +118,13 @@ def _drop_from_shard(folder: Path, shard: str, ids: set[str]) -> str | None:
     name = shard_name(f"{kept.stays['stay_id'][0]} and {len(kept.stays)}")
     tables.write_tables(folder, name, kept)
     return name
+
+
+def require_outcome_tables(ingest_folder: Path, config: IcuData) -> None:
+    """Refuse an export that lacks a table of outcomes which params.yaml maps and this model's task uses."""
+    absent = read_json(ingest_folder / FILES).get("absent_tables", ())
+    for name in format_of(config.source).tables_in_use(config):
+        if name in absent and name in config.source.tables:
+            raise DataRefused(
+                f"The export has no file for icu.source.tables.{name}. Check that it is complete."
+            )

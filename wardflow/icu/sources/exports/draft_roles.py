@@ -131,13 +131,24 @@ class Headers:
         self.name_anyone = bool(_fitting([*_PATTERNS["stay"], *_PATTERNS["patient"]], self.tables_with))
 
 
+def onset_stem(column: str) -> str:
+    """What a column of onsets is named after.
+
+    >>> onset_stem("AKI_onset_time"), onset_stem("sepsis_date")
+    ('aki', 'sepsis')
+    """
+    return re.sub(r"onset.*|(date)?time$|date$", "", name_key(column))
+
+
 class Roles(dict[str, str]):
     """The column of each role. `labels` may each hold an outcome, and `free` are the rest."""
 
     def __init__(self, sample: pa.Table, columns: Sequence[str], headers: Headers, has_statics: bool) -> None:
         self._sample, self._headers, self.free = sample, headers, list(columns)
         self._take("admission", [name for name in columns if name_key(name) in headers.admission_ids])
-        self.labels = [name for name in _fitting(_LABELS, columns) if self._suits("label", name)]
+        with_onset = [re.escape(onset_stem(name)) for name in _fitting(_PATTERNS["onset"], columns)]
+        fitting = dict.fromkeys(_fitting([*_LABELS, *with_onset], columns))
+        self.labels = [name for name in fitting if self._suits("label", name)]
         self.labels = _fitting(_LABELS[:1], self.labels) or self.labels
         self.free = [name for name in self.free if name not in self.labels]
         for role, patterns in _PATTERNS.items():

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wardflow.config.decisions import left_open
 from wardflow.core.progress import progress
-from wardflow.icu.sources.exports.draft_roles import Headers, Roles, Unsure, share
+from wardflow.icu.sources.exports.draft_roles import Headers, Roles, Unsure, onset_stem, share
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.matching import holds_what_is_given
 from wardflow.icu.sources.variables import CodeBook, Mapped
@@ -192,7 +192,7 @@ def _about_stays(roles: Roles, rows: int, statics: list[str], has_events: bool) 
         yield {"holds": "patients", "columns": columns | version}
     for label in labels or ([""] if "onset" in roles else []):
         columns = who | ({"label": label} if label else {})
-        stem = re.sub(r"onset.*|(date)?time$|date$", "", name_key(roles.get("onset", "")))
+        stem = onset_stem(roles.get("onset", ""))
         if "onset" in roles and (len(labels) < 2 or (stem and stem in name_key(label))):
             columns["onset"] = roles["onset"]
         elif "time" in roles and not has_events and roles.distinct(*who.values()) == rows:

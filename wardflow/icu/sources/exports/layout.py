@@ -251,12 +251,17 @@ class Layout:
                 raise UnreadableTable(
                     "no table of icu.source.tables has its name; list it under icu.source.ignore"
                 )
-        if faulty:
+        if faulty and not (self.skips(faulty[0]) and self._shows_outcome(faulty[0], columns)):
             raise UnreadableTable(
                 f"it lacks the column {', '.join(lacking[faulty[0]])} of icu.source.tables.{faulty[0]}; "
                 "if it is not meant to be read, list it under icu.source.ignore"
             )
         return [name for name in chosen if not lacking[name]]
+
+    def _shows_outcome(self, name: str, columns: "_Columns") -> bool:
+        """Whether a file that fits no table has this one's label or onset, and so is a faulty copy of it."""
+        table = self.tables[name]
+        return any(column in columns for role in ("label", "onset") for column in table.columns_of(role))
 
     def _subject(self, name: str) -> tuple[str, tuple[str, ...]]:
         """What a table holds and, since one file may have several outcomes, the columns of its outcome."""

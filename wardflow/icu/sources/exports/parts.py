@@ -21,7 +21,6 @@ from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.variables import Mapped
 
 OUTDATED = "deliver-again.txt"
-_ALWAYS_NEEDED = ("events", "stays", "outcomes", "labels")
 # Starting other processes takes longer than reading this much.
 _WORTH_SPREADING_BYTES = 2**18
 
@@ -90,7 +89,7 @@ def ingest_parts(
     *,
     whole: bool,
 ) -> None:
-    """`whole` says that the export must have each table of params.yaml that the models learn from."""
+    """`whole` says that the export must have each table of events and stays in params.yaml."""
     from wardflow.icu.sources.exports.assemble import assemble  # DuckDB is slow to import
 
     reader = Reader(parts, layout)
@@ -133,9 +132,7 @@ def _require_tables(reader: Reader, layout: Layout, whole: bool) -> None:
     needs_stays = "stays" in declared.values() or layout.format.needs_stays
     missing = ["the stays"] if needs_stays and "stays" not in present else []
     if whole:
-        needed = (
-            name for name, holds in declared.items() if holds in _ALWAYS_NEEDED and not layout.skips(name)
-        )
+        needed = (name for name, holds in declared.items() if holds in ("events", "stays"))
         missing += [f"icu.source.tables.{name}" for name in needed if name not in reader.tables]
     if missing:
         raise DataRefused(f"The export has no file for {missing[-1]}. Check that it is complete.")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wardflow.icu.outcomes.reasons import NOT_CODED
+from wardflow.icu.outcomes.reasons import NOT_CODED, UNCLEAR_LABEL
 from wardflow.icu.sources.exports.answers import UNCLEAR, answers
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
@@ -64,6 +64,7 @@ def _one_table(
             "until_s": until_s.groupby(stay).max(),
             "disputed": label.groupby([stay, rows["time"]], dropna=False).nunique().groupby(level=0).max()
             > 1,
+            "unclear": rows["is_unclear"].groupby(stay).any(),
             "unreadable": (rows["onset_bad"] | rows["time_bad"] | rows["end_bad"]).groupby(stay).any(),
         }
     ).reindex(frame.index)
@@ -72,6 +73,7 @@ def _one_table(
     found.loc[is_later, ["label", "onset_s"]] = [0, np.nan]
     reasons = {
         NOT_LISTED: ~frame.index.isin(stay),
+        UNCLEAR_LABEL: found["unclear"].eq(True) & found["label"].ne(1),
         NOT_CODED: found["label"].isna(),
         "its rows in the outcome table disagree": found["disputed"].eq(True),
         "a time in the outcome table cannot be read": found["unreadable"].eq(True),
@@ -107,4 +109,5 @@ def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.Da
 def _with_labels(reader: Reader, holds: str) -> pd.DataFrame:
     """The rows, with 1, 0 or NaN as their `label`."""
     rows = reader.frame(holds)
-    return rows.assign(label=answers(rows, "label", reader.layout.tables).replace(UNCLEAR, np.nan))
+    said = answers(rows, "label", reader.layout.tables)
+    return rows.assign(label=said.replace(UNCLEAR, np.nan), is_unclear=said == UNCLEAR)
