@@ -65,6 +65,18 @@ def test_sustained_and_within_differ(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_first_treatment_is_the_first_that_ran(tmp_path):
+    rows = [
+        row(1, "heart_rate", 80),
+        row(5, "norepinephrine", 0, until=9),
+        row(9, "norepinephrine", 0.1, until=12),
+    ]
+    assert (
+        hospital(tmp_path, {"a": rows}).run("validate").stays("validate").loc["a", "treatment_s"] == 9 * 3600
+    )
+
+
+@pytest.mark.slow
 def test_the_old_spelling_loads_but_does_not_train(tmp_path):
     def task(key):
         return {"outcome": "rule", "rule": [{"variable": "map", "below": 65, key: 2}]}

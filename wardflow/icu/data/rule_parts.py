@@ -43,7 +43,14 @@ def check_rule_inputs(facts: Facts, config: IcuData) -> list[Check]:
         )
     present = counts.index[counts["usable"] + counts[OUTSIDE_STAY] > 0].tolist()
     essential = book.lacking(language.Rule(all=conditions), present)
-    absent = [name for name in book.parts_of(conditions) if name not in present]
+    parts = book.parts_of(conditions)
+    absent = [name for name in parts if name not in present]
+    masked = facts.counts.index[facts.counts.index.isin(essential) & facts.counts[facts.bad].any(axis=1)]
+    remedy = (
+        f"Check {facts.faults_in_words(masked)}."
+        if len(masked)
+        else "Export them and give their codes under icu.variables, or predict another outcome."
+    )
     sufficient, complete = check_rules(
         (
             pd.DataFrame({"essential": [len(essential)], "absent": [len(absent)]}),
@@ -51,8 +58,8 @@ def check_rule_inputs(facts: Facts, config: IcuData) -> list[Check]:
                 Rule(
                     "The export has what the outcome's rule cannot do without",
                     gxe.ExpectColumnValuesToBeInSet(column="essential", value_set=[0]),
-                    f"No stay has a usable value of {', '.join(essential)}, so none could have the outcome. Export "
-                    "them and give their codes under icu.variables, or predict another outcome.",
+                    f"No stay has a usable value of {', '.join(essential)}, so none could have the outcome. {remedy}",
+                    counted=(len(parts), 0),
                 ),
                 Rule(
                     "The export has every part of the outcome's rule",
@@ -60,6 +67,7 @@ def check_rule_inputs(facts: Facts, config: IcuData) -> list[Check]:
                     f"No stay has a usable value of {', '.join(absent)}. The outcome goes by its other parts, and "
                     "may miss cases. If the export has these, give their codes under icu.variables.",
                     blocking=False,
+                    counted=(len(parts), len(absent)),
                 ),
             ],
         )

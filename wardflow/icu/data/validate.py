@@ -169,6 +169,7 @@ def _first_time(tables: Tables, names: Sequence[str]) -> pa.Array:
         return pa.nulls(len(first_s), pa.float64())
     time_s = numbers(events["measured_s"])
     rows = (positions(events["variable"], names) >= 0) & (np.fmax(time_s, numbers(events["end_s"])) >= 0)
+    rows &= numbers(events["number"]) != 0
     np.fmin.at(first_s, tables.stay_of_event[rows], np.maximum(time_s[rows], 0))
     return pa.array(first_s, from_pandas=True)
 
