@@ -74,4 +74,4 @@ def test_a_version_keeps_its_code_while_another_is_tried(tmp_path):
     assert (restored / "my_features.py").read_text() == (study / "my_features.py").read_text()
     (restored / "my_features.py").unlink()
     np.testing.assert_array_equal(library.load(restored, "icu").score(stay)["risk"], before["risk"])
-    assert "heart_rate" in library.load(restored, "icu").explain(stay)
+    assert "the highest risk" in library.load(restored, "icu").explain(stay)
