@@ -24,6 +24,7 @@ from wardflow.operations.audit.verify import verify
 from wardflow.operations.backup import restore
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.report import write_report
+from wardflow.operations.status import workspace_status
 from wardflow.registry.published import publish
 from wardflow.registry.registry import Registry
 
@@ -73,11 +74,13 @@ def test_a_workspace_with_increments_goes_on_to_its_next_version_and_a_second_mo
         archive.extractall(tmp_path, filter="data")
     study, then = tmp_path / "study", pd.read_csv(tmp_path / "scores.csv")
     assert verify(Workspace.open(study)).faults == []
+    assert "Retrain" in " ".join(workspace_status(Workspace.open(study))["needs_a_person"])
     write_night(tmp_path / "export", 2)
     set_params(study, {"icu.models": {"early": {"task": {"outcome": "table", "prediction_hour": 2}}}})
     assert answer(study, "run")["registered"] == ["icu@2", "early@1"]
     registry = Registry.open(Workspace.open(study))
     assert registry.statuses == {"icu@1": "former champion", "icu@2": "champion", "early@1": "champion"}
+    assert workspace_status(Workspace.open(study))["needs_a_person"] == []
     assert len(pd.read_parquet(study / "data/icu/register/members.parquet")) == 3 * STAYS_A_NIGHT
     assert trace_prediction(registry, then["prediction_id"].iloc[0])["replay"]["matches"]
     write_night(tmp_path / "night", 1)

@@ -51,6 +51,8 @@ class Branch(ABC, Generic[Settings, Results]):
     """Of its models in a report."""
     formats: str
     """Those that it reads, in words, for `wardflow init --help`."""
+    reader_revision = 0
+    """Raise it with each fix that changes the values or labels that are read. `status` then advises a retrain."""
     files_as_read: tuple[str, ...] = ()
     """The Parquet files that `check --out` writes for it."""
 

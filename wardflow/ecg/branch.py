@@ -21,6 +21,7 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
     name = "ecg"
     title = "ECG"
     formats = "files, ptb-xl or challenge-2021"
+    reader_revision = 1
 
     def settings(self) -> "type[Ecg]":
         from wardflow.ecg.config import Ecg

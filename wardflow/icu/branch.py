@@ -25,6 +25,7 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
     name = "icu"
     title = "ICU"
     formats = ", ".join(FORMAT_NAMES)
+    reader_revision = 1
     files_as_read = ("stays.parquet", "values.parquet")
 
     def settings(self) -> "type[Icu]":

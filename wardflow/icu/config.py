@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from wardflow.config.branch import BranchSettings
 from wardflow.config.corex import Corex
 from wardflow.config.section import Section
 from wardflow.core.errors import suggest
 from wardflow.icu.models.config import IcuModels
-from wardflow.icu.outcomes.task import IcuTask
+from wardflow.icu.outcomes.task import IcuTask, OutcomeKind
 from wardflow.icu.sources.formats import FORMAT_NAMES
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap, as_list
 from wardflow.icu.sources.variable_map import MAX_VARIABLES, VARIABLE_NAME, VariableMap
@@ -100,6 +100,11 @@ class IcuSource(Section):
     tables: dict[str, TableMap] = Field(
         {}, description="What each table holds, and its columns by role. A named format brings its own."
     )
+
+    @property
+    def default_outcome(self) -> OutcomeKind:
+        """Of a mapped format. Only a hospital's own tables can be expected to have a table of outcomes."""
+        return "table" if self.format in ("table", "sql") else "death"
 
     @field_validator("path")
     @classmethod
@@ -224,6 +229,18 @@ class Icu(BranchSettings, IcuModels, IcuData):
     MODEL_EXAMPLES = ("quiet: {alert_budget: 10}", "mortality: {task: {outcome: death, prediction_hour: 24}}")
 
     corex: Corex = Field(Corex(), description="Linear CorEx on values and on ordering habits.")
+
+    @model_validator(mode="after")
+    def _tasks_name_their_outcome(self) -> Self:
+        """Without one, a model that looks like a variant of the branch's would learn the format's outcome."""
+        for name in self.models if self.task.outcome not in (None, self.source.default_outcome) else ():
+            task = self.model(name).task
+            if not (task.outcome or task.tables):
+                raise ValueError(
+                    f"models.{name}.task replaces the branch's whole task, so it must name its outcome. Repeat each "
+                    f"key of icu.task that it shares, such as `outcome: {self.task.outcome}`"
+                )
+        return self
 
     def mapping(self) -> dict[str, Any]:
         return super().mapping() | self.model_dump(mode="json", include={"variables"})

@@ -93,6 +93,7 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
         "params": {**params.model_dump(mode="json", include={"seed", "split"}), branch.name: own},
         "stages": stages,
         "scoring": training.scoring,
+        "reader_revision": branch.reader_revision,
         "environment": lineage.environment(),
         "rounded": True,
     }

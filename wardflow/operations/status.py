@@ -9,6 +9,7 @@ from cronsim import CronSim
 
 from wardflow.config.branch import mapping_differences
 from wardflow.config.operations import FLOWS, Serve
+from wardflow.core.branch import branch_named
 from wardflow.core.files import read_json
 from wardflow.core.locks import is_held
 from wardflow.core.results import Headline
@@ -89,6 +90,11 @@ def workspace_status(workspace: Workspace, now: datetime | None = None) -> Statu
                 needs.append(
                     f"{champion.name} reads exports by its own mapping, and params.yaml differs in {', '.join(keys)}. "
                     f"To adopt that: wardflow remap {champion.name} --by NAME --reason TEXT"
+                )
+            if champion.record().get("reader_revision", 0) < branch_named(branch).reader_revision:
+                needs.append(
+                    f"{champion.name} was trained before a fix to the readers, and may have learnt from wrong values "
+                    "or labels. Retrain, and promote the new version."
                 )
         if latest and registry.statuses[latest.name] == AWAITING:
             needs.append(

@@ -55,6 +55,7 @@ class Provenance(VersionFacts):
     """A params.yaml that trains it again."""
     stages: dict[str, StageRecord]
     scoring: NotRequired[CodeRecord]
+    reader_revision: NotRequired[int]
     environment: Environment
     rounded: NotRequired[bool]
     """Whether its stored reports are safe to show. Otherwise they hold exact counts."""

@@ -209,4 +209,4 @@ def test_a_models_task_must_name_its_outcome(tmp_path):
         tmp_path, task={"outcome": "death"}, models={"early": {"task": {"prediction_hour": 6}}}
     )
     with pytest.raises(ConfigError, match=r"models\.early\.task .* `outcome: death`"):
-        labels_of(study, "early")
+        study.workspace.params()

@@ -9,6 +9,7 @@ from wardflow.core.files import digest, write_json, write_text
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.parallel import run_alone
+from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.icu.results.data import IcuIngest
@@ -76,6 +77,12 @@ def stage_increments(
             f"have left the source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the "
             "old mapping was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights "
             "for one run."
+        )
+    if layout.format.tables and (earlier := [f for f in folders if Part(f).is_of_first_release]):
+        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in earlier))
+        progress(
+            f"Warning: {len(earlier):,} kept files hold only the columns that release 0.1.0 read, so their specimens, "
+            f"negations and deaths may be wrong. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them"
         )
     return folders
 

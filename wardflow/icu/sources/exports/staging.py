@@ -43,6 +43,10 @@ class Part:
         return read_json(self.folder / INDEX)
 
     @property
+    def is_of_first_release(self) -> bool:
+        return any("account" not in piece for piece in self.index["pieces"])
+
+    @property
     def has_rows(self) -> bool:
         """`forget` may have taken them all."""
         return any(pq.read_metadata(self.folder / piece["name"]).num_rows for piece in self.index["pieces"])
