@@ -63,12 +63,18 @@ def _logistic(
 
 
 def calibration_line(labels: Floats, risks: Floats) -> Callable[[Weights], dict[str, float]]:
-    """The outcome regressed on the risk's logit, as a function of row weights. Ideal: slope 1, intercept 0."""
-    logits = logit(np.clip(risks, 1e-7, 1 - 1e-7))
+    """The outcome regressed on the risk's logit, as a function of row weights. Ideal: slope 1, intercept 0.
+
+    A risk of 0 stands for no score, which says nothing of calibration.
+    """
+    scored = risks > 0
+    logits, labels = logit(np.clip(risks[scored], 1e-7, 1 - 1e-7)), labels[scored]
     whole = _logistic(logits, labels, np.ones(len(labels)))
 
     def line(weights: Weights) -> dict[str, float]:
-        slope, intercept = _logistic(logits, labels, weights, whole) if np.isfinite(whole[0]) else whole
+        slope, intercept = (
+            _logistic(logits, labels, weights[scored], whole) if np.isfinite(whole[0]) else whole
+        )
         return {"calibration_slope": slope, "calibration_intercept": intercept}
 
     return line
@@ -76,7 +82,7 @@ def calibration_line(labels: Floats, risks: Floats) -> Callable[[Weights], dict[
 
 def calibration_curve(labels: Floats, risks: Floats, patients: ArrayLike) -> CalibrationBins:
     """Mean risk and observed rate in up to ten bins of equal size, each of at least 11 patients."""
-    rows = pd.DataFrame({"predicted": risks, "observed": labels, "patient": np.asarray(patients)})
+    rows = pd.DataFrame({"predicted": risks, "observed": labels, "patient": np.asarray(patients)})[risks > 0]
     count = int(np.clip(rows["patient"].nunique() // (2 * MIN_PATIENTS), 1, 10))
     bins = rows.groupby(np.ceil(rows["predicted"].rank(pct=True) * count))
     means = bins[["predicted", "observed"]].mean()[bins["patient"].nunique() >= MIN_PATIENTS]

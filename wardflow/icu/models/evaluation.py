@@ -1,6 +1,7 @@
 """Every candidate on the test patients. Nothing is fitted or chosen here."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,13 @@ from wardflow.core.parallel import spread
 from wardflow.evaluation.alarms import evaluate_alarm, operating_point
 from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.net_benefit import net_benefit
+from wardflow.evaluation.paired import Comparator, compare
 from wardflow.evaluation.results import HourlyAlarm, OperatingPoint
 from wardflow.evaluation.stays import discrimination, peaks
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
 from wardflow.icu.grid import TaskSpec
-from wardflow.icu.models.predictors.scores import BEDSIDE
+from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.models.targets import NO_TEST_STAY
 from wardflow.icu.results.data import task_summary
@@ -43,8 +45,10 @@ def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     return rows.drop(columns=unwanted, errors="ignore").assign(risk=risk, alert=alert, **risks)
 
 
-def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> HeldOutFigures:
-    """Safe aggregates of `predictions`."""
+def evaluate(
+    rows: pd.DataFrame, selection: Selection, seed: int, others: Sequence[Comparator] = ()
+) -> HeldOutFigures:
+    """Safe aggregates of `predictions`. The shipped model is compared with the baselines, and with `others`."""
     task, alert = selection.spec.task, rows["alert"].to_numpy()
     label, patients = rows["label"].to_numpy(), pd.factorize(rows["patient_id"])[0]
     judged = spread(lambda name: _candidate(rows, patients, selection, name, seed), selection.candidates)
@@ -58,6 +62,12 @@ def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> HeldOutFigu
         alarm = evaluate_alarm(rows, selection.rule.silence_hours, seed)
     else:
         alarm = operating_point(label == 1, alert, patients, seed)
+    baselines = [
+        Comparator(name, "baseline", rows[f"risk_{name}"])
+        for name in (BASELINE, BEDSIDE)
+        if name in candidates
+    ]
+    silence_hours = selection.rule.silence_hours if task.hourly else None
     return {
         "headline": {name: value for name, value in headline.items() if value is not None},
         "task": task_summary(task),
@@ -65,6 +75,9 @@ def evaluate(rows: pd.DataFrame, selection: Selection, seed: int) -> HeldOutFigu
         "threshold": selection.candidates[selection.shipped].threshold,
         "alert_budget": selection.rule.budget,
         "candidates": candidates,
+        "beside": list(
+            spread(lambda other: compare(rows, other, silence_hours, seed), [*others, *baselines])
+        ),
         "net_benefit": net_benefit(label, rows["risk"], patients, seed),
         "per_stay": _per_stay(rows, selection, seed),
         "alarm": alarm,

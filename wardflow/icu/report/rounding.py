@@ -23,6 +23,7 @@ from wardflow.reports.rounding.evaluation import (
     in_group,
 )
 from wardflow.reports.rounding.factors import COREX
+from wardflow.reports.rounding.paired import COMPARISON
 from wardflow.reports.rounding.rules import count, faults, figure, rate, safe, share, within
 from wardflow.reports.rounding.walk import Field, Rules
 
@@ -107,6 +108,7 @@ RULES: Mapping[str, Rules] = {
     "evaluate": {
         **EVALUATE,
         "candidates": {"*": BINARY},
+        "beside": COMPARISON,
         "per_stay": BINARY,
         "net_benefit": BINARY["net_benefit"],
         "alarm": {

@@ -6,6 +6,7 @@ from typing import NotRequired, final
 from typing_extensions import TypedDict
 
 from wardflow.core.summary import Count
+from wardflow.evaluation.paired_results import Comparison
 from wardflow.evaluation.results import (
     BinaryEvaluation,
     Discrimination,
@@ -124,6 +125,8 @@ class HeldOutFigures(TypedDict):
     threshold: float
     alert_budget: float | None
     candidates: Mapping[str, CandidateEvaluation]
+    beside: NotRequired[list[Comparison]]
+    """The shipped model beside the scores of icu.beside, and the baselines. Release 0.1.0 has none."""
     net_benefit: NetBenefit | None
     per_stay: StayEvaluation | None
     alarm: HourlyAlarm | OperatingPoint | None
