@@ -50,9 +50,8 @@ def validate(run: Run[Icu]) -> None:
     params=["icu.source.format", "icu.source.tables", "icu.variables", "icu.contract", "icu.task"],
 )
 def labels(run: Run[Icu]) -> None:
-    from wardflow.icu.data.labelling import label_stays, require_named_outcome
+    from wardflow.icu.data.labelling import label_stays
 
-    require_named_outcome(run.stage.model, run.config, run.params.branch("icu"))
     quarantine = run.workspace.quarantine / run.stage.branch
     label_stays(run.inputs["ingest"], run.inputs["validate"], run.config, run.out, quarantine, run.store)
 

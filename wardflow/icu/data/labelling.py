@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from wardflow.core.errors import ConfigError
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
@@ -80,16 +79,6 @@ def label_stays(
     }
     write_summary(out, summary)
     progress(f"{facts.stays['label'].count():,} of {len(facts.stays):,} stays have a label")
-
-
-def require_named_outcome(model: str, config: IcuData, branch: IcuData) -> None:
-    """Refuse a task that looks like a variant of the branch's, but would learn the format's own outcome."""
-    task, theirs = config.task, branch.task.outcome
-    if theirs and not (task.outcome or task.tables) and format_of(config.source).task(config).name != theirs:
-        raise ConfigError(
-            f"icu.models.{model}.task replaces the branch's whole task, so it must name its outcome. Repeat each "
-            f"key of icu.task that it shares, such as `outcome: {theirs}`."
-        )
 
 
 def _label_shard(
