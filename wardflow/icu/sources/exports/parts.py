@@ -82,7 +82,7 @@ def stage_increments(
         write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in earlier))
         progress(
             f"Warning: {len(earlier):,} kept files hold only the columns that release 0.1.0 read, so their specimens, "
-            f"negations and deaths may be wrong. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them"
+            f"negations and deaths may be wrong. Deliver those in {Path(*quarantine.parts[-3:]) / OUTDATED} again"
         )
     return folders
 
