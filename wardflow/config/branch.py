@@ -88,6 +88,10 @@ class BranchSettings(Operated, Governed):
         except ValidationError as error:
             raise ConfigError(faults_in_words(error)) from None
 
+    def respelt(self) -> Self:
+        """A stored version's settings as they are written today, so that it can be trained again."""
+        return self
+
     def mapping(self) -> dict[str, Any]:
         """The settings that say how an export is read. A version holds its own."""
         return {"source": self.source.model_dump(mode="json", exclude=TODAYS | _OF_TRAINING)}
