@@ -6,22 +6,29 @@ from functools import partial
 from pathlib import Path
 
 from wardflow.config.operations import Scoring
+from wardflow.config.params import Params
 from wardflow.core.errors import ConfigError, DataRefused, SourceUnavailable
 from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 from wardflow.flows.result import FlowResult, conclude
 from wardflow.operations.feed import await_arrival
 from wardflow.operations.notify import Event
+from wardflow.operations.refusals import clear_refusal
+from wardflow.registry.registry import Registry
 
 CAUSES_TOLD = 5
 WAIT_S = 24 * 3600
 
 Work = Callable[[Workspace, str, FlowResult], None]
+Challenge = Callable[[Workspace, str, str, FlowResult], None]
 
 
 def score(workspace: str | Path) -> FlowResult:
-    """Log every prediction, and bring `scoring.out` up to date. A refused export changes nothing there."""
-    return _for_each_model(Workspace.open(workspace), "score", _score)
+    """Log every prediction, and bring `scoring.out` up to date. A refused export changes nothing there.
+
+    Challengers come last, so that no champion's scores wait for them, or fail with them.
+    """
+    return _for_each_model(Workspace.open(workspace), "score", _score, _challenge)
 
 
 def monitor(workspace: str | Path) -> FlowResult:
@@ -29,20 +36,48 @@ def monitor(workspace: str | Path) -> FlowResult:
     return _for_each_model(Workspace.open(workspace), "monitor", _monitor)
 
 
-def _for_each_model(place: Workspace, flow: str, work: Work) -> FlowResult:
+def _for_each_model(
+    place: Workspace, flow: str, work: Work, challenge: Challenge | None = None
+) -> FlowResult:
     def every_model() -> None:
-        params = place.params()
+        params, registry = place.params(), Registry.open(place)
         names = [name for name in params.models if params.model(name).scoring.path]
         if not names:
             raise ConfigError("No model has new data to read. Set scoring.path in a branch's section.")
-        for name in names:
-            job = partial(_with_retries, params.runs.retry_seconds, partial(work, place, name, result))
-            result.attempt(place, f"{flow} {name}", job)
+        challengers = _challengers(params, names)
+        # A silent trial may come before a model's first champion.
+        on_trial = {listed.partition("@")[0] for listed in challengers}
+        jobs = {
+            name: partial(work, place, name)
+            for name in names
+            if registry.champion(name) or name not in on_trial
+        }
+        if challenge:
+            jobs |= {
+                f"{listed} silently": partial(challenge, place, name, listed)
+                for listed, name in challengers.items()
+            }
+        for title, job in jobs.items():
+            result.attempt(
+                place,
+                f"{flow} {title}",
+                partial(_with_retries, params.runs.retry_seconds, partial(job, result)),
+            )
 
     with hold(place, flow, WAIT_S):
         result = FlowResult(flow)
         result.attempt(place, flow, every_model)
         return conclude(place, result)
+
+
+def _challengers(params: Params, names: list[str]) -> dict[str, str]:
+    """Each entry of a `scoring.models`, and the model whose new data it scores: its own, if that lists it."""
+    found: dict[str, str] = {}
+    for name in names:
+        for listed in params.model(name).scoring.models:
+            if listed not in found or listed.partition("@")[0] == name:
+                found[listed] = name
+    return found
 
 
 def _with_retries(waits_s: tuple[float, ...], work: Callable[[], None]) -> None:
@@ -72,6 +107,7 @@ def _score(place: Workspace, name: str, result: FlowResult) -> None:
     # `forget` must wait until the scores are delivered, or it would miss them.
     with place.using_data():
         scores = model.score_quietly(path, config.format)
+        clear_refusal(place, name)
         require_some_risk(scores, model.branch)
         advance = note_advance(model, config.feed, path, scores["prediction_id"].iloc[0])
         delivered = deliver(scores, out, f"{config.table}_{name}", model.branch)
@@ -94,6 +130,23 @@ def _score(place: Workspace, name: str, result: FlowResult) -> None:
             "hours, so the newest scores are old. Check the job that writes the export. The limit is "
             f"{place.params().setting(name, 'scoring.feed.max_stall_hours')}."
         )
+
+
+def _challenge(place: Workspace, name: str, listed: str, result: FlowResult) -> None:
+    """Log a version's scores of the model `name`'s new data, and deliver them nowhere."""
+    from wardflow.operations.delivery import require_some_risk
+    from wardflow.operations.loading import load_model
+
+    model, params = load_model(place.root, listed), place.params()
+    version = model.version
+    if version.branch != params.models[name]:
+        raise ConfigError(f"{params.setting(name, 'scoring.models')}: {listed} reads another kind of data.")
+    if version.model == name and version == Registry.open(place).champion(name):
+        return
+    config, path = _await_new_data(place, name)
+    scores = model.score_quietly(path, config.format)
+    require_some_risk(scores, model.branch)
+    result.figures[f"{version.name} rows logged only"] = len(scores)
 
 
 def _monitor(place: Workspace, name: str, result: FlowResult) -> None:

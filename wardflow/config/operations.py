@@ -1,5 +1,6 @@
 """Settings for running unattended. None of them changes a model."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
@@ -49,6 +50,13 @@ def _guarded(address: str) -> str:
     return address
 
 
+def _model_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]*(@([0-9]{1,9}|latest|champion))?", name := name.strip().lower()):
+        raise ValueError("not a version's name, such as icu@4 or icu@latest")
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
 Cron = Annotated[str, AfterValidator(_cron)]
 Address = Annotated[str, AfterValidator(_without_password)]
 
@@ -142,6 +150,11 @@ class Scoring(Section):
         None, description="New data for the score and monitor flows. null: neither runs."
     )
     format: str | None = Field(None, description="Of that path. null: the champion's.")
+    models: tuple[ModelName, ...] = Field(
+        (),
+        description="Versions that the score flow also runs on that path, such as [icu@4]. All but a champion are "
+        "challengers: their scores are logged for `evaluate --logged`, and delivered nowhere.",
+    )
     out: Address | None = Field(
         None, description="A .parquet or .csv file, or a database's URL. null: data/scores/<model>.parquet."
     )

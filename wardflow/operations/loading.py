@@ -19,6 +19,7 @@ from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import digest, hash_tree
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.workspace import Workspace
+from wardflow.evaluation.observer import Watched
 from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
 from wardflow.operations.refusals import clear_refusal, tell_refusal
@@ -47,6 +48,14 @@ class LoadedModel:
         """What the version's inputs looked like in training."""
         return self.model.read_contract(contract_folder(self.workspace, self.version, self.model))
 
+    def watched(self) -> Watched[Any, Any]:
+        """The version, as a branch's observer and assessor take it."""
+        version, stored, forgotten = self.version, self.branch.stored(), self.workspace.forgotten()
+        folder = version.folder / "model"
+        return Watched(
+            self.model, folder, version.results(), version.settings, self.reading(), stored, forgotten
+        )
+
     def score(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
         """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
 
@@ -54,10 +63,12 @@ class LoadedModel:
         A broken export raises DataRefused, and the operator is told.
         """
         try:
-            return self.score_quietly(path, format)
+            scores = self.score_quietly(path, format)
         except DataRefused as refusal:
             tell_refusal(self.workspace, self.version, refusal)
             raise
+        clear_refusal(self.workspace, self.version.model)
+        return scores
 
     def score_quietly(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
         """`score`, for a flow, which tells of its own failures."""
@@ -82,7 +93,6 @@ class LoadedModel:
             batch = digest([facts, files[SCORES]])[:16]
             entries = len(Registry.open(self.workspace).history)
             PredictionLog(self.workspace).append(draft, batch, facts, files, entries)
-        clear_refusal(self.workspace, self.version.model)
         ids = pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-")
         # The columns up to these keep their places, for programs that read a CSV file by position.
         place = list(scores).index("not_scored") + 1

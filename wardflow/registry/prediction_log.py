@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from typing_extensions import TypedDict
 
@@ -31,6 +32,9 @@ from wardflow.core.locks import hold
 from wardflow.core.processes import account
 from wardflow.core.workspace import Workspace
 from wardflow.registry.version import differences
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ENTRY = "entry.json"
 SCORES = "scores.parquet"
@@ -129,6 +133,25 @@ class PredictionLog:
                 "No logged prediction has that id. Copy it whole from the prediction_id column."
             )
         return name, int(match[2])
+
+    def scores(self, model: str, amendments: dict[str, str]) -> Iterator[tuple[BatchEntry, "pd.DataFrame"]]:
+        """Each call that a version such as icu@3 answered, oldest first, with its scores as they were given.
+
+        `amendments` are the registry's. Raises VerificationFailed if the chain or those scores were changed.
+        """
+        import pandas as pd
+
+        with hold(self.workspace, "predictions", WAIT_S):
+            entries = {name: self.entry(name) for name in self.names()}
+            if fault := next(self.chain_faults(entries), None):
+                raise VerificationFailed(f"The prediction log is not whole: {fault}.")
+        for name, entry in entries.items():
+            if entry["model"] == model:
+                path = self.folder / name / SCORES
+                is_as_sealed = path.exists() and sha256(path) == entry["files"][SCORES]
+                if not is_as_sealed and (faults := self.file_faults(name, entry, amendments)):
+                    raise VerificationFailed(f"The prediction log is not whole: {faults[0]}.")
+                yield entry, pd.read_parquet(path)
 
     def head(self) -> LogHead:
         names = self.names()

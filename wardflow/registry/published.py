@@ -8,7 +8,7 @@ from wardflow.core.branch import branch_named
 from wardflow.core.files import read_json
 from wardflow.core.privacy import significant
 from wardflow.core.results import SharedResults
-from wardflow.core.summary import SUMMARY
+from wardflow.core.summary import SUMMARY, Summary
 from wardflow.registry.entries import Entry
 from wardflow.reports.rounding.rules import count, figure
 from wardflow.reports.rounding.walk import Field, Rules, apply
@@ -23,6 +23,11 @@ def read_summaries(folders: Iterable[Path]) -> SharedResults:
 def publish(branch: str, summaries: SharedResults, earlier: SharedResults | None = None) -> SharedResults:
     """The stages' summaries by step, hidden and rounded. `earlier` is what the version before published."""
     return apply(branch_named(branch).rounding(), Field(summaries, earlier), _unclassed)
+
+
+def round_by(rules: Rules, exact: Summary) -> Summary:
+    """Figures that belong to no stage, hidden and rounded."""
+    return apply(rules, Field(exact), _unclassed)
 
 
 def public_entry(entry: Entry) -> Entry:

@@ -13,7 +13,7 @@ from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.evaluation.drift_checks import Baseline
 from wardflow.evaluation.drift_observations import Observations
-from wardflow.evaluation.observer import Observer, Watched
+from wardflow.evaluation.observer import Observer
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.monitor.results import HistoryPoint, MonitorResult, ReportedResult
 from wardflow.operations.monitor.summary import summarise
@@ -50,9 +50,7 @@ def monitor_model(model: LoadedModel, path: str | Path, format: str | None = Non
 
 
 def observer_of(model: LoadedModel) -> Observer[Any]:
-    version, stored, forgotten = model.version, model.branch.stored(), model.workspace.forgotten()
-    folder, results = version.folder / "model", version.results()
-    watched = Watched(model.model, folder, results, version.settings, model.reading(), stored, forgotten)
+    watched = model.watched()
     return model.branch.observer(watched) or Observer(watched)
 
 
