@@ -18,19 +18,15 @@ from wardflow.icu.config import Icu, IcuData
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
-from wardflow.icu.data.spec import book_for
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec
 from wardflow.icu.models.factor_scores import TABLES, IcuFactors
-from wardflow.icu.outcomes.by_rule import export_end, with_export_end
 from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
+from wardflow.icu.scoring.own_labels import ingest_with_outcomes, labelled_shards, with_trained_task
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
-from wardflow.icu.sources.export_files import ingest_export
-from wardflow.icu.sources.interface import ReadOptions
-from wardflow.icu.sources.stored import require_outcome_tables
-from wardflow.icu.sources.tables import NO_PREDICTION_TIME, read_tables
+from wardflow.icu.sources.tables import NO_PREDICTION_TIME
 from wardflow.icu.sources.units import conversion
 
 _USUAL_UNITS = (
@@ -66,18 +62,10 @@ class IcuObserver(Observer[Icu]):
         form = format_of(config.source)
         if not form.labels_are_separate:
             return ingested
-        # Another model's table of outcomes may arrive later than this one's, or never.
-        used = self._with_trained_task(config).task.tables
-        skipped = frozenset(form.outcome_tables(config.source)).difference(used) if used else frozenset()
         try:
-            ingest_export(
-                path,
-                config,
-                scratch / "labelled",
-                self.watched.forgotten,
-                ReadOptions(skipped_tables=skipped),
+            ingest_with_outcomes(
+                path, self._with_trained_task(config), scratch / "labelled", self.watched.forgotten
             )
-            require_outcome_tables(scratch / "labelled", self._with_trained_task(config))
         except (ConfigError, DataRefused):
             return ingested  # labels have not arrived
         return scratch / "labelled"
@@ -93,19 +81,7 @@ class IcuObserver(Observer[Icu]):
         return icu_labels(labelled, labelling, self._spec)
 
     def _with_trained_task(self, config: IcuData) -> IcuData:
-        """`config` with the version's task, limited to the tables that it learnt from if the mapping has those."""
-        trained, present = self.watched.trained, format_of(config.source).outcome_tables(config.source)
-        used = tuple(name for name in format_of(trained.source).tables_in_use(trained) if name in present)
-        # Another format may have another default outcome.
-        task = trained.task.model_copy(update={"outcome": self._spec.task.name, "tables": used})
-        # A later export knows of later deaths. A version that learnt from a table without onsets is judged by one.
-        has_onsets = any(table.columns_of("onset") for table in trained.source.tables.values())
-        stated = {
-            "deaths_known_until": config.task.deaths_known_until or task.deaths_known_until,
-            "onset_after_prediction": task.onset_after_prediction or not has_onsets,
-        }
-        task = task.model_copy(update=stated)
-        return config.model_copy(update={"task": task})
+        return with_trained_task(config, self.watched.trained, self._spec)
 
     def inputs(self, ingested: Path, labelled: Path, ids: pd.Index) -> tuple[pd.DataFrame, Signals]:
         return icu_inputs(ingested, self._spec, ids, self._score_factors)
@@ -124,9 +100,8 @@ class IcuObserver(Observer[Icu]):
 
 def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
     """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
-    found, end = [], export_end(labelled, config.task, book_for(config))
-    for _, shard in read_tables(labelled):
-        course = format_of(config.source).labelled(with_export_end(shard, end), config)
+    found = []
+    for course in labelled_shards(labelled, config):
         for grid in build_grids(mask(as_numbers(course, spec), spec), spec):
             rows = np.flatnonzero(grid.labels != UNKNOWN_LABEL)
             ids = grid.stays["stay_id"].array[grid.stay_of_row[rows]]
