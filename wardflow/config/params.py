@@ -12,7 +12,7 @@ from wardflow.config.operations import Notify, Runs, Serve, Workers
 from wardflow.config.section import Section
 from wardflow.config.split import Split
 from wardflow.core.branch import BRANCHES, branch_named
-from wardflow.core.errors import ConfigError
+from wardflow.core.errors import ConfigError, suggest
 
 
 class Synthetic(Section):
@@ -25,7 +25,9 @@ class Params(Section):
     """The shared settings. `WITH_BRANCHES` adds a section for each branch."""
 
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds everything that is random.")
-    split: Split = Field(Split(), description="Patients are divided by a salted hash of their id.")
+    split: Split = Field(
+        Split(), description="Patients are divided by a salted hash of their id, by date or by site."
+    )
     runs: Runs = Field(Runs(), description="Time limits, retries and logs.")
     workers: Workers = Field(
         Workers(), description="Where shards, folds and sweeps run. Results are the same."
@@ -49,6 +51,8 @@ class Params(Section):
             raise ValueError(
                 f"the name {taken[0]!r} under `models` is a branch's, or is used twice. Choose another."
             )
+        if unknown := [name for name in self.split.branches if name not in BRANCHES]:
+            raise ValueError(f"split.branches: {unknown[0]!r} is no branch. {suggest(unknown[0], BRANCHES)}")
         files: dict[str, str] = {}
         for name in self.models:
             config = self.model(name)

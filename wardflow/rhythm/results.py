@@ -36,6 +36,8 @@ class SettledValidation(RhythmValidation):
 
 
 class RhythmCohort(TypedDict):
+    left_out: NotRequired[Mapping[str, Count]]
+    """The records that a split by site leaves out, by reason."""
     rhythms: list[RhythmSize]
     checks: list[CheckSummary]
 

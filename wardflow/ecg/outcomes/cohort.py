@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wardflow.config.split import Split
 from wardflow.core.files import write_json
 from wardflow.core.privacy import shown
-from wardflow.core.splits import SPLITS, assign_splits
+from wardflow.core.splits import SPLITS, place_records, require_both_sides
 from wardflow.core.spreadsheet import write_csv
 from wardflow.core.summary import write_summary
 from wardflow.core.validation import Check, conclude
@@ -49,6 +49,8 @@ def write_cohort(
         problem=measured["problem"].astype("str").fillna(newly_set_aside),
         **{name: own[name] for name in ("labels", "unlabelled", "split")},
     )
+    if len(sound := records[records["problem"].isna()]):
+        require_both_sides(sound, split.of("ecg"), "ecg")
     records = choose_cohort(records, split)
     names, rare = choose_labels(members(records), labels.min_cases)
     records.to_parquet(out / RECORDS, index=False)
@@ -79,13 +81,15 @@ def choose_cohort(records: pd.DataFrame, split: Split) -> pd.DataFrame:
 
     A training ECG that has findings but no labels is `findings_only`: the predictor's network learns from it.
     """
-    patients = records["patient_id"].dropna()
-    hashed = pd.Series(assign_splits(patients.tolist(), split), index=patients.index, dtype="str")
-    records = records.assign(split=records["split"].astype("str").fillna(hashed))
-    left_out = pd.Series(index=records.index, dtype="str")
-    left_out[records["problem"].isna() & records["labels"].isna()] = records["unlabelled"].fillna(UNLABELLED)
+    split = split.of("ecg")
+    placed = place_records(records.dropna(subset="patient_id"), split).reindex(records.index)
+    # A split by date or site takes the place of published folds.
+    folds = records["split"].astype("str").fillna(placed["split"]) if split.is_by_hash else placed["split"]
+    records, left_out = records.assign(split=folds), placed["left_out"].where(records["problem"].isna())
+    is_sound = records["problem"].isna() & left_out.isna()
+    left_out[is_sound & records["labels"].isna()] = records["unlabelled"].fillna(UNLABELLED)
     # Of two copies the training one stays, so that no test patient's data decide what is fitted.
-    teaches = records["problem"].isna() & records["findings"].notna() & (records["split"] == "train")
+    teaches = is_sound & records["findings"].notna() & (records["split"] == "train")
     usable = records[records["problem"].isna() & left_out.isna() | teaches]
     ranked = usable.assign(rank=usable["split"].map(SPLITS.index)).sort_values(["rank", "record_id"])
     left_out[ranked.index[ranked.duplicated("content")]] = COPY

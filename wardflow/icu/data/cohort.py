@@ -17,7 +17,7 @@ from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
 from wardflow.core.sharding import cut
-from wardflow.core.splits import SPLITS, assign_splits
+from wardflow.core.splits import SPLITS, place_records, require_both_sides
 from wardflow.core.store import Store, filled
 from wardflow.core.summary import read_summary, write_summary
 from wardflow.icu.data.gridding import MAX_GRID_ROWS, build_grids, hour_span
@@ -50,6 +50,7 @@ class _Planned(NamedTuple):
 def build_cohort(validated: Path, labelled: Path, split: Split, out: Path, store: Store) -> None:
     """A grid whose stays lie in unchanged shards is taken from the store."""
     spec, cohort = read_spec(labelled), choose_cohort(tables.read_stays(labelled), split)
+    require_both_sides(cohort.assign(time=cohort["start"]), split.of("icu"), "icu")
     plan = _plan(labelled, cohort, spec)
     missingness, grids = MissingnessMap(spec), []
     hashes = {
@@ -110,14 +111,15 @@ def choose_cohort(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
     One stay under two ids would put a patient in two splits, so one copy stays. It is the one nearest to
     training: then no test patient decides who is trained on.
     """
-    stays = stays.assign(split=assign_splits(stays["patient_id"], split))
-    candidates = stays[stays["label"].notna() & stays["fingerprint"].notna()]
+    placed = place_records(stays.assign(time=stays["start"]), split.of("icu"))
+    stays = stays.assign(split=placed["split"])
+    candidates = stays[stays["label"].notna() & stays["fingerprint"].notna() & placed["left_out"].isna()]
     ranked = candidates.sort_values("split", key=lambda names: names.map(SPLITS.index), kind="stable")
     is_copy = stays.index.isin(ranked.index[ranked["fingerprint"].duplicated()])
     left_out = "outcome unknown: " + stays["unknown_reason"]
     if "excluded" in stays:
         left_out = stays["excluded"].fillna(left_out)
-    return stays.assign(left_out=left_out.mask(is_copy, COPY))
+    return stays.assign(left_out=left_out.fillna(placed["left_out"]).mask(is_copy, COPY))
 
 
 def _flow(cohort: pd.DataFrame, validation: IcuValidation, hours: dict[str, int]) -> CohortFlow:

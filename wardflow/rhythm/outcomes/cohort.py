@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from wardflow.config.split import Split
 from wardflow.core.errors import DataRefused
 from wardflow.core.privacy import shown
-from wardflow.core.splits import assign_splits
+from wardflow.core.splits import place_records, require_both_sides
 from wardflow.core.summary import write_summary
 from wardflow.core.validation import Check
 from wardflow.rhythm.data.validate import WINDOWS
@@ -20,13 +19,15 @@ from wardflow.rhythm.sources.strips import RECORDS
 
 def write_cohort(validated: Path, out: Path, rapid_bpm: float, split: Split, min_windows: int) -> None:
     """Write the labelled windows and their records to `out`, and then the summary, or raise DataRefused."""
-    windows = labelled_cohort(pd.read_parquet(validated / WINDOWS), rapid_bpm, split)
+    annotated = pd.read_parquet(validated / WINDOWS)
+    windows = labelled_cohort(annotated, rapid_bpm, split)
     windows.to_parquet(out / WINDOWS, index=False)
     windows[["patient_id", "record_id", "split"]].drop_duplicates().to_parquet(out / RECORDS, index=False)
     checks = _checks(windows, min_windows)
     if unmet := [f"Not met: {check.name}. {check.advice}" for check in checks if not check.passed]:
         raise DataRefused("\n".join(unmet))
     summary: RhythmCohort = {
+        "left_out": _placed_records(annotated, split)["left_out"].value_counts().sort_index().to_dict(),
         "rhythms": rhythm_counts(windows),
         "checks": [check.summary() for check in checks],
     }
@@ -34,11 +35,18 @@ def write_cohort(validated: Path, out: Path, rapid_bpm: float, split: Split, min
 
 
 def labelled_cohort(windows: pd.DataFrame, rapid_bpm: float, split: Split) -> pd.DataFrame:
-    """Annotated windows with their `split` and `label`."""
-    positions, patients = windows["patient_id"].factorize()
-    # Choices are made by cross-validation among training patients, so validation patients are free to be tested.
-    splits = np.where(assign_splits(patients, split) == "train", "train", "test")
-    return label_windows(windows.assign(split=splits[positions]), rapid_bpm)
+    """Annotated windows with their `split` and `label`, less those that the split leaves out."""
+    placed = _placed_records(windows, split).query("left_out.isna()")
+    return label_windows(windows.join(placed["split"], on="record_id", how="inner"), rapid_bpm)
+
+
+def _placed_records(windows: pd.DataFrame, split: Split) -> pd.DataFrame:
+    """`split` and `left_out` by `record_id`. Records have no dates."""
+    records = windows.drop_duplicates("record_id").set_index("record_id").assign(time=pd.NaT)
+    require_both_sides(records, split := split.of("rhythm"), "rhythm")
+    placed = place_records(records, split)
+    # Choices are made by cross-validation among training patients, so none are needed for validation.
+    return placed.replace({"split": {"validation": "test" if split.is_by_hash else "train"}})
 
 
 def rhythm_counts(windows: pd.DataFrame) -> list[RhythmSize]:

@@ -34,7 +34,7 @@ RULES: Mapping[str, Rules] = {
         "windows": of_kept,
         "rhythms": _RHYTHMS,
     },
-    "labels": {"rhythms": _RHYTHMS, "checks": VALIDATE["checks"]},
+    "labels": {"left_out": VALIDATE["left_out"], "rhythms": _RHYTHMS, "checks": VALIDATE["checks"]},
     "densities": {
         **dict.fromkeys(("decision", "threshold", "weights", "held_out"), safe),
         "measures": {
