@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wardflow.evaluation.binary import Ranking
+from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import bootstrap
 from wardflow.icu.data.features import features
 from wardflow.icu.grid import read_grids, read_spec
@@ -67,8 +67,8 @@ def main():
         plain, extended = (ranking.metrics(weights)["auroc"] for ranking in rankings)
         return {"AUROC without": plain, "AUROC with": extended, "Difference": extended - plain}
 
-    for name, estimate in bootstrap(statistics, patients).items():
-        print(name, cell(estimate, 4))
+    for name, spread in bootstrap(statistics, patients).items():
+        print(name, cell(spread.unbounded(count_patients(labels, patients)[1]), 4))
 
 
 if __name__ == "__main__":

@@ -24,9 +24,8 @@ from wardflow.core.parallel import Pool, using
 from wardflow.core.splits import positions
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
-from wardflow.evaluation.binary import Ranking
-from wardflow.evaluation.bootstrap import bootstrap
-from wardflow.evaluation.calibration import calibration_line
+from wardflow.evaluation.binary import Ranking, ranking_estimates
+from wardflow.evaluation.calibration import calibration_estimates
 from wardflow.evaluation.utility import utility, utility_estimate
 from wardflow.icu.grid import SPEC_FILE, read_grids
 from wardflow.icu.models.config import SHIPPABLE, IcuModels
@@ -113,15 +112,15 @@ def show(title, rows, results, hourly):
     label, gain, patients = rows["label"].to_numpy(float), rows["gain"].to_numpy(), rows["patient_id"]
     for name, (risk, alert) in results.items():
         compared, ranking = name in ("wardflow", "LightGBM"), Ranking(label, risk)
-        figures = bootstrap(ranking.metrics, patients) if compared and not hourly else ranking.metrics()
+        figures = (
+            ranking_estimates(ranking, label, patients) if compared and not hourly else ranking.metrics()
+        )
         if hourly:
             figures["utility"] = utility_estimate(gain, alert, patients) if compared else utility(gain, alert)
         if hourly and compared:
             figures["at the best threshold in hindsight"] = utility(gain, risk >= hindsight(gain, risk))
         if name in ("wardflow", *SHIPPABLE) or (compared and not hourly):
-            figures["calibration slope"] = calibration_line(label, risk)(np.ones(len(label)))[
-                "calibration_slope"
-            ]
+            figures["calibration slope"] = calibration_estimates(label, risk, patients)[0]["value"]
         print(
             f"  {name:9}", "  ".join(f"{key} {cell(value, 4)}" for key, value in figures.items()), flush=True
         )

@@ -5,6 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 from wardflow.evaluation.paired import Comparator, compare
 
+TIMING = {"silence_hours": 6, "window_hours": 12}
+
 
 @pytest.fixture(scope="module")
 def stays():
@@ -53,8 +55,8 @@ def test_a_score_that_comes_late_finds_no_earlier_case_and_an_early_alert_is_not
     label = since_onset >= -6
     rows = pd.DataFrame({"stay_id": stay, "patient_id": stay, "hour": hour, "label": label.astype(int)})
     rows = rows.assign(hours_since_onset=since_onset, risk=0.1 + 0.8 * label, alert=label)
-    late = compare(rows, Comparator("apache", "recorded", np.where(hour >= 24, label, np.nan)), 6)
+    late = compare(rows, Comparator("apache", "recorded", np.where(hour >= 24, label, np.nan)), TIMING)
     assert late["unscored_share"] == pytest.approx(0.6)
     assert [late["figures"]["found"][side]["value"] for side in ("model", "other")] == [1, 0.5]
-    early = compare(rows.assign(alert=hour == 0), Comparator("same", "version", rows["risk"]), 6)
+    early = compare(rows.assign(alert=hour == 0), Comparator("same", "version", rows["risk"]), TIMING)
     assert early["figures"]["found"]["model"]["value"] == 0

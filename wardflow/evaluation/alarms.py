@@ -2,50 +2,22 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.evaluation.bootstrap import Weights, bootstrap
-from wardflow.evaluation.results import HourlyAlarm, LeadTimeBin, OperatingPoint
-from wardflow.evaluation.stays import can_judge, peaks
+from wardflow.core.privacy import MIN_PATIENTS, shown
+from wardflow.evaluation.intervals import rate_estimate, share_estimate
+from wardflow.evaluation.results import DayOfStay, Estimate, HourlyAlarm, LeadTimeBin, OperatingPoint
+from wardflow.evaluation.stays import can_judge, discrimination
+from wardflow.evaluation.ward import Flags, Ward, ranked
+from wardflow.evaluation.ward import notifications as notifications
 
-LEAD_EDGES_H = (3, 6, 12, 24, 48, 96)
-
-
-def notifications(
-    stay: NDArray[np.integer], hour: NDArray[np.integer], alert: NDArray[np.bool_], silence_hours: int
-) -> NDArray[np.bool_]:
-    """The alerts that reach a clinician, when each silences its stay for the hours (t, t + silence_hours).
-
-    The rows of a stay are together and in order of time.
-    """
-    sent = np.zeros(len(alert), dtype=bool)
-    silenced_stay, silenced_until = -1, 0
-    for row in np.flatnonzero(alert):
-        if stay[row] != silenced_stay or hour[row] >= silenced_until:
-            sent[row] = True
-            silenced_stay, silenced_until = stay[row], hour[row] + silence_hours
-    return sent
-
-
-def alerts_per_100_days(rows: pd.DataFrame, alert: NDArray[np.bool_], silence_hours: int) -> float:
-    """The notifications of these alerts, for hourly `rows` with `stay_id` and `hour`."""
-    sent, hours = _burden_by_stay(rows, alert, silence_hours)
-    return float(100 * 24 * sent.sum() / hours.sum())
-
-
-def _burden_by_stay(
-    rows: pd.DataFrame, alert: NDArray[np.bool_], silence_hours: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each stay's notifications, and its hours from the first prediction to the last."""
-    stay, hour = pd.factorize(rows["stay_id"])[0], rows["hour"].to_numpy()
-    first, last = np.flatnonzero(np.diff(stay, prepend=-1)), np.flatnonzero(np.diff(stay, append=-1))
-    sent = np.bincount(stay, notifications(stay, hour, alert, silence_hours))
-    return sent.astype(np.float64), hour[last] - hour[first] + 1.0
+LEAD_EDGES_H = (3, 6, 9, 12, 24, 48, 96)
+FIRST_DAYS = (1, 2, 3, 4, 6, 8, 15)
 
 
 def budget_threshold(
@@ -58,66 +30,87 @@ def budget_threshold(
 
 
 def operating_point(
-    case: NDArray[np.bool_], alerted: NDArray[np.bool_], patients: NDArray[Any], seed: int = 0
+    case: Flags, alerted: Flags, patients: NDArray[Any], found: Flags | None = None
 ) -> OperatingPoint | None:
-    """Sensitivity, specificity and precision over stays. None with under 11 patients in a class."""
+    """Sensitivity, specificity and precision over stays. None with under 11 patients in a class.
+
+    `found` are the cases whose alert came in time, where not all did.
+    """
     if not can_judge(case, patients):
         return None
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        found = weights[case & alerted].sum()
-        return {
-            "sensitivity": found / weights[case].sum(),
-            "specificity": weights[~case & ~alerted].sum() / weights[~case].sum(),
-            "precision": found / weights[alerted].sum(),
-            "alerted_share": weights[alerted].sum() / weights.sum(),
-        }
-
-    estimates = bootstrap(statistics, patients, seed=seed)
+    found = case & alerted if found is None else found
     return {
-        "sensitivity": estimates["sensitivity"],
-        "specificity": estimates["specificity"],
-        "precision": estimates["precision"],
-        "alerted_share": estimates["alerted_share"],
+        "sensitivity": share_estimate(found, case, patients),
+        "specificity": share_estimate(~alerted, ~case, patients),
+        "precision": share_estimate(found, alerted, patients),
+        "alerted_share": share_estimate(alerted, np.ones(len(case)), patients),
     }
 
 
-def evaluate_alarm(rows: pd.DataFrame, silence_hours: int, seed: int = 0) -> HourlyAlarm | None:
-    """Burden and yield of hourly alerts. None with under 11 patients in a class.
+def evaluate_alarm(ward: Ward, alert: Flags) -> HourlyAlarm | OperatingPoint | None:
+    """The yield of alerts and, for hourly ones, their burden and lead time. None with under 11 patients in a class.
 
-    `rows` has `stay_id`, `patient_id`, `hour`, `label`, `alert` and `hours_since_onset` (NaN without an onset).
-    A case counts as found only by an alert before its onset. Its lead time is that of its first alert.
+    A case's lead time is that of its first alert in the window, since an earlier one is stale by the onset.
     """
-    alert, since_onset = rows["alert"].to_numpy(), rows["hours_since_onset"].to_numpy()
-    stays = peaks(rows, alert, since_onset)
-    case, alerted, patients = (
-        stays["case"].to_numpy(),
-        (stays["peak"] == 1).to_numpy(),
-        stays["patient"].to_numpy(),
-    )
-    point = operating_point(case, alerted, patients, seed)
-    if point is None:
-        return None
-    sent, hours = _burden_by_stay(rows, alert, silence_hours)
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        return {
-            "alerts_per_100_patient_days": 100 * 24 * (weights * sent).sum() / (weights * hours).sum(),
-            "stays_to_review_per_case": weights[alerted].sum() / weights[alerted & case].sum(),
-        }
-
-    burden = bootstrap(statistics, patients, seed=seed)
-    enough_alerted = len(set(patients[alerted & case])) >= MIN_PATIENTS
-    found = peaks(rows, np.where(alert, -since_onset, np.nan), since_onset).dropna()
-    enough = found["patient"].nunique() >= MIN_PATIENTS
+    found, alerted = ward.found(alert), ward.alerted(alert)
+    point = operating_point(ward.case, alerted, ward.patient, found)
+    if point is None or ward.timing is None:
+        return point
+    in_time = alert & ward.timely
+    lead_h = pd.Series(ward.lead_hours[in_time]).groupby(ward.stay[in_time]).max().dropna()
+    patients = pd.Series(ward.patient)[lead_h.index]
+    has_leads = patients.nunique() >= MIN_PATIENTS
     return {
         **point,
-        "alerts_per_100_patient_days": burden["alerts_per_100_patient_days"],
-        "stays_to_review_per_case": burden["stays_to_review_per_case"] if enough_alerted else None,
-        "silence_hours": silence_hours,
-        "lead_hours_quartiles": found["peak"].quantile([0.25, 0.5, 0.75]).tolist() if enough else None,
-        "lead_hours_bins": _lead_bins(found["peak"], found["patient"]) if enough else None,
+        **ward.timing,
+        "alerts_per_100_patient_days": rate_estimate(ward.sent(alert), ward.exposure, ward.patient),
+        "stays_to_review_per_case": (
+            _inverse(point["precision"]) if ward.patients_among(found) >= MIN_PATIENTS else None
+        ),
+        "stale_share": share_estimate(alerted & ~found, ward.case, ward.patient),
+        "lead_hours_quartiles": lead_h.quantile([0.25, 0.5, 0.75]).tolist() if has_leads else None,
+        "lead_hours_bins": _lead_bins(lead_h, patients) if has_leads else None,
     }
+
+
+def by_day_of_stay(ward: Ward, risk: ArrayLike, alert: Flags, seed: int = 0) -> list[DayOfStay]:
+    """Hourly alerts by the day of the stay. Later days are joined so that each span has 11 patients."""
+    day, scores = np.maximum(np.ceil(ward.hour / 24), 1), ranked(risk)
+    last_day = pd.Series(np.where(ward.counts, day, 1)).groupby(ward.stay).max().to_numpy()
+    notified, found = ward.notified(alert), ward.found(alert)
+
+    def rows_of(first: float, after: float) -> Flags:
+        return ward.counts & (first <= day) & (day < after)
+
+    def patients_in(rows: Flags) -> int:
+        return ward.patients_among(ward.any_of(rows))
+
+    def span(first: float, after: float) -> DayOfStay:
+        rows, cases = rows_of(first, after), ward.case & (first <= last_day) & (last_day < after)
+        enough = ward.patients_among(cases) >= MIN_PATIENTS
+        return {
+            "first_day": int(first),
+            "last_day": int(after) - 1 if np.isfinite(after) else None,
+            "patients": shown(patients_in(rows)),
+            "case_stays": int(cases.sum()) if enough else None,
+            "alerting_share": float(alert[rows].mean()),
+            "alerts_per_100_patient_days": float(100 * 24 * notified[rows].mean()),
+            "found": share_estimate(found, cases, ward.patient) if enough else None,
+            "auroc": discrimination(ward.label[rows], scores[rows], ward.patient_of_row[rows], seed)["auroc"],
+        }
+
+    edges: list[float] = [FIRST_DAYS[0]]
+    for edge in FIRST_DAYS[1:]:
+        if min(patients_in(rows_of(edges[-1], edge)), patients_in(rows_of(edge, np.inf))) >= MIN_PATIENTS:
+            edges.append(edge)
+    return [span(first, after) for first, after in pairwise([*edges, np.inf])]
+
+
+def _inverse(share: Estimate) -> Estimate:
+    value, low, high = (
+        1 / bound if bound else None for bound in (share["value"], share["high"], share["low"])
+    )
+    return Estimate(value=value, low=low, high=high)
 
 
 def _lead_bins(lead_h: pd.Series, patients: pd.Series) -> list[LeadTimeBin]:

@@ -1,13 +1,16 @@
 """Discrimination and calibration of risks for a yes-or-no outcome."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
-from wardflow.evaluation.calibration import calibration_curve, calibration_line
-from wardflow.evaluation.results import BinaryEvaluation, Curves
+from wardflow.evaluation.calibration import calibration_curve, calibration_estimates
+from wardflow.evaluation.intervals import Spread, share_estimate
+from wardflow.evaluation.results import BinaryEvaluation, Curves, Estimate
 
 CURVE_POINTS = 101
 
@@ -63,23 +66,42 @@ def count_patients(labels: ArrayLike, patients: ArrayLike) -> tuple[int, int]:
     return len(pd.unique(ids)), len(pd.unique(ids[np.asarray(labels, dtype=bool)]))
 
 
+def class_sizes(labels: ArrayLike, patients: ArrayLike) -> tuple[int, int]:
+    """The patients with a row that has the outcome, and those with a row that has not."""
+    truth = np.asarray(labels, dtype=bool)
+    return count_patients(truth, patients)[1], count_patients(~truth, patients)[1]
+
+
+def ranking_estimate(name: str, spread: Spread, cases: int, others: int) -> Estimate:
+    """The interval of an `auroc` or an `auprc` over so many patients of each class."""
+    # A patient who is ranked at random loses half of their pairs, so half a patient at the very end stands for one.
+    return spread.bounded(min(cases, others), extra=0.5) if name == "auroc" else spread.bounded(cases)
+
+
+def mean_estimate(name: str, spread: Spread, sizes: Sequence[tuple[int, int]]) -> Estimate:
+    """The same for a mean over labels with these `class_sizes`. One patient moves the rarest label's the most."""
+    cases, others = (len(sizes) * min(side) for side in zip(*sizes, strict=True)) if sizes else (0, 0)
+    return ranking_estimate(name, spread, cases, others)
+
+
+def ranking_estimates(
+    ranking: Ranking, labels: ArrayLike, patients: ArrayLike, resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, Estimate]:
+    """`auroc` and `auprc` with their intervals."""
+    spreads, sizes = bootstrap(ranking.metrics, patients, resamples, seed), class_sizes(labels, patients)
+    return {name: ranking_estimate(name, spread, *sizes) for name, spread in spreads.items()}
+
+
 def evaluate_binary(
     labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, *, resamples: int = RESAMPLES, seed: int = 0
 ) -> BinaryEvaluation:
-    """Discrimination and calibration, with intervals from resampling patients."""
+    """Discrimination and calibration, with intervals that take each patient's rows together."""
     truth, risk = np.asarray(labels, dtype=np.float64), np.asarray(risks, dtype=np.float64)
-    ranking, line, squared = Ranking(truth, risk), calibration_line(truth, risk), (truth - risk) ** 2
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        return {
-            **ranking.metrics(weights),
-            **line(weights),
-            "brier": (weights * squared).sum() / weights.sum(),
-        }
-
+    ranking = Ranking(truth, risk)
     total, cases = count_patients(truth, patients)
-    enough = min(cases, count_patients(1 - truth, patients)[1]) >= MIN_PATIENTS
-    estimates = bootstrap(statistics, patients, resamples, seed)
+    enough = min(class_sizes(truth, patients)) >= MIN_PATIENTS
+    estimates = ranking_estimates(ranking, truth, patients, resamples, seed)
+    slope, intercept = calibration_estimates(truth, risk, patients)
     return {
         "rows": len(truth),
         "patients": total,
@@ -87,9 +109,9 @@ def evaluate_binary(
         "prevalence": float(truth.mean()) if enough else None,
         "auroc": estimates["auroc"],
         "auprc": estimates["auprc"],
-        "calibration_slope": estimates["calibration_slope"],
-        "calibration_intercept": estimates["calibration_intercept"],
-        "brier": estimates["brier"],
+        "calibration_slope": slope,
+        "calibration_intercept": intercept,
+        "brier": share_estimate((truth - risk) ** 2, np.ones(len(truth)), patients),
         "curves": ranking.curves() if enough else None,
         "calibration": calibration_curve(truth, risk, patients) if enough else None,
     }

@@ -1,4 +1,4 @@
-"""Intervals from resampling patients, whose rows are not independent of one another."""
+"""A figure's spread, from resampling patients, whose rows are not independent of one another."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from wardflow.evaluation.results import Estimate
+from wardflow.evaluation.intervals import Spread
 
 RESAMPLES = 200
 
@@ -27,19 +27,16 @@ def bootstrap(
     patients: ArrayLike,
     resamples: int = RESAMPLES,
     seed: int = 0,
-) -> dict[str, Estimate]:
-    """Percentile intervals of statistics that take a weight for each row, and return NaN when undefined."""
+) -> dict[str, Spread]:
+    """The spread of statistics that take a weight for each row, and return NaN when undefined."""
     with np.errstate(divide="ignore", invalid="ignore"):
         whole = statistics(np.ones(len(np.asarray(patients))))
         draws = [statistics(weights) for weights in patient_weights(patients, resamples, seed)]
-    return {name: _estimate(value, np.array([draw[name] for draw in draws])) for name, value in whole.items()}
+    return {name: _spread(value, np.array([draw[name] for draw in draws])) for name, value in whole.items()}
 
 
-def _estimate(value: float, draws: NDArray[np.float64]) -> Estimate:
-    if not np.isfinite(value):
-        return Estimate(value=None, low=None, high=None)
+def _spread(value: float, draws: NDArray[np.float64]) -> Spread:
     defined = draws[np.isfinite(draws)]
-    if len(defined) <= len(draws) / 2:
-        return Estimate(value=float(value), low=None, high=None)
-    low, high = np.quantile(defined, [0.025, 0.975])
-    return Estimate(value=float(value), low=float(low), high=float(high))
+    return Spread(
+        float(value), float(defined.var(ddof=1)) if len(defined) > max(len(draws) / 2, 1) else np.nan
+    )

@@ -1,6 +1,5 @@
 """Whether risks mean what they say, and the correction when they do not."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.evaluation.bootstrap import Weights
-from wardflow.evaluation.results import CalibrationBins
+from wardflow.evaluation.intervals import Spread, by_patient
+from wardflow.evaluation.results import CalibrationBins, Estimate
 
 Floats = NDArray[np.float64]
 
@@ -29,7 +28,7 @@ class Calibrator:
         cases, others = truth.sum(), len(truth) - truth.sum()
         # Platt's softened targets keep the slope finite when the classes separate.
         target = np.where(truth > 0, (cases + 1) / (cases + 2), 1 / (others + 2))
-        slope, intercept = _logistic(score, target, np.ones(len(truth)))
+        slope, intercept = _logistic(score, target)
         if not slope > 0:
             # Too few cases to learn a direction from: keep the model's, and match the prevalence.
             return cls(1.0, float(logit(target.mean()) - score.mean()))
@@ -39,22 +38,20 @@ class Calibrator:
         return expit(self.slope * np.asarray(scores, dtype=np.float64) + self.intercept)
 
 
-def _logistic(
-    x: Floats, y: Floats, weights: Weights, start: tuple[float, float] | None = None
-) -> tuple[float, float]:
-    """Slope and intercept of a weighted logistic regression on one variable, by damped Newton steps.
+def _logistic(x: Floats, y: Floats) -> tuple[float, float]:
+    """Slope and intercept of a logistic regression on one variable, by damped Newton steps. NaN if there are none.
 
-    Written out because it takes soft targets, and runs once per bootstrap resample from a warm start.
+    Written out because it takes soft targets.
     """
-    mean = (weights * y).sum() / weights.sum() if len(y) else 0
+    mean = y.sum() / len(y) if len(y) else 0
     if not 0 < mean < 1 or np.ptp(x) == 0:
         return np.nan, np.nan
     design = np.stack([x, np.ones(len(x))])
-    line = np.array(start or (0.0, logit(mean)))
+    line = np.array([0.0, logit(mean)])
     for _ in range(100):
         risk = expit(line @ design)
-        curvature = (design * (weights * risk * (1 - risk))) @ design.T
-        step = np.linalg.lstsq(curvature, design @ (weights * (y - risk)))[0]
+        curvature = (design * (risk * (1 - risk))) @ design.T
+        step = np.linalg.lstsq(curvature, design @ (y - risk))[0]
         move = np.abs(step @ design).max()
         line += step * min(1.0, 4 / max(move, 1e-12))
         if move < 1e-4:
@@ -62,22 +59,28 @@ def _logistic(
     return np.nan, np.nan
 
 
-def calibration_line(labels: Floats, risks: Floats) -> Callable[[Weights], dict[str, float]]:
-    """The outcome regressed on the risk's logit, as a function of row weights. Ideal: slope 1, intercept 0.
+def calibration_estimates(labels: Floats, risks: Floats, patients: ArrayLike) -> tuple[Estimate, Estimate]:
+    """Slope and intercept of the outcome regressed on the risk's logit. Ideal: 1 and 0.
 
-    A risk of 0 stands for no score, which says nothing of calibration.
+    There are none where the risks part the classes perfectly. A risk of 0 stands for no score, and is left out.
     """
     scored = risks > 0
     logits, labels = logit(np.clip(risks[scored], 1e-7, 1 - 1e-7)), labels[scored]
-    whole = _logistic(logits, labels, np.ones(len(labels)))
-
-    def line(weights: Weights) -> dict[str, float]:
-        slope, intercept = (
-            _logistic(logits, labels, weights[scored], whole) if np.isfinite(whole[0]) else whole
-        )
-        return {"calibration_slope": slope, "calibration_intercept": intercept}
-
-    return line
+    patient = np.asarray(patients)[scored]
+    cases, others = logits[labels == 1], logits[labels == 0]
+    overlaps = len(cases) and len(others) and cases.min() < others.max() and others.min() < cases.max()
+    line = np.array(_logistic(logits, labels) if overlaps else (np.nan, np.nan))
+    variances = np.full(2, np.nan)
+    if np.isfinite(line).all():
+        design = np.stack([logits, np.ones(len(logits))])
+        fitted = expit(line @ design)
+        independent = np.linalg.pinv((design * (fitted * (1 - fitted))) @ design.T)
+        pulls = independent @ np.stack([by_patient(row, patient) for row in design * (labels - fitted)])
+        # The sandwich takes a patient's rows together, but with few cases it can fall under the plain variance.
+        variances = np.maximum((pulls**2).sum(axis=1), independent.diagonal())
+    fewer = min(len(pd.unique(patient[labels == label])) for label in (0, 1))
+    slope, intercept = (Spread(float(line[k]), float(variances[k])).unbounded(fewer) for k in (0, 1))
+    return slope, intercept
 
 
 def calibration_curve(labels: Floats, risks: Floats, patients: ArrayLike) -> CalibrationBins:

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from wardflow.config.corex import Corex
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
-from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.binary import Ranking, class_sizes, ranking_estimate
 from wardflow.evaluation.bootstrap import bootstrap
 from wardflow.evaluation.results import CorexFit, CorrelationMap, Estimate, Factor, SkippedFit
 from wardflow.methods.corex.estimator import FewerFactorsWarning, LinearCorex
@@ -139,7 +139,7 @@ def _associations(study: Study, scores: NDArray[np.float64], seed: int) -> dict[
     for outcome, labels in study.outcomes.iloc[means.index].items():
         known = labels.notna().to_numpy()
         truth, patients = labels.to_numpy()[known], labels.index[known]
-        if min(count_patients(side, patients)[1] for side in (truth, 1 - truth)) >= MIN_PATIENTS:
+        if min(class_sizes(truth, patients)) >= MIN_PATIENTS:
             found[str(outcome)] = _aurocs(truth, means.to_numpy()[known], patients, seed)
     return found
 
@@ -152,7 +152,8 @@ def _aurocs(
     def statistics(weights: NDArray[np.float64]) -> dict[str, float]:
         return {j: round(ranking.metrics(weights)["auroc"], 4) for j, ranking in rankings.items()}
 
-    return list(bootstrap(statistics, patients, seed=seed).values())
+    spreads, sizes = bootstrap(statistics, patients, seed=seed), class_sizes(truth, patients)
+    return [ranking_estimate("auroc", spread, *sizes) for spread in spreads.values()]
 
 
 def _correlation_map(model: LinearCorex, sample: pd.DataFrame, clusters: list[list[str]]) -> CorrelationMap:

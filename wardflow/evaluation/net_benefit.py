@@ -9,15 +9,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.evaluation.bootstrap import Weights, bootstrap
-from wardflow.evaluation.results import NetBenefit
+from wardflow.evaluation.intervals import by_patient, ratio
+from wardflow.evaluation.results import Estimate, NetBenefit
 from wardflow.evaluation.stays import can_judge
 
 POINTS = 24
 _HIGHEST_THRESHOLD, _TIMES_PREVALENCE = 0.8, 6
 
 
-def net_benefit(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, seed: int = 0) -> NetBenefit | None:
+def net_benefit(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) -> NetBenefit | None:
     """`thresholds`, and at each the `model`'s estimate and the value of acting on `everyone`.
 
     None with under 11 patients in a class. The curve ends where under 11 patients would be alerted.
@@ -28,19 +28,17 @@ def net_benefit(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike, seed: 
     reached = pd.Series(risk).groupby(np.asarray(patients)).max().nlargest(MIN_PATIENTS).min()
     thresholds = np.linspace(0, min(_HIGHEST_THRESHOLD, _TIMES_PREVALENCE * truth.mean()), POINTS + 1)
     thresholds = thresholds[thresholds <= reached]
-    odds, band = thresholds / (1 - thresholds), np.searchsorted(thresholds, risk, side="right") - 1
+    odds, patient = thresholds / (1 - thresholds), pd.factorize(np.asarray(patients))[0]
+    rows, positive = by_patient(np.ones(len(truth)), patient), by_patient(truth, patient)
 
-    def from_each_threshold(weights: Weights) -> Weights:
-        return np.cumsum(np.bincount(band, weights, minlength=len(odds))[::-1], dtype=np.float64)[::-1]
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        true, alerted = from_each_threshold(weights * truth), from_each_threshold(weights)
-        return {
-            str(point): value for point, value in enumerate((true - (alerted - true) * odds) / alerted[0])
-        }
+    def benefit(threshold: float, exchange: float) -> Estimate:
+        worth = by_patient((risk >= threshold) * (truth - (1 - truth) * exchange), patient)
+        # One more patient, who is alerted in vain throughout, or is a case and is found.
+        down, up = exchange / len(rows), truth.mean() / np.count_nonzero(positive)
+        return ratio(worth, rows).unbounded(len(rows), float(down), float(up))
 
     return {
         "thresholds": thresholds.tolist(),
-        "model": list(bootstrap(statistics, patients, seed=seed).values()),
+        "model": list(map(benefit, thresholds, odds)),
         "everyone": (truth.mean() - (1 - truth.mean()) * odds).tolist(),
     }

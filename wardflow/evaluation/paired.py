@@ -4,20 +4,27 @@ Rows have `patient_id`, `label`, `risk` and, if the model has a threshold, `aler
 `hour` and `hours_since_onset`, and those of a stay are together and in order.
 """
 
-from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from wardflow.evaluation.alarms import alerts_per_100_days
-from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.binary import (
+    Ranking,
+    class_sizes,
+    count_patients,
+    ranking_estimate,
+    ranking_estimates,
+)
 from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.burden import Sweep
+from wardflow.evaluation.intervals import Spread, clipped, share_estimate
 from wardflow.evaluation.paired_results import ComparatorKind, Comparison, Paired, PairedFigures
-from wardflow.evaluation.stays import can_judge, peaks
-
-IN_TIME_HOURS = 12
+from wardflow.evaluation.results import Estimate, Timing
+from wardflow.evaluation.stays import can_judge
+from wardflow.evaluation.ward import Flags, Ward, flags, ranked
 
 Floats = NDArray[np.float64]
 
@@ -33,54 +40,56 @@ class Comparator:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Alerting:
-    """What alerts on these rows cost and find. Hourly rows are judged by the stay, and others one by one."""
+class Contest:
+    """The model's alerts beside as many of another score. Without `alert`, each gets as many as there are cases."""
 
-    rows: pd.DataFrame
-    silence_hours: int | None
-    """None unless hourly."""
+    def __init__(self, rows: pd.DataFrame, score: Floats, timing: Timing | None) -> None:
+        self.ward = ward = Ward(rows, timing)
+        risk = rows["risk"].to_numpy(float, na_value=np.nan)
+        alert = flags(rows["alert"]) if "alert" in rows else ward.label
+        # A score that is often absent may not reach the model's burden. The model then comes down to it.
+        pace = min(alert, ~np.isnan(score), key=ward.burden)
+        self.burden, self._sent = ward.burden(pace), ward.by_patient(ward.sent(pace))
+        self.alert = alert if "alert" in rows and pace is alert else None
+        """The model's own alerts, if it keeps them."""
+        self._sweeps = {
+            "model": Sweep.around(ward, risk, [self.burden]) if self.alert is None else Sweep.of(ward, alert),
+            "other": Sweep.around(ward, score, [self.burden]),
+        }
+        self._rankings = {
+            "model": Ranking(ward.label, ranked(risk)),
+            "other": Ranking(ward.label, ranked(score)),
+        }
+        self._cases, self._others = ward.by_patient(ward.case), ward.by_patient(~ward.case)
+        self._first_rows = np.unique(ward.patient_of_row, return_index=True)[1]
 
-    def burden(self, alert: NDArray[np.bool_]) -> float:
-        if self.silence_hours is None:
-            return 100 * float(alert.mean())
-        return alerts_per_100_days(self.rows, alert, self.silence_hours)
-
-    def units(self, alert: NDArray[np.bool_]) -> pd.DataFrame:
-        """For each stay or row: `case`, and `alerted` as 0 or 1."""
-        if self.silence_hours is None:
-            return pd.DataFrame({"case": self.rows["label"].to_numpy() == 1, "alerted": alert.astype(float)})
-        stays = peaks(self.rows, alert & in_time(self.rows), self.rows["hours_since_onset"])
-        return pd.DataFrame({"case": stays["case"], "alerted": stays["peak"].fillna(0)})
-
-    def first_rows(self) -> NDArray[np.intp]:
-        """Where each of the `units` begins."""
-        if self.silence_hours is None:
-            return np.arange(len(self.rows))
-        return np.flatnonzero(~self.rows["stay_id"].duplicated().to_numpy())
-
-    def alerted_at(self, score: Floats, burden: float) -> Floats:
-        """Each unit's chance of an alert when this score alerts just so much.
-
-        A score in whole points has no threshold for most burdens, so the two around it are mixed.
-        """
-        levels = np.append(np.unique(score[~np.isnan(score)]), np.inf)
-        within = bisect_left(levels, True, key=lambda level: self.burden(score >= level) <= burden)
-        fewer, more = score >= levels[within], score >= levels[max(within - 1, 0)]
-        least, most = self.burden(fewer), self.burden(more)
-        share = (burden - least) / (most - least) if most > least else 0
-        return ((1 - share) * self.units(fewer)["alerted"] + share * self.units(more)["alerted"]).to_numpy()
-
-
-def in_time(rows: pd.DataFrame) -> NDArray[np.bool_]:
-    """The hours in which an alert counts: for a case, the last 12 before onset, and any that the task asks about."""
-    return ~(rows["hours_since_onset"].to_numpy() < -IN_TIME_HOURS) | (rows["label"].to_numpy() == 1)
+    def statistics(self, weights: Weights) -> dict[str, float]:
+        """Figures such as `model found` and `difference auroc`, given for each row its patient's weight."""
+        of_patients = weights[self._first_rows]
+        sent = float(self._sent @ of_patients)
+        found: dict[str, dict[str, float]] = {
+            side: {
+                **self._rankings[side].metrics(weights),
+                "found": sweep.found(sent, of_patients) / self._cases.dot(of_patients),
+                "others_alerted": sweep.others_alerted(sent, of_patients) / self._others.dot(of_patients),
+            }
+            for side, sweep in self._sweeps.items()
+        }
+        found["difference"] = {name: value - found["other"][name] for name, value in found["model"].items()}
+        return {f"{side} {name}": value for side in found for name, value in found[side].items()}
 
 
-def compare(rows: pd.DataFrame, other: Comparator, silence_hours: int | None, seed: int = 0) -> Comparison:
+def difference_estimate(name: str, difference: Spread, patients: int) -> Estimate:
+    """The interval of a paired difference that rests on so many patients."""
+    # One more patient moves a share by their whole part of it, and an AUROC by the pairs that they rank otherwise.
+    step = (0.25 if name == "auroc" else 1) / max(patients, 1)
+    return clipped(difference.unbounded(patients, step, step), -1, 1)
+
+
+def compare(rows: pd.DataFrame, other: Comparator, timing: Timing | None, seed: int = 0) -> Comparison:
     """The model keeps its own alerts, and the other gets as many. Without `alert`, each gets as many as cases.
 
-    `silence_hours` is None unless the rows are hourly. A row without a score ranks lowest and never alerts.
+    `timing` is None unless the rows are hourly. A row without a score ranks lowest and never alerts.
     """
     score = np.asarray(other.score, dtype=np.float64)
     record = next(key for key in ("stay_id", "record_id", "patient_id") if key in rows)
@@ -98,17 +107,19 @@ def compare(rows: pd.DataFrame, other: Comparator, silence_hours: int | None, se
             notes.append(
                 "It runs against its stated direction, which flatters the model. Check lower_is_worse."
             )
-    alerting, oriented = Alerting(shared, silence_hours), -score if is_reversed else score
+    case, oriented = Ward(shared, timing).case, -score if is_reversed else score
     return {
         "name": other.name,
         "kind": other.kind,
         "patients": patients,
         "cases": cases if is_judged else None,
+        "stays": len(case),
+        "case_stays": int(case.sum()) if is_judged else None,
         "patients_without": rows["patient_id"].nunique() - patients,
         "unscored_share": float(np.isnan(score).mean()) if is_judged else 0.0,
         "lower_is_worse": is_reversed,
         "notes": notes,
-        "figures": _figures(alerting, oriented, patient, seed) if is_judged else None,
+        "figures": _figures(Contest(shared, oriented, timing), seed) if is_judged else None,
     }
 
 
@@ -117,47 +128,36 @@ def _runs_backwards(label: NDArray[np.bool_], score: Floats, patient: NDArray[np
     ranking = Ranking(label[known], score[known])
     if not ranking.metrics()["auroc"] < 0.5:
         return False
-    high = bootstrap(ranking.metrics, patient[known], seed=seed)["auroc"]["high"]
+    high = ranking_estimates(ranking, label[known], patient[known], seed=seed)["auroc"]["high"]
     return high is not None and high < 0.5
 
 
-def _figures(alerting: Alerting, score: Floats, patient: NDArray[np.intp], seed: int) -> PairedFigures:
-    rows = alerting.rows
-    label, risk = rows["label"].to_numpy() == 1, rows["risk"].to_numpy(float, na_value=np.nan)
-    alert = rows["alert"].to_numpy(bool, na_value=False) if "alert" in rows else label
-    # A score that is often absent may not reach the model's burden. The model then comes down to it.
-    burden = min(alerting.burden(alert), alerting.burden(~np.isnan(score)))
-    own, first = alerting.units(alert), alerting.first_rows()
-    keeps_alerts = "alert" in rows and burden == alerting.burden(alert)
-    ours = own["alerted"].to_numpy() if keeps_alerts else alerting.alerted_at(risk, burden)
-    sides = {"model": (risk, ours), "other": (score, alerting.alerted_at(score, burden))}
-    rankings = {side: Ranking(label, _ranks(values)) for side, (values, _) in sides.items()}
-    groups = {"found": own["case"].to_numpy(), "others_alerted": ~own["case"].to_numpy()}
+def _figures(contest: Contest, seed: int) -> PairedFigures:
+    ward = contest.ward
+    spreads = bootstrap(contest.statistics, ward.patient_of_row, seed=seed)
+    sizes = class_sizes(ward.label, ward.patient_of_row)
 
-    def statistics(weights: Weights) -> dict[str, float]:
-        shares = {name: weights[first] * group for name, group in groups.items()}
-        found = {
-            side: rankings[side].metrics(weights)
-            | {name: weight @ alerted / weight.sum() for name, weight in shares.items()}
-            for side, (_, alerted) in sides.items()
-        }
-        found["difference"] = {name: value - found["other"][name] for name, value in found["model"].items()}
-        return {f"{side} {name}": value for side in found for name, value in found[side].items()}
-
-    estimates = bootstrap(statistics, patient, seed=seed)
-
-    def paired(name: str) -> Paired:
-        model, other, difference = (estimates[f"{side} {name}"] for side in ("model", "other", "difference"))
+    def paired(name: str, model: Estimate, other: Estimate, patients: int) -> Paired:
+        difference = difference_estimate(name, spreads[f"difference {name}"], patients)
         return {"model": model, "other": other, "difference": difference}
 
+    def ranking(name: str) -> Paired:
+        model, other = (
+            ranking_estimate(name, spreads[f"{side} {name}"], *sizes) for side in ("model", "other")
+        )
+        return paired(name, model, other, min(sizes))
+
+    def share(name: str, among: NDArray[np.bool_], hits: Callable[[Flags], Flags]) -> Paired:
+        patients = ward.patients_among(among)
+        model, other = (spreads[f"{side} {name}"].bounded(patients) for side in ("model", "other"))
+        if contest.alert is not None:
+            model = share_estimate(hits(contest.alert), among, ward.patient)
+        return paired(name, model, other, patients)
+
     return {
-        "auroc": paired("auroc"),
-        "auprc": paired("auprc"),
-        "burden": burden,
-        "found": paired("found"),
-        "others_alerted": paired("others_alerted"),
+        "auroc": ranking("auroc"),
+        "auprc": ranking("auprc"),
+        "burden": contest.burden,
+        "found": share("found", ward.case, ward.found),
+        "others_alerted": share("others_alerted", ~ward.case, ward.alerted),
     }
-
-
-def _ranks(score: Floats) -> Floats:
-    return pd.Series(score).rank(method="dense").fillna(0).to_numpy()

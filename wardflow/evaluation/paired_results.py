@@ -1,5 +1,6 @@
 """The shape of a comparison between a model and another score, as stages store it and reports read it."""
 
+from collections.abc import Iterable
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -24,7 +25,7 @@ class PairedFigures(TypedDict):
     burden: float
     """Of each: alerts per 100 patient-days after silencing or, unless hourly, per 100 predictions."""
     found: Paired
-    """The share of cases with an alert, which for an hourly task must be `in_time`."""
+    """The share of cases with an alert in time."""
     others_alerted: Paired
     """The share of the other stays, or predictions, with an alert."""
 
@@ -38,6 +39,9 @@ class Comparison(TypedDict):
     """Which of several labels."""
     patients: Count
     cases: Count
+    stays: Count
+    case_stays: Count
+    """Both count predictions, unless those are hourly."""
     patients_without: Count
     """Those left out, since the other has no score for them at any prediction time."""
     unscored_share: float
@@ -46,3 +50,17 @@ class Comparison(TypedDict):
     notes: list[str]
     figures: PairedFigures | None
     """None with under 11 patients in a class."""
+
+
+def best_comparison(comparisons: Iterable[Comparison]) -> Comparison | None:
+    """That with the score over which the model gains the fewest cases, or else the least AUROC."""
+
+    def gains(comparison: Comparison) -> list[float]:
+        figures = comparison["figures"]
+        return (
+            [pair["difference"]["value"] or 0 for pair in (figures["found"], figures["auroc"])]
+            if figures
+            else []
+        )
+
+    return min((comparison for comparison in comparisons if comparison["figures"]), key=gains, default=None)

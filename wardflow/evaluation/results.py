@@ -97,6 +97,42 @@ class HourlyAlarm(TypedDict):
     silence_hours: int
     lead_hours_quartiles: list[float] | None
     lead_hours_bins: list[LeadTimeBin] | None
+    window_hours: NotRequired[int]
+    """Only alerts in so many hours before onset find a case, and give its lead time. In release 0.1.0 any did."""
+    stale_share: NotRequired[Estimate]
+    """Of the cases: those whose only alerts came before the window."""
+
+
+class Timing(TypedDict):
+    """How hourly alerts are counted."""
+
+    silence_hours: int
+    """For how long an alert silences its stay."""
+    window_hours: int
+    """An alert in so many hours before onset is in time."""
+
+
+class FoundByBurden(TypedDict):
+    """At each number of alerts per 100 patient-days, the share of the cases that is found in time."""
+
+    burdens: list[float]
+    model: list[float]
+    comparators: Mapping[str, list[float]]
+
+
+class DayOfStay(TypedDict):
+    """The hours before onset that fall on some days of the stay. Day 1 ends with hour 24."""
+
+    first_day: int
+    last_day: int | None
+    patients: Count
+    case_stays: Count
+    """Those whose last hour before onset falls on these days."""
+    alerting_share: float
+    """Of the hours."""
+    alerts_per_100_patient_days: float
+    found: Estimate | None
+    auroc: Estimate | None
 
 
 class Factor(TypedDict):

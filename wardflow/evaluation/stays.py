@@ -5,8 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS
-from wardflow.evaluation.binary import Ranking, count_patients
-from wardflow.evaluation.bootstrap import bootstrap
+from wardflow.evaluation.binary import Ranking, class_sizes, ranking_estimates
 from wardflow.evaluation.results import Discrimination
 
 
@@ -28,13 +27,12 @@ def peaks(rows: pd.DataFrame, score: ArrayLike, hours_since_cut: ArrayLike) -> p
 
 def can_judge(labels: ArrayLike, patients: ArrayLike) -> bool:
     """Whether each class holds enough patients for a figure to be shown."""
-    truth = np.asarray(labels, dtype=bool)
-    return min(count_patients(truth, patients)[1], count_patients(~truth, patients)[1]) >= MIN_PATIENTS
+    return min(class_sizes(labels, patients)) >= MIN_PATIENTS
 
 
 def discrimination(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike, seed: int) -> Discrimination:
     """`auroc` and `auprc` with their intervals, or None for each with under 11 patients in a class."""
     if not can_judge(labels, patients):
         return {"auroc": None, "auprc": None}
-    found = bootstrap(Ranking(labels, scores).metrics, patients, seed=seed)
+    found = ranking_estimates(Ranking(labels, scores), labels, patients, seed=seed)
     return {"auroc": found["auroc"], "auprc": found["auprc"]}

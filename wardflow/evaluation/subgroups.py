@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wardflow.core.privacy import MIN_PATIENTS, shown
-from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.binary import Ranking, class_sizes, count_patients, mean_estimate
 from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
 from wardflow.evaluation.results import Estimate, Subgroup
 
@@ -53,13 +53,13 @@ def evaluate_subgroups(
 
 
 def _auroc(truth: Any, risk: Any, ids: Any, resamples: int, seed: int) -> Estimate | None:
-    rankings = [
-        Ranking(label, score)
-        for label, score in zip(truth.T, risk.T, strict=True)
-        if min(count_patients(label, ids)[1], count_patients(1 - label, ids)[1]) >= MIN_PATIENTS
-    ]
+    sizes = {column: class_sizes(label, ids) for column, label in enumerate(truth.T)}
+    sizes = {column: size for column, size in sizes.items() if min(size) >= MIN_PATIENTS}
+    if not sizes:
+        return None
+    rankings = [Ranking(truth[:, column], risk[:, column]) for column in sizes]
 
     def mean(weights: Weights) -> dict[str, float]:
         return {"auroc": float(np.mean([ranking.metrics(weights)["auroc"] for ranking in rankings]))}
 
-    return bootstrap(mean, ids, resamples, seed)["auroc"] if rankings else None
+    return mean_estimate("auroc", bootstrap(mean, ids, resamples, seed)["auroc"], list(sizes.values()))

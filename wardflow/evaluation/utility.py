@@ -13,11 +13,10 @@ silence in each hour, so that is what these functions take. Another lead time st
 """
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.intervals import by_patient, clipped, ratio
 from wardflow.evaluation.results import Estimate
 
 FALSE_ALARM = -0.05
@@ -53,14 +52,10 @@ def steady_threshold(gain: NDArray[np.float64], log_odds: NDArray[np.floating], 
     return min(float(edges[np.argmax(expected)]), float(log_odds.max()) - 1e-6)
 
 
-def utility_estimate(
-    gain: NDArray[np.float64], alert: NDArray[np.bool_], patients: ArrayLike, seed: int = 0
-) -> Estimate:
-    """The utility with its patient-bootstrap interval. Its value is None for a cohort with no case."""
-    patient = pd.factorize(np.asarray(patients))[0]
-    earned, best = np.bincount(patient, gain * alert), np.bincount(patient, np.maximum(gain, 0))
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        return {"utility": (weights * earned).sum() / (weights * best).sum()}
-
-    return bootstrap(statistics, np.arange(len(best)), seed=seed)["utility"]
+def utility_estimate(gain: NDArray[np.float64], alert: NDArray[np.bool_], patients: ArrayLike) -> Estimate:
+    """The utility with its interval. Its value is None for a cohort with no case."""
+    best = by_patient(np.maximum(gain, 0), patients)
+    found, cases = ratio(by_patient(gain * alert, patients), best), int(np.count_nonzero(best))
+    # One more case, who is missed or is found at the best time.
+    down, up = (abs(found.value - end) / (cases + 1) for end in (0, 1))
+    return clipped(found.unbounded(cases, down, up), -np.inf, 1)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.results import MacroMetrics
-from wardflow.evaluation.binary import Ranking, count_patients
+from wardflow.evaluation.binary import Ranking, class_sizes, mean_estimate
 from wardflow.evaluation.bootstrap import Weights, bootstrap
 
 
@@ -22,10 +22,14 @@ def macro_metrics(
             for name in ("auroc", "auprc")
         }
 
-    estimates = bootstrap(means, patients, seed=seed)
-    return {"auroc": estimates["auroc"], "auprc": estimates["auprc"]}
+    spreads = bootstrap(means, patients, seed=seed)
+    sizes = [size for truth in labels.T if min(size := class_sizes(truth, patients))]
+    return {
+        "auroc": mean_estimate("auroc", spreads["auroc"], sizes),
+        "auprc": mean_estimate("auprc", spreads["auprc"], sizes),
+    }
 
 
 def has_cases_and_controls(labels: NDArray[np.floating], patients: ArrayLike) -> bool:
     """Whether enough patients have a label, and enough lack it, to learn or say anything from them."""
-    return min(count_patients(labels, patients)[1], count_patients(1 - labels, patients)[1]) >= MIN_PATIENTS
+    return min(class_sizes(labels, patients)) >= MIN_PATIENTS

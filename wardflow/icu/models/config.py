@@ -12,6 +12,8 @@ from wardflow.icu.models.predictors.kind import PredictorKind
 # Every ICU stage imports these settings. An import statement would put all predictors' code into its fingerprint.
 KINDS: tuple[PredictorKind[Any], ...] = import_module("wardflow.icu.models.predictors.table").PREDICTORS
 BLEND = "blend"
+HOURLY_BUDGET = 20.0
+"""Alerts per 100 patient-days: four a day on a full unit of 20 beds."""
 SHIPPABLE = (*(kind.name for kind in KINDS), BLEND)
 
 if TYPE_CHECKING:
@@ -40,7 +42,8 @@ class IcuModels(PredictorSections):
         None,
         gt=0,
         description="Sets the threshold: alerts per 100 patient-days after silencing or, with one prediction "
-        "per stay, per 100 stays. A null sets it by utility, or at as many alerts as cases.",
+        f"per stay, per 100 stays. null: {HOURLY_BUDGET:g} if hourly, else as many alerts as cases; "
+        "for sepsis-2019, the Challenge's utility sets it.",
     )
     silence_hours: int = Field(
         6, ge=1, description="For the report and the budget: hours for which an alert silences its stay."

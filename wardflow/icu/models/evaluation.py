@@ -10,18 +10,19 @@ from scipy.special import logit
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.parallel import spread
-from wardflow.evaluation.alarms import evaluate_alarm, operating_point
+from wardflow.evaluation.alarms import by_day_of_stay, evaluate_alarm, operating_point
 from wardflow.evaluation.binary import evaluate_binary
+from wardflow.evaluation.burden import found_by_burden
 from wardflow.evaluation.net_benefit import net_benefit
 from wardflow.evaluation.paired import Comparator, compare
-from wardflow.evaluation.results import HourlyAlarm, OperatingPoint
 from wardflow.evaluation.stays import discrimination, peaks
 from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
+from wardflow.evaluation.ward import Ward
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE
 from wardflow.icu.models.selection import Selection
-from wardflow.icu.models.targets import NO_TEST_STAY
+from wardflow.icu.models.targets import NO_TEST_STAY, has_timed_utility
 from wardflow.icu.results.data import task_summary
 from wardflow.icu.results.evaluation import (
     CandidateEvaluation,
@@ -38,6 +39,9 @@ def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """The rows of `score_labelled` with `risk_<candidate>`, and the shipped model's `risk` and `alert`."""
     if rows.empty:
         raise DataRefused(NO_TEST_STAY)
+    if selection.spec.task.hourly and not has_timed_utility(selection.spec.task):
+        # Only the Challenge's own figures count the hours from onset on, in which there is nothing left to foresee.
+        rows = rows[~(rows["hours_since_onset"] >= 0)].reset_index(drop=True)
     risks = {f"risk_{name}": candidate.risk(rows) for name, candidate in selection.candidates.items()}
     risk = risks[f"risk_{selection.shipped}"]
     unwanted = [*selection.candidates, BEDSIDE, *(["time"] if rows["time"].isna().all() else [])]
@@ -56,18 +60,24 @@ def evaluate(
     shipped = candidates[selection.shipped]
     estimates = {"utility": shipped.get("utility"), "auroc": shipped["auroc"], "auprc": shipped["auprc"]}
     headline = {name: estimate["value"] for name, estimate in estimates.items() if estimate}
-    alarm: HourlyAlarm | OperatingPoint | None
-    if task.hourly:
-        headline["alerts_per_100_days"] = selection.rule.burden(rows, alert, task)
-        alarm = evaluate_alarm(rows, selection.rule.silence_hours, seed)
-    else:
-        alarm = operating_point(label == 1, alert, patients, seed)
+    timing = selection.timing
+    ward = Ward(rows, timing)
+    alarm = evaluate_alarm(ward, alert)
+    if timing:
+        headline["alerts_per_100_days"] = ward.burden(alert)
     baselines = [
         Comparator(name, "baseline", rows[f"risk_{name}"])
         for name in (BASELINE, BEDSIDE)
         if name in candidates
     ]
-    silence_hours = selection.rule.silence_hours if task.hourly else None
+    compared = [*others, *baselines]
+    beside = list(spread(lambda other: compare(rows, other, timing, seed), compared))
+    # A score that some patients lack would be drawn for other patients than the model is.
+    drawn = {
+        other.name: (-1 if found["lower_is_worse"] else 1) * np.asarray(other.score, dtype=np.float64)
+        for other, found in zip(compared, beside, strict=True)
+        if found["stays"] == len(ward.case)
+    }
     return {
         "headline": {name: value for name, value in headline.items() if value is not None},
         "task": task_summary(task),
@@ -75,10 +85,11 @@ def evaluate(
         "threshold": selection.candidates[selection.shipped].threshold,
         "alert_budget": selection.rule.budget,
         "candidates": candidates,
-        "beside": list(
-            spread(lambda other: compare(rows, other, silence_hours, seed), [*others, *baselines])
-        ),
-        "net_benefit": net_benefit(label, rows["risk"], patients, seed),
+        "timing": timing,
+        "beside": beside,
+        "found_by_burden": found_by_burden(ward, rows["risk"], drawn) if timing and alarm else None,
+        "by_day": by_day_of_stay(ward, rows["risk"], alert, seed) if timing and alarm else [],
+        "net_benefit": net_benefit(label, rows["risk"], patients),
         "per_stay": _per_stay(rows, selection, seed),
         "alarm": alarm,
         "cut_off": _cut_off(rows, patients, seed) if task.hourly and alarm else [],
@@ -98,12 +109,10 @@ def periods(time: pd.Series) -> pd.Series:
 
 
 def hourly_utility(
-    rows: pd.DataFrame, alert: NDArray[np.bool_], patients: NDArray[np.int64], task: TaskSpec, seed: int
+    rows: pd.DataFrame, alert: NDArray[np.bool_], patients: NDArray[np.int64], task: TaskSpec
 ) -> Utility:
     """The utility of these alerts. Empty for a task with one prediction per stay."""
-    return (
-        {"utility": utility_estimate(rows["gain"].to_numpy(), alert, patients, seed)} if task.hourly else {}
-    )
+    return {"utility": utility_estimate(rows["gain"].to_numpy(), alert, patients)} if task.hourly else {}
 
 
 def _groupings(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -117,9 +126,7 @@ def _candidate(
     rows: pd.DataFrame, patients: NDArray[np.int64], selection: Selection, name: str, seed: int
 ) -> CandidateEvaluation:
     risk = rows[f"risk_{name}"].to_numpy()
-    utility = hourly_utility(
-        rows, selection.candidates[name].alert(risk), patients, selection.spec.task, seed
-    )
+    utility = hourly_utility(rows, selection.candidates[name].alert(risk), patients, selection.spec.task)
     return {**evaluate_binary(rows["label"], risk, patients, seed=seed), **utility}
 
 
@@ -129,7 +136,7 @@ def _per_stay(rows: pd.DataFrame, selection: Selection, seed: int) -> StayEvalua
     if selection.stay_calibrator is None or stays.empty:
         return None
     judged = stays["case"], selection.stay_calibrator(stays["peak"]), stays["patient"]
-    return {**evaluate_binary(*judged, seed=seed), "net_benefit": net_benefit(*judged, seed)}
+    return {**evaluate_binary(*judged, seed=seed), "net_benefit": net_benefit(*judged)}
 
 
 def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list[CutOff]:
@@ -152,7 +159,7 @@ def _cut_off(rows: pd.DataFrame, patients: NDArray[np.int64], seed: int) -> list
                 "cut": name,
                 "hourly": discrimination(rows["label"][counts], rows["risk"][counts], patients[counts], seed),
                 "per_stay": discrimination(stays["case"], stays["peak"], stays["patient"], seed),
-                "alerts": operating_point(case.to_numpy(), alerted.to_numpy(), patient.to_numpy(), seed),
+                "alerts": operating_point(case.to_numpy(), alerted.to_numpy(), patient.to_numpy()),
             }
         )
     return found

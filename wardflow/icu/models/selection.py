@@ -12,17 +12,20 @@ from scipy.special import expit, xlog1py, xlogy
 
 from wardflow.core.files import read_json, write_json
 from wardflow.core.privacy import shown
-from wardflow.evaluation.alarms import alerts_per_100_days, budget_threshold
+from wardflow.evaluation.alarms import budget_threshold
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.calibration import Calibrator
+from wardflow.evaluation.results import Timing
 from wardflow.evaluation.stays import peaks
 from wardflow.evaluation.utility import steady_threshold, utility
+from wardflow.evaluation.ward import Ward
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import GridSpec, TaskSpec
-from wardflow.icu.models.config import BLEND, IcuModels
+from wardflow.icu.models.config import BLEND, HOURLY_BUDGET, IcuModels
 from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE
 from wardflow.icu.models.predictors.table import PREDICTORS
+from wardflow.icu.models.targets import alert_timing, has_timed_utility
 from wardflow.icu.results.data import task_summary
 from wardflow.icu.results.evaluation import SelectionSummary, ValidatedCandidate
 
@@ -42,11 +45,13 @@ class AlertRule:
     budget: float | None = None
     silence_hours: int = IcuModels().silence_hours
 
-    def burden(self, rows: pd.DataFrame, alert: NDArray[np.bool_], task: TaskSpec) -> float:
-        """Alerts per 100 patient-days or, with one prediction per stay, per 100 stays."""
-        return (
-            alerts_per_100_days(rows, alert, self.silence_hours) if task.hourly else 100 * float(alert.mean())
-        )
+    def settled(self, task: TaskSpec) -> "AlertRule":
+        """With the default budget, unless the task has costs of its own or one prediction per stay."""
+        needs_budget = self.budget is None and task.hourly and not has_timed_utility(task)
+        return replace(self, budget=HOURLY_BUDGET) if needs_budget else self
+
+    def ward(self, rows: pd.DataFrame, task: TaskSpec) -> Ward:
+        return Ward(rows, alert_timing(task, self.silence_hours))
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,10 @@ class Selection:
     rule: AlertRule
     stay_calibrator: Calibrator | None
     """For an hourly task: from a stay's highest log odds before onset to its risk of ever being a case."""
+
+    @property
+    def timing(self) -> Timing | None:
+        return alert_timing(self.spec.task, self.rule.silence_hours)
 
     def scorer(self, predictors: Mapping[str, Predictor]) -> Predictor:
         """The shipped model's calibrated log odds."""
@@ -112,6 +121,7 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     Log loss decides. It uses every row, whereas utility rests on the few near the threshold, and so
     is too noisy to tell close candidates apart.
     """
+    rule = rule.settled(spec.task)
 
     def fit(shares: Mapping[str, float]) -> Candidate:
         return fit_candidate(shares, rows, spec.task, rule)
@@ -119,8 +129,11 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     names = [kind.name for kind in PREDICTORS if kind.name in rows]
     candidates = {name: fit({name: 1.0}) for name in names}
     candidates[BLEND] = _blend(names, fit, rows)
-    for name in (BASELINE, BEDSIDE) if rows[BEDSIDE].any() else (BASELINE,):
-        candidates[name] = fit({name: 1.0})
+    # Some outcomes come early in a stay, or to the young, and a baseline that ran the wrong way would be no rival.
+    runs_backwards = Ranking(rows["label"], rows[BASELINE]).metrics()["auroc"] < 0.5
+    candidates[BASELINE] = fit({BASELINE: -1.0 if runs_backwards else 1.0})
+    if rows[BEDSIDE].any():
+        candidates[BEDSIDE] = fit({BEDSIDE: 1.0})
     shipped = (
         min([*names, BLEND], key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
     )
@@ -138,7 +151,7 @@ def fit_candidate(
     candidate = Candidate(shares, Calibrator.fit(rows["label"], _mix(shares, rows)), threshold=np.nan)
     risk = candidate.risk(rows)
     if rule.budget is not None:
-        threshold = budget_threshold(risk, lambda alert: rule.burden(rows, alert, task), rule.budget)
+        threshold = budget_threshold(risk, rule.ward(rows, task).burden, rule.budget)
     elif task.hourly:
         # A baseline's log odds span less than the drift, which would wash its threshold out.
         drift_sd = 1e-6 if shares.keys() & {BASELINE, BEDSIDE} else DRIFT_SD

@@ -14,8 +14,9 @@ from wardflow.core.parallel import spread
 from wardflow.core.progress import progress
 from wardflow.core.splits import positions
 from wardflow.evaluation.binary import Ranking
-from wardflow.evaluation.stays import can_judge, peaks
+from wardflow.evaluation.stays import can_judge
 from wardflow.evaluation.utility import utility
+from wardflow.evaluation.ward import Ward
 from wardflow.icu.data.features_habits import delayed, panels, thinned
 from wardflow.icu.grid import Grid, concatenate
 from wardflow.icu.models.predictors.kind import Predictor
@@ -71,18 +72,17 @@ def _scenarios(grid: Grid, random: np.random.Generator) -> Iterator[tuple[str, s
 def _describer(
     selection: Selection, rows: pd.DataFrame, usual: NDArray[np.float64]
 ) -> Callable[[NDArray[np.float64]], StressFigures]:
-    task, rule = selection.spec.task, selection.rule
+    task = selection.spec.task
+    ward = Ward(rows, selection.timing)
     shipped = selection.candidates[selection.shipped]
 
     def describe(risk: NDArray[np.float64]) -> StressFigures:
         alert = shipped.alert(risk)
-        stays = peaks(rows, alert, rows["hours_since_onset"])
-        cases = stays[stays["case"]] if task.hourly else pd.DataFrame({"peak": alert[rows["label"] == 1]})
         found: StressFigures = {
             "mean_risk_ratio": float(risk.mean() / usual.mean()),
             "flipped_share": float(np.mean(alert != shipped.alert(usual))),
-            "burden": rule.burden(rows, alert, task),
-            "sensitivity": float(np.mean(cases["peak"] == 1)),
+            "burden": ward.burden(alert),
+            "sensitivity": float(ward.found(alert)[ward.case].mean()),
             "auroc": Ranking(rows["label"], risk).metrics()["auroc"],
         }
         if task.hourly:

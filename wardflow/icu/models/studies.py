@@ -154,8 +154,8 @@ class Studies:
         alert = rows["alert"].to_numpy()
         return {
             **discrimination(rows["label"], rows["risk"], patients, self.seed),
-            **hourly_utility(rows, alert, patients, task, self.seed),
-            "burden": self.rule.burden(rows, alert, task),
+            **hourly_utility(rows, alert, patients, task),
+            "burden": self.rule.ward(rows, task).burden(alert),
             "predicted_over_observed": float(rows["risk"].mean() / rows["label"].mean()),
         }
 

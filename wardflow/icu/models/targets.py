@@ -8,11 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
+from wardflow.evaluation.results import Timing
 from wardflow.evaluation.utility import FALSE_ALARM, alarm_gain
 from wardflow.icu.grid import UNKNOWN_LABEL, Grid, TaskSpec, read_grids
 
 # Patients with the outcome, and without it, that a split must hold.
 FEWEST_PATIENTS = {"train": 5, "validation": 1}
+IN_TIME_HOURS = 12
 NO_TEST_STAY = "The test split has no stay with a known outcome. Add stays, or raise split.test."
 
 
@@ -42,6 +44,12 @@ def gains(grid: Grid) -> NDArray[np.float64]:
 def has_timed_utility(task: TaskSpec) -> bool:
     """Whether the Challenge's table applies. Otherwise an alert is worth the same in every positive hour."""
     return task.hourly and task.lead_hours > 0 and task.horizon_hours is None and not task.gap_hours
+
+
+def alert_timing(task: TaskSpec, silence_hours: int) -> Timing | None:
+    """For an hourly task: an alert is in time in the 12 hours before onset, or in all that the task asks about."""
+    window_hours = max(IN_TIME_HOURS, task.lead_hours)
+    return {"silence_hours": silence_hours, "window_hours": window_hours} if task.hourly else None
 
 
 def outcomes(grid: Grid) -> pd.DataFrame:

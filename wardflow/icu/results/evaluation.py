@@ -9,12 +9,15 @@ from wardflow.core.summary import Count
 from wardflow.evaluation.paired_results import Comparison
 from wardflow.evaluation.results import (
     BinaryEvaluation,
+    DayOfStay,
     Discrimination,
     Estimate,
+    FoundByBurden,
     HourlyAlarm,
     NetBenefit,
     OperatingPoint,
     Subgroup,
+    Timing,
 )
 from wardflow.icu.results.data import TaskSummary
 
@@ -127,6 +130,10 @@ class HeldOutFigures(TypedDict):
     candidates: Mapping[str, CandidateEvaluation]
     beside: NotRequired[list[Comparison]]
     """The shipped model beside the scores of icu.beside, and the baselines. Release 0.1.0 has none."""
+    timing: NotRequired[Timing | None]
+    found_by_burden: NotRequired[FoundByBurden | None]
+    by_day: NotRequired[list[DayOfStay]]
+    """These three are of an hourly task. Release 0.1.0 has none."""
     net_benefit: NetBenefit | None
     per_stay: StayEvaluation | None
     alarm: HourlyAlarm | OperatingPoint | None

@@ -15,7 +15,7 @@ def others_around(field: Field) -> float:
 
 
 COMPARISON: Rules = {
-    **dict.fromkeys(("patients", "cases", "patients_without"), count),
+    **dict.fromkeys(("patients", "cases", "stays", "case_stays", "patients_without"), count),
     "unscored_share": within(lambda field: mean_tolerance(field.exact, patients_around(field))),
     "figures": {
         **dict.fromkeys(("auroc", "auprc"), figure),

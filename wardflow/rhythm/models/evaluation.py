@@ -12,7 +12,7 @@ from wardflow.core.splits import positions
 from wardflow.core.spreadsheet import write_csv
 from wardflow.core.summary import write_summary
 from wardflow.evaluation.binary import Ranking
-from wardflow.evaluation.bootstrap import Weights, bootstrap
+from wardflow.evaluation.intervals import ratio
 from wardflow.evaluation.results import Estimate
 from wardflow.rhythm.config import Decision
 from wardflow.rhythm.data.measured_cohort import measures_of
@@ -27,7 +27,6 @@ GROUPS = "groups.csv"
 Decide = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
 """Given training windows and others, a table with `alert` for the others."""
 
-_RESAMPLES = 500
 _FACTS = ["record_id", "start_s", "patient_id", "site", "rhythm", "label", "gated", "unreadable"]
 # The American Heart Association's goals (Kerber et al., 1997), by the rhythms that each is about.
 _RHYTHMS: dict[str, tuple[tuple[str, ...], float | None]] = {
@@ -142,8 +141,8 @@ def _group(name: str, rows: pd.DataFrame, seed: int) -> GroupFigures:
     return {
         "group": name,
         "patients": {"sensitivity": len(shockable), "specificity": len(others)},
-        "sensitivity": _share(shockable, seed),
-        "specificity": _share(others, seed),
+        "sensitivity": _share(shockable),
+        "specificity": _share(others),
     }
 
 
@@ -153,17 +152,9 @@ def _tally(rows: pd.DataFrame, label: int) -> pd.DataFrame:
     return (own["alert"] == bool(label)).groupby(own["patient_id"]).agg(["sum", "size"])
 
 
-def _share(tally: pd.DataFrame, seed: int) -> Estimate:
-    if tally.empty:
-        return {"value": None, "low": None, "high": None}
-    right, total = tally.to_numpy(dtype=float).T
-
-    def statistics(weights: Weights) -> dict[str, float]:
-        return {"share": weights @ right / (weights @ total)}
-
-    # One patient resampled is always that patient, which is no interval.
-    estimate = bootstrap(statistics, np.arange(len(tally)), _RESAMPLES if len(tally) > 1 else 0, seed)
-    return estimate["share"]
+def _share(tally: pd.DataFrame) -> Estimate:
+    right, total = tally.to_numpy(dtype=float).reshape(-1, 2).T
+    return ratio(right, total).bounded(len(tally))
 
 
 def _hidden(group: GroupFigures) -> GroupFigures:
