@@ -47,7 +47,14 @@ def validate(run: Run[Icu]) -> None:
 
 @step(
     after=["ingest", "validate"],
-    params=["icu.source.format", "icu.source.tables", "icu.variables", "icu.contract", "icu.task"],
+    params=[
+        "icu.source.format",
+        "icu.source.tables",
+        "icu.source.families",
+        "icu.variables",
+        "icu.contract",
+        "icu.task",
+    ],
 )
 def labels(run: Run[Icu]) -> None:
     from wardflow.icu.data.labelling import label_stays

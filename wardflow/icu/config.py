@@ -14,6 +14,7 @@ from wardflow.config.section import Section
 from wardflow.core.errors import suggest
 from wardflow.icu.models.config import IcuModels
 from wardflow.icu.outcomes.task import IcuTask, OutcomeKind
+from wardflow.icu.sources.families import FAMILY_NAMES, Family, by_name
 from wardflow.icu.sources.formats import FORMAT_NAMES
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap, as_list
 from wardflow.icu.sources.variable_map import MAX_VARIABLES, VARIABLE_NAME, VariableMap
@@ -100,11 +101,21 @@ class IcuSource(Section):
     tables: dict[str, TableMap] = Field(
         {}, description="What each table holds, and its columns by role. A named format brings its own."
     )
+    families: dict[str, Family] = Field(
+        {},
+        description="Diagnoses and drugs as features, such as [charlson, diagnoses, drugs]. Any of: "
+        f"{', '.join(FAMILY_NAMES)}.",
+    )
 
     @property
     def default_outcome(self) -> OutcomeKind:
         """Of a mapped format. Only a hospital's own tables can be expected to have a table of outcomes."""
         return "table" if self.format in ("table", "sql") else "death"
+
+    @field_validator("families", mode="before")
+    @classmethod
+    def _known_families(cls, families: Any) -> Any:
+        return by_name(families)
 
     @field_validator("path")
     @classmethod

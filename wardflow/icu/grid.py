@@ -20,6 +20,9 @@ from wardflow.core.files import read_json, write_json
 
 SPEC_FILE = "spec.json"
 UNKNOWN_LABEL = -1
+CHANGES = "@changes"
+CHANGE = np.dtype([("static", "<i4"), ("hour", "<i4"), ("value", "<f4")])
+"""From this hour on, the static fact at this position has this value."""
 _ROW_ARRAYS = ("hour", "values", "reasons", "counts", "labels", "predict")
 
 
@@ -44,7 +47,9 @@ class Variable:
     high: float
     repeat: str = "last"  # how repeats within an hour combine: last, mean, min, max or sum
     delay_minutes: int = 0  # from measured to usable, where the source gives no available time
-    kind: str = "numeric"  # or "categorical" (a column per category), "presence", "interval" or "derived"
+    kind: str = (
+        "numeric"  # or "categorical" (a column per category), "presence", "interval", "derived" or "group"
+    )
     spellings: str = ""  # of a category: a regular expression for its text
     formula: str = ""  # of a derived variable: its rule and what that reads, as JSON
 
@@ -59,6 +64,15 @@ class TaskSpec:
     prediction_hour: int | None = None  # once per stay: the hour of the one prediction; None: the last
     gap_hours: int = 0  # a prediction at t asks about onset in (t + gap, t + gap + horizon]
     horizon_hours: int | None = None  # None: to the end of the stay, or as the source's labels have it
+
+
+@dataclass(frozen=True)
+class FamilySpec:
+    """A family of codes whose groups are still to be chosen."""
+
+    name: str
+    min_patients: int
+    max_groups: int
 
 
 @dataclass(frozen=True)
@@ -90,12 +104,14 @@ class Columns:
 
 @dataclass(frozen=True)
 class GridSpec(Columns):
-    """The layout of a grid. It follows from the configuration alone, never from the data."""
+    """The layout of a grid. It follows from the configuration, but for the groups that training patients choose."""
 
     task: TaskSpec
+    families: tuple[FamilySpec, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"task": asdict(self.task)}
+        families = {"families": list(map(asdict, self.families))} if self.families else {}
+        return super().to_dict() | {"task": asdict(self.task)} | families
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "GridSpec":
@@ -103,6 +119,7 @@ class GridSpec(Columns):
             variables=tuple(Variable(**variable) for variable in stored["variables"]),
             statics=tuple(Variable(**static) for static in stored["statics"]),
             task=TaskSpec(**stored["task"]),
+            families=tuple(FamilySpec(**family) for family in stored.get("families", ())),
         )
 
 
@@ -121,6 +138,7 @@ class Grid:
     - `onset_hour`: float, on the scale of `hour`; NaN without an onset. It may lie past the
       last row.
     - `first_treatment_hour`: likewise, of the first treatment, be it a feature or not.
+    - `CHANGES`, if the source has facts that became known after admission: the bytes of an array of `CHANGE`.
 
     Every stay has at least one row. Its first hour need not be 0 or 1.
     """
@@ -151,6 +169,30 @@ class Grid:
         # Column by column, because choosing several at once costs pandas as much as scoring a stay.
         columns = [self.stays[name].to_numpy(dtype=np.float32) for name in self.spec.static_names]
         return np.array(columns, dtype=np.float32).reshape(len(columns), len(self.stays)).T
+
+    @property
+    def changes(self) -> tuple[NDArray[np.int64], NDArray[np.void]]:
+        """Each `CHANGE` of a static fact, with the position of its stay. Those of one fact are in the order of time."""
+        packed = self.stays[CHANGES].tolist() if CHANGES in self.stays else []
+        counts = np.fromiter(map(len, packed), np.int64) // CHANGE.itemsize
+        return np.repeat(np.arange(len(packed)), counts), np.frombuffer(b"".join(packed), CHANGE)
+
+    def statics_at(self, rows: NDArray[np.integer]) -> NDArray[np.float32]:
+        """Rows x `spec.statics`: each fact as it was known at these ascending rows."""
+        stay = self.stay_of_row[rows]
+        values, (owner, changes) = self.statics[stay], self.changes
+        if not len(changes):
+            return values
+        first_row = self.offsets[owner]
+        begin = np.searchsorted(rows, first_row + np.maximum(changes["hour"] - self.hour[first_row], 0))
+        applies = np.flatnonzero(begin < np.searchsorted(rows, self.offsets[owner + 1]))
+        changed, column = np.unique(changes["static"][applies], return_inverse=True)
+        latest = np.full((len(rows), len(changed)), -1, dtype=np.int32)
+        latest[begin[applies], column] = applies
+        latest = np.maximum.accumulate(latest, axis=0)
+        is_own = np.append(owner, -1)[latest] == stay[:, None]
+        values[:, changed] = np.where(is_own, changes["value"][latest], values[:, changed])
+        return values
 
     def take(self, stays: NDArray[np.integer] | NDArray[np.bool_]) -> "Grid":
         """The grid of the stays chosen by position or by a mask."""

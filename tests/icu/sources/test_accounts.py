@@ -12,6 +12,7 @@ from tests.icu.exports import sepsis_stay, write
 from tests.icu.hospital import START, Hospital, at, event, save, stay
 from wardflow.core.files import read_json
 from wardflow.icu.sources import accounts as why
+from wardflow.icu.sources.exports.statics import AFTER_THE_STAY
 from wardflow.icu.sources.formats import FORMAT_NAMES
 from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.tables import NO_STAY, NO_TIME
@@ -228,9 +229,10 @@ def test_a_wide_table_is_counted_by_the_cell(tmp_path):
         ([(0, 700123, "in"), (0, 170, "cm")], 170, {why.REPLACED: 1}),
         ([(-5, 160, "cm"), (-1, 170, "cm")], 170, {why.REPLACED: 1}),
         ([(0, 150, "cm"), (0, 170, "cm")], np.nan, {why.DISPUTED: 2}),
-        ([(0.3, 170, "cm")], np.nan, {why.AFTER_ADMISSION: 1}),
+        ([(0.3, 170, "cm")], np.nan, {}),
+        ([(12, 170, "cm")], np.nan, {AFTER_THE_STAY: 1}),
     ],
-    ids=["two units", "one implausible", "newer", "disagree", "late"],
+    ids=["two units", "one implausible", "newer", "disagree", "late", "at the end"],
 )
 def test_a_static_fact_gives_a_value_or_a_reason(tmp_path, rows, height, left_out):
     events = [event(1, "HR", 80), *(event(hour, f"HT_{unit}", value, unit) for hour, value, unit in rows)]

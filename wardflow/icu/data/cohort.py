@@ -20,6 +20,7 @@ from wardflow.core.sharding import cut
 from wardflow.core.splits import SPLITS, place_records, require_both_sides
 from wardflow.core.store import Store, filled
 from wardflow.core.summary import read_summary, write_summary
+from wardflow.icu.data.family_choice import with_groups
 from wardflow.icu.data.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.data.missingness import MissingnessMap
 from wardflow.icu.grid import Grid, GridSpec, concatenate, read_spec, write_grid, write_spec
@@ -49,8 +50,9 @@ class _Planned(NamedTuple):
 
 def build_cohort(validated: Path, labelled: Path, split: Split, out: Path, store: Store) -> None:
     """A grid whose stays lie in unchanged shards is taken from the store."""
-    spec, cohort = read_spec(labelled), choose_cohort(tables.read_stays(labelled), split)
+    cohort = choose_cohort(tables.read_stays(labelled), split)
     require_both_sides(cohort.assign(time=cohort["start"]), split.of("icu"), "icu")
+    spec = with_groups(read_spec(labelled), labelled, cohort)
     plan = _plan(labelled, cohort, spec)
     missingness, grids = MissingnessMap(spec), []
     hashes = {

@@ -65,7 +65,7 @@ def features(grid: Grid, rows: NDArray[np.int64]) -> Features:
     names, series = ["hour", "hours_charted", *grid.spec.static_names], list(_series(grid))
     width = len(names) + sum(len(statistics) for _, windows, *_ in series for statistics in windows.values())
     columns = np.empty((width, len(rows)), dtype=np.float32)
-    columns[: len(names)] = grid.hour[rows], charted_h, *grid.statics[stay].T
+    columns[: len(names)] = grid.hour[rows], charted_h, *grid.statics_at(rows).T
     table = np.empty((len(STATISTICS), len(rows)), dtype=np.float32)
     found = dict(zip(STATISTICS, table, strict=True))
     for name, windows, values, counts in series:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.icu.data.features_windows import carry_forward
-from wardflow.icu.grid import Grid, GridSpec, Reason
+from wardflow.icu.grid import CHANGE, CHANGES, Grid, GridSpec, Reason
 
 # Tests that are usually ordered as one. Any other variable goes with the rest of its group.
 _PANELS = {
@@ -57,7 +57,7 @@ def _by_stay(grid: Grid) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     names, stay = grid.spec.variable_names, grid.stay_of_row
     values = pd.DataFrame(grid.values, columns=names).groupby(stay)
     hours, measurements = values.count(), pd.DataFrame(grid.counts, columns=names).groupby(stay).sum()
-    statics = pd.DataFrame(grid.statics, columns=grid.spec.static_names)
+    statics = pd.DataFrame(grid.statics_at(grid.offsets[1:] - 1), columns=grid.spec.static_names)
     return values.mean().join(statics), hours.div(grid.lengths, axis=0), measurements / hours
 
 
@@ -106,7 +106,14 @@ def values_only(grid: Grid, usual: Usual) -> Grid:
 def with_usual_value(grid: Grid, name: str, usual: Usual) -> Grid:
     """A variable or static fact always shows its usual value, and is measured when it really was."""
     if name in grid.spec.static_names:
-        return replace(grid, stays=grid.stays.assign(**{name: np.float32(usual.value[name])}))
+        stays = grid.stays.assign(**{name: np.float32(usual.value[name])})
+        if CHANGES in stays:
+            each, own = (
+                (np.frombuffer(packed, CHANGE) for packed in stays[CHANGES]),
+                grid.spec.static_names.index(name),
+            )
+            stays[CHANGES] = [changes[changes["static"] != own].tobytes() for changes in each]
+        return replace(grid, stays=stays)
     chosen = (np.array(grid.spec.variable_names) == name) & ~np.isnan(grid.values)
     return _charted(grid, np.where(chosen, usual.value[name], grid.values), grid.counts)
 

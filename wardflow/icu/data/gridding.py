@@ -7,8 +7,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wardflow.icu.data.dated_facts import dated_columns
 from wardflow.icu.data.masking import REASONS, USABLE
-from wardflow.icu.grid import UNKNOWN_LABEL, Grid, GridSpec, Reason, offsets_of
+from wardflow.icu.grid import CHANGES, UNKNOWN_LABEL, Grid, GridSpec, Reason, offsets_of
 from wardflow.icu.sources.tables import (
     HOUR_S,
     IMPLAUSIBLE,
@@ -164,5 +165,8 @@ def _stays(tables: Tables, spec: GridSpec) -> pd.DataFrame:
         "onset_hour": pa.array(numbers(tables.outcomes["onset_s"]) / HOUR_S),
         "first_treatment_hour": pa.array(treatment_s / HOUR_S),
     }
-    stays = with_columns(known.select(["stay_id", "patient_id", "site", "start", *spec.static_names]), added)
+    if dated := dated_columns(known, spec):
+        known = with_columns(known, dated)
+    names = ["stay_id", "patient_id", "site", "start", *spec.static_names, *[CHANGES] * bool(dated)]
+    stays = with_columns(known.select(names), added)
     return stays.to_pandas(types_mapper={pa.int8(): pd.Int8Dtype()}.get, use_threads=False)

@@ -6,10 +6,8 @@ import pyarrow as pa
 from wardflow.icu.data.spellings import fits
 from wardflow.icu.grid import Columns, Variable
 from wardflow.icu.rules.derive import derived_events
+from wardflow.icu.sources.families import SEPARATOR as SEPARATOR
 from wardflow.icu.sources.tables import HOUR_S, Tables, coded, numbers, positions, reason_column, with_columns
-
-SEPARATOR = "__"
-"""Between a categorical variable and its category, in the name of their column."""
 
 
 def source_name(column: Variable) -> str:
@@ -35,7 +33,7 @@ def as_numbers(tables: Tables, spec: Columns) -> Tables:
         parts.append(_hourly(Tables(stays, events.filter(which == number), tables.outcomes), column))
     for number, columns in enumerate(categories.values(), start=len(intervals)):
         rows = events.filter(which == number)
-        for name, value in _indicators(rows["category"], columns).items():
+        for name, value in indicators(rows["category"], columns).items():
             variable = coded(np.zeros(len(rows), dtype=int), [name])
             parts.append(with_columns(rows, {"variable": variable, "number": value}))
     return Tables(stays, pa.concat_tables(parts).unify_dictionaries().combine_chunks(), tables.outcomes)
@@ -49,7 +47,7 @@ def _by_variable(columns: tuple[Variable, ...]) -> dict[str, list[Variable]]:
     return found
 
 
-def _indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa.Array]:
+def indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa.Array]:
     """The column with no spellings takes the text that fits no other."""
     named = {column.name: fits(cells, column.spellings) for column in columns if column.spellings}
     other, is_missing = ~np.any(list(named.values()), axis=0), cells.is_null().to_numpy()
@@ -59,7 +57,7 @@ def _indicators(cells: pa.ChunkedArray, columns: list[Variable]) -> dict[str, pa
 def _static_columns(stays: pa.Table, spec: Columns) -> dict[str, pa.Array]:
     made: dict[str, pa.Array] = {}
     for name, columns in _by_variable(spec.statics).items():
-        for column, value in _indicators(stays[name], columns).items() if name in stays.column_names else ():
+        for column, value in indicators(stays[name], columns).items() if name in stays.column_names else ():
             made |= {column: value, reason_column(column): coded(np.full(len(stays), -1), [])}
     return made
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wardflow.icu.data.dated_facts import later_values
 from wardflow.icu.data.masking import REASONS, USABLE, is_outside
 from wardflow.icu.grid import Columns, Variable
 from wardflow.icu.sources.dictionary import DICTIONARY
@@ -62,7 +63,10 @@ def profile(raw: Tables, masked: Tables, spec: Columns) -> Profile:
             positions(masked.stays[reason_column(entry.name)], REASONS),
         )
         here = np.flatnonzero(~np.isnan(value) | (why != USABLE))
-        counts[entry.name], extremes[entry.name] = _describe(entry, value[here], why[here], here)
+        later, later_why, later_stay = later_values(raw.stays, entry)
+        counts[entry.name], extremes[entry.name] = _describe(
+            entry, np.append(value[here], later), np.append(why[here], later_why), np.append(here, later_stay)
+        )
     unknown = int(np.sum(reason == REASONS.index(UNKNOWN_VARIABLE)))
     return Profile(pd.DataFrame(list(counts.values()), index=list(counts)), pd.DataFrame(extremes), unknown)
 

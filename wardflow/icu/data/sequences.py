@@ -13,5 +13,5 @@ def channel_names(spec: GridSpec) -> list[str]:
 
 def sequences(grid: Grid) -> list[NDArray[np.float32]]:
     """Hours x channels for each stay, with NaN wherever the hour has no value: nothing is imputed."""
-    parts = [grid.values, grid.statics[grid.stay_of_row], grid.hour[:, None]]
+    parts = [grid.values, grid.statics_at(np.arange(len(grid.hour))), grid.hour[:, None]]
     return np.split(np.concatenate(parts, axis=1, dtype=np.float32), grid.offsets[1:-1])

@@ -7,6 +7,7 @@ from typing import get_args
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
+from wardflow.icu.data.family_spec import family_specs, withheld_families
 from wardflow.icu.data.kinds import SEPARATOR, source_name
 from wardflow.icu.grid import Columns, GridSpec, Variable
 from wardflow.icu.rules.book import Book
@@ -63,8 +64,9 @@ def grid_spec(config: IcuData) -> GridSpec:
     """A model's features and task. No data go into them, so no test patient does."""
     variables, task, task_spec = variables_of(config), config.task, format_of(config.source).task(config)
     names = [variable.name for variable in variables] + [column.name for column in derived_columns(config)]
-    _require_known("icu.task.not_features", task.not_features, set(names) - {"age"})
-    _require_known("icu.task.permit", task.permit, [*names, *CLINICIANS_ACTIONS, *_MEASURED])
+    families = set(config.source.families)
+    _require_known("icu.task.not_features", task.not_features, {*names, *families} - {"age"})
+    _require_known("icu.task.permit", task.permit, [*names, *families, *CLINICIANS_ACTIONS, *_MEASURED])
     _check_rule(config)
     if task_spec.hourly and task.prediction_hour is not None:
         raise ConfigError("icu.task.prediction_hour must be null: this task predicts every hour.")
@@ -79,7 +81,7 @@ def grid_spec(config: IcuData) -> GridSpec:
         raise ConfigError(
             f"With their categories, there are more than the limit of {MAX_VARIABLES:,} variables."
         )
-    return GridSpec(timed, statics, task_spec)
+    return GridSpec(timed, statics, task_spec, family_specs(config, hidden))
 
 
 def withheld(config: IcuData) -> dict[str, str]:
@@ -101,7 +103,7 @@ def withheld(config: IcuData) -> dict[str, str]:
             found[name] = f"in the group {group}"
         elif hidden := [part for part in parts if part in found]:
             found[name] = f"derived from {', '.join(hidden)}"
-    return found
+    return found | withheld_families(config, book)
 
 
 def _check_rule(config: IcuData) -> None:

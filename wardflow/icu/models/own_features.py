@@ -30,7 +30,7 @@ def hourly_table(grid: Grid) -> pd.DataFrame:
     """
     stay, measured = grid.stay_of_row, ~np.isnan(grid.values).all(axis=1)
     rows = np.flatnonzero(np.maximum.accumulate(np.where(measured, stay, -1)) == stay)
-    values = np.hstack([grid.values[rows], grid.statics[stay[rows]]], dtype=np.float64)
+    values = np.hstack([grid.values[rows], grid.statics_at(rows)], dtype=np.float64)
     table = pd.DataFrame(values, rows, [*grid.spec.variable_names, *grid.spec.static_names])
     return pd.concat([pd.DataFrame({"stay_id": stay[rows], "hour": grid.hour[rows]}, rows), table], axis=1)
 

@@ -7,15 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardflow.core.branch import DryRun
 from wardflow.icu.config import Icu
 from wardflow.icu.data.cohort import choose_cohort
+from wardflow.icu.data.dated_facts import dated_facts
 from wardflow.icu.data.facts import COUNTS
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.spec import source_columns
 from wardflow.icu.grid import SPEC_FILE, Grid, GridSpec, TaskSpec
 from wardflow.icu.sources import tables
+from wardflow.icu.sources.families import SEPARATOR
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
 STAYS = pa.schema(
@@ -95,14 +98,26 @@ def _hourly_values(validated: Path, config: Icu) -> Iterator[pa.Table]:
         # A format's own outcomes may end a grid at their prediction time.
         no_outcomes = tables.build_table(tables.OUTCOMES, len(shard.stays))
         yield from map(_long, build_grids(replace(shard, outcomes=no_outcomes), spec))
+        if config.source.families:
+            yield _groups(shard.stays, list(config.source.families))
+
+
+def _groups(stays: pa.Table, families: list[str]) -> pa.Table:
+    """Every group of these families, however rare, at the hour from which it counts."""
+    facts = dated_facts(stays)
+    family = pc.list_element(pc.split_pattern(facts["name"], SEPARATOR), 0)
+    facts = facts.filter(pc.is_in(family, pa.array(families)))
+    columns = [stays["stay_id"].take(facts["stay"]), facts["hour"], facts["name"], facts["number"]]
+    return pa.table(columns, ["stay_id", "hour", "variable", "value"]).cast(VALUES)
 
 
 def _long(grid: Grid) -> pa.Table:
     statics, names = grid.statics, [*grid.spec.static_names, *grid.spec.variable_names]
     (stay, static), (row, variable) = np.nonzero(~np.isnan(statics)), np.nonzero(~np.isnan(grid.values))
-    value = pa.array(np.concatenate([statics[stay, static], grid.values[row, variable]]))
-    hour = np.concatenate([np.zeros(len(stay), np.int32), grid.hour[row]])
-    stay = np.concatenate([stay, grid.stay_of_row[row]])
+    owner, later = grid.changes
+    value = pa.array(np.concatenate([statics[stay, static], later["value"], grid.values[row, variable]]))
+    hour = np.concatenate([np.zeros(len(stay), np.int32), later["hour"], grid.hour[row]])
+    stay, static = np.concatenate([stay, owner, grid.stay_of_row[row]]), np.append(static, later["static"])
     rows = tables.build_table(
         VALUES,
         len(stay),

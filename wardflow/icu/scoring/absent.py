@@ -9,7 +9,7 @@ _GROUPS = ("vital", "lab", "order", "treatment")
 
 
 def require_known_absences(config: IcuData) -> None:
-    known = {*DICTIONARY, *config.variables, *_GROUPS}
+    known = {*DICTIONARY, *config.variables, *config.source.families, *_GROUPS}
     for names in config.source.never_measured.values():
         for name in sorted(set(names) - known):
             raise ConfigError(

@@ -84,7 +84,7 @@ class Charting:
     def of(cls, grid: Grid) -> "Charting":
         stay, members = grid.stay_of_row, Inputs(grid.spec).members
         rows, first = np.arange(len(stay), dtype=np.int32)[:, None], grid.offsets[:-1][stay, None]
-        statics, width = grid.statics[stay], len(grid.spec.variables)
+        statics, width = grid.statics_at(rows[:, 0]), len(grid.spec.variables)
 
         def latest_row(cells: NDArray[np.bool_]) -> NDArray[np.int32]:
             return np.maximum.accumulate(np.where(cells, rows, -1), axis=0)

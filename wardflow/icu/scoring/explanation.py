@@ -93,7 +93,7 @@ def _explanation(
         notified_hours=hours[sent].tolist(),
         values=pd.DataFrame(stay.values, index=stay.hour, columns=spec.variable_names),
         reasons=pd.DataFrame(stay.reasons, index=stay.hour, columns=spec.variable_names),
-        statics=dict(zip(spec.static_names, stay.statics[0].tolist(), strict=True)),
+        statics=dict(zip(spec.static_names, stay.statics_at(stay.offsets[1:] - 1)[0].tolist(), strict=True)),
         units={variable.name: variable.unit for variable in (*spec.variables, *spec.statics)},
         usual=usual,
         by_value=by_value,

@@ -24,6 +24,13 @@ def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContrac
     ]
     learnt.update(parts)
     for name in dict.fromkeys([*map(source_name, (*spec.as_read.variables, *spec.statics)), *parts]):
+        if name in trained.source.families:
+            if name not in today.source.families and name not in absent:
+                raise ConfigError(
+                    f"The version uses {name}, which icu.source.families no longer names. Name it there, or under "
+                    "icu.source.never_measured."
+                )
+            continue
         then, now = old[name], new.get(name)
         if now is None and name in learnt and absent.isdisjoint((name, then.group)):
             raise ConfigError(

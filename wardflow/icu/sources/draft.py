@@ -9,7 +9,14 @@ from wardflow.icu.sources.catalog import FORMATS, format_of
 from wardflow.icu.sources.mapping import OF_OUTCOMES
 from wardflow.tabular.encoding import UTF_8
 
-_SAME_IN_ANY_FORMAT = {"time_zone", "password_variable", "extract_start", "extract_hours", "never_measured"}
+_SAME_IN_ANY_FORMAT = {
+    "time_zone",
+    "password_variable",
+    "extract_start",
+    "extract_hours",
+    "never_measured",
+    "families",
+}
 
 
 def draft_section(format: str, path: str, encoding: str = UTF_8) -> dict[str, Any]:

@@ -18,9 +18,13 @@ Holds = Literal[
     "deletions",
     "codes",
     "specimens",
+    "diagnoses",
+    "drugs",
 ]
 OF_OUTCOMES = ("outcomes", "labels")
 """What the tables hold that only training and the monitor read."""
+OF_HISTORY = ("diagnoses", "drugs")
+"""What the tables hold that families are made from."""
 _WHO = ("stay", "patient")
 _VERSION = ("status", "deleted", "updated")
 _VALUE = ("code", "description", "value", "text", "unit", "comparator", "absent")
@@ -52,6 +56,8 @@ ROLES: dict[str, tuple[str, ...]] = {
     "deletions": ("key", "updated"),
     "codes": ("code", "description", "parent"),
     "specimens": ("specimen_id", "patient", "specimen", "available"),
+    "diagnoses": (*_WHO, "admission", "code", "system", "time", "available", "negated", "key", *_VERSION),
+    "drugs": (*_WHO, "code", "time", "clock", "available", "route", "negated", "key", *_VERSION),
 }
 """What a table's columns can stand for, by what the table holds."""
 _NEEDED = {
@@ -62,6 +68,8 @@ _NEEDED = {
     "deletions": ("key",),
     "codes": ("code",),
     "specimens": ("specimen_id", "specimen"),
+    "diagnoses": ("code",),
+    "drugs": ("code", "time"),
 }
 
 

@@ -98,6 +98,11 @@ COURSE = pa.schema(
         "start_offset_s": pa.int32(),  # of `start` from UTC; 0 if the source does not say
     }
 )
+DATED_FACTS = "dated_facts"
+"""A column of the stays, if the source has any such facts: a list of `FACT`, in the order of time and name."""
+FACT = pa.schema(
+    {"known_s": pa.int64(), "name": pa.string(), "number": pa.float32(), "category": pa.string()}
+)
 OUTCOMES = pa.schema(
     {
         "stay_id": pa.string(),
@@ -231,6 +236,7 @@ def read_stays(folder: Path) -> pd.DataFrame:
         pa.concat_tables(read_table(folder, name, shard) for shard in shards)
         for name in ("stays", "outcomes")
     )
+    stays = stays.select([name for name in stays.column_names if name != DATED_FACTS])
     joined = with_columns(stays, {name: outcomes[name] for name in ("label", "unknown_reason")})
     return joined.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
 

@@ -18,6 +18,7 @@ from wardflow.icu.sources.accounts import (
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.statics import reasons_not_used
 from wardflow.icu.sources.exports.stays import Stays
+from wardflow.icu.sources.mapping import OF_HISTORY
 from wardflow.icu.sources.tables import NO_STAY
 from wardflow.icu.sources.variables import Mapped
 
@@ -54,7 +55,7 @@ def count_other_tables(
 ) -> None:
     """Judge the rows of the tables that hold no events. `frame` and `labels` are what is stored of them."""
     for name, table in reader.layout.tables.items():
-        if table.holds in ("events", "deletions") or name not in accounts:
+        if table.holds in ("events", "deletions", *OF_HISTORY) or name not in accounts:
             continue
         account, rows = accounts[name], reader.frame(table.holds, name)
         # The frame lacks only the deletions that came after the as-of date.

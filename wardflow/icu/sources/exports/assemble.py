@@ -26,6 +26,7 @@ from wardflow.icu.sources.exports.accounts import count_facts, count_other_table
 from wardflow.icu.sources.exports.combined import combined
 from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, ROWS, Converter, Tally
+from wardflow.icu.sources.exports.history import family_facts
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
@@ -80,8 +81,12 @@ def assemble(
         by_code = choice is None and not reader.layout.format.midnight_is_unknown
         midnight = events.codes_at_midnight() if by_code else choice
         writer = _Shards(frame, variables, list(reader.layout.tables), labels, midnight)
-        stored = writer.write(events, course.stays_table(frame, facts, variables), outcomes, out)
         tally = converter.tally
+        of_families = family_facts(reader, stays, frame, tally.accounts)
+        listed = course.stays_table(
+            frame, facts, variables, of_families if reader.layout.source.families else None
+        )
+        stored = writer.write(events, listed, outcomes, out)
         if not reader.layout.is_for_scoring:
             _count_events(
                 tally, writer.used, events.count_by_account(everyone.index.difference(frame.index).tolist())

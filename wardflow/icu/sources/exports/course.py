@@ -11,10 +11,12 @@ from wardflow.icu.config import STRAY_HOURS
 from wardflow.icu.outcomes import reasons
 from wardflow.icu.sources.exports.answers import UNCLEAR
 from wardflow.icu.sources.exports.deaths import death_columns
-from wardflow.icu.sources.exports.statics import static_columns
+from wardflow.icu.sources.exports.statics import static_facts
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.tables import (
     COURSE,
+    DATED_FACTS,
+    FACT,
     HOUR_S,
     MAX_STAY_HOURS,
     MERGED_IDS,
@@ -133,8 +135,13 @@ def _largest(spells: pd.DataFrame) -> pd.Index:
     return spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay").index
 
 
-def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Mapped]) -> pa.Table:
-    """For stays without a fault. `frame` keeps its index, by which `facts` name their stay."""
+def stays_table(
+    frame: pd.DataFrame,
+    facts: pd.DataFrame,
+    variables: Sequence[Mapped],
+    of_families: Sequence[pd.DataFrame] | None,
+) -> pa.Table:
+    """For stays without a fault. `frame` keeps its index, by which `facts` and `of_families` name their stay."""
     date_us = frame["date_s"] * 1e6
     length_s = frame["end"] - frame["start"]
     table = build_table(
@@ -151,10 +158,27 @@ def stays_table(frame: pd.DataFrame, facts: pd.DataFrame, variables: Sequence[Ma
     )
     course = build_table(COURSE, len(frame), **_course(frame))
     columns = dict(zip(course.column_names, course.columns, strict=True))
+    dated = list(of_families or ())
     for number, variable in enumerate(variables):
         if variable.entry.group == "static":
-            columns |= static_columns(frame, facts[facts["variable"] == number], variable)
+            own, later = static_facts(frame, facts[facts["variable"] == number], variable)
+            columns |= own
+            dated += [later] if len(later) else []
+    if dated or of_families is not None:
+        columns[DATED_FACTS] = _listed(dated, frame.index)
     return with_columns(table, columns)
+
+
+def _listed(parts: Sequence[pd.DataFrame], stays: pd.Index) -> pa.Array:
+    """Each stay's list of facts."""
+    empty = FACT.empty_table().to_pandas().assign(stay=0)
+    rows = pd.concat([empty, *parts], ignore_index=True)
+    rows = rows.assign(stay=stays.get_indexer(rows["stay"]), known_s=np.ceil(rows["known_s"]))
+    rows = rows.sort_values(["stay", "known_s", "name"])
+    facts = pa.Table.from_pandas(rows[FACT.names], preserve_index=False).cast(FACT, safe=False)
+    fields = [column.combine_chunks() for column in facts.columns]
+    offsets = np.searchsorted(rows["stay"], np.arange(len(stays) + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(fields, fields=list(FACT)))
 
 
 def _course(frame: pd.DataFrame) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from wardflow.icu.config import IcuData, IcuSource, is_database
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.outcomes.definition import mapped_outcome
 from wardflow.icu.outcomes.labels import task_spec, with_task
-from wardflow.icu.outcomes.task import IcuTask, OutcomeKind
+from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.rules.source import book_of
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.drugs import DRUG_CODES
@@ -27,6 +27,7 @@ from wardflow.icu.sources.exports.draft import draft_mapping
 from wardflow.icu.sources.exports.layout import Layout, merged_tables
 from wardflow.icu.sources.exports.links import linked
 from wardflow.icu.sources.exports.staging import Part, chunks_of, data_files
+from wardflow.icu.sources.families import table_of
 from wardflow.icu.sources.interface import FOR_TRAINING, IcuFormat, ReadOptions
 from wardflow.icu.sources.ledger import Ledger
 from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap
@@ -40,6 +41,8 @@ from wardflow.tabular.files import Chunk, read_chunks
 class MappedFormat(IcuFormat):
     tables: Mapping[str, TableMap] = MappingProxyType({})
     """Ready-made. Those of params.yaml are laid over them."""
+    history_tables: Mapping[str, TableMap] = MappingProxyType({})
+    """Ready-made tables of diagnoses and drugs. Each is read only for a family that needs it."""
     fallbacks: tuple[tuple[str, str], ...] = ()
     """Pairs of tables, of which the second is used only if the first has no rows."""
     codes: Mapping[str, tuple[str, ...]] = MappingProxyType({})
@@ -48,7 +51,6 @@ class MappedFormat(IcuFormat):
     """By built-in variable, usual codes that mean something else here. 2708-6 is arterial saturation."""
     words: Mapping[str, Mapping[str, float]] = MappingProxyType({})
     """By built-in variable, the entries of the format's pick lists and their numbers. NaN says nothing."""
-    default_outcome: OutcomeKind = "death"
     deaths_known_days: int | None = None
     """For how long after a patient's last discharge the format records every death. None if it does not say."""
     can_derive = True
@@ -60,6 +62,15 @@ class MappedFormat(IcuFormat):
     """False if any file may hold rows of any table."""
     other_suffix: re.Pattern[str] | None = None
     """Of files that `read_file` reads besides tables."""
+
+    def history_in_use(self, source: IcuSource) -> dict[str, TableMap]:
+        """Those of `history_tables` that a family needs, or that params.yaml adds to."""
+        needed = set(map(table_of, source.families))
+        return {
+            name: table
+            for name, table in self.history_tables.items()
+            if table.holds in needed or name in source.tables
+        }
 
     def read_file(self, path: Path, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
         """`known` are the mapping's column names, by which a header is found."""
@@ -194,4 +205,4 @@ class MappedFormat(IcuFormat):
         return isinstance(other, MappedFormat)
 
     def _settled(self, config: IcuData) -> IcuTask:
-        return config.task.settled(self.default_outcome)
+        return config.task.settled(config.source.default_outcome)

@@ -77,7 +77,7 @@ class Layout:
     def __init__(self, form: "MappedFormat", source: IcuSource, options: ReadOptions = FOR_TRAINING) -> None:
         self.format, self.source, self.options = form, source, options
         self.encoding = Encoding(source.encoding, "icu")
-        self.tables = merged_tables(form.tables, source.tables)
+        self.tables = merged_tables({**form.tables, **form.history_in_use(source)}, source.tables)
         self._check()
         named = (
             column
@@ -156,7 +156,8 @@ class Layout:
         preset = json.loads(Path(__file__).with_name("preset_keys.json").read_bytes()).get(
             self.source.format, {}
         )
-        return merged_tables({name: TableMap(**table) for name, table in preset.items()}, self.source.tables)
+        tables = {name: TableMap(**table) for name, table in preset.items()}
+        return merged_tables(tables | self.format.history_in_use(self.source), self.source.tables)
 
     @property
     def _encoding_key(self) -> list[str]:

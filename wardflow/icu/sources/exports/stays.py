@@ -132,6 +132,7 @@ class Stays:
         admissions = admissions[~(admissions["start"] > as_of_s)]
         if "end" not in reader.roles("admissions"):  # then only a flag can say that one is over
             admissions["open"] = admissions["open"].fillna(admissions["died"] * 0)
+        self.admissions = admissions
         frame = frame.assign(birth=frame["birth"].fillna(facts["birth"]), alive=facts["alive"])
         frame = _with_hospital(frame, admissions)
         frame = frame.assign(**deaths(frame, admissions, patients, as_of_s, reader.clock.dates_lack_zone))

@@ -104,11 +104,23 @@ _TABLES = {
     "codes": table_map("codes", "codes", code="code", description="description", parent="parent_codes"),
     "labels": table_map("labels", None, **_SUBJECT, time="prediction_time", label="boolean_value"),
 }  # fmt: skip
+_DIAGNOSES = ["DIAGNOSIS//*", "ICD9/*", "ICD9CM/*", "ICD10/*", "ICD10CM/*", "ICD10GM/*"]
+_HISTORY = {
+    "diagnosis_codes": table_map(
+        "diagnoses", None, where={"code": _DIAGNOSES}, **_SUBJECT, admission="hadm_id", code="code", time="time",
+        available="available_time",
+    ),
+    "drug_codes": table_map(
+        "drugs", None, where={"codes": [f"*{DRUG}*", f"*{ORDERED}*", "RxNorm/*", "ATC/*"]}, **_SUBJECT, **_STAY,
+        code="codes", time="time", available="available_time", route="route",
+    ),
+}  # fmt: skip
 
 
 class Meds(MappedFormat):
     name = "meds"
     tables = _TABLES
+    history_tables = _HISTORY
     codes = MIMIC_ITEMS
     words = MIMIC_WORDS
     # Stays are rows of the one table, so there are some only if the export has the codes for them.

@@ -100,6 +100,12 @@ _TABLES = {
     ),
     "items": table_map("codes", "d_*items", code="itemid", description="label"),
 }  # fmt: skip
+_HISTORY = {
+    "diagnosis_codes": table_map(
+        "diagnoses", "diagnoses_icd", **_SUBJECT, admission="hadm_id", code="icd_code", system="icd_version"
+    ),
+    "drug_codes": table_map("drugs", "prescriptions", **_SUBJECT, time="starttime", code="prescribed", route="route"),
+}  # fmt: skip
 
 
 def result_in_comment(comment: str) -> str | None:
@@ -130,6 +136,7 @@ def _lab_columns(table: pa.Table) -> dict[str, pa.Array]:
 class MimicIv(MappedFormat):
     name = "mimic-iv"
     tables = _TABLES
+    history_tables = _HISTORY
     codes = MIMIC_ITEMS
     words = MIMIC_WORDS
     needs_stays = True

@@ -5,7 +5,6 @@ from wardflow.icu.sources.exports.format import MappedFormat
 
 class Table(MappedFormat):
     name = "table"
-    default_outcome = "table"
     has_local_codes = True
 
 

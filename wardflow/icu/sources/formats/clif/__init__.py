@@ -88,11 +88,21 @@ _TABLES = {
     "crrt_therapy": _events("crrt_therapy", code="dialysis", end="recorded_dttm"),
     "intermittent_dialysis": _events("intermittent_dialysis", code="dialysis", end="recorded_dttm"),
 }  # fmt: skip
+_GIVEN = {**_WHO, "time": "admin_dttm", "code": "med_name", "negated": "maybe_not_given"}
+_HISTORY = {
+    "hospital_diagnosis": _table(
+        "diagnoses", "hospital_diagnosis", **_WHO, admission="hospitalization_id", code="diagnosis_code",
+        system="diagnosis_code_format",
+    ),
+    "continuous_drugs": _table("drugs", "medication_admin_continuous", **_GIVEN),
+    "intermittent_drugs": _table("drugs", "medication_admin_intermittent", **_GIVEN),
+}  # fmt: skip
 
 
 class Clif(MappedFormat):
     name = "clif"
     tables = _TABLES
+    history_tables = _HISTORY
     codes = _CATEGORIES
     needs_stays = True
     knows_every_code = True

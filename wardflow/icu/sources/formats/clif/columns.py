@@ -131,6 +131,8 @@ def _medication(cells: _Cells) -> _Made:
     )
     yield "med_category", _joined(doubt, cells.category("med_group").fill_null("other"), "/", drug)
     yield "not_given", pc.if_else(is_withheld, "1", None)
+    yield "med_name", drug
+    yield "maybe_not_given", pc.if_else(pc.or_(is_withheld, pc.not_equal(doubt, "")), "1", None)
     kind = pc.if_else(is_inhaled, "inhaled/", "infusion/")
     yield "med_category_infused", _joined(pc.if_else(is_withheld, STOP, doubt), kind, drug)
 

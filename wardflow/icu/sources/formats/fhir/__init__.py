@@ -39,11 +39,22 @@ _TABLES = {
     "medications": table_map("codes", "Medication", code="reference", description="display", parent="codes"),
     "specimens": table_map("specimens", "Specimen", specimen_id="id", patient="patient", specimen="type"),
 }  # fmt: skip
+_HISTORY = {
+    "diagnosis_codes": table_map(
+        "diagnoses", "Condition", **_VERSION, patient="patient", stay="encounter", admission="encounter", key="id",
+        time="recorded", code="diagnosis", negated="negated",
+    ),
+    "drug_codes": table_map(
+        "drugs", "Observation", where={"id": ["MedicationAdministration/*"]}, **_VERSION, patient="patient",
+        stay="encounter", key="id", time="effective", code="code", route="route", negated="negated",
+    ),
+}  # fmt: skip
 
 
 class Fhir(MappedFormat):
     name = "fhir"
     tables = _TABLES
+    history_tables = _HISTORY
     codes = MappingProxyType(
         {
             name: (*MIMIC_ITEMS.get(name, ()), *SNOMED_CODES.get(name, ()))
@@ -79,7 +90,7 @@ class Fhir(MappedFormat):
     def read_file(self, path: Path, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
         if TABLE_SUFFIX.search(FHIR_SUFFIX.sub("", name)):
             return super().read_file(path, name, known, encoding)
-        return read_resources(path, encoding)
+        return read_resources(path, encoding, conditions="diagnosis" in known)
 
 
 FORMAT = Fhir()

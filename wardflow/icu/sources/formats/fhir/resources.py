@@ -21,13 +21,14 @@ MAX_DOCUMENT_BYTES = 128 * 2**20
 _CHUNK_RESOURCES = 50_000
 
 
-def read_resources(path: Path, encoding: Encoding) -> Iterator[Chunk]:
-    """Chunks named as the tables of `COLUMNS`."""
+def read_resources(path: Path, encoding: Encoding, *, conditions: bool = False) -> Iterator[Chunk]:
+    """Chunks named as the tables of `COLUMNS`. Without `conditions`, those are passed over."""
     waiting: dict[str, list[tuple[int, Row]]] = defaultdict(list)
     broken = []
     for number, (resource, resolve) in enumerate(_resources(path, encoding), start=1):
         try:
-            for table, row in list(rows_of(resource, resolve)):
+            is_wanted = conditions or resource.get("resourceType") != "Condition"
+            for table, row in list(rows_of(resource, resolve)) if is_wanted else ():
                 waiting[table].append((number, row))
         except (AttributeError, TypeError, KeyError, IndexError):
             broken.append(number)

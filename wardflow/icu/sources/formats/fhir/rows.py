@@ -24,6 +24,7 @@ COLUMNS = {
     ),
     "Patient": (*_COMMON, "gender", "birth", "death", "died", "replaced_by"),
     "Medication": ("reference", "display", "codes"),
+    "Condition": (*_COMMON, "patient", "encounter", "recorded", "diagnosis", "negated", "modified"),
     "Specimen": ("id", "patient", "type"),
 }  # fmt: skip
 _ACTS = ("MedicationAdministration", "Procedure", "ServiceRequest")
@@ -33,6 +34,7 @@ _INPATIENT = dict.fromkeys(["IMP", "ACUTE", "NONAC", "ICU"], "1") | dict.fromkey
     ["AMB", "HH", "VR", "FLD", "PRENC"], "0"
 )
 _LEFT_ALIVE = {"home", "alt-home", "other-hcf", "hosp", "long", "aadvice", "psy", "rehab", "snf"}
+_UNCONFIRMED = {"unconfirmed", "provisional", "differential", "refuted"}
 _SNOMED_DIED = "371828006"
 
 
@@ -51,6 +53,8 @@ def rows_of(resource: Resource, resolve: Resolve) -> Iterator[tuple[str, Row]]:
         yield kind, common | _encounter(resource, resolve)
     elif kind == "Patient":
         yield kind, common | _person(resource, resolve)
+    elif kind == "Condition":
+        yield kind, common | _condition(resource, resolve)
     elif kind == "Specimen":
         yield kind, common | {"type": _specimen_words(resource)}
     elif kind == "Medication" and common["id"]:
@@ -92,6 +96,20 @@ def _encounter(resource: Resource, resolve: Resolve) -> Row:
         "died": "1" if died else "0" if _LEFT_ALIVE & set(map(str.casefold, went)) else None,
         "open": _OPEN.get(resource.get("status", "")),
         "inpatient": _INPATIENT.get(kind),
+    }
+
+
+def _condition(resource: Resource, resolve: Resolve) -> Row:
+    """Its onset is left aside: that says when it began, and not when it was known."""
+    verified = set(words(resource.get("verificationStatus", {})))
+    codings = (coding for coding in resource.get("code", {}).get("coding", []) if "code" in coding)
+    return {
+        "status": "entered-in-error" if "entered-in-error" in verified else resource.get("status"),
+        "encounter": resolve(resource.get("encounter")),
+        "recorded": resource.get("recordedDate"),
+        "diagnosis": OR.join(f"{coding.get('system', '')}|{coding['code']}" for coding in codings),
+        "negated": "1" if verified & _UNCONFIRMED else None,
+        "modified": "1" if resource.get("modifierExtension") else None,
     }
 
 

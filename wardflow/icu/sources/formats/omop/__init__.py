@@ -71,11 +71,23 @@ _TABLES = {
     ),
     "procedures": _events("procedure_occurrence", "procedure", "procedure", end="procedure_ends"),
 }  # fmt: skip
+_HISTORY = {
+    "diagnosis_codes": table_map(
+        "diagnoses", "condition_occurrence", patient="person_id", admission="visit_occurrence_id",
+        key="condition_occurrence_id", time="condition_start_datetime",
+        code="condition_source_value",
+    ),
+    "drug_codes": table_map(
+        "drugs", "drug_exposure", patient="person_id", key="drug_exposure_id", time="drug_exposure_start_datetime",
+        code=["drug_by_name", "drug_source_value", "drug_concept_id"], route=["route_name", "route_source_value"],
+    ),
+}  # fmt: skip
 
 
 class Omop(MappedFormat):
     name = "omop"
     tables = _TABLES
+    history_tables = _HISTORY
     fallbacks = (("stays", "visits"),)
     codes = OMOP_CONCEPTS
     needs_stays = True
