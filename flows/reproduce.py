@@ -50,6 +50,7 @@ def reproduce(workspace: str | Path, model: str) -> Reproduction:
     version = registry.resolve(model)
     version.verify()
     record, params = version.record(), parse_params(version.record()["params"])
+    params = params.model_copy(update={version.branch: params.branch(version.branch).respelt()})
     table = stage_table(params)
     recorded = by_step(record["stages"])
     # The scratch workspace has the version's settings as its branch's own model.

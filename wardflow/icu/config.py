@@ -253,6 +253,13 @@ class Icu(BranchSettings, IcuModels, IcuData):
                 )
         return self
 
+    def respelt(self) -> Self:
+        rule = [
+            part.model_copy(update={"within_hours": part.hours_back, "for_hours": 0})
+            for part in self.task.rule
+        ]
+        return self.model_copy(update={"task": self.task.model_copy(update={"rule": tuple(rule)})})
+
     def mapping(self) -> dict[str, Any]:
         return super().mapping() | self.model_dump(mode="json", include={"variables"})
 

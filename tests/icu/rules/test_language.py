@@ -91,6 +91,7 @@ def test_the_old_spelling_loads_but_does_not_train(tmp_path):
     study = hospital(tmp_path, charts, task=task("for_hours"))
     with pytest.raises(ConfigError, match=r"`within_hours` for a value in the last.*`sustained_hours`"):
         study.run("labels")
+    assert study.config.respelt().task == new.task
     assert study.set(task=task("within_hours")).run("labels").stays()["label"].tolist() == [1, 0]
 
 
