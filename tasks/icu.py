@@ -54,6 +54,7 @@ def validate(run: Run[Icu]) -> None:
         "icu.variables",
         "icu.contract",
         "icu.task",
+        "icu.beside",
     ],
 )
 def labels(run: Run[Icu]) -> None:
@@ -146,11 +147,12 @@ def select(run: Run[Icu]) -> None:
 
 
 @step(
-    after=["grid", *TRAINED, "select"],
-    params=["seed", "icu.trees", "icu.refit_studies"],
+    after=["ingest", "grid", *TRAINED, "select"],
+    params=["seed", "icu.trees", "icu.refit_studies", "icu.beside", "icu.variables", "icu.contract"],
 )
 def evaluate(run: Run[Icu]) -> None:
     from wardflow.evaluation.stays import can_judge
+    from wardflow.icu.data.recorded_scores import recorded_scores
     from wardflow.icu.grid import read_grids
     from wardflow.icu.models.evaluation import evaluate, predictions
     from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
@@ -166,8 +168,9 @@ def evaluate(run: Run[Icu]) -> None:
     selection, test = Selection.load(run.inputs["select"]), list(read_grids(grids, "test"))
     rows = predictions(score_labelled(predictors, test), selection)
     rows.to_parquet(run.out / "predictions.parquet", index=False)
+    recorded = recorded_scores(run.inputs["ingest"], config, config.beside, rows)
     summary: IcuEvaluation = {
-        **evaluate(rows, selection, seed),
+        **evaluate(rows, selection, seed, recorded),
         "stress": stress_test(selection.scorer(predictors), selection, test, seed),
         "studies": None,
     }

@@ -208,6 +208,18 @@ class IcuContract(Section):
         return ranges
 
 
+class RecordedScore(Section):
+    lower_is_worse: bool | None = Field(
+        None, description="Whether low values mean high risk. null: only if the outcomes clearly show it."
+    )
+    from_hour: int | None = Field(
+        None, ge=0, description="The hour of the stay before which it is not known, such as 24 for APACHE."
+    )
+    valid_hours: int | None = Field(
+        None, ge=1, description="For how many further hours a value stands. null: until the next one."
+    )
+
+
 class IcuData(Section):
     source: IcuSource = Field(IcuSource(), description="The ICU export.")
     variables: dict[str, VariableMap] = Field(
@@ -222,6 +234,17 @@ class IcuData(Section):
         IcuTask(), description="What is predicted. A format with a file per stay brings its own outcome."
     )
 
+    beside: dict[str, RecordedScore] = Field(
+        {},
+        description="Variables that are scores in use today, such as [apache]. Every report and the gate compare "
+        "the model with them, and they are never features.",
+    )
+
+    @field_validator("beside", mode="before")
+    @classmethod
+    def _names_alone(cls, scores: Any) -> Any:
+        return scores if isinstance(scores, dict) else {name: {} for name in as_list(scores or [])}
+
     @field_validator("variables")
     @classmethod
     def _plain_names(cls, variables: dict[str, VariableMap]) -> dict[str, VariableMap]:
@@ -234,7 +257,7 @@ class IcuData(Section):
 
 
 class Icu(BranchSettings, IcuModels, IcuData):
-    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "variables", "contract")
+    SOURCE_KEYS = (*BranchSettings.SOURCE_KEYS, "variables", "contract", "beside")
     OUTCOME_KEYS = ("task",)
     SHOWN_KEYS = ("task.outcome", "task.hourly", "task.prediction_hour", "task.horizon_hours")
     MODEL_EXAMPLES = ("quiet: {alert_budget: 10}", "mortality: {task: {outcome: death, prediction_hour: 24}}")

@@ -118,10 +118,13 @@ def choose_cohort(stays: pd.DataFrame, split: Split) -> pd.DataFrame:
     candidates = stays[stays["label"].notna() & stays["fingerprint"].notna() & placed["left_out"].isna()]
     ranked = candidates.sort_values("split", key=lambda names: names.map(SPLITS.index), kind="stable")
     is_copy = stays.index.isin(ranked.index[ranked["fingerprint"].duplicated()])
-    left_out = "outcome unknown: " + stays["unknown_reason"]
-    if "excluded" in stays:
-        left_out = stays["excluded"].fillna(left_out)
-    return stays.assign(left_out=left_out.fillna(placed["left_out"]).mask(is_copy, COPY))
+    return stays.assign(left_out=why_left_out(stays).fillna(placed["left_out"]).mask(is_copy, COPY))
+
+
+def why_left_out(stays: pd.DataFrame) -> pd.Series:
+    """For labelled stays, why the task excludes each or its outcome is unknown. Null for the others."""
+    unknown = "outcome unknown: " + stays["unknown_reason"]
+    return stays["excluded"].fillna(unknown) if "excluded" in stays else unknown
 
 
 def _flow(cohort: pd.DataFrame, validation: IcuValidation, hours: dict[str, int]) -> CohortFlow:

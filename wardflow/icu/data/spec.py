@@ -67,6 +67,8 @@ def grid_spec(config: IcuData) -> GridSpec:
     families = set(config.source.families)
     _require_known("icu.task.not_features", task.not_features, {*names, *families} - {"age"})
     _require_known("icu.task.permit", task.permit, [*names, *families, *CLINICIANS_ACTIONS, *_MEASURED])
+    numeric = [variable.name for variable in variables if variable.entry.kind != "categorical"]
+    _require_known("icu.beside", config.beside, {*numeric, *names[len(variables) :]} - {"age"})
     _check_rule(config)
     if task_spec.hourly and task.prediction_hour is not None:
         raise ConfigError("icu.task.prediction_hour must be null: this task predicts every hour.")
@@ -93,7 +95,9 @@ def withheld(config: IcuData) -> dict[str, str]:
         # Ventilation is charted with the vital signs, but it is a treatment.
         is_fair = group == "static" or (group in permitted and group in _MEASURED and name != "ventilated")
         parts = book.parts_of([book.derived[name]]) if name in book.derived else []
-        if name in task.not_features:
+        if name in config.beside:
+            found[name] = "named in icu.beside"
+        elif name in task.not_features:
             found[name] = "named in icu.task.not_features"
         elif name in permitted:
             continue
