@@ -102,18 +102,21 @@ class GroupFigures(TypedDict):
     """For a rhythm: the American Heart Association's."""
 
 
-class RhythmEvaluation(TypedDict):
-    """`test` is of test patients, and the lists are of cross-validation over all patients."""
-
+class GroupedFigures(TypedDict):
     headline: Mapping[str, float]
     threshold: float
+    protocols: list[GroupFigures]
+    rhythms: list[GroupFigures]
+    databases: list[GroupFigures]
+
+
+class RhythmEvaluation(GroupedFigures):
+    """`test` is of test patients, and the lists are of cross-validation over all patients."""
+
     test: GroupFigures
     folds: int
     not_scored: Mapping[str, float]
     """The share of windows, by reason."""
-    protocols: list[GroupFigures]
-    rhythms: list[GroupFigures]
-    databases: list[GroupFigures]
 
 
 class RhythmResults(TypedDict):

@@ -11,6 +11,7 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
 from wardflow.core.summary import write_summary
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders, error_summary
+from wardflow.ecg.models.figures import label_figures
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
@@ -18,9 +19,7 @@ from wardflow.ecg.models.strips import beat_rows
 from wardflow.ecg.results import AutoencoderEvaluation, EcgEvaluation, LeadSet, Reconstruction
 from wardflow.ecg.scoring.model import risk_columns
 from wardflow.ecg.signals import Signals
-from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.results import Estimate
-from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
 from wardflow.methods.drvae.base import LatentModel
 from wardflow.waveforms.channels import LEADS
 
@@ -34,30 +33,16 @@ def evaluate(
 ) -> None:
     """Write `summary.json`, and the private `predictions.parquet` with a row for each test ECG."""
     test = Cohort.of(signals, "test")
-    labels, patients, risks = test.labels, test.patients, predictor.risks(test)
-    _predictions(test, predictor.labels, risks).to_parquet(out / "predictions.parquet", index=False)
-    macro = macro_metrics(labels, risks, patients, seed)
+    rows = _predictions(test, predictor.labels, predictor.risks(test))
+    rows.to_parquet(out / "predictions.parquet", index=False)
+    figures = label_figures(rows, predictor.labels, seed)
     progress(f"Scored {len(test):,} test ECGs")
-    groupings = {
-        "Sex": test.records["sex"],
-        "Age": age_bands(test.records["age"]),
-        "Site": test.records["site"],
-    }
     sample = test.at_most(_MAX_BEATS, seed)
     reconstruction = _reconstruction(autoencoders, sample, seed) if autoencoders else None
-    headline = {"macro_auroc": macro["auroc"]["value"], "macro_auprc": macro["auprc"]["value"]}
     summary: EcgEvaluation = {
-        "headline": {name: value for name, value in headline.items() if value is not None},
-        "records": len(test),
-        "patients": len(set(patients)),
-        "macro": macro,
-        "labels": {
-            name: evaluate_binary(truth, risk, patients, seed=seed)
-            for name, truth, risk in zip(predictor.labels, labels.T, risks.T, strict=True)
-        },
-        "subgroups": evaluate_subgroups(labels, risks, patients, groupings, seed=seed) if len(test) else [],
+        **figures,
         "lead_sets": [
-            {"leads": LEADS, "auroc": macro["auroc"]},
+            {"leads": LEADS, "auroc": figures["macro"]["auroc"]},
             *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),
         ],
         "reconstruction": reconstruction,

@@ -35,13 +35,18 @@ from wardflow.icu.results.evaluation import (
 _MOST_PERIODS = 8
 
 
+def judged_rows(rows: pd.DataFrame, task: TaskSpec) -> pd.DataFrame:
+    """Only the Challenge's own figures count the hours from onset on, in which there is nothing left to foresee."""
+    if task.hourly and not has_timed_utility(task):
+        return rows[~(rows["hours_since_onset"] >= 0)].reset_index(drop=True)
+    return rows
+
+
 def predictions(rows: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     """The rows of `score_labelled` with `risk_<candidate>`, and the shipped model's `risk` and `alert`."""
     if rows.empty:
         raise DataRefused(NO_TEST_STAY)
-    if selection.spec.task.hourly and not has_timed_utility(selection.spec.task):
-        # Only the Challenge's own figures count the hours from onset on, in which there is nothing left to foresee.
-        rows = rows[~(rows["hours_since_onset"] >= 0)].reset_index(drop=True)
+    rows = judged_rows(rows, selection.spec.task)
     risks = {f"risk_{name}": candidate.risk(rows) for name, candidate in selection.candidates.items()}
     risk = risks[f"risk_{selection.shipped}"]
     unwanted = [*selection.candidates, BEDSIDE, *(["time"] if rows["time"].isna().all() else [])]

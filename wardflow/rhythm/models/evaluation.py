@@ -18,7 +18,7 @@ from wardflow.rhythm.config import Decision
 from wardflow.rhythm.data.measured_cohort import measures_of
 from wardflow.rhythm.models.detector import Detector
 from wardflow.rhythm.outcomes.labels import RAPID, SLOW, TRANSITION
-from wardflow.rhythm.results import FIGURES, GroupFigures, RhythmEvaluation
+from wardflow.rhythm.results import FIGURES, GroupedFigures, GroupFigures, RhythmEvaluation
 from wardflow.rhythm.sources import annotations as marks
 
 FOLDS = 5
@@ -50,31 +50,37 @@ def evaluate(cohort: pd.DataFrame, detector: Detector, decision: Decision, out: 
     progress(f"Scored {len(tested):,} test windows, and {len(crossed):,} in cross-validation")
     tables = breakdown(crossed, seed)
     write_csv(pd.json_normalize([row for rows in tables.values() for row in rows]), out / GROUPS)
-    held_out = _group("Test patients", tested, seed)
-    crossed_all = tables["protocols"][0]
-    estimates = {
-        "sensitivity": held_out["sensitivity"],
-        "specificity": held_out["specificity"],
-        "cv_sensitivity": crossed_all["sensitivity"],
-        "cv_specificity": crossed_all["specificity"],
-    }
-    headline = {
-        "auroc": Ranking(tested["label"], tested["risk"].fillna(0)).metrics()["auroc"],
-        **{name: estimate["value"] for name, estimate in estimates.items() if estimate},
-    }
+    held_out, crossed_all = _group("Test patients", tested, seed), tables["protocols"][0]
     summary: RhythmEvaluation = {
-        "headline": {
-            name: value for name, value in headline.items() if value is not None and not np.isnan(value)
-        },
-        "threshold": detector.threshold,
+        **figures_by_group(crossed, detector.threshold, seed),
+        "headline": _headline(tested, held_out) | {f"cv_{n}": v for n, v in _values(crossed_all).items()},
         "test": _hidden(held_out),
         "folds": FOLDS,
         "not_scored": crossed["not_scored"].value_counts().sort_index().div(len(crossed)).to_dict(),
-        "protocols": [_hidden(row) for row in tables["protocols"]],
-        "rhythms": [_hidden(row) for row in tables["rhythms"]],
-        "databases": [_hidden(row) for row in _databases(_pool_small_databases(crossed), seed)],
     }
     write_summary(out, summary)
+
+
+def figures_by_group(decided: pd.DataFrame, threshold: float, seed: int) -> GroupedFigures:
+    """The figures of windows with their facts, `risk` and `alert`. Small groups are hidden."""
+    tables = breakdown(_pool_small_databases(decided), seed)
+    return {
+        "headline": _headline(decided.dropna(subset="label"), tables["protocols"][0]),
+        "threshold": threshold,
+        "protocols": [_hidden(row) for row in tables["protocols"]],
+        "rhythms": [_hidden(row) for row in tables["rhythms"]],
+        "databases": [_hidden(row) for row in tables["databases"]],
+    }
+
+
+def _headline(labelled: pd.DataFrame, group: GroupFigures) -> dict[str, float]:
+    auroc = Ranking(labelled["label"], labelled["risk"].fillna(0)).metrics()["auroc"]
+    return ({} if np.isnan(auroc) else {"auroc": auroc}) | _values(group)
+
+
+def _values(group: GroupFigures) -> dict[str, float]:
+    values = {name: estimate["value"] for name in FIGURES if (estimate := group[name])}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def deciding_with(decision: Decision, seed: int) -> Decide:
