@@ -84,6 +84,7 @@ stages:
     cmd: python3 -P -m wardflow.tasks icu_evaluate
     deps:
     - data/stamps/icu_evaluate.json
+    - data/icu/ingest
     - data/icu/grid
     - models/icu/trees
     - models/icu/gil

@@ -6,14 +6,15 @@
 icu:
   # The ICU export.
   source:
-    # One of: fhir, meds, mimic-iv, mortality-2012, omop, sepsis-2019, sql, table.
+    # One of: clif, fhir, meds, mimic-iv, mortality-2012, omop, sepsis-2019, sql, table.
     format: sepsis-2019
     # A file, a folder (read at any depth), or a database's SQLAlchemy URL without its password. A relative
     # path starts at the workspace.
     path: data/synthetic/icu
   # What is predicted. A format with a file per stay brings its own outcome.
   task:
-    # table, death, rule, septic-shock or labels. null: the format's own.
+    # table, death, labels, rule, sepsis-3, aki, septic-shock, long-stay or readmission. null: the format's
+    # own.
     outcome: null
     # Predict every hour, or once per stay. null: hourly for a rule, else once.
     hourly: null
