@@ -12,6 +12,8 @@ from wardflow.core.files import read_json, write_json
 HIDDEN = "[patient]"
 SHORTEST_ID = 5
 """In free text a shorter word, such as the 4 of "ward 4", is far more often something else."""
+HOSPITALIZATION = "hospitalization "
+"""Before the id of a hospitalization that is read as a further id of its patient. Number 7 is not patient 7."""
 _LONGEST_ID = 80
 
 

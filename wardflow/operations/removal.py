@@ -11,7 +11,7 @@ from wardflow.core.dvc_repo import SITE_CACHE, blocking_dvc_commands
 from wardflow.core.dvc_repo.lock_file import LockFile
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import sha256
-from wardflow.core.forgotten import HIDDEN, word_pattern
+from wardflow.core.forgotten import HIDDEN, HOSPITALIZATION, word_pattern
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.workspace import Workspace
 from wardflow.operations.erasure import Erasure
@@ -73,7 +73,9 @@ def forget(
         done: ForgetResult = {
             "versions": list(erasure.versions),
             "prediction_batches": len(erasure.batches),
-            "merged_ids": len(erasure.patient_ids) - 1,
+            "merged_ids": sum(
+                not id.startswith(HOSPITALIZATION) for id in erasure.patient_ids - {patient_id}
+            ),
             "score_files": erasure.score_files,
             "is_record_id": erasure.is_record_id and not erasure.found,
             "other_files": erasure.other_files,

@@ -155,12 +155,13 @@ def _totals(facts: Facts) -> pd.DataFrame:
 
 
 def _floors(facts: Facts, contract: IcuContract) -> Iterator[Rule]:
-    stays = len(facts.stays)
+    stays, distinct = len(facts.stays), _distinct_labelled(facts.stays)
+    copies = facts.stays["label"].count() - distinct
+    repeated = f" Another {copies:,} have the same values at the same hours as one of them." if copies else ""
     yield Rule(
         f"At least {contract.min_stays:,} distinct stays have a known outcome",
         between("stays", contract.min_stays),
-        f"Found {_distinct_labelled(facts.stays):,}; the floor is icu.contract.min_stays. "
-        + _why_unknown(facts.stays),
+        f"Found {distinct:,}; the floor is icu.contract.min_stays.{repeated} {_why_unknown(facts.stays)}",
         counted=(stays, 0),
     )
     for name, share in contract.min_coverage.items():

@@ -79,6 +79,8 @@ def _window(task: IcuTask) -> str:
     when = ", predicted at discharge" if task.at_discharge else when
     if task.outcome == "labels":
         return when  # Their own definition has set the window.
+    if task.outcome == "table" and not task.horizon_hours:
+        when = f", during or after the stay{when}"
     if task.gap_hours:
         end = f"to {task.gap_hours + task.horizon_hours}" if task.horizon_hours else "or more"
         return f", {task.gap_hours} {end} hours later{when}"

@@ -7,6 +7,7 @@ TOO_SHORT = "it ends before the prediction time"
 NO_ONSET = "the outcome has no time"
 NOT_CODED = "the outcome is not coded as 0 or 1"
 UNCLEAR_LABEL = "its label is neither yes nor no"
+NAMELESS_CASE = "the outcome table lacks it, but has a row that names nobody"
 UNORDERED = "the order of the patient's stays is not known"
 OVERLAPPED = "it overlaps another stay of the patient, which has the values"
 AFTER_DEATH = "the patient's death is recorded before it"
@@ -36,6 +37,7 @@ REMEDIES = {
     "icu.task.onset_after_prediction: true, with one prediction and neither a horizon nor a gap.",
     UNCLEAR_LABEL: f"Say what the label's words mean under {_WORDS}, such as "
     "{label: {Expired: 1, Alive: 0}}.",
+    NAMELESS_CASE: "Fill in that row's stay or patient, or take the row out.",
     UNORDERED: "icu.task.first_stay_only needs the stays' dates, or a column that numbers each patient's stays as "
     "`order` in the table of stays.",
     MAYBE_OPEN: f"If the column `open` holds words, say what they mean under {_WORDS}, such as "
@@ -44,7 +46,7 @@ REMEDIES = {
     UNDATED: "Name columns with dates as `start` and `end` in the table of stays.",
     NO_DEATHS: "Name a column as `death` or `died` under icu.source.tables, and export every stay's admission.",
     DEATH_DISPUTED: f"Correct the export. If a column holds words, say what they mean under {_WORDS}, such as "
-    "{died: {Expired: 1, Home: 0}}.",
+    "{died: {Verstorben: 1, Entlassen: 0}}.",
     DEATH_UNDATED: "Export the dates of death, or name the column that says how each admission ended as `died`.",
     DEATH_NEAR_DISCHARGE: "If times are in UTC, set icu.source.time_zone to the hospital's.",
     NOT_KNOWN_ALIVE: "If the export has every death up to some day, in or out of hospital, set "

@@ -63,7 +63,8 @@ class IcuTask(Section):
         ge=1,
         le=_MAX_HOURS,
         description="The window's length. It leaves out its start and includes its end. "
-        "null: 12 if hourly, else the rest of the stay.",
+        "null: 12 if hourly. Otherwise the rest of the stay for a rule, of the admission for death, and no limit "
+        "for a table.",
     )
     discharge_is_negative: bool | None = Field(
         None,

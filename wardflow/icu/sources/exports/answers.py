@@ -8,12 +8,15 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.typing import SeriesGroupBy
 
+from wardflow.icu.sources.exports.dispositions import died_by_disposition
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.cells import MISSING_WORDS, yes_or_no
 
 UNCLEAR = 0.5
 """Beside 1 for yes, 0 for no and NaN for no answer: answers that disagree, or a word that is neither."""
+UNKNOWN_WORD = 0.25
+"""Under `died`, in place of `UNCLEAR`, for a word that is not known. It yields to any record that is."""
 _RESULTS = {"positive": 1, "negative": 0}
 
 
@@ -22,7 +25,8 @@ def answers(rows: pd.DataFrame, role: str, tables: Mapping[str, TableMap]) -> pd
     found = pd.Series(np.nan, rows.index)
     for name, texts in rows[role].dropna().groupby(rows["table"]):
         words = _RESULTS if name not in tables else _RESULTS | tables[name].words.get(role, {})
-        found[texts.index] = texts.map({text: _answer(text, words) for text in texts.unique()}).astype(float)
+        meanings = {text: _answer(text, words, role) for text in texts.unique()}
+        found[texts.index] = texts.map(meanings).astype(float)
     return found
 
 
@@ -32,22 +36,28 @@ def agreed(groups: "SeriesGroupBy") -> pd.Series:
     return least.mask(groups.max() > least, UNCLEAR)
 
 
-def _answer(text: str, words: Mapping[str, int]) -> float:
+def _answer(text: str, words: Mapping[str, int], role: str) -> float:
     """
-    >>> [_answer(text, {"*": 0, "Expired": 1}) for text in ("EXPIRED", "Home", "NULL", f"Home{OR}1")]
+    >>> [_answer(text, {"*": 0, "Tot": 1}, "died") for text in ("TOT", "Heim", "NULL", f"Heim{OR}1")]
     [1.0, 0.0, nan, 0.5]
     """
-    said = {_meaning(cell, words) for cell in text.split(OR) if cell not in MISSING_WORDS}
+    meanings = (_meaning(cell, words, role) for cell in text.split(OR) if cell not in MISSING_WORDS)
+    said = {meaning for meaning in meanings if not np.isnan(meaning)}
+    said = said - {UNKNOWN_WORD} or said
     return UNCLEAR if len(said) > 1 else said.pop() if said else np.nan
 
 
-def _meaning(cell: str, words: Mapping[str, int]) -> float:
+def _meaning(cell: str, words: Mapping[str, int], role: str) -> float:
     """The user's word that spells out most of the cell counts. A bare * takes what is not plainly yes or no."""
     fitting = [word for word in words if re.fullmatch(wildcards([word]), cell, re.IGNORECASE)]
     word, plain = (
         max(fitting, key=lambda w: len(w.replace("*", "")), default=None),
         yes_or_no(pa.array([cell]))[0],
     )
+    otherwise = UNCLEAR
+    if role == "died" and np.isnan(plain):
+        known = died_by_disposition(cell)
+        plain, otherwise = (np.nan, UNKNOWN_WORD) if known is None else (known, np.nan)
     if word is not None and (word != "*" or np.isnan(plain)):
         return float(words[word])
-    return UNCLEAR if np.isnan(plain) else float(plain)
+    return otherwise if np.isnan(plain) else float(plain)

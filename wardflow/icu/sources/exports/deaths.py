@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wardflow.icu.outcomes import reasons
-from wardflow.icu.sources.exports.answers import UNCLEAR
+from wardflow.icu.sources.exports.answers import UNCLEAR, UNKNOWN_WORD
 from wardflow.tabular.dates import DAY_S
 
 _SLACK_S = 1.5 * DAY_S
@@ -15,6 +15,27 @@ _SLACK_S = 1.5 * DAY_S
 _UNCLOSED_S = 30 * DAY_S
 """A death this soon after the last record of an admission that has no end is the end of it."""
 _TIMED, _DATED, _BY_DISCHARGE, _UNDATED = range(4)
+
+
+def without_unknown_words(rows: pd.DataFrame, others: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:
+    """Stays or admissions, with each unknown word under `died` as unclear, or as nothing if the rest settles it.
+
+    A date of death does, and so does any sign that the patient lived on. `others` are the admissions or the stays.
+    """
+    if not (is_unknown := rows["died"] == UNKNOWN_WORD).any():
+        return rows
+    periods = pd.concat([rows, others], ignore_index=True)
+    periods["heard"] = np.fmax(
+        periods["start"] - _SLACK_S, periods["end"].where(periods["died"].isin([0, 1]))
+    ).mask(periods["start_elapsed"] | periods["end_elapsed"])
+    heard_s = rows["patient"].map(periods.groupby("patient")["heard"].max())
+    dated = pd.concat(each.loc[each["death"].notna(), "patient"] for each in (periods, patients))
+    is_settled = (
+        (heard_s >= rows["end"])
+        | rows["patient"].isin(pd.concat([dated, patients.loc[patients["died"] == 0, "patient"]]))
+        | (rows.get("inpatient", 1) == 0)
+    )
+    return rows.assign(died=rows["died"].mask(is_unknown, UNCLEAR).mask(is_unknown & is_settled))
 
 
 def deaths(
@@ -26,7 +47,7 @@ def deaths(
     beside times that have an offset.
     """
     everyone = stays.index
-    named = pd.concat(rows.loc[_tells_of_death(rows), "patient"] for rows in (stays, admissions, patients))
+    named = pd.concat(rows.loc[tells_of_death(rows), "patient"] for rows in (stays, admissions, patients))
     if named.empty:
         nothing = pd.Series(np.nan, everyone)
         return pd.DataFrame(dict.fromkeys(["death", "death_known"], nothing)).assign(
@@ -127,7 +148,8 @@ def _first(found: dict[str, pd.Series]) -> pd.Series:
     return texts.where(texts != "")
 
 
-def _tells_of_death(rows: pd.DataFrame) -> pd.Series:
+def tells_of_death(rows: pd.DataFrame) -> pd.Series:
+    """Whether each row says that its patient died, or may mean that."""
     return rows["death"].notna() | rows["death_bad"] | (rows["died"] > 0)
 
 

@@ -91,6 +91,9 @@ _PATTERNS = {
     "deleted": ["(is)?deleted|op|operation|action|error"],
     "site": ["(site|hospital|facility|centre|center|(first)?careunit|ward)(id|name)?"],
     "open": [f"(is)?(open|still(in)?(icu|hospital|patient|admitted)|currentlyadmitted){_FLAG}"],
+    "disposition": [
+        "(hosp(ital)?)?(disch(arge)?)?(disposition|dispo?)(name|category)?|discharge(location|destination|dto)"
+    ],
     "inpatient": [f"(is)?inpatient{_FLAG}"],
     "order": ["(icu|unit)?(stay|visit|admission)(seq|sequence|order|rank)(no|num|number)?"],
     "name": ["name|label"],
@@ -231,7 +234,7 @@ class Roles(dict[str, str]):
     def _suits(self, role: str, column: str) -> bool:
         cells = self.cells(column)
         if not len(cells):
-            return role not in ("label", "clock", "open", "inpatient", "order")
+            return role not in ("label", "clock", "open", "inpatient", "order", "disposition")
         if role == "label":
             has_few_words = len(pc.unique(cells)) <= _MOST_LABEL_WORDS and not share(cells, r"\d")
             return self.words(column) is not None or (name_key(column) == "outcome" and has_few_words)
@@ -243,7 +246,7 @@ class Roles(dict[str, str]):
             return share(cells, r"^\d{1,2}:\d\d") > 0.9
         if role == "time":
             return share(cells, r"^\d{1,2}:\d\d") < 0.5
-        if role == "specimen":  # not a specimen's number
+        if role in ("specimen", "disposition"):  # words, and not a specimen's number or a site's own codes
             return share(cells, r"\d") < 0.5
         if role in _TIMES:
             return share(cells, r"\d") > 0.5 and (role in ("start", "from") or not _is_yes_or_no(cells))

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from wardflow.config.decisions import left_open
 from wardflow.core.progress import progress
+from wardflow.icu.sources.exports.dispositions import STILL_THERE
 from wardflow.icu.sources.exports.draft_roles import Headers, Roles, Unsure, onset_stem, share
-from wardflow.icu.sources.mapping import TableMap
+from wardflow.icu.sources.mapping import TableMap, as_list
 from wardflow.icu.sources.matching import holds_what_is_given
 from wardflow.icu.sources.variables import CodeBook, Mapped
 from wardflow.tabular.dates import read_dates
@@ -93,17 +94,21 @@ def listed(names: Iterable[str]) -> str:
 
 
 def _tell(name: str, table: Table, files: Sequence[_File]) -> None:
-    roles = (f"{role}={'?' if isinstance(c, Unsure) else c}" for role, c in table["columns"].items())
+    roles = (
+        f"{role}={'?' if isinstance(c, Unsure) else '+'.join(as_list(c))}"
+        for role, c in table["columns"].items()
+    )
     line = f"Table {name}, from {listed(file.name for file in files)}: {', '.join(roles)}."
     used = {
         c
         for t in files[0].tables
-        for c in (*t["columns"].values(), *t.get("values", ()), *t.get("where", ()))
+        for named in (*t["columns"].values(), *t.get("values", ()), *t.get("where", ()))
+        for c in as_list(named)
     }
     rest = [column for column in (*files[0].roles.free, *files[0].roles.values()) if column not in used]
     if "holds" not in table and "code" not in table["columns"]:
         line += " Each other column's name is a code."
-    elif "holds" not in table and rest:
+    elif table.get("holds") in (None, "stays", "admissions") and rest:
         line += f" Not used: {listed(rest)}."
     progress(line + "".join(f" Only rows whose {column} is blood." for column in table.get("where", ())))
 
@@ -177,14 +182,15 @@ def _about_stays(roles: Roles, rows: int, statics: list[str], has_events: bool) 
         # Its other facts, such as an outcome, hold for one admission and not for all of the patient's stays.
         if "start" in roles and not has_events:
             columns = roles.pick("admission", "patient") | period | roles.pick("death", "inpatient", "open")
-            yield {"holds": "admissions", "columns": columns | died | version}
+            yield _with_disposition({"holds": "admissions", "columns": columns | died | version}, roles)
         return
     labels, about = roles.labels, period | roles.pick("site", "birth", "death", "open", "order")
     has_facts = bool(about or (statics and not has_events))
     if set(about) - {"birth", "death"} or ("stay" in who and has_facts):
         # Alone, a flag of death is an outcome with no onset. Beside the time of death, the two are compared.
         more = roles.pick("admission") | (died if "death" in roles else {})
-        yield {"holds": "stays", "columns": who | about | more | version}
+        stays = {"holds": "stays", "columns": who | about | more | version}
+        yield _with_disposition(stays, roles) if "death" in roles else stays
     elif "patient" in who and has_facts:
         ever = _first("died", _DIED_EVER, flags) if "death" in roles else {}
         columns = roles.pick("patient", "birth", "death") | ever
@@ -205,6 +211,19 @@ def _about_stays(roles: Roles, rows: int, statics: list[str], has_events: bool) 
         )
         table = {"holds": "outcomes", "columns": columns | version}
         yield table | ({} if words == {} else {"words": {"label": words or meanings}})
+
+
+def _with_disposition(table: Table, roles: Roles) -> Table:
+    """Where the patient went counts beside any flag of death, and may say that they are still there."""
+    if "disposition" not in roles:
+        return table
+    column, columns = roles["disposition"], table["columns"]
+    columns["died"] = [columns["died"], column] if "died" in columns else column
+    still_there = sorted(filter(STILL_THERE.fullmatch, roles.cells(column).unique().to_pylist()))
+    if still_there and "open" not in columns:
+        columns["open"] = column
+        table["words"] = {"open": dict.fromkeys(still_there, 1) | {"*": 0}}
+    return table
 
 
 def _first(role: str, pattern: str, columns: Sequence[str]) -> dict[str, str]:

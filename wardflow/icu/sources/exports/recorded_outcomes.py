@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wardflow.icu.outcomes.reasons import NOT_CODED, UNCLEAR_LABEL
+from wardflow.icu.outcomes.reasons import NAMELESS_CASE, NOT_CODED, UNCLEAR_LABEL
 from wardflow.icu.sources.exports.answers import UNCLEAR, answers
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
@@ -36,7 +36,11 @@ def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[p
 def _one_table(
     rows: pd.DataFrame, roles: set[str], stays: Stays, frame: pd.DataFrame, as_of_s: float
 ) -> tuple[pa.Table, int]:
+    names_nobody = rows["stay"].isna() & rows["patient"].isna()
+    has_lost_case = bool((names_nobody & ~rows["retracted"] & (rows["label"] != 0)).any())
     rows = rows.assign(stay=stays.of_rows(rows, "onset" if "onset" in roles else "time"))
+    patient = stays.patient_numbers(stays.patients.get_indexer(rows["patient"]))
+    rows["is_anothers"] = rows["patient"].notna() & stays.is_anothers(rows["stay"].to_numpy(), patient)
     unmatched = int((rows["stay"] < 0).sum())
     rows = rows[rows["stay"].isin(frame.index) & ~(np.fmax(rows["available_known"], rows["time"]) > as_of_s)]
     version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
@@ -64,6 +68,7 @@ def _one_table(
             "until_s": until_s.groupby(stay).max(),
             "disputed": label.groupby([stay, rows["time"]], dropna=False).nunique().groupby(level=0).max()
             > 1,
+            "anothers": rows["is_anothers"].groupby(stay).any(),
             "unclear": rows["is_unclear"].groupby(stay).any(),
             "unreadable": (rows["onset_bad"] | rows["time_bad"] | rows["end_bad"]).groupby(stay).any(),
         }
@@ -72,7 +77,8 @@ def _one_table(
     is_later = (found["onset_s"] > as_of_s) & frame["is_open"].eq(True)
     found.loc[is_later, ["label", "onset_s"]] = [0, np.nan]
     reasons = {
-        NOT_LISTED: ~frame.index.isin(stay),
+        NAMELESS_CASE if has_lost_case else NOT_LISTED: ~frame.index.isin(stay),
+        "its row in the outcome table names another patient": found["anothers"].eq(True),
         UNCLEAR_LABEL: found["unclear"].eq(True) & found["label"].ne(1),
         NOT_CODED: found["label"].isna(),
         "its rows in the outcome table disagree": found["disputed"].eq(True),

@@ -17,6 +17,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import UNREADABLE, Source
 from wardflow.icu.sources.accounts import FORGOTTEN
 from wardflow.icu.sources.exports.layout import Layout
+from wardflow.icu.sources.mapping import OF_OUTCOMES
 from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk
 
@@ -24,6 +25,8 @@ UNREADABLE_FILE = "unreadable-file.txt"
 VARIED = ("row", "key", "time", "available", "updated")
 """Columns with too many different values for a dictionary."""
 INDEX = "part.json"
+_OF_LABELS = ("stays", "admissions", "patients", "merges", *OF_OUTCOMES)
+"""What the tables hold whose lost row could turn a case into a negative."""
 _NOT_DATA = ("readme", "license", "licence", "sha256sums", "md5sums", "changelog", "notes")
 
 
@@ -98,6 +101,8 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
     with ExitStack() as stack:
         for chunk in chunks:
             for piece in layout.pieces(chunk):
+                if piece.holds in _OF_LABELS and not layout.is_for_scoring:
+                    _require_whole_rows(chunk, piece.table)
                 key = (piece.account, piece.holds, *piece.rows.column_names)
                 if key not in writers:
                     entry = {
@@ -120,6 +125,16 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
     write_json(
         folder / INDEX, {"file": file, "ragged": ragged, "pieces": [entry for _, entry in writers.values()]}
     )
+
+
+def _require_whole_rows(chunk: Chunk, table: str) -> None:
+    """Nobody can tell whose a broken row was, so no stay could be left out in its place."""
+    if broken := sorted(chunk.ragged):
+        others = f", like {len(broken) - 1:,} more," if len(broken) > 1 else ""
+        raise UnreadableTable(
+            f"row {broken[0]:,}{others} does not fit the table {table}, and may tell of a death or another "
+            "outcome. Correct it: it may be cut short, or have a separator in a cell without quotes"
+        )
 
 
 def piece_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

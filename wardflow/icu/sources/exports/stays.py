@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
-from wardflow.icu.sources.exports.answers import UNCLEAR, agreed, answers
-from wardflow.icu.sources.exports.deaths import deaths
+from wardflow.icu.sources.exports.answers import UNCLEAR, UNKNOWN_WORD, agreed, answers
+from wardflow.icu.sources.exports.deaths import deaths, tells_of_death, without_unknown_words
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.visits import is_brief_visit, whereabouts, without_parents
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
@@ -18,7 +18,9 @@ from wardflow.tabular.dates import DAY_S, Floats
 
 LOOK_BACK_S = 7 * DAY_S
 """A patient's rows from this long before a stay are kept with it, for rules. They are never features."""
+NO_PATIENT = "it names no patient; if nobody has two stays, set icu.source.patients_repeat to false"
 _TIME_BITS = 39
+_YEAR_S = 365 * DAY_S
 
 
 class Stays:
@@ -32,13 +34,22 @@ class Stays:
         if not self.are_listed:
             rows = _from_events(reader, rows)
         frame = _periods(self._read(rows, reader), "stay", reader.clock.as_of_s)
+        linked = frame.loc[
+            frame["admission"].notna() & (frame["admission"] != frame["stay"]), ["stay", "start"]
+        ]
         frame = without_parents(frame[~(frame["start"] > reader.clock.as_of_s)])
-        frame = frame.assign(patient=frame["patient"].fillna(frame["stay"]))
+        frame = frame.assign(
+            patient=frame["patient"].fillna(frame["stay"]), has_patient=frame["patient"].notna()
+        )
         if forgotten:
             pairs = zip(frame["patient"], frame["stay"], strict=True)
             frame = frame[~np.array([forgotten.covers("icu", *ids) for ids in pairs], dtype=bool)]
-        frame = _with_faults(frame.reset_index(drop=True), "start" in roles)
-        self.frame = _on_one_clock(self._with_course(_with_dates(frame, reader), reader), reader)
+        # One who is named in one stay and not in another could be in training and in test.
+        needs_patients = (
+            not reader.layout.is_for_scoring and reader.layout.source.patients_repeat is not False
+        )
+        frame = _with_faults(frame.reset_index(drop=True), "start" in roles, needs_patients)
+        self.frame = _on_one_clock(self._with_course(_with_dates(frame, reader), linked, reader), reader)
         self.ids = pd.Index(self.frame["stay"])
         number, patients = pd.factorize(self.frame["patient"])
         self.frame["patient_number"] = number
@@ -71,6 +82,11 @@ class Stays:
     def patient_numbers(self, position: NDArray[np.intp]) -> NDArray[np.intp]:
         """From positions in `patients`, where a merged id stands for the one that survives."""
         return self._number[position]
+
+    def is_anothers(self, stay: NDArray[np.intp], patient: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """For rows that name a patient, whether they also name a stay that is somebody else's."""
+        owner = np.append(self.frame["patient_number"].where(self.frame["has_patient"], -1), -1)[stay]
+        return (owner >= 0) & (owner != patient)
 
     def find(
         self, stay: NDArray[np.intp], patient: NDArray[np.intp], from_s: Floats, to_s: Floats
@@ -119,22 +135,31 @@ class Stays:
             **{role: answers(rows, role, reader.layout.tables) for role in roles},
         )
 
-    def _with_course(self, frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
-        """Add birth, death, and the hospital admission around each stay."""
+    def _with_course(self, frame: pd.DataFrame, linked: pd.DataFrame, reader: Reader) -> pd.DataFrame:
+        """Add birth, death, and the hospital admission around each stay. `linked` are parts of an admission."""
         as_of_s = reader.clock.as_of_s
         patients = self._read(reader.frame("patients"), reader)
         patients = patients[~patients["retracted"]]
-        patients = patients.assign(died=patients["died"].mask(_is_outdated(patients)))
+        patients = patients.assign(
+            died=patients["died"].mask(_is_outdated(patients)).replace(UNKNOWN_WORD, UNCLEAR)
+        )
         facts = patients.groupby("patient")[["birth", "alive", "alive_elapsed"]].last()
         facts = facts.reindex(frame["patient"]).reset_index(drop=True)
         facts["alive"] += frame["start"].where(facts["alive_elapsed"].eq(True) & ~frame["is_elapsed"], 0)
-        admissions = _periods(self._read(reader.frame("admissions"), reader), "admission", as_of_s)
-        admissions = admissions[~(admissions["start"] > as_of_s)]
+        admissions = _with_patients(self._read(reader.frame("admissions"), reader), frame)
+        if not reader.layout.is_for_scoring:
+            _require_whose_deaths(patients, admissions)
+        admissions = _periods(admissions, "admission", as_of_s)
+        admissions = _without_placeholders(admissions[~(admissions["start"] > as_of_s)], frame)
+        frame, admissions = (
+            without_unknown_words(frame, admissions, patients),
+            without_unknown_words(admissions, frame, patients),
+        )
         if "end" not in reader.roles("admissions"):  # then only a flag can say that one is over
             admissions["open"] = admissions["open"].fillna(admissions["died"] * 0)
         self.admissions = admissions
         frame = frame.assign(birth=frame["birth"].fillna(facts["birth"]), alive=facts["alive"])
-        frame = _with_hospital(frame, admissions)
+        frame = _with_hospital(frame, admissions, linked)
         frame = frame.assign(**deaths(frame, admissions, patients, as_of_s, reader.clock.dates_lack_zone))
         in_register = "death" in reader.roles("patients")
         days = reader.layout.format.deaths_known_days
@@ -144,7 +169,8 @@ class Stays:
             | (frame["hospital_end"].isna() & ("died" in reader.roles("stays") | reader.roles("admissions")))
             | frame["patient"].isin(patients.loc[patients["died"].notna(), "patient"])
             | (frame["admission_row"].notna() & ("death" in reader.roles("admissions")))
-            | (in_register or "death" in reader.roles("stays")),
+            | ("death" in reader.roles("stays"))
+            | (in_register & ~_is_missed(frame, patients, reader)),
             # From this stay's own discharge: whether a patient came back depends on whether they lived.
             deaths_known=frame["hospital_end"].where(is_registered)
             + (np.nan if days is None else days * DAY_S),
@@ -165,6 +191,51 @@ class _Timeline:
         """The stay at or before each time, or -1, and the one after it. Either may be another patient's."""
         after = np.searchsorted(self._keys, _keys(patient, np.nan_to_num(time_s, nan=np.inf)), side="right")
         return np.append(-1, self.stay)[after], self.stay[np.minimum(after, len(self.stay) - 1)]
+
+
+def _with_patients(admissions: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    """An admission that names no patient has that of the stays that are linked to it."""
+    if admissions["patient"].notna().all():
+        return admissions
+    owners = stays.groupby("admission")["patient"].first()
+    return admissions.assign(
+        patient=admissions["patient"].fillna(admissions["admission"].map(owners).astype("str"))
+    )
+
+
+def _require_whose_deaths(patients: pd.DataFrame, admissions: pd.DataFrame) -> None:
+    """A death that cannot be traced would leave its patient a survivor."""
+    named = admissions["admission"].where(admissions["patient"].notna()).dropna()
+    for rows in (patients, admissions[~admissions["admission"].isin(named) & ~admissions["retracted"]]):
+        if len(lost := rows[rows["patient"].isna() & tells_of_death(rows)]):
+            raise DataRefused(
+                f"Row {lost['row'].iloc[0]:,} of the table {lost['table'].iloc[0]} tells of a death and names no "
+                "patient, who would count as alive. Fill in the id of each such row, or take the row out."
+            )
+
+
+def _is_missed(stays: pd.DataFrame, patients: pd.DataFrame, reader: Reader) -> pd.Series:
+    """Whether the tables with the dates of death list the living too, and yet lack the stay's patient."""
+    tables = [name for name in patients["table"].unique() if "death" in reader.roles("patients", name)]
+    register = patients[patients["table"].isin(tables)]
+    is_listed = stays["patient"].isin(register["patient"])
+    has_living = not tells_of_death(register).groupby(register["patient"]).any().all()
+    # A list of deaths may have an empty date, but does not have most patients.
+    return ~is_listed & (has_living and is_listed.sum() >= len(stays) / 2)
+
+
+def _without_placeholders(admissions: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    """Take away the ends that stand for none, such as 2099-12-31 or 1900-01-01.
+
+    Dates may be shifted by centuries, so they are held against the export's own, and never against today's.
+    """
+    newest_s = np.fmax(admissions["start"].max(), stays["start"].max())
+    length_s = admissions["end"] - admissions["start"]
+    is_far = (length_s > 10 * _YEAR_S) | (
+        (admissions["end"] > newest_s + _YEAR_S) & (admissions["died"] != 1)
+    )
+    is_placeholder = is_far | (length_s < -_YEAR_S)
+    return admissions.assign(**{name: admissions[name].mask(is_placeholder) for name in ("end", "end_from")})
 
 
 def _is_outdated(patients: pd.DataFrame) -> pd.Series:
@@ -253,7 +324,7 @@ def _named(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     return rows.assign(**{name: rows[name].fillna(own["patient"] + moment)}).dropna(subset=name)
 
 
-def _with_faults(frame: pd.DataFrame, has_starts: bool) -> pd.DataFrame:
+def _with_faults(frame: pd.DataFrame, has_starts: bool, needs_patients: bool) -> pd.DataFrame:
     if len(frame) and frame["start_bad"].all():
         raise DataRefused(
             "No stay's start can be read as a time. Check its column under icu.source.tables; "
@@ -263,6 +334,7 @@ def _with_faults(frame: pd.DataFrame, has_starts: bool) -> pd.DataFrame:
         "its rows disagree on the patient or the start": frame["clash"],
         "its start or end cannot be read as a time": frame["start_bad"] | frame["end_bad"],
         "it has no start": frame["start"].isna() & has_starts,
+        NO_PATIENT: ~frame["has_patient"] & (needs_patients and frame["has_patient"].any()),
     }
     fault = np.select(list(faults.values()), list(faults), "")
     return frame.assign(fault=pd.Series(fault, dtype="str").where(fault != "", frame.get("fault")))
@@ -280,12 +352,17 @@ def _with_dates(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
     return frame
 
 
-def _with_hospital(stays: pd.DataFrame, admissions: pd.DataFrame) -> pd.DataFrame:
-    """Add the admission that each stay is linked to, or else the longest-lasting inpatient one around its start."""
+def _with_hospital(stays: pd.DataFrame, admissions: pd.DataFrame, parts: pd.DataFrame) -> pd.DataFrame:
+    """Add the admission that each stay is linked to, or else the longest-lasting inpatient one around its start.
+
+    One table may list admissions and their `parts` together. A part never stands in for an admission that is missing.
+    """
     own = stays[["patient", "admission", "start"]].rename(columns={"start": "at"}).reset_index()
     listed = admissions[["patient", "admission", "start", "end", "inpatient"]].reset_index(names="row")
     linked = own.merge(listed, on=["patient", "admission"])
-    pairs = own[~own["index"].isin(linked["index"])].merge(listed[listed["inpatient"] != 0], on="patient")
+    listed_parts = listed.merge(parts.rename(columns={"stay": "admission"}), on=["admission", "start"])
+    whole = listed[(listed["inpatient"] != 0) & ~listed["row"].isin(listed_parts["row"])]
+    pairs = own[~own["index"].isin(linked["index"])].merge(whole, on="patient")
     # Admissions are often typed in late.
     pairs = pairs[(pairs["start"] - DAY_S / 4 <= pairs["at"]) & ~(pairs["end"] <= pairs["at"])]
     # An old admission that was never closed must not keep later stays open.

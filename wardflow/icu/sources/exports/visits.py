@@ -25,6 +25,8 @@ class _Visit(NamedTuple):
 
 def without_parents(frame: pd.DataFrame) -> pd.DataFrame:
     """A row whose parts are listed is no stay itself, unless they are brief visits in the middle of it."""
+    if frame["parent"].isna().all():
+        return frame
     parent = frame.set_index("stay")[["start", "end"]].reindex(frame["parent"]).set_axis(frame.index)
     is_brief = is_brief_visit(frame, parent)
     return frame[
@@ -35,7 +37,8 @@ def without_parents(frame: pd.DataFrame) -> pd.DataFrame:
 def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
     """`patient_number`, `start` and `stay`: from each moment until the patient's next, their rows go to that stay.
 
-    Of stays that go on at once, the longest has them. An open one outlasts only a brief visit.
+    Of stays that go on at once, the longest has them, unless it encloses another as an admission does. An open
+    one outlasts only a brief visit.
     """
     visits = frame.assign(stay=frame.index, start=frame["start"].fillna(-np.inf))[list(_Visit._fields)]
     visits = visits.sort_values(["patient_number", "start"], kind="stable")
@@ -66,11 +69,25 @@ def _turns(visits: list[_Visit]) -> list[tuple[int, float, int]]:
         while waiting and waiting[-1].start <= now_s:
             going_on.append(waiting.pop())
         if going_on := [visit for visit in going_on if not visit.end < now_s]:
-            chosen = max(going_on, key=lambda visit: _claim(visit, now_s))
+            chosen = max(_not_enclosing(going_on, now_s), key=lambda visit: _claim(visit, now_s))
             # A stay that was never closed does not resume after a later one has taken over.
             going_on = [v for v in going_on if v.start >= chosen.start or not np.isnan(v.end)]
             turns.append((chosen.patient_number, now_s, chosen.stay))
     return turns
+
+
+def _not_enclosing(visits: list[_Visit], now_s: float) -> list[_Visit]:
+    """A visit of a day or more is a stay of its own, and one around it that is a day longer is its admission."""
+    lasting = [visit for visit in visits if visit.end_from - visit.start >= DAY_S and now_s < visit.end]
+    if not lasting:
+        return visits
+    inner = min(lasting, key=lambda visit: visit.end - visit.start)
+    return [
+        visit
+        for visit in visits
+        if not (visit.start <= inner.start and visit.end >= inner.end)
+        or visit.end - visit.start < inner.end - inner.start + DAY_S
+    ]
 
 
 def _claim(visit: _Visit, now_s: float) -> tuple[bool, float, float, int]:

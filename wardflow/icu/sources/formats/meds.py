@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.icu.sources.drugs import DRUG, ORDERED
+from wardflow.icu.sources.exports.dispositions import as_disposition, says_died
 from wardflow.icu.sources.exports.format import MappedFormat
-from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, says_died, table_map
+from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, table_map
 from wardflow.icu.sources.formats.mimic_iv import GAS_ITEMS, MIMIC_ITEMS, MIMIC_WORDS, SPECIMEN_ITEM
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR
@@ -42,6 +43,12 @@ def _item(code: str) -> str | None:
     return None
 
 
+def _disposition(code: str) -> str | None:
+    """What a discharge says of death. That from an ICU usually names only the unit."""
+    kind, _, place = code.partition("_DISCHARGE//")
+    return (as_disposition if kind == "HOSPITAL" else says_died)(place) if place else None
+
+
 def _code_parts(table: pa.Table) -> dict[str, pa.Array]:
     """A code like LAB//50813//mmol/L is also known by its item, and ends in its unit or its value."""
     if not {"code", "subject_id"} <= set(table.column_names):
@@ -64,7 +71,7 @@ def _code_parts(table: pa.Table) -> dict[str, pa.Array]:
         # MIMIC's id of the specimen is not kept, so a gas goes with what was charted at its time.
         "gas_sample": pc.replace_with_mask(pa.nulls(len(table), pa.string()), is_gas, samples),
         "is_death": rewritten(code, lambda text: "1" if text.startswith("MEDS_DEATH") else None),
-        "discharged_dead": rewritten(code, lambda text: says_died(text.partition("_DISCHARGE//")[2])),
+        "discharged_dead": rewritten(code, _disposition),
         "codes": rewritten(code, aliases),
         # What starts goes on until its END row. Anything else is over at once.
         "ends": pc.if_else(pc.match_substring(as_text(code), "START"), None, table["time"])

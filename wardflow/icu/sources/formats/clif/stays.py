@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from wardflow.core.errors import DataRefused
-from wardflow.icu.sources.formats.clif.columns import HOSPITALIZATION
+from wardflow.core.forgotten import HOSPITALIZATION
 
 TRIPS, ANYWHERE, HOSPITAL = "adt_trips", "adt_anywhere", "hospitalization_bounds"
 """The preset's tables of periods that are no stays themselves. Any other table of stays holds time in an ICU."""

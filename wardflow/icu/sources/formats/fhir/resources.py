@@ -19,24 +19,36 @@ from wardflow.tabular.files import Chunk, check_expansion, open_as_utf8, table_o
 FHIR_SUFFIX = re.compile(r"\.(ndjson|jsonl|json)(\.gz)?$", re.IGNORECASE)
 MAX_DOCUMENT_BYTES = 128 * 2**20
 _CHUNK_RESOURCES = 50_000
+_OF_LABELS = ("Patient", "Encounter")
 
 
 def read_resources(path: Path, encoding: Encoding, *, conditions: bool = False) -> Iterator[Chunk]:
     """Chunks named as the tables of `COLUMNS`. Without `conditions`, those are passed over."""
     waiting: dict[str, list[tuple[int, Row]]] = defaultdict(list)
-    broken = []
+    broken: dict[str | None, list[int]] = defaultdict(list)
+    seen = set[str]()
     for number, (resource, resolve) in enumerate(_resources(path, encoding), start=1):
         try:
             is_wanted = conditions or resource.get("resourceType") != "Condition"
             for table, row in list(rows_of(resource, resolve)) if is_wanted else ():
                 waiting[table].append((number, row))
+                seen.add(table)
         except (AttributeError, TypeError, KeyError, IndexError):
-            broken.append(number)
+            broken[_table_of_broken(resource)].append(number)
         if number % _CHUNK_RESOURCES == 0:
             yield from _chunks(waiting)
     yield from _chunks(waiting)
-    if broken:
-        yield Chunk("Observation", table_of(COLUMNS["Observation"], []), np.arange(0), broken)
+    for name, numbers in broken.items():
+        name = name or next((table for table in _OF_LABELS if table in seen), "Observation")
+        yield Chunk(name, table_of(COLUMNS[name], []), np.arange(0), numbers)
+
+
+def _table_of_broken(resource: Any) -> str | None:
+    """By the types that a resource or a line still shows. None if it could be any of its file's."""
+    text = resource.decode(errors="replace") if isinstance(resource, bytes) else json.dumps(resource)
+    kinds = re.findall(r'"resourceType"\s*:\s*"(\w+)"', text)
+    tables = [table for table in (*_OF_LABELS, *kinds[:1]) if table in kinds and table in COLUMNS]
+    return tables[0] if tables else "Observation" if kinds and "Bundle" not in kinds else None
 
 
 def _chunks(waiting: dict[str, list[tuple[int, Row]]]) -> Iterator[Chunk]:
@@ -81,7 +93,7 @@ def _last_part(reference: str) -> str:
 
 
 def _documents(path: Path, encoding: Encoding) -> Iterator[Any]:
-    """One JSON document, or one per line. A line that is not JSON gives None."""
+    """One JSON document, or one per line. A line that is not JSON is given as it is."""
     size, unpacked, last_is_whole = path.stat().st_size, 0, True
     try:
         with open_as_utf8(path, path.name, encoding) as text, io.BufferedReader(text) as stream:
@@ -94,7 +106,7 @@ def _documents(path: Path, encoding: Encoding) -> Iterator[Any]:
                 if document is None and is_first and ".json" in path.name.lower():
                     document = _parsed(line + stream.read(MAX_DOCUMENT_BYTES))
                 last_is_whole = document is not None
-                yield from document if isinstance(document, list) else [document]
+                yield from document if isinstance(document, list) else [document if last_is_whole else line]
     except UnicodeError:
         raise encoding.refusal() from None
     except (pa.ArrowException, OSError):
