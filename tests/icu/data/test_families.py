@@ -437,3 +437,30 @@ def test_a_fact_that_is_charted_after_admission_counts_from_then_on(tmp_path):
     np.testing.assert_array_equal(found["height"], [170] * 7 + [180] * 6)
     np.testing.assert_array_equal(found["smoking__daily"], [np.nan] * 2 + [0] * 11)
     np.testing.assert_array_equal(found["smoking__never"], [np.nan] * 2 + [1] * 11)
+
+
+@pytest.mark.slow
+def test_a_condition_that_is_only_mentioned_counts_from_then_on(tmp_path):
+    export = save(tmp_path / "export", stays=[stay()], events=[event(0.5, "HR", 80), event(2.5, "PMH", None)])
+    variables = {"heart_failure": {"codes": ["PMH"], "group": "static", "kind": "presence"}}
+    study = Hospital(tmp_path / "study", export, variables=variables).run("validate")
+    np.testing.assert_array_equal(known(study.scored())["heart_failure"], [np.nan] * 3 + [1] * 10)
+    assert study.summary("validate")["coverage"]["heart_failure"] == 1
+
+
+@pytest.mark.slow
+def test_a_later_night_adds_and_retracts_diagnoses(tmp_path):
+    rows, who = hospital(1), {"patient_id": "p0", "hadm": "h0-0", "coded": None}
+    rows["diagnoses"] = [who | {"icd": "I509", "status": None}]
+    export = save(tmp_path / "export", **rows)
+    study = (
+        study_of(tmp_path / "study", export, ["diagnoses"])
+        .set(source={"mode": "incremental"})
+        .run("validate")
+    )
+    save(
+        export, diagnoses=[who | {"icd": "I509", "status": "deleted"}, who | {"icd": "K358", "status": None}]
+    )
+    _, shard = next(tables.read_tables(study.run("validate").out("ingest")))
+    names = set(dated_facts(shard.stays)["name"].to_pylist())
+    assert names - {"height"} == {"diagnoses__icd10", "diagnoses__icd10__k35"}
