@@ -32,6 +32,8 @@ from wardflow.rhythm.sources.strips import read_records, read_strip
 
 OTHER_DEALS = ("b", "c", "d", "e")
 OTHER_MISS_COSTS = (3, 10)
+# Those of the detector and of the six measures, each at its own threshold.
+SHARED_SPECIFICITIES = (0.985, 0.905)
 
 
 def gaussians(names, known, new):
@@ -39,8 +41,16 @@ def gaussians(names, known, new):
     known, passed = known[known["gated"].isna()].dropna(subset="label"), new[new["gated"].isna()]
     model = make_pipeline(StandardScaler(), QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]))
     model.fit(measures_of(known)[names], known["label"])
-    alerts = pd.Series(model.predict(measures_of(passed)[names]) == 1, passed.index)
-    return alerts.reindex(new.index, fill_value=False).to_frame("alert")
+    odds = pd.Series(model.decision_function(measures_of(passed)[names]), passed.index)
+    odds = odds.reindex(new.index, fill_value=-np.inf)
+    return pd.DataFrame({"alert": odds > 0, "risk": odds})
+
+
+def at_specificity(decided, specificity):
+    """The decisions at the threshold that, in hindsight, gives this specificity."""
+    risk = decided["risk"].fillna(-np.inf)
+    threshold = np.quantile(risk[decided["label"] == 0], specificity, method="inverted_cdf")
+    return decided.assign(alert=risk > threshold)
 
 
 def without_gaps_or_tachycardia(cohort, ingested):
@@ -89,6 +99,8 @@ def main(folder):
             print("\n".join(line(group["group"], group) for group in groups))
         for group in breakdown(published_subset(decided), 0)["databases"]:
             print(line(f"{group['group']}, with the published exclusions", group))
+        for specificity in SHARED_SPECIFICITIES:
+            print(overall(f"At a specificity of {specificity}", at_specificity(decided, specificity)))
         print(overall("Without gaps, gated windows or tachycardia", cross_validate(cohort[easier], decide)))
         if method == "wardflow":
             for cost in OTHER_MISS_COSTS:

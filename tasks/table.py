@@ -28,7 +28,8 @@ def stage_table(params: Params) -> dict[str, Stage]:
     for branch in params.branches:
         stages += _branch_stages(params, branch)
     gates = tuple(stage.name for stage in stages if stage.step.name == "gate")
-    pages = tuple(branch_named(branch).report for branch in params.branches)
+    branches = tuple(map(branch_named, params.branches))
+    pages = tuple(page for branch in branches for page in (branch.overview, branch.report))
     stages.append(
         Stage("report", Step("report", common.report, uses=pages, cache=False), "reports/latest", gates)
     )
@@ -68,7 +69,7 @@ def _steps(branch: str, *, after_synthetic: bool) -> list[Step]:
         params=(f"{branch}.source", f"{branch}.feed"),
         always=True,
     )
-    pages = (branch_named(branch).report, branch_named(branch).rounding)
+    pages = (branch_named(branch).overview, branch_named(branch).report, branch_named(branch).rounding)
     register = Step("register", common.register, ("manifest", *own), uses=pages, cache=False)
     # A verdict holds for one champion, which DVC does not track.
     criteria = (f"{branch}.gate", f"{branch}.promotion")

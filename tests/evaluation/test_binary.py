@@ -8,7 +8,8 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 
 from wardflow.evaluation.binary import Ranking, evaluate_binary
 from wardflow.evaluation.calibration import Calibrator
-from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.evaluation.patient_groups import age_bands
+from wardflow.evaluation.subgroups import evaluate_subgroups
 
 
 def cohort(rows, seed=0):

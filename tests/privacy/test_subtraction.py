@@ -9,7 +9,8 @@ from wardflow.core.files import read_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.splits import SPLITS
 from wardflow.core.workspace import Workspace
-from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.evaluation.patient_groups import age_bands
+from wardflow.evaluation.subgroups import evaluate_subgroups
 from wardflow.icu.data.missingness import MissingnessMap
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.operations.audit.diff import diff

@@ -212,9 +212,12 @@ def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up,
     assert "strip0" not in report and unclassed("rhythm", results(made_up)) == []
     (tmp_path / "report.html").write_text(report)
     text = open_page(tmp_path / "report.html").inner_text("body")
-    assert "no defibrillator" in text and "over 0.99" in text and "Without labels" in text
+    assert "over 0.99" in text and "Without labels" in text
     scores = scored(made_up, made_up / "archive" / "ward" / "strip0000", tmp_path / "one")
     chapters = Model(made_up).explain(tmp_path / "one", None, CONFIG)
     (tmp_path / "one.html").write_text(render_page("Strip", chapters))
-    captions = open_page(tmp_path / "one.html").locator(".window b").all_inner_texts()
+    page = open_page(tmp_path / "one.html")
+    captions = page.locator(".window b").all_inner_texts()
+    assert page.inner_text("section b") == next(caption for caption in captions if ": alert" in caption)
+    assert "no defibrillator" in page.inner_text("body")
     assert [": alert" in caption for caption in captions] == scores["alert"].tolist()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardflow.cli.common import By, Json, ModelName, Numbered, Reason, emit, refresh_index, workspace
+from wardflow.cli.common import By, Json, ModelName, Numbered, Reason, emit, refresh_pages, workspace
 
 if TYPE_CHECKING:
     from wardflow.core.workspace import Workspace
@@ -34,7 +34,7 @@ def promote(
 
     place = workspace(context)
     event = promotion.promote(place, model, *_without_ids(place, by, reason), override=override, key_file=key)
-    refresh_index(place)
+    refresh_pages(place)
     emit(as_json, event, f"{event['model']} is the champion{', by override' if event['override'] else ''}.")
 
 
@@ -51,7 +51,7 @@ def rollback(
 
     place = workspace(context)
     event = promotion.rollback(place, name, *_without_ids(place, by, reason))
-    refresh_index(place)
+    refresh_pages(place)
     emit(as_json, event, f"{event['champion']} is the champion again, in place of {event['model']}.")
 
 
@@ -77,7 +77,7 @@ def remap(
         place, model, *_without_ids(place, by, reason), on, record=not dry_run, key_file=key
     )
     if not dry_run:
-        refresh_index(place)
+        refresh_pages(place)
     effect = event["effect"]
     lines = [f"The mapping differs in {', '.join(event['changed'])}."]
     for when, found in (("Before", effect["before"]), ("After", effect["after"])):

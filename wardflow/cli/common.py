@@ -21,10 +21,10 @@ By = Annotated[str, typer.Option(metavar="NAME", help="Who decides. The system a
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. Auditors read it, so name no patient.")]
 
 
-def refresh_index(place: "Workspace") -> None:
-    from wardflow.operations.report import write_index
+def refresh_pages(place: "Workspace") -> None:
+    from wardflow.operations import report
 
-    write_index(place)
+    report.refresh_pages(place)
 
 
 def workspace(context: typer.Context) -> "Workspace":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli.common import By, Json, Numbered, Reason, emit, refresh_index, workspace
+from wardflow.cli.common import By, Json, Numbered, Reason, emit, refresh_pages, workspace
 from wardflow.core.processes import account
 
 app = typer.Typer()
@@ -25,7 +25,7 @@ def retire(
 
     place = workspace(context)
     done = removal.retire(place, model, by or account(), reason)
-    refresh_index(place)
+    refresh_pages(place)
     emit(as_json, done, f"{done['model']} is retired, and the data that only it used are gone.")
 
 
@@ -45,7 +45,7 @@ def forget(
 
     place = workspace(context)
     done = removal.forget(place, patient, by, reason, wait)
-    refresh_index(place)
+    refresh_pages(place)
     if not done["found"]:
         why = "No stored data hold that id; check its spelling"
         why = "That is the id of a stay or record, not of a patient" if done["is_record_id"] else why

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wardflow.core.workspace import Workspace
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.reports.blocks import Section
+    from wardflow.reports.overview import Overview
     from wardflow.reports.rounding.walk import Rules
 
 BRANCHES = ("icu", "ecg", "rhythm")
@@ -78,7 +79,15 @@ class Branch(ABC, Generic[Settings, Results]):
 
     @abstractmethod
     def report(self, results: Results) -> "Sequence[Section]":
-        """The sections of a version's report, from its rounded results."""
+        """The sections of a version's report for specialists, from its rounded results."""
+
+    def overview(self, config: Settings, results: Results) -> "Overview | None":
+        """What a version's report says first, in plain words. Without it, its outcome and headline figures do."""
+        return None
+
+    def in_words(self, text: str) -> str:
+        """A sentence with its variables and units as clinicians name them."""
+        return text
 
     def draft(self, format: str, path: str, encoding: str) -> dict[str, Any]:
         """The section that `init` writes, with as much of the mapping as the export settles.

@@ -24,6 +24,18 @@ class ManifestSummary(TypedDict):
     sha256: str
 
 
+class PatientGroup(TypedDict):
+    """The patients of one age band, sex or site."""
+
+    grouping: str
+    group: str
+    patients: Count
+
+
+EVERYONE = ("All", "")
+"""The grouping and group of the row that counts all patients."""
+
+
 class CheckSummary(TypedDict):
     """One rule of the data contract."""
 

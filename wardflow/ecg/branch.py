@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wardflow.ecg.results import EcgResults
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.reports.blocks import Section
+    from wardflow.reports.overview import Overview
     from wardflow.reports.rounding.walk import Rules
 
 
@@ -47,6 +48,11 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
         from wardflow.ecg.report.rounding import RULES
 
         return RULES
+
+    def overview(self, config: "Ecg", results: "EcgResults") -> "Overview":
+        from wardflow.ecg.report.overview import overview
+
+        return overview(config, results)
 
     def report(self, results: "EcgResults") -> "Sequence[Section]":
         from wardflow.ecg.report.sections import sections

@@ -17,7 +17,7 @@ from wardflow.core.privacy import MIN_PATIENTS, narrow_tolerance, near, rounded_
 from wardflow.evaluation.binary import Ranking, count_patients
 from wardflow.evaluation.bootstrap import patient_weights
 from wardflow.evaluation.calibration import Calibrator
-from wardflow.evaluation.subgroups import age_bands
+from wardflow.evaluation.patient_groups import age_bands
 
 KEYS = ("stay_id", "hour", "record_id", "start_s")
 RESAMPLES = 500

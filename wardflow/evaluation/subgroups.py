@@ -13,11 +13,6 @@ from wardflow.evaluation.bootstrap import RESAMPLES, Weights, bootstrap
 from wardflow.evaluation.results import Estimate, Subgroup
 
 
-def age_bands(age_years: ArrayLike) -> pd.Series:
-    bands = ["under 45", "45 to 64", "65 to 79", "80 and over"]
-    return pd.cut(pd.Series(age_years, dtype="float64"), [0, 45, 65, 80, np.inf], right=False, labels=bands)
-
-
 def evaluate_subgroups(
     labels: ArrayLike,
     risks: ArrayLike,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wardflow.icu.config import Icu
     from wardflow.icu.results import IcuResults
     from wardflow.reports.blocks import Section
+    from wardflow.reports.overview import Overview
     from wardflow.reports.rounding.walk import Rules
 
 
@@ -53,10 +54,20 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         return RULES
 
+    def overview(self, config: "Icu", results: "IcuResults") -> "Overview":
+        from wardflow.icu.report.overview import overview
+
+        return overview(config, results)
+
     def report(self, results: "IcuResults") -> "Sequence[Section]":
         from wardflow.icu.report.sections import sections
 
         return sections(results)
+
+    def in_words(self, text: str) -> str:
+        from wardflow.icu.report.words import in_words
+
+        return in_words(text)
 
     def definitions(self) -> Mapping[str, str]:
         from wardflow.icu.rules.printing import definitions

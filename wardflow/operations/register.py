@@ -107,7 +107,8 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
         write_contract(model, lineage.by_step(outputs)["ingest"], out / MEMBERS, draft / CONTRACT)
         write_json(draft / "report.json", results)
         write_text(
-            draft / "report.html", render_report([Subject(branch.name, record, results, facts["outcome"])])
+            draft / "report.html",
+            render_report([Subject(branch.name, record, results, facts["outcome"], config)]),
         )
         LockFile.read(workspace).only(outputs).write(draft / "stages.lock")
         sealed: VersionRecord = {**record, "pinned": list(pinned), "files": hash_tree(draft)}

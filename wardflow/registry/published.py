@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from wardflow.core.branch import branch_named
 from wardflow.core.files import read_json
@@ -12,6 +12,8 @@ from wardflow.core.summary import SUMMARY, Summary
 from wardflow.registry.entries import Entry
 from wardflow.reports.rounding.rules import count, figure
 from wardflow.reports.rounding.walk import Field, Rules, apply
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
 
 
 def read_summaries(folders: Iterable[Path]) -> SharedResults:
@@ -30,11 +32,11 @@ def round_by(rules: Rules, exact: Summary) -> Summary:
     return apply(rules, Field(exact), _unclassed)
 
 
-def public_entry(entry: Entry) -> Entry:
+def public_entry(entry: AnyEntry) -> AnyEntry:
     """An entry of the history with its figures rounded. Release 0.1.0 recorded every digit."""
     rules: dict[str, Rules] = {"headline": figure, "findings": {"value": figure}}
     figures = {key: value for key, value in entry.items() if key in rules}
-    return cast(Entry, {**entry, **apply(rules, Field(figures), _unclassed)})
+    return cast(AnyEntry, {**entry, **apply(rules, Field(figures), _unclassed)})
 
 
 def _unclassed(field: Field) -> Any:

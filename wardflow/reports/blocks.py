@@ -5,11 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 from cycler import cycler
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
@@ -43,6 +44,11 @@ class Section:
     title: str
     blocks: Sequence[Markup]
 
+    @property
+    def opening(self) -> int:
+        """How many blocks lead up to and include a figure near the top. Zero without one."""
+        return next((n for n, block in enumerate(self.blocks[:3], 1) if block.startswith("<figure")), 0)
+
 
 def paragraph(text: str) -> Markup:
     return Markup("<p>{}</p>").format(text)
@@ -51,6 +57,36 @@ def paragraph(text: str) -> Markup:
 def note(text: str) -> Markup:
     """A caution that the reader must not miss."""
     return Markup('<p class="note">{}</p>').format(text)
+
+
+def verdict(text: str, kind: Literal["good", "wait", "bad"], *blocks: Markup) -> Markup:
+    """What a page concludes, in a coloured box. `blocks` give the grounds."""
+    return Markup('<div class="verdict {}"><p><b>{}</b></p>{}</div>').format(
+        kind, text, Markup().join(blocks)
+    )
+
+
+def aside(text: str) -> Markup:
+    """Small print."""
+    return Markup('<p class="aside">{}</p>').format(text)
+
+
+def bullets(texts: Iterable[str]) -> Markup:
+    return Markup("<ul>{}</ul>").format(Markup().join(map(Markup("<li>{}</li>").format, texts)))
+
+
+def link(text: str, address: str) -> Markup:
+    return Markup('<a href="{}">{}</a>').format(address, text)
+
+
+def links(addresses: Mapping[str, str]) -> Markup:
+    """A row of links to other pages, by their text."""
+    return Markup('<p class="links">{}</p>').format(Markup(" ").join(link(*a) for a in addresses.items()))
+
+
+def bar(share: float, text: str) -> Markup:
+    """A table's cell: text after a bar that fills this share of its track."""
+    return Markup('<span class="bar"><i style="width:{:.0%}"></i></span>{}').format(min(share, 1), text)
 
 
 def tiles(values: Mapping[str, str]) -> Markup:
@@ -99,6 +135,15 @@ def cell(value: object, digits: int = 3) -> str:
     return value if isinstance(value, str) else str(value)
 
 
+def percent(estimate: Mapping[str, Any], form: str = "{:.0f}%") -> str:
+    """Text for a share with its interval, in hundredths."""
+    value, low, high = (
+        None if estimate[key] is None else form.format(round(100 * estimate[key]))
+        for key in ("value", "low", "high")
+    )
+    return f"{value} ({low} to {high})" if value and low else cell(value)
+
+
 def count(value: int | None) -> str:
     """Text for a published count, which is None when it is small."""
     return TOO_FEW if value is None else cell(value)
@@ -106,26 +151,49 @@ def count(value: int | None) -> str:
 
 def figure_name(key: str) -> str:
     """A headline figure's key as a reader would write it."""
-    return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in key.split("_"))
+    words = key.replace("per_100_days", "per_100_patient-days").split("_")
+    return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in words)
 
 
 def headline_figure(value: float | None) -> str:
-    """Shares get three decimals, and rates such as alerts per 100 days one."""
+    """Shares get three decimals, and rates such as alerts per 100 patient-days one."""
     return cell(value, 1 if value and abs(value) >= 10 else 3)
 
 
-def canvas(width_in: float = 9.0, height_in: float = 3.0) -> Figure:
-    """An empty figure in the reports' style. The page is about 9 inches wide."""
+def canvas(width_in: float = 5.0, height_in: float = 3.0) -> Figure:
+    """An empty figure in the reports' style. A phone shows it whole, so its text is legible up to about 5 inches."""
     matplotlib.rcParams.update(_STYLE)
     return Figure(figsize=(width_in, height_in), layout="constrained")
 
 
-def figure(drawing: Figure, caption: str) -> Markup:
-    """A drawing from `canvas`, embedded as SVG. The same drawing gives the same bytes."""
+def panel(width_in: float = 4.3, height_in: float = 3.0, **settings: Any) -> Axes:
+    """One plot on a canvas of its own. Two of the usual width fit side by side."""
+    return canvas(width_in, height_in).add_subplot(**settings)
+
+
+def legend(axes: Axes, columns: int = 2, **options: Any) -> None:
+    """A legend under the plot, where no line can cross it."""
+    if "handles" not in options:
+        options["handles"], options["labels"] = axes.get_legend_handles_labels()
+    axes.figure.legend(loc="outside lower center", ncols=columns, **options)
+
+
+def figure(drawings: Figure | Sequence[Axes], caption: str) -> Markup:
+    """A `canvas`, or `panel`s that stand side by side where there is room. The same drawing gives the same bytes."""
+    canvases = [drawings] if isinstance(drawings, Figure) else [axes.figure for axes in drawings]
+    return pictures(map(_svg, canvases), caption)
+
+
+def pictures(svgs: Iterable[str], caption: str) -> Markup:
+    """SVG documents, embedded under one caption."""
+    image = Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">')
+    images = Markup().join(image.format(caption, base64.b64encode(svg.encode()).decode()) for svg in svgs)
+    return Markup('<figure><div class="panels">{}</div><figcaption>{}</figcaption></figure>').format(
+        images, caption
+    )
+
+
+def _svg(drawing: Any) -> str:
     svg = io.StringIO()
     drawing.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    text = _COORDINATES.sub(lambda found: _FINE_DIGITS.sub("", found[0]), svg.getvalue())
-    return Markup(
-        '<figure><div class="wide"><img alt="{0}" src="data:image/svg+xml;base64,{1}"></div>'
-        "<figcaption>{0}</figcaption></figure>"
-    ).format(caption, base64.b64encode(" ".join(text.split()).encode()).decode())
+    return " ".join(_COORDINATES.sub(lambda found: _FINE_DIGITS.sub("", found[0]), svg.getvalue()).split())

@@ -1,27 +1,28 @@
 """Plots and tables of what `wardflow.evaluation` measured."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.results import BinaryEvaluation, Subgroup
-from wardflow.reports.blocks import GREY, canvas, cell, count, figure, note, table
+from wardflow.reports.blocks import GREY, cell, count, figure, legend, note, panel, table
 
 TOO_FEW_TO_JUDGE = "too few to judge"
+_LEGEND_WIDTH = 38
 
 
 def performance(results: Mapping[str, BinaryEvaluation], caption: str) -> Markup:
     """ROC, precision-recall and calibration, with a line for each named result of `evaluate_binary`."""
     drawn = [
-        (f"{name}  {cell(result['auroc']['value'])}", curves, bins)
+        (f"{fill(name, _LEGEND_WIDTH)}  {cell(result['auroc']['value'])}", curves, bins)
         for name, result in results.items()
         if (curves := result["curves"]) and (bins := result["calibration"])
     ]
     if not drawn:
         return note(f"The cohort is too small to judge: a class has under {MIN_PATIENTS} test patients.")
-    drawing = canvas(9, 3.1)
-    roc, precision, calibration = drawing.subplots(1, 3)
+    roc, precision, calibration = panel(3.2, 3 + 0.18 * len(drawn)), panel(2.8, 2.9), panel(2.8, 2.9)
     for label, curves, bins in drawn:
         roc.plot([0, *curves["grid"]], [0, *curves["sensitivity"]], label=label)
         precision.plot(curves["grid"][1:], curves["precision"][1:])
@@ -34,8 +35,8 @@ def performance(results: Mapping[str, BinaryEvaluation], caption: str) -> Markup
     calibration.set(
         title="Calibration", xlabel="Predicted risk", ylabel="Observed rate", xlim=(0, top), ylim=(0, top)
     )
-    roc.legend(loc="lower right")
-    return figure(drawing, caption)
+    legend(roc, 1)
+    return figure([roc, precision, calibration], caption)
 
 
 def metrics_table(results: Mapping[str, BinaryEvaluation], first_column: str) -> Markup:

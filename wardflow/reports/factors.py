@@ -1,6 +1,6 @@
 """The report's sections on Linear CorEx."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from markupsafe import Markup
@@ -35,9 +35,29 @@ _CAUTIONS = {
 }
 
 
-def sections(summary: CorexSummary) -> list[Section]:
-    """One section per fit in the summary of `icu_corex` or `ecg_corex`."""
-    return [Section(fit["title"], list(_blocks(kind, fit))) for kind, fit in summary["fits"].items()]
+def sections(summary: CorexSummary, in_words: Callable[[str], str] = str) -> list[Section]:
+    """One section per fit in the summary of `icu_corex` or `ecg_corex`. `in_words` spells out names."""
+    fits = {
+        kind: fit if "skipped" in fit else _reworded(fit, in_words) for kind, fit in summary["fits"].items()
+    }
+    return [Section(fit["title"], list(_blocks(kind, fit))) for kind, fit in fits.items()]
+
+
+def _reworded(fit: CorexFit, in_words: Callable[[str], str]) -> CorexFit:
+    """The names that stand in tables and figures. The folded lists keep those of params.yaml."""
+    factors: list[Factor] = [
+        {
+            **factor,
+            "name": in_words(factor["name"]),
+            "auroc": {in_words(outcome): auroc for outcome, auroc in factor["auroc"].items()},
+        }
+        for factor in fit["factors"]
+    ]
+    return {
+        **fit,
+        "factors": factors,
+        "map": {**fit["map"], "variables": list(map(in_words, fit["map"]["variables"]))},
+    }
 
 
 def _blocks(kind: str, fit: CorexFit | SkippedFit) -> Iterator[Markup]:
@@ -120,7 +140,7 @@ def _associations(fit: CorexFit, score: str) -> Iterator[Markup]:
 
 def _correlation_map(fit: CorexFit) -> Markup:
     names, factors = fit["map"]["variables"], np.array(fit["map"]["factors"])
-    drawing = canvas(9, 7.4)
+    drawing = canvas(5.6, min(2 + 0.13 * len(names), 7.4))
     axes = drawing.subplots()
     image = axes.imshow(
         np.array(fit["map"]["percent"]) / 100,
@@ -130,12 +150,12 @@ def _correlation_map(fit: CorexFit) -> Markup:
         vmax=1,
         interpolation="none",
     )
-    drawing.colorbar(image, ax=axes, label="Correlation", shrink=0.6)
+    drawing.colorbar(image, ax=axes, label="Correlation", location="bottom", shrink=0.6, pad=0.01)
     numbers, starts, sizes = np.unique(factors, return_index=True, return_counts=True)
     for start, size in zip(starts, sizes, strict=True):
         axes.add_patch(Rectangle((start - 0.5, start - 0.5), size, size, fill=False, linewidth=1.2))
     axes.set_xticks(starts + (sizes - 1) / 2, [str(number + 1) for number in numbers])
-    axes.set_yticks(range(len(names)), names, fontsize=min(8, 430 / len(names)))
+    axes.set_yticks(range(len(names)), names, fontsize=min(8, 360 / len(names)))
     axes.set_xlabel("Factor")
     shown = "" if len(names) == fit["variables"] else f" It shows {len(names)} evenly spaced variables."
     return figure(
@@ -145,7 +165,7 @@ def _correlation_map(fit: CorexFit) -> Markup:
 
 def _layout(layout: BeatLayout) -> Markup:
     factors, times_ms = np.array(layout["factors"]), np.array(layout["times_ms"])
-    drawing = canvas(9, 3.4)
+    drawing = canvas(6, 3.2)
     axes = drawing.subplots()
     colours = colormaps["Set3"](factors % 12)
     colours[factors < 0] = 1

@@ -1,31 +1,73 @@
-"""The section on a branch's validation, from the summary that `wardflow.core.validation.conclude` wrote."""
+"""The sections on a branch's validation, from the summary that `wardflow.core.validation.conclude` wrote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.summary import CheckSummary, ValidationSummary
-from wardflow.reports.blocks import Section, count, details, paragraph, table
+from wardflow.reports.blocks import Section, aside, count, details, paragraph, table
+from wardflow.reports.overview import listed, sentence_case
+
+_SHOWN_RULES = 8
 
 
-def section(summary: ValidationSummary) -> Section:
-    checks, unit = summary["checks"], summary["unit"]
-    unmet = [check for check in checks if not check["passed"]]
-    blocks = [
-        paragraph(
-            f"{_kept(summary)}, and {len(checks) - len(unmet)} of "
-            f"the contract's {len(checks)} rules held without exception. A value that breaks a rule is masked "
-            "with its reason. It is never clipped or guessed."
-        )
+def faults_section(
+    summary: ValidationSummary,
+    lists: Sequence[str] = (),
+    others: Mapping[str, int | None] | None = None,
+    in_words: Callable[[str], str] = str,
+) -> Section:
+    """What was set aside, masked or against a rule.
+
+    `lists` are the private files that name each fault, `others` are further counts by what they count, and
+    `in_words` puts plain names into a rule.
+    """
+    unit = sentence_case(summary["unit"])
+    counts = {
+        **{f"{unit} set aside: {reason}": number for reason, number in summary["set_aside"].items()},
+        **{f"Masked, and so not used: {reason}": number for reason, number in summary["masked"].items()},
+        **(others or {}),
+    }
+    faults = [[what, count(number)] for what, number in counts.items() if number != 0]
+    unmet = [
+        [
+            sentence_case(in_words(check["name"])),
+            "–" if check["unexpected"] == 0 else count(check["unexpected"]),
+            in_words(check["advice"]),
+        ]
+        for check in summary["checks"]
+        if not check["passed"]
     ]
-    if summary["set_aside"]:
-        blocks.append(table(["Set aside because", unit[0].upper() + unit[1:]], _counts(summary["set_aside"])))
-    if summary["masked"]:
-        blocks.append(table(["Masked because", "Count"], _counts(summary["masked"])))
+    title = "What was wrong with the data"
+    if not faults and not unmet:
+        return Section(title, [paragraph(f"{_kept(summary)}. The checks found nothing wrong.")])
+    blocks = [
+        paragraph(f"{_kept(summary)}. A bad value is left out with its reason, and never clipped or guessed.")
+    ]
+    if faults:
+        blocks.append(table(["Fault", "How many"], faults))
     if unmet:
-        blocks.append(details(f"Rules with exceptions: {len(unmet)}", _checks(unmet)))
-    return Section("Validation", [*blocks, details(f"All {len(checks)} rules", _checks(checks))])
+        rules = table(["Rule that was broken", "Times", "What followed"], unmet)
+        blocks.append(
+            rules if len(unmet) <= _SHOWN_RULES else details(f"{len(unmet)} rules were broken", rules)
+        )
+    if lists:
+        blocks.append(
+            aside(
+                f"The workspace's owner finds them listed in {listed(lists)}. Such a list is private: it names "
+                "patients. Each run writes it anew."
+            )
+        )
+    return Section(title, blocks)
+
+
+def section(summary: ValidationSummary, in_words: Callable[[str], str] = str) -> Section:
+    """Every rule of the contract."""
+    checks = summary["checks"]
+    held = sum(check["passed"] for check in checks)
+    text = paragraph(f"{held} of the contract's {len(checks)} rules held without exception.")
+    return Section("Validation", [text, details(f"All {len(checks)} rules", _checks(checks, in_words))])
 
 
 def _kept(summary: ValidationSummary) -> str:
@@ -34,16 +76,12 @@ def _kept(summary: ValidationSummary) -> str:
     return f"About {summary['kept']:,} of {count(summary['found'])} {summary['unit']} were kept"
 
 
-def _counts(by_reason: Mapping[str, int | None]) -> list[list[str]]:
-    return [[reason, count(number)] for reason, number in by_reason.items()]
-
-
-def _checks(checks: Sequence[CheckSummary]) -> Markup:
+def _checks(checks: Sequence[CheckSummary], in_words: Callable[[str], str]) -> Markup:
     return table(
         ["Rule", "Held", "Checked", "Exceptions", "Advice"],
         (
             [
-                c["name"],
+                sentence_case(in_words(c["name"])),
                 c["passed"],
                 count(c["rows"]),
                 count(c["unexpected"]),

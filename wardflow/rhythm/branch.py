@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, StoredData
     from wardflow.reports.blocks import Section
+    from wardflow.reports.overview import Overview
     from wardflow.reports.rounding.walk import Rules
     from wardflow.rhythm.config import Rhythm
     from wardflow.rhythm.results import RhythmResults
@@ -45,6 +46,11 @@ class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
         from wardflow.rhythm.report.rounding import RULES
 
         return RULES
+
+    def overview(self, config: "Rhythm", results: "RhythmResults") -> "Overview":
+        from wardflow.rhythm.report.overview import overview
+
+        return overview(config, results)
 
     def report(self, results: "RhythmResults") -> "Sequence[Section]":
         from wardflow.rhythm.report.sections import sections

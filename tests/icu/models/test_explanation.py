@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -41,6 +42,28 @@ def test_the_page_shows_the_first_stays_with_their_scores(
     assert "holds 5 stays" in text and "the first 3" in text
     for stay, risk in model.score_ingested(folder).groupby("stay_id")["risk"].max().dropna().head(3).items():
         assert f"Stay {stay}" in text and f"The risk is {risk:.1%}" in text
+
+
+def test_a_stay_with_no_alert_says_so_and_keeps_raising_and_lowering_apart(
+    study, hospital, ingested, explain, open_page, tmp_path
+):
+    (export := tmp_path / "export").mkdir()
+    for file in sorted(hospital.rglob("*.psv"))[:30]:
+        shutil.copy(file, export)
+    scores = Model(study[0] / "models/icu").score_ingested(ingested(export, study[1])).dropna(subset="risk")
+    quiet = scores.groupby("stay_id")["alert"].sum().idxmin()
+    (tmp_path / "page.html").write_text(explain(*study, export / f"{quiet}.psv"), encoding="utf-8")
+    page = open_page(tmp_path / "page.html")
+    assert "raised no alert" in page.inner_text("section") and "first alert" not in page.inner_text("nav")
+    raised, lowered = (
+        [
+            float(odds[1:])
+            for odds in page.locator(f"table:has-text('What {did} the') td:last-child").all_inner_texts()
+        ]
+        for did in ("raised", "lowered")
+    )
+    assert lowered and max(lowered) <= 1 <= min(raised, default=1)
+    assert not re.search(r"\b(Cel|sbp)\b|\[Hg\]|\w_\w", page.inner_text("main"))
 
 
 def test_nothing_readable_is_refused_with_the_reason(study, explain, tmp_path):

@@ -39,6 +39,16 @@ def test_looks_add_up_to_a_history_that_holds_no_patient(study, later, tmp_path,
     assert "Performance is not judged: no labels were read." in steady["notes"]
     assert {"frequency", "value", "factor", "score", "alert"} <= {row["kind"] for row in steady["checks"]}
     assert monitor_model(model, tmp_path / "june") == steady
+    page = open_page(Path(steady["report"]))
+    assert page.inner_text(".verdict.good").startswith("No drift")
+    assert (
+        "Nothing needs changing" in (steps := page.inner_text("header ul"))
+        and "Accuracy was not checked" in steps
+    )
+    assert page.locator("section", has_text="Each look at new data").locator("img").count() == 0
+    assert (
+        open_page(study / "reports/versions/icu/1/report.html").get_by_role("link", name="Drift").count() == 1
+    )
 
     july = export(later, tmp_path / "july", thinned("Potassium", 0.3, "B"))
     result = answer(study, "monitor", "icu@latest", july)
@@ -49,7 +59,10 @@ def test_looks_add_up_to_a_history_that_holds_no_patient(study, later, tmp_path,
         "no drift",
         "drift",
     ]
-    assert result["causes"][0] in open_page(report).inner_text("main")
+    page = open_page(report)
+    assert result["causes"][0][1:] in page.inner_text(".verdict.bad")
+    assert "wardflow remap icu@1" in page.inner_text("header > ul")
+    assert page.locator("section", has_text="Each look at new data").locator("img").count() > 0
     assert files_holding([file.stem for file in later], report.parent) == []
     assert not any(file.stem in json.dumps(result) for file in later)
     assert list((study / "data" / "scratch").iterdir()) == []

@@ -23,6 +23,8 @@ CONFIG = f"""[core]
     check_update = false
     site_cache_dir = {SITE_CACHE}
 """
+# It gives today's status with its date, which must neither reach dvc.lock nor make a stage run again.
+_LIVE_PAGE = "/reports/latest/report.html"
 
 
 def ensure_repo(workspace: Workspace) -> None:
@@ -30,6 +32,10 @@ def ensure_repo(workspace: Workspace) -> None:
     config = workspace.root / ".dvc" / "config"
     if not config.exists():
         write_text(config, CONFIG)
+    ignored = workspace.root / ".dvcignore"
+    lines = ignored.read_text(encoding="utf-8").splitlines() if ignored.exists() else []
+    if _LIVE_PAGE not in lines:
+        write_text(ignored, "\n".join([*lines, _LIVE_PAGE, ""]))
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import pandas as pd
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.results import EcgEvaluation
 from wardflow.evaluation.binary import evaluate_binary
-from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.evaluation.patient_groups import age_bands
+from wardflow.evaluation.subgroups import evaluate_subgroups
 
 
 def label_figures(rows: pd.DataFrame, names: Sequence[str], seed: int) -> EcgEvaluation:

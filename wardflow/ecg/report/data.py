@@ -16,21 +16,37 @@ from wardflow.ecg.results import (
     SignalsSummary,
 )
 from wardflow.reports import validation
-from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, paragraph, table
+from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, legend, paragraph, table
 
 _FOLD_LABELS_OVER = 12
 
 
-def sections(results: EcgResults) -> list[Section]:
+def sections(results: EcgResults, names: Mapping[str, str] | None = None) -> list[Section]:
+    """`names` are the labels in words."""
     ingest, validate, signals = results["ingest"], results["validate"], results["signals"]
-    cohort = results.get("labels") or _settled_cohort(cast(SettledValidation, validate))
-    all_rules = validate.copy()
-    all_rules["checks"] = validate["checks"] + cohort["checks"]
     return [
-        _cohort(ingest, validate, cohort, signals),
-        validation.section(all_rules),
+        _cohort(ingest, validate, _labelled(results), signals, names or {}),
+        validation.section(_with_models_rules(results)),
         _missingness(validate, signals),
     ]
+
+
+def faults(results: EcgResults) -> Section:
+    """What was wrong with the data, and the private files that list it."""
+    by_labels = {
+        f"ECGs set aside: {reason}": ecgs for reason, ecgs in _labelled(results)["set_aside"].items()
+    }
+    lists = ["data/quarantine/ecg/set-aside.csv"] if results["validate"]["set_aside"] else []
+    lists += ["left-out.csv in the model's folder of data/quarantine"] if by_labels else []
+    return validation.faults_section(_with_models_rules(results), lists, by_labels)
+
+
+def _labelled(results: EcgResults) -> EcgCohort:
+    return results.get("labels") or _settled_cohort(cast(SettledValidation, results["validate"]))
+
+
+def _with_models_rules(results: EcgResults) -> EcgValidation:
+    return {**results["validate"], "checks": results["validate"]["checks"] + _labelled(results)["checks"]}
 
 
 def _settled_cohort(validate: SettledValidation) -> EcgCohort:
@@ -40,7 +56,11 @@ def _settled_cohort(validate: SettledValidation) -> EcgCohort:
 
 
 def _cohort(
-    ingest: EcgIngest, validate: EcgValidation, cohort: EcgCohort, signals: SignalsSummary
+    ingest: EcgIngest,
+    validate: EcgValidation,
+    cohort: EcgCohort,
+    signals: SignalsSummary,
+    names: Mapping[str, str],
 ) -> Section:
     flow = {
         f"Found in the {ingest['format']} source": validate["found"],
@@ -55,7 +75,7 @@ def _cohort(
     sizes = ([split, count(size["patients"]), count(size["records"])] for split, size in splits.items())
     labels = table(
         ["ECGs with the label", *splits],
-        ([name, *map(count, cases.values())] for name, cases in signals["labels"].items()),
+        ([names.get(name, name), *map(count, cases.values())] for name, cases in signals["labels"].items()),
     )
     if len(signals["labels"]) > _FOLD_LABELS_OVER:
         labels = details(f"The {len(signals['labels'])} labels", labels)
@@ -87,11 +107,11 @@ def _by_lead(leads: Mapping[str, Mapping[str, float]] | None) -> Markup:
     shares = np.array([[lead[reason] for lead in leads.values()] for reason in reasons])
     if not shares.any():
         return paragraph("No lead has more of its samples masked than a few ECGs would account for.")
-    drawing = canvas(9, 2.6)
+    drawing = canvas(5.2, 3)
     axes = drawing.subplots()
     for reason, share, below in zip(reasons, shares, shares.cumsum(axis=0) - shares, strict=True):
         axes.bar(list(leads), share, bottom=below, label=reason)
     axes.set(ylabel="Samples masked", ylim=(0, 1.05 * shares.sum(axis=0).max()))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    drawing.legend(loc="outside right upper")
+    legend(axes, 3)
     return figure(drawing, "The share of each lead's samples that is masked, by reason, averaged over ECGs.")

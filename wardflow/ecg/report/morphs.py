@@ -24,6 +24,7 @@ from wardflow.reports.blocks import (
     count,
     details,
     figure,
+    legend,
     note,
     paragraph,
     table,
@@ -49,14 +50,21 @@ _MODELS: Mapping[Literal["drvae", "plain", "ppca"], str] = {
 }
 
 
-def sections(drvae: DrvaeSummary | SkippedDrvae, reconstruction: Reconstruction | None) -> list[Section]:
-    """`drvae` is that stage's summary; `reconstruction` holds the errors on test patients."""
+def sections(
+    drvae: DrvaeSummary | SkippedDrvae,
+    reconstruction: Reconstruction | None,
+    names: Mapping[str, str] | None = None,
+) -> list[Section]:
+    """`drvae` is that stage's summary; `reconstruction` is of test patients; `names` are the labels in words."""
     if "latents" not in drvae:
         return [Section(_TITLE, [note(f"No DR-VAE was trained. {drvae['skipped']}")])]
     fidelity = Section("How faithful the DR-VAE is", _fidelity(drvae, reconstruction))
     if not drvae["morphs"]:
         return [fidelity]
-    first, *others = drvae["morphs"]
+    morphs: list[LabelMorph] = [
+        {**morph, "label": (names or {}).get(morph["label"], morph["label"])} for morph in drvae["morphs"]
+    ]
+    first, *others = morphs
     blocks = [
         paragraph(
             f"Each morph starts from the mean beat of about {count(drvae['start_patients'])} training patients, and "
@@ -65,7 +73,7 @@ def sections(drvae: DrvaeSummary | SkippedDrvae, reconstruction: Reconstruction 
         ),
         *_morph(first),
         *(details(f"The morph for {morph['label']}", *_morph(morph)) for morph in others),
-        _overview(drvae["morphs"]),
+        _overview(morphs),
         paragraph(
             "The second predictor was trained apart, from another seed, and is not calibrated. A change that "
             "does not move it exploits a quirk of the first."
@@ -169,7 +177,7 @@ def _fidelity(drvae: DrvaeSummary, test: Reconstruction | None) -> list[Markup]:
 
 
 def _error_curve(drvae: DrvaeSummary) -> Markup:
-    drawing = canvas(9, 3)
+    drawing = canvas(5, 3.4)
     axes = drawing.subplots()
     generative = [point["generative"] for point in drvae["sweep"]]
     discriminative = [point["discriminative"] for point in drvae["sweep"]]
@@ -180,7 +188,7 @@ def _error_curve(drvae: DrvaeSummary) -> Markup:
         axes.plot(x, y, "o", markersize=9 if chosen else 5, label=f"{name}, chosen" if chosen else name)
     axes.plot(drvae["ppca"]["generative"], drvae["ppca"]["discriminative"], "s", color=GREY, label="PPCA")
     axes.set(xlabel="Generative error (mean square, mV²)", ylabel="Discriminative error", ylim=(0, None))
-    drawing.legend(loc="outside right upper")
+    legend(axes, 3)
     return figure(
         drawing, "Error in the waveform against error in the predictor's risk, on validation patients."
     )

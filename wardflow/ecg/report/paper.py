@@ -20,10 +20,10 @@ _COLUMN_SAMPLES = round(_COLUMN_MM / MM_PER_S * RATE_HZ)
 _UNITS_PER_MM = 20
 
 _SHEET = Markup(
-    '<figure><div class="wide"><svg class="ecg-paper" role="img" aria-label="{caption}" '
-    'viewBox="0 0 {width} {height}" style="width:100%;min-width:640px;display:block" fill="none" '
+    '<figure><svg class="ecg-paper" role="img" aria-label="{caption}" '
+    'viewBox="0 0 {width} {height}" style="width:100%;display:block" fill="none" '
     'stroke-linejoin="round" font-size="3.2"><rect width="100%" height="100%" fill="#fffafa"/>{content}</svg>'
-    "</div><figcaption>{caption}</figcaption></figure>"
+    "<figcaption>{caption}</figcaption></figure>"
 )
 _PATH = Markup('<path d="{}" stroke="{}" stroke-width="{}"/>')
 _TEXT = Markup('<text x="{:g}" y="{:g}" fill="{}">{}</text>')

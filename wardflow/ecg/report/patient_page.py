@@ -15,6 +15,8 @@ from wardflow.reports.blocks import COLOURS, GREY, Section, details, note, parag
 
 _RISKS_SHOWN = 10
 _LEFT_OUT_SHOWN = 20
+_UNCALIBRATED = "Not calibrated, for want of validation patients: {}. "
+"Such a figure ranks ECGs, and is not the chance of the finding."
 
 _SLIDER = Markup(
     '<div class="morph"><label style="display:flex;gap:.8rem;align-items:center">Low risk'
@@ -50,9 +52,15 @@ class Slider:
 
 
 def recording_section(
-    signal_mv: NDArray[np.float32], risks: Mapping[str, float], caution: str | None
+    signal_mv: NDArray[np.float32],
+    risks: Mapping[str, float],
+    caution: str | None,
+    uncalibrated: Sequence[str] = (),
 ) -> Section:
-    rows = [[name, _percent(risks[name])] for name in sorted(risks, key=lambda name: -risks[name])]
+    rows = [
+        [name, _percent(risks[name]) + " (uncalibrated)" * (name in uncalibrated)]
+        for name in sorted(risks, key=lambda name: -risks[name])
+    ]
     observed = np.isfinite(signal_mv)
     # From where the first lead is observed, and centred, since an offset would push a lead off its row.
     shown = signal_mv[:, observed.any(axis=0).argmax() :]
@@ -60,6 +68,7 @@ def recording_section(
     tracing = Tracing("As recorded", "#222", *layout(shown - np.array(centres)[:, None]))
     blocks = [
         *([note(f"Trust these risks less: {caution}.")] if caution else []),
+        *([note(_UNCALIBRATED.format(", ".join(uncalibrated)))] if uncalibrated else []),
         table(["Label", "Risk"], rows[:_RISKS_SHOWN]),
         *(
             [details("The other labels", table(["Label", "Risk"], rows[_RISKS_SHOWN:]))]
@@ -81,7 +90,7 @@ def left_out_section(shown: int, scored: int, reasons: pd.Series) -> Section:
     return Section("ECGs left out", [note(text) for text in texts])
 
 
-def slider_section(slider: Slider, recording_risk: float) -> Section:
+def slider_section(slider: Slider, recording_risk: float, is_calibrated: bool = True) -> Section:
     own, label = slider.frames[slider.start], slider.label
     frames = [
         Tracing(f"Risk {_percent(frame.risk)}", COLOURS[number > slider.start], *layout(frame.strip_mv))
@@ -100,6 +109,7 @@ def slider_section(slider: Slider, recording_risk: float) -> Section:
         ),
     ]
     blocks = [
+        *([] if is_calibrated else [note(_UNCALIBRATED.format(label))]),
         paragraph(
             f"The recording has a risk of {_percent(recording_risk)}. Its usual beat, repeated at its rate and "
             f"with its R-R spread, has {_percent(own.risk)}: that leaves out noise, and beats of another shape. "

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.report import data as ecg_data
 from wardflow.ecg.report import morphs as ecg_morphs
+from wardflow.ecg.report.words import label_names
 from wardflow.ecg.results import EcgEvaluation, EcgResults, PredictorSummary
 from wardflow.evaluation.results import BinaryEvaluation
 from wardflow.reports import curves, factors
@@ -19,22 +20,35 @@ _DERIVED = (
 
 
 def sections(results: EcgResults) -> list[Section]:
+    names = _names(results)
     return [
         results_section(results),
-        *ecg_morphs.sections(results["drvae"], results["evaluate"]["reconstruction"]),
-        *ecg_data.sections(results),
-        *(factors.sections(results["corex"]) if "corex" in results else []),
+        *ecg_morphs.sections(results["drvae"], results["evaluate"]["reconstruction"], names),
+        *ecg_data.sections(results, names),
+        *(
+            factors.sections(results["corex"], lambda name: names.get(name, name))
+            if "corex" in results
+            else []
+        ),
     ]
 
 
 def results_section(results: EcgResults) -> Section:
-    return Section("Results on test patients", _results(results["evaluate"], results["predictor"]))
+    return Section(
+        "Results on test patients", _results(results["evaluate"], results["predictor"], _names(results))
+    )
 
 
-def _results(test: EcgEvaluation, predictor: PredictorSummary) -> list[Markup]:
+def _names(results: EcgResults) -> dict[str, str]:
+    return label_names(
+        results["evaluate"]["labels"], results["ingest"]["format"] if "ingest" in results else None
+    )
+
+
+def _results(test: EcgEvaluation, predictor: PredictorSummary, names: Mapping[str, str]) -> list[Markup]:
     if test["patients"] is None or test["patients"] < MIN_PATIENTS:
         return [note(f"The cohort is too small to judge: it has under {MIN_PATIENTS} test patients.")]
-    labels, macro = test["labels"], test["macro"]
+    labels, macro = {names[label]: result for label, result in test["labels"].items()}, test["macro"]
     common = sorted(labels, key=lambda name: -(labels[name]["cases"] or 0))[: len(COLOURS)]
     scope = "each label" if len(common) == len(labels) else f"the {len(common)} most common labels"
     network = (
@@ -54,15 +68,25 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary) -> list[Markup]:
         paragraph(
             f"{network} of {predictor['weights']:,} weights gives each label a risk, which is "
             f"calibrated on validation patients. Macro AUROC is {cell(macro['auroc'])}: the mean over the labels "
-            "that some test ECGs have and others lack, with a 95% interval from resampling patients."
+            "that some test ECGs have and others lack, with a 95% interval by patient."
         ),
         curves.performance(
             {name: labels[name] for name in common}, f"About {count(test['records'])} test ECGs, for {scope}."
         ),
         *([] if predictor["epochs"] else [note(_TRAINED_ELSEWHERE)]),
-        *_cautions(labels, predictor["uncalibrated"]),
+        *_cautions(labels, [names.get(label, label) for label in predictor["uncalibrated"]]),
         curves.metrics_table(labels, "Label"),
-        details("With fewer leads", table(["Leads", "Which", "Macro AUROC"], lead_sets), paragraph(_DERIVED)),
+        *(
+            [
+                details(
+                    "With fewer leads",
+                    table(["Leads", "Which", "Macro AUROC"], lead_sets),
+                    paragraph(_DERIVED),
+                )
+            ]
+            if test["lead_sets"]
+            else []
+        ),
         *([details("By subgroup", curves.subgroup_table(test["subgroups"]))] if test["subgroups"] else []),
     ]
 

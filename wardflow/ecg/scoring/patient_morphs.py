@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from wardflow.ecg.data.beats import representative_beat
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, measured, morph_down_and_up
-from wardflow.ecg.models.predictor import Predictor
+from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
 from wardflow.ecg.models.strips import OnStrips, to_row
 from wardflow.ecg.report.patient_page import Frame, Slider, recording_section, slider_section
+from wardflow.ecg.report.words import label_names
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.reports.blocks import Section, note
 from wardflow.waveforms.channels import LEADS
@@ -31,8 +32,11 @@ def explain_signal(
 ) -> list[Section]:
     """The ECG with its cautions and risks, and a slider for each of the likeliest labels."""
     risks = predictor.risks([signal_mv])[0]
-    by_label = dict(zip(predictor.labels, risks.tolist(), strict=True))
-    sections = [recording_section(signal_mv, by_label, caution)]
+    named = label_names(predictor.labels)
+    names = list(named.values())
+    uncalibrated = [named[label] for label, own in predictor.calibrators.items() if own == UNCALIBRATED]
+    by_label = dict(zip(names, risks.tolist(), strict=True))
+    sections = [recording_section(signal_mv, by_label, caution, uncalibrated)]
     if autoencoders is None:
         return [
             *sections,
@@ -47,7 +51,11 @@ def explain_signal(
         return [*sections, _no_morph("This ECG has none of the leads that the DR-VAE learnt from.")]
     drvae = copy.copy(autoencoders.drvae).set_params(model=model)
     return sections + [
-        slider_section(_slider(drvae, model, to_row(beat), output, predictor.labels[output]), risks[output])
+        slider_section(
+            _slider(drvae, model, to_row(beat), output, names[output]),
+            risks[output],
+            names[output] not in uncalibrated,
+        )
         for output in np.argsort(-risks, kind="stable")[:MAX_SLIDERS].tolist()
     ]
 

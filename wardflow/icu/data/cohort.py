@@ -19,7 +19,8 @@ from wardflow.core.progress import progress
 from wardflow.core.sharding import cut
 from wardflow.core.splits import SPLITS, place_records, require_both_sides
 from wardflow.core.store import Store, filled
-from wardflow.core.summary import read_summary, write_summary
+from wardflow.core.summary import PatientGroup, read_summary, write_summary
+from wardflow.evaluation.patient_groups import age_bands, count_groups
 from wardflow.icu.data.family_choice import with_groups
 from wardflow.icu.data.gridding import MAX_GRID_ROWS, build_grids, hour_span
 from wardflow.icu.data.missingness import MissingnessMap
@@ -76,6 +77,7 @@ def build_cohort(validated: Path, labelled: Path, split: Split, out: Path, store
         "task": task_summary(spec.task),
         "flow": _flow(cohort, read_summary(validated, IcuValidation), hours),
         "missingness": missingness.summary(),
+        "learnt_from": _patients(cohort[cohort["left_out"].isna() & (cohort["split"] == "train")]),
     }
     write_summary(out, summary)
     progress(f"The cohort has {len(plan):,} stays and {sum(hours.values()):,} hours")
@@ -125,6 +127,14 @@ def why_left_out(stays: pd.DataFrame) -> pd.Series:
     """For labelled stays, why the task excludes each or its outcome is unknown. Null for the others."""
     unknown = "outcome unknown: " + stays["unknown_reason"]
     return stays["excluded"].fillna(unknown) if "excluded" in stays else unknown
+
+
+def _patients(stays: pd.DataFrame) -> list[PatientGroup]:
+    facts = stays.reindex(columns=["age", "male", "site"])
+    sex = facts["male"].map({0: "female", 1: "male"})
+    return count_groups(
+        stays["patient_id"], {"Age": age_bands(facts["age"]), "Sex": sex, "Site": facts["site"]}
+    )
 
 
 def _flow(cohort: pd.DataFrame, validation: IcuValidation, hours: dict[str, int]) -> CohortFlow:

@@ -15,8 +15,9 @@ from wardflow.evaluation.binary import evaluate_binary
 from wardflow.evaluation.burden import found_by_burden
 from wardflow.evaluation.net_benefit import net_benefit
 from wardflow.evaluation.paired import Comparator, compare
+from wardflow.evaluation.patient_groups import age_bands
 from wardflow.evaluation.stays import discrimination, peaks
-from wardflow.evaluation.subgroups import age_bands, evaluate_subgroups
+from wardflow.evaluation.subgroups import evaluate_subgroups
 from wardflow.evaluation.utility import utility_estimate
 from wardflow.evaluation.ward import Ward
 from wardflow.icu.grid import TaskSpec

@@ -1,12 +1,13 @@
 """The ICU report's sections on the data: cohort flow, validation and the missingness map."""
 
 from collections.abc import Mapping
-from textwrap import fill
+from math import sqrt
 
-import numpy as np
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.unit_names import usual_unit
+from wardflow.icu.report.words import in_words, variable_name
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import (
     THE_LABEL,
@@ -15,37 +16,53 @@ from wardflow.icu.results.data import (
     IcuLabels,
     RecordedValidation,
     SplitSize,
-    TaskSummary,
 )
 from wardflow.reports import validation
-from wardflow.reports.blocks import TOO_FEW, Section, canvas, count, details, figure, note, paragraph, table
+from wardflow.reports.blocks import TOO_FEW, Section, count, details, note, paragraph, table
+from wardflow.reports.overview import sentence_case
 
-_LABEL_WIDTH = 22
-_TASKS = {
-    "table": "the outcome in the export's outcome table",
-    "rule": "the rule in params.yaml",
-    "labels": "that of the label files",
-    "septic-shock": "septic shock",
-    "sepsis-3": "sepsis (Sepsis-3)",
-    "aki": "acute kidney injury (KDIGO)",
-    "long-stay": "a stay of 7 days or more",
-    "readmission": "readmission to the ICU",
-}
+_QUARANTINE = "data/quarantine/icu"
+_SHADE = Markup('<span class="shade" style="background:rgb(0 114 178/{:.2f});color:{}">{}</span>')
 
 
 def sections(results: IcuResults) -> list[Section]:
     """From the summaries of the `ingest`, `validate`, `labels` and `grid` steps."""
-    grid = results["grid"]
-    ingest, validated = results["ingest"], results["validate"]
-    labels = results.get("labels") or IcuLabels(withheld=validated.get("withheld", {}), checks=[])
-    with_models_rules: RecordedValidation = {**validated, "checks": [*validated["checks"], *labels["checks"]]}
+    grid, ingest, labels = results["grid"], results["ingest"], _labels(results)
     return [
         _cohort(grid, ingest),
         *_export(grid, ingest, labels["withheld"]),
         *_parts(grid, labels),
-        validation.section(with_models_rules),
+        validation.section(_with_models_rules(results), in_words),
         _missingness(grid),
     ]
+
+
+def faults(results: IcuResults) -> Section:
+    """What was wrong with the data, and the private files that list it."""
+    validated, ingest = _with_models_rules(results), results["ingest"]
+    lists = {
+        "set-aside.csv": validated["set_aside"],
+        "bad-rows.parquet" if "rows" in ingest else "masked-values.parquet": validated["masked"]
+        or ingest.get("dropped"),
+    }
+    others = {f"Rows dropped: {reason}": rows for reason, rows in ingest.get("dropped", {}).items()}
+    others["Outcome rows that match no stay"] = ingest.get("unmatched_outcomes", 0)
+    unknown = {why: stays for why, stays in results["grid"]["flow"]["left_out"].items() if "unknown" in why}
+    others |= {f"Stays left out, {why}": stays for why, stays in unknown.items()}
+    files = [f"{_QUARANTINE}/{name}" for name, has_rows in lists.items() if has_rows]
+    return validation.faults_section(validated, files, others, in_words)
+
+
+def _labels(results: IcuResults) -> IcuLabels:
+    return results.get("labels") or IcuLabels(withheld=results["validate"].get("withheld", {}), checks=[])
+
+
+def _with_models_rules(results: IcuResults) -> RecordedValidation:
+    return {**results["validate"], "checks": [*results["validate"]["checks"], *_labels(results)["checks"]]}
+
+
+def _name(variable: str) -> str:
+    return sentence_case(variable_name(variable))
 
 
 def _export(grid: GridSummary, ingest: IcuIngest, withheld: Mapping[str, str]) -> list[Section]:
@@ -75,7 +92,9 @@ def _export(grid: GridSummary, ingest: IcuIngest, withheld: Mapping[str, str]) -
         ),
     ]
     if withheld:
-        blocks.append(table(["Read, but not a feature", "Why"], withheld.items()))
+        blocks.append(
+            table(["Read, but not a feature", "Why"], ([_name(n), why] for n, why in withheld.items()))
+        )
     if ingest["as_of"]:
         blocks.insert(0, note(f"Only what was known as of {ingest['as_of']} is used."))
     return [Section("Export", blocks)]
@@ -85,7 +104,12 @@ def _parts(grid: GridSummary, labels: IcuLabels) -> list[Section]:
     """Which variables define the label and the derived ones, and whether the models saw them."""
     seen = {column["name"].partition("__")[0] for column in (*grid["variables"], *grid["statics"])}
     rows = [
-        [name, ", ".join(part["part_of"]), count(part["never_measured"]), "yes" if name in seen else "no"]
+        [
+            _name(name),
+            ", ".join(map(variable_name, part["part_of"])),
+            count(part["never_measured"]),
+            "yes" if name in seen else "no",
+        ]
         for name, part in labels.get("parts", {}).items()
         if not {THE_LABEL, *seen}.isdisjoint(part["part_of"])
     ]
@@ -109,16 +133,12 @@ def _cohort(grid: GridSummary, ingest: IcuIngest) -> Section:
         "In the cohort": flow["included"],
     }
     blocks = [
-        paragraph(_task(grid["task"])),
         table(["Step", "Stays"], ([step, count(stays)] for step, stays in steps.items())),
         table(
-            ["Split", "Patients", "Stays", "Hours", "Cases"],
+            ["Split", "Patients", "Stays", "Hours", "Stays with the outcome"],
             (_split(*item) for item in flow["splits"].items()),
         ),
-        paragraph(
-            "A salted hash of the patient decides the split. "
-            f"Patients in more than one split: {count(flow['patients_in_two_splits'])}."
-        ),
+        paragraph(f"Patients in more than one split: {count(flow['patients_in_two_splits'])}."),
     ]
     if (ingest["copies"], ingest["ignored"]) != (0, 0):
         blocks.append(
@@ -130,74 +150,62 @@ def _cohort(grid: GridSummary, ingest: IcuIngest) -> Section:
     return Section("Cohort", blocks)
 
 
-def _task(task: TaskSummary) -> str:
-    when = f"once per stay, from what is usable up to and including hour {task['prediction_hour']}"
-    when = "once per stay, at discharge" if task["prediction_hour"] is None else when
-    gap, horizon = task["gap_hours"], task["horizon_hours"]
-    window = f" A prediction is positive if onset comes {f'more than {gap} hours ' if gap else ''}after it"
-    end = "the day of leaving hospital" if task["name"] == "death" else "the end of the stay"
-    window += f", and at most {gap + horizon} hours after." if horizon else f", by {end}."
-    if task["name"] == "labels":
-        when, window = "at the times that they give" if task["hourly"] else "at each stay's first label", ""
-    elif task["hourly"]:
-        when = "every hour"
-    if task["name"] in ("sepsis", "mortality"):
-        window = (
-            f" An hour is positive from {task['lead_hours']} hours before onset." if task["hourly"] else ""
-        )
-    return f"The task is {_TASKS.get(task['name'], task['name'])}, predicted {when}.{window}"
-
-
 def _split(name: str, counts: SplitSize) -> list[object]:
-    cases = (
-        TOO_FEW
-        if counts["cases"] is None or not counts["stays"]
-        else f"{counts['cases']:,} ({counts['cases'] / counts['stays']:.1%})"
-    )
+    """Cases are a share of stays here. Their count, which is of patients, stands with the results."""
     if counts["hours"] is None:
         return [name.capitalize(), *[TOO_FEW] * 4]
-    return [name.capitalize(), counts["patients"], counts["stays"], counts["hours"], cases]
+    cases, stays = counts["cases"], counts["stays"]
+    share = TOO_FEW if cases is None or not stays else f"{cases / stays:.{0 if cases > stays / 20 else 1}%}"
+    return [name.capitalize(), counts["patients"], stays, counts["hours"], share]
 
 
 def _missingness(grid: GridSummary) -> Section:
     missingness = grid["missingness"]
     groups = {f"Site {name}": shares for name, shares in missingness["by_site"].items()}
     groups |= {f"Hours {name}": shares for name, shares in missingness["by_hours"].items()}
-    blocks = [_map(missingness["variables"], groups, len(missingness["by_site"]))] if groups else []
+    blocks = _map(missingness["variables"], groups) if groups else []
     if missingness["hidden"]:
         blocks.append(
             note(f"Groups under {MIN_PATIENTS} patients are not shown: {missingness['hidden']:,} here.")
         )
     rows = (
-        [v["name"], v["group"], v["unit"], f"{v['low']:g} to {v['high']:g}", v["repeat"], v["delay_minutes"]]
+        [
+            _name(v["name"]),
+            v["name"],
+            v["group"],
+            usual_unit(v["unit"]),
+            f"{v['low']:g} to {v['high']:g}",
+            v["repeat"],
+            v["delay_minutes"],
+        ]
         for v in grid["variables"]
     )
-    header = ["Variable", "Group", "Unit", "Plausible range", "Repeats in an hour", "Usable after (minutes)"]
+    header = [
+        "Variable",
+        "In params.yaml",
+        "Group",
+        "Unit",
+        "Plausible range",
+        "Repeats in an hour",
+        "Usable after (minutes)",
+    ]
     return Section("Missingness", [*blocks, details("The variables", table(header, rows))])
 
 
-def _map(variables: list[str], groups: Mapping[str, list[float]], sites: int) -> Markup:
+def _map(variables: list[str], groups: Mapping[str, list[float]]) -> list[Markup]:
     """A row per variable: there can be hundreds, and a page only grows downwards."""
-    shares = np.array(list(groups.values())).T
-    names = [fill(name, _LABEL_WIDTH) for name in groups]
-    drawing = canvas(height_in=1.8 + 0.17 * len(variables))
-    axes = drawing.subplots()
-    # Labs are measured in a few hours of a hundred; the root keeps them apart from never.
-    axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1.1, edgecolors="white", linewidth=0.5)
-    for (row, column), share in np.ndenumerate(shares):
-        text = "<1" if 0 < share < 0.005 else f"{100 * share:.0f}"
-        colour = "white" if share > 0.4 else "black"
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=7, color=colour)
-    if sites:
-        axes.axvline(sites, color="white", linewidth=4)
-    axes.xaxis.tick_top()
-    axes.set_xticks(np.arange(len(groups)) + 0.5, names, rotation=90, fontsize=8)
-    axes.set_yticks(np.arange(len(variables)) + 0.5, variables, fontsize=8)
-    axes.invert_yaxis()
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    return figure(
-        drawing,
-        "Percentage of hours with a usable value, by site and by hours since admission. "
-        "Small groups are rounded further, so a rare variable may read 0.",
+    rows = (
+        [_name(variable), *(_shaded(shares[row]) for shares in groups.values())]
+        for row, variable in enumerate(variables)
     )
+    text = paragraph(
+        "The percentage of hours with a usable value, by site and by hours since admission. "
+        "Small groups are rounded further, so a rare variable may read 0."
+    )
+    return [text, table(["Variable", *groups], rows)]
+
+
+def _shaded(share: float) -> Markup:
+    text = "<1" if 0 < share < 0.005 else f"{100 * share:.0f}"
+    # Labs are measured in a few hours of a hundred; the root keeps them apart from never.
+    return _SHADE.format(sqrt(share), "#fff" if share > 0.6 else "#000", text)

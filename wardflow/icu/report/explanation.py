@@ -9,12 +9,27 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from wardflow.core.unit_names import usual_unit
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import Reason
-from wardflow.reports.blocks import COLOURS, GREY, Section, canvas, figure, note, paragraph, table, tiles
+from wardflow.icu.report.words import variable_name
+from wardflow.reports.blocks import (
+    COLOURS,
+    GREY,
+    Section,
+    aside,
+    canvas,
+    figure,
+    note,
+    panel,
+    paragraph,
+    table,
+    tiles,
+)
+from wardflow.reports.overview import sentence_case
 from wardflow.reports.page import Chapter
 
-_DRIVERS, _VALUES_DRAWN = 10, 6
+_DRIVERS, _DRIVERS_EACH_WAY, _VALUES_DRAWN = 10, 6, 6
 _SMALLEST_EFFECT = 0.005
 _WITHHELD = {
     Reason.IMPLAUSIBLE: "implausible",
@@ -54,7 +69,10 @@ def chapters(stays: Sequence[StayExplanation], total: int) -> list[Chapter]:
             )
         ]
     return [
-        Chapter(f"Stay {stay.stay_id}", [_timeline(stay, lead if number == 0 else []), *_moments(stay)])
+        Chapter(
+            f"Stay {stay.stay_id}",
+            [_timeline(stay, lead if number == 0 else []), *_moments(stay), *_measurements(stay)],
+        )
         for number, stay in enumerate(stays)
     ]
 
@@ -62,14 +80,18 @@ def chapters(stays: Sequence[StayExplanation], total: int) -> list[Chapter]:
 def _timeline(stay: StayExplanation, lead: Sequence[Markup]) -> Section:
     first_alert = f"hour {stay.notified_hours[0]}" if stay.notified_hours else "none"
     figures = {
-        "Highest risk": f"{stay.risk.max():.1%}",
-        "Threshold": f"{stay.threshold:.1%}",
+        "Highest risk" if len(stay.risk) > 1 else "Risk": f"{stay.risk.max():.1%}",
+        "Alerts from a risk of": f"{stay.threshold:.1%}",
         "First alert": first_alert,
     }
     blocks = [*lead, *_doubts(stay), tiles(figures)]
+    if not stay.notified_hours:
+        blocks.append(
+            paragraph("The model raised no alert in this stay. That does not rule the outcome out.")
+        )
     if len(stay.risk) > 1:
         blocks.append(_risk_and_effects(stay))
-    return Section("Timeline", [*blocks, *_measurements(stay)])
+    return Section("Timeline", blocks)
 
 
 def _doubts(stay: StayExplanation) -> list[Markup]:
@@ -90,17 +112,18 @@ def _effects(stay: StayExplanation) -> pd.DataFrame:
 def _risk_and_effects(stay: StayExplanation) -> Markup:
     effects, hours = _effects(stay), stay.risk.index.to_numpy()
     leading = effects.loc[:, effects.abs().max().nlargest(_DRIVERS).index]
-    drawing = canvas(9, 5)
+    drawing = canvas(6, 5)
     top, bottom = drawing.subplots(2, 1, sharex=True, height_ratios=(4, 5))
     span = pd.RangeIndex(hours[0], hours[-1] + 1)
     is_withheld = span.isin(stay.doubts.index[stay.doubts["not_scored"].notna()])
     top.step(span, stay.risk.reindex(span, method="ffill").mask(is_withheld), where="mid", label="Risk")
     top.axhline(stay.threshold, color=GREY, linestyle=":", label="Threshold")
     sent = list(stay.notified_hours)
-    top.plot(sent, stay.risk.loc[sent], "v", color=COLOURS[1], label="Alert, after silencing")
+    if sent:
+        top.plot(sent, stay.risk.loc[sent], "v", color=COLOURS[1], label="Alert, after silencing")
     top.set(ylabel="Risk", ylim=(0, 1.1 * max(stay.risk.max(), stay.threshold)))
     top.yaxis.set_major_formatter(PercentFormatter(1))
-    top.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+    drawing.legend(*top.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     limit = max(leading.abs().to_numpy().max(initial=0), _SMALLEST_EFFECT)
     every_hour = leading.reindex(span, method="ffill")
     every_hour[is_withheld] = np.nan
@@ -114,23 +137,27 @@ def _risk_and_effects(stay: StayExplanation) -> Markup:
         extent=extent,
         interpolation="nearest",
     )
-    bottom.set_yticks(range(leading.shape[1]), [f"{name}: {kind}" for kind, name in leading.columns])
+    bottom.set_yticks(range(leading.shape[1]), [_driver(*column) for column in leading.columns], fontsize=8)
     bottom.set(xlabel="Hours since admission")
-    drawing.colorbar(image, ax=bottom, label="Added to the log odds", pad=0.01)
+    drawing.colorbar(image, ax=bottom, label="Added to the log odds", location="bottom", shrink=0.7, pad=0.01)
     return figure(drawing, "Risk by the hour, and what raised it (red) or lowered it (blue).")
 
 
-def _measurements(stay: StayExplanation) -> list[Markup]:
+def _driver(kind: str, name: str) -> str:
+    return sentence_case(variable_name(name)) + ("" if kind == "values" else ": timing")
+
+
+def _measurements(stay: StayExplanation) -> list[Section]:
+    """A variable with one value or none has no course to draw."""
     total = stay.by_value[stay.by_timing.columns].abs() + stay.by_timing.abs()
-    names = total.max().nlargest(_VALUES_DRAWN).index
+    names = total.max()[stay.values[total.columns].count() > 1].nlargest(_VALUES_DRAWN).index
     if names.empty:
         return []
-    drawing = canvas(9, 3.8)
-    for place, name in enumerate(names, start=1):
-        _measured(drawing.add_subplot(2, _VALUES_DRAWN // 2, place), stay, name)
-    drawing.supxlabel("Hours since admission", fontsize=9)
+    panels = [panel(height_in=1.9) for _ in names]
+    for axes, name in zip(panels, names, strict=True):
+        _measured(axes, stay, name)
     caption = "The variables that mattered most. Dotted: the usual value. Red lines: alerts. Crosses: masked values."
-    return [figure(drawing, caption)]
+    return [Section("Measurements", [figure(panels, caption)])]
 
 
 def _measured(axes: Axes, stay: StayExplanation, name: str) -> None:
@@ -145,8 +172,8 @@ def _measured(axes: Axes, stay: StayExplanation, name: str) -> None:
     axes.plot(
         masked, np.full(len(masked), 0.04), "x", transform=along_the_axis, color=COLOURS[6], markersize=4
     )
-    title = name + _unit(stay, name, " ({})") + (": never measured" if seen.empty else "")
-    axes.set(title=title, xlim=(hours[0] - 0.5, hours[-1] + 0.5))
+    title = _driver("values", name) + _unit(stay, name, " ({})")
+    axes.set(title=title, xlabel="Hours since admission", xlim=(hours[0] - 0.5, hours[-1] + 0.5))
 
 
 def _moments(stay: StayExplanation) -> list[Section]:
@@ -156,25 +183,32 @@ def _moments(stay: StayExplanation) -> list[Section]:
     sections = []
     for hour, what in moments.items():
         effects = _effects(stay).loc[hour]
-        leading = effects.abs()[effects.abs() >= _SMALLEST_EFFECT].nlargest(_DRIVERS).index
-        rows = (
-            [
-                name,
-                *(_value if kind == "values" else _timing)(stay, name, hour),
-                f"×{np.exp(effects[kind, name]):.2f}",
-            ]
-            for kind, name in leading
-        )
         blocks = [
-            paragraph(
-                f"The risk is {stay.risk.loc[hour]:.1%}. Each row compares the odds with those that the model gives "
-                "when that one thing, up to this hour, is as in the median training stay. Related variables "
+            paragraph(f"The risk is {stay.risk.loc[hour]:.1%}."),
+            _drivers(stay, hour, effects[effects >= _SMALLEST_EFFECT], "raised"),
+            _drivers(stay, hour, effects[effects <= -_SMALLEST_EFFECT], "lowered"),
+            aside(
+                "Each row compares the odds with those that the model gives when that one thing, up to this hour, is "
+                "as in the median training stay. Timing is when a variable was and was not measured. Related variables "
                 "cover for one another and time in the ICU also counts, so the rows do not multiply to the whole."
             ),
-            table(["Variable", "In this stay", "Usual", "Odds"], rows),
         ]
         sections.append(Section(f"Hour {hour}" + (f": {what}" if len(stay.risk) > 1 else ""), blocks))
     return sections
+
+
+def _drivers(stay: StayExplanation, hour: int, effects: pd.Series, did: str) -> Markup:
+    if effects.empty:
+        return paragraph(f"Nothing {did} the risk by much.")
+    rows = (
+        [
+            _driver(kind, name),
+            *(_value if kind == "values" else _timing)(stay, name, hour),
+            f"×{np.exp(effects[kind, name]):.2f}",
+        ]
+        for kind, name in effects.abs().nlargest(_DRIVERS_EACH_WAY).index
+    )
+    return table(["Variable", "In this stay", "Usual", "Odds"], rows, f"What {did} the risk")
 
 
 def _value(stay: StayExplanation, name: str, hour: int) -> list[str]:
@@ -201,4 +235,4 @@ def _timing(stay: StayExplanation, name: str, hour: int) -> list[str]:
 
 
 def _unit(stay: StayExplanation, name: str, form: str) -> str:
-    return "" if stay.units[name] in ("", "1") else form.format(stay.units[name])
+    return form.format(unit) if (unit := usual_unit(stay.units[name])) else ""

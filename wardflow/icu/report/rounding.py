@@ -90,6 +90,7 @@ RULES: Mapping[str, Rules] = {
             "left_out": COUNTS,
             "splits": {"*": {"patients": count, "cases": count, "stays": of_patients, "hours": of_patients}},
         },
+        "learnt_from": {"patients": count},
         "missingness": {"by_site": _map, "by_hours": _map, "stays": {"*": COUNTS}, "hidden": safe},
     },
     "corex": COREX,

@@ -1,4 +1,4 @@
-"""The ICU model's report: results first, then the data, then the factors."""
+"""The ICU model's report for specialists: results first, then the data, then the factors."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeVar
@@ -12,26 +12,30 @@ from wardflow.icu.models.predictors.table import PREDICTORS
 from wardflow.icu.report import alarm as icu_alarm
 from wardflow.icu.report import data as icu_data
 from wardflow.icu.report import studies as icu_studies
-from wardflow.icu.report.alarm import too_small
+from wardflow.icu.report.alarm import comparator_name, too_small
+from wardflow.icu.report.words import feature_name, in_words, variable_name
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
-from wardflow.icu.results.evaluation import IcuEvaluation, SelectionSummary, StayEvaluation
+from wardflow.icu.results.evaluation import HeldOutFigures, SelectionSummary, StayEvaluation
 from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, GradientWeights, TreesSummary
 from wardflow.reports import factors
 from wardflow.reports.blocks import (
     GREY,
     Section,
-    canvas,
+    bar,
     cell,
     count,
     details,
     figure,
+    legend,
     note,
+    panel,
     paragraph,
     table,
     tiles,
 )
-from wardflow.reports.curves import metrics_table, performance, subgroup_table
+from wardflow.reports.curves import performance, subgroup_table
+from wardflow.reports.overview import sentence_case
 
 Row = TypeVar("Row")
 
@@ -42,28 +46,34 @@ _METRICS: Mapping[Literal["utility", "auroc", "auprc", "calibration_slope"], str
     "auprc": "AUPRC",
     "calibration_slope": "Calibration slope",
 }
-_FEATURES_DRAWN, _VARIABLES_DRAWN = 15, 70
+_FEATURES_SHOWN, _VARIABLES_DRAWN = 15, 25
 
 
 def sections(results: IcuResults) -> list[Section]:
     test = results["evaluate"]
     return [
-        _test_results(test),
-        *_per_stay(test["per_stay"]),
-        icu_alarm.alerts(test),
-        *icu_alarm.net_benefit(test),
-        Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else too_small()]),
+        *evaluation_sections(test),
         *icu_studies.sections(test),
         _choice(results["select"], results.get("classifier")),
         _drivers(results["trees"], results["gil"]),
         *icu_data.sections(results),
-        *factors.sections(results["corex"]),
+        *factors.sections(results["corex"], in_words),
+    ]
+
+
+def evaluation_sections(test: HeldOutFigures) -> list[Section]:
+    """All that follows from the risks of patients whom the model has not seen."""
+    return [
+        *icu_alarm.sections(test),
+        _test_results(test),
+        *_per_stay(test["per_stay"]),
+        *icu_alarm.net_benefit(test),
+        Section("Subgroups", [subgroup_table(test["subgroups"]) if test["subgroups"] else too_small()]),
     ]
 
 
 def _baseline_titles(task: TaskSummary) -> dict[str, str]:
-    alone, score = ("Hours alone", "NEWS2") if task["hourly"] else ("Age alone", "SAPS II")
-    return {"baseline": alone, "bedside": f"{score}, in part"}
+    return {key: comparator_name(key, task) for key in ("baseline", "bedside")}
 
 
 def _named_candidates(candidates: Mapping[str, Row], shipped: str, task: TaskSummary) -> dict[str, Row]:
@@ -75,7 +85,7 @@ def _named_candidates(candidates: Mapping[str, Row], shipped: str, task: TaskSum
     }
 
 
-def _test_results(test: IcuEvaluation) -> Section:
+def _test_results(test: HeldOutFigures) -> Section:
     task, shipped = test["task"], test["candidates"][test["shipped"]]
     if shipped["cases"] is None:
         return Section("Results on test patients", [too_small()])
@@ -83,13 +93,13 @@ def _test_results(test: IcuEvaluation) -> Section:
     metrics = {key: title for key, title in _METRICS.items() if key in shipped}
     blocks = [
         tiles({title: cell(shipped[key]["value"]) for key, title in metrics.items()}),
-        paragraph(_target(task)),
+        paragraph(_scope(task, "utility" in shipped)),
         performance(candidates, "Discrimination and calibration on test patients. The legend gives AUROC."),
         table(
             ["Model", *metrics.values()],
             ([name, *(result[key] for key in metrics)] for name, result in candidates.items()),
             f"About {count(shipped['patients'])} test patients, of whom about {shipped['cases']:,} are cases. "
-            "Brackets hold 95% intervals from resampling patients.",
+            "Brackets hold 95% intervals by patient.",
         ),
     ]
     lead = next(iter(metrics))
@@ -102,37 +112,37 @@ def _test_results(test: IcuEvaluation) -> Section:
     return Section("Results on test patients", blocks)
 
 
-def _target(task: TaskSummary) -> str:
-    gap_h, horizon_h = task["gap_hours"], task["horizon_hours"]
-    window = f" between {gap_h} and {gap_h + horizon_h} hours later" if horizon_h else ""
+def _scope(task: TaskSummary, has_utility: bool) -> str:
+    """Which predictions the figures are of. The first screen says what they predict."""
     if not task["hourly"]:
-        when = (
-            "at its own prediction time"
-            if task["prediction_hour"] is None
-            else f"at hour {task['prediction_hour']}"
-        )
-        return f"Once per stay, {when}, the model gives the risk of the outcome ({task['name']}){window}."
-    if task["lead_hours"] and not window:
+        return "Each stay counts once."
+    if task["lead_hours"]:
         return (
-            f"Every hour, the model gives the risk that {task['name']} has begun or begins within "
-            f"{task['lead_hours']} hours. Utility is the score of the PhysioNet 2019 Challenge: 0 for never "
-            "alerting and 1 for the best possible alerts."
+            "These are the figures of the PhysioNet 2019 Challenge. Every hour counts, also after onset, and is "
+            f"positive from {task['lead_hours']} hours before it. Utility is 0 for never alerting and 1 for the best "
+            "possible alerts."
         )
-    return (
-        f"Every hour, the model gives the risk of the outcome ({task['name']}){window}. Utility is 0 for never "
-        "alerting and 1 for the best possible alerts; an alert in a positive hour is worth 20 false ones."
+    utility = (
+        " Utility is 0 for never alerting and 1 for the best possible alerts, if an alert in a positive hour is "
+        "worth 20 false ones."
     )
+    return "Each hourly prediction counts once." + utility * has_utility
 
 
 def _per_stay(result: StayEvaluation | None) -> list[Section]:
     if not result or not result["cases"]:
         return []
-    named = {"Shipped model": result}
     caption = (
         "Each stay is judged by its highest risk before onset, rescaled on validation patients to the risk that "
-        "the stay is a case. Longer stays have more chances of a high risk."
+        "the stay is a case. Longer stays have more chances of a high risk. "
+        "A stay with no hour before onset is left out."
     )
-    return [Section("Results by stay", [performance(named, caption), metrics_table(named, "Model")])]
+    figures = [result["auroc"], result["auprc"], result["calibration_slope"]]
+    blocks = [
+        performance({"This model": result}, caption),
+        table(["AUROC", "AUPRC", "Calibration slope"], [figures]),
+    ]
+    return [Section("Results by stay", blocks)]
 
 
 def _choice(choice: SelectionSummary, own: ClassifierSummary | None) -> Section:
@@ -180,24 +190,26 @@ def _choice(choice: SelectionSummary, own: ClassifierSummary | None) -> Section:
 
 
 def _drivers(trees: TreesSummary, gil: GilSummary) -> Section:
-    names, shares = zip(*list(trees["importance"].items())[:_FEATURES_DRAWN], strict=True)
-    drawing = canvas(9, 3.4)
-    axes = drawing.subplots()
-    axes.barh(names[::-1], [100 * share for share in shares[::-1]])
-    axes.set(xlabel="Share of the loss that the trees removed (%)")
-    caption = (
-        f"The leading {len(names)} of the trees' {trees['features']:,} features. A name gives the variable, "
-        "statistic and window. Counts and since_h (hours since measured) reflect what clinicians ordered."
+    leading = list(trees["importance"].items())[:_FEATURES_SHOWN]
+    most = max((share for _, share in leading), default=0) or 1
+    features = table(
+        ["Feature", "Share of the trees' gain"],
+        ([sentence_case(feature_name(name)), bar(share / most, f"{share:.0%}")] for name, share in leading),
     )
+    weights = {sentence_case(variable_name(name)): weight for name, weight in gil["importance"].items()}
     importance = table(
         ["Variable", "When observed", "When missing"],
-        ([name, weight["observed"], weight["missing"]] for name, weight in gil["importance"].items()),
+        ([name, weight["observed"], weight["missing"]] for name, weight in weights.items()),
         "The mean weight, from 0 to 1, that GIL's policy gave a variable's gradient in training. "
         "It is not the variable's effect on risk.",
     )
     blocks = [
-        figure(drawing, caption),
-        _importance_plot(gil["importance"]),
+        paragraph(
+            f"The leading {len(leading)} of the trees' {trees['features']:,} features. How often and how lately "
+            "something was measured reflects what clinicians ordered."
+        ),
+        features,
+        _importance_plot(weights),
         details("GIL's importance", importance),
     ]
     return Section("What the models use", blocks)
@@ -208,16 +220,15 @@ def _importance_plot(importance: Mapping[str, GradientWeights]) -> Markup:
     observed, missing = np.array(
         [(importance[name]["observed"], importance[name]["missing"]) for name in names], dtype=float
     ).T
-    drawing = canvas(9, 3.3)
-    axes, places = drawing.subplots(), np.arange(len(names))
-    axes.vlines(places, observed, missing, color=GREY, linewidth=1)
-    axes.plot(places, observed, "o", markersize=4, label="When observed")
-    axes.plot(places, missing, "o", markersize=7, markerfacecolor="none", label="When missing")
-    axes.set_xticks(places, names, rotation=90, fontsize=7)
-    axes.set(ylabel="Importance", ylim=(-0.03, 1.03), xlim=(-1, len(names)))
-    axes.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    axes, places = panel(5, 1 + 0.16 * len(names)), np.arange(len(names))
+    axes.hlines(places, observed, missing, color=GREY, linewidth=1)
+    axes.plot(observed, places, "o", markersize=4, label="When observed")
+    axes.plot(missing, places, "o", markersize=7, markerfacecolor="none", label="When missing")
+    axes.set_yticks(places, names, fontsize=8)
+    axes.set(xlabel="Importance", xlim=(-0.03, 1.03), ylim=(len(names), -1))
+    legend(axes)
     caption = (
         "GIL's learned importance: the weight that its policy gave each variable's gradient in training."
     )
     rest = f" These are the first {len(names)}; the table has all." if len(names) < len(importance) else ""
-    return figure(drawing, caption + rest)
+    return figure([axes], caption + rest)

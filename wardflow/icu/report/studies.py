@@ -19,12 +19,13 @@ from wardflow.reports.blocks import (
     GREY,
     TOO_FEW,
     Section,
-    canvas,
     cell,
     count,
     details,
     figure,
+    legend,
     note,
+    panel,
     paragraph,
     table,
 )
@@ -95,7 +96,7 @@ def _stress(stress: StressTest, task: TaskSummary) -> Section:
         "Mean risk, times",
         "Decisions changed",
         f"Alerts {burden_unit(task)}",
-        "Cases found",
+        "Cases alerted",
         "AUROC",
         *(["Utility"] if task["hourly"] else []),
     ]
@@ -134,10 +135,12 @@ def _worst(
     change = worst["burden"] / usual["burden"] - 1
     if abs(change) < _NOTABLE_CHANGE:
         return []
+    before, after = (f"{found['sensitivity']:.0%}" for found in (usual, worst))
+    found = "stays about the same" if before == after else f"goes from {before} to {after}"
     return [
         note(
-            f"With {worst['tests']} {changes[worst['change']]}, alerts change by {change:+.0%}, and the share of "
-            f"cases found goes from {usual['sensitivity']:.0%} to {worst['sensitivity']:.0%}."
+            f"With {worst['tests']} {changes[worst['change']]}, alerts {'rise' if change > 0 else 'fall'} by "
+            f"{abs(change):.0%}, and the share of cases with an alert {found}."
         )
     ]
 
@@ -146,20 +149,17 @@ def _stress_plot(
     usual: StressFigures, scenarios: Sequence[StressScenario], changes: Mapping[str, str]
 ) -> Markup:
     tests = list(dict.fromkeys(found["tests"] for found in scenarios))
-    drawing = canvas(9, 1.1 + 0.28 * len(tests))
-    panels = drawing.subplots(1, 3, sharey=True)
+    panels = [panel(height_in=1.1 + 0.28 * len(tests)) for _ in range(3)]
     measures: tuple[tuple[str, Callable[[StressFigures], float]], ...] = (
         ("Mean risk (%)", lambda found: found["mean_risk_ratio"] - 1),
         ("Alerts (%)", lambda found: found["burden"] / usual["burden"] - 1),
-        ("Cases found (percentage points)", lambda found: found["sensitivity"] - usual["sensitivity"]),
+        ("Cases alerted (points)", lambda found: found["sensitivity"] - usual["sensitivity"]),
     )
     for axes, (title, measure) in zip(panels, measures, strict=True):
         for offset, (change, label) in zip((-0.2, 0.2), changes.items(), strict=True):
             moved = [100 * measure(found) for found in scenarios if found["change"] == change]
             axes.barh(np.arange(len(tests)) + offset, moved, height=0.38, label=label)
         axes.axvline(0, color=GREY, linewidth=1)
-        axes.set(title=title)
-    panels[0].set_yticks(range(len(tests)), tests)
-    panels[0].invert_yaxis()
-    drawing.legend(*panels[0].get_legend_handles_labels(), ncols=2, loc="outside lower center")
-    return figure(drawing, "The change from the stays as they were charted.")
+        axes.set(title=title, yticks=range(len(tests)), yticklabels=tests, ylim=(len(tests) - 0.4, -0.6))
+        legend(axes)
+    return figure(panels, "The change from the stays as they were charted.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NotRequired
 
 from typing_extensions import TypedDict
 
-from wardflow.core.summary import CheckSummary, Count, ValidationSummary
+from wardflow.core.summary import CheckSummary, Count, PatientGroup, ValidationSummary
 
 if TYPE_CHECKING:
     from wardflow.icu.grid import TaskSpec, Variable
@@ -123,6 +123,8 @@ class GridSummary(TypedDict):
     task: TaskSummary
     flow: CohortFlow
     missingness: Missingness
+    learnt_from: NotRequired[list[PatientGroup]]
+    """The training patients. Release 0.1.0 did not record them."""
 
 
 def task_summary(task: "TaskSpec") -> TaskSummary:

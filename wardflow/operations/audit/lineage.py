@@ -63,7 +63,7 @@ def show(registry: Registry, model: str) -> Lineage:
         }
         for name, stage in record["stages"].items()
     }
-    events = [public_entry(entry) for entry in registry.history if _concerns(entry, version.name)]
+    events = events_of(registry, version.name)
     trainer = next(entry["account"] for entry in events if entry["event"] == "registered")
     by_trainer = any(entry["event"] == "promoted" and entry["account"] == trainer for entry in events)
     numbers = {entry["number"] for entry in events}
@@ -100,6 +100,11 @@ def merged_code(record: Provenance) -> CodeRecord:
         "code": dict(sorted(item for part in parts for item in part["code"].items())),
         "libraries": dict(sorted(item for part in parts for item in part["libraries"].items())),
     }
+
+
+def events_of(registry: Registry, version: str) -> list[Entry]:
+    """The history's entries that concern a version, with their figures rounded."""
+    return [public_entry(entry) for entry in registry.history if _concerns(entry, version)]
 
 
 def _concerns(entry: Entry, version: str) -> bool:

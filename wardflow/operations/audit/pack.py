@@ -9,7 +9,6 @@ from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import hash_tree, write_json, write_text
 from wardflow.operations.audit.lineage import show
 from wardflow.operations.audit.standards import bill_of_materials, provenance
-from wardflow.operations.free_text import without_ids
 from wardflow.registry.history import HEAD, HISTORY, history_texts, read_history
 from wardflow.registry.record import VersionRecord
 from wardflow.registry.registry import Registry
@@ -32,7 +31,8 @@ class ExportedPack(TypedDict):
 
 def export_pack(registry: Registry, model: str, folder: Path) -> ExportedPack:
     """Write a version's pack into a new or empty folder."""
-    from wardflow.operations.pages.card import render_card
+    from wardflow.operations.pages.card import owners_statements, render_card
+    from wardflow.operations.pages.standing import standing
     from wardflow.operations.pages.version import Subject, render_report
 
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
@@ -40,11 +40,9 @@ def export_pack(registry: Registry, model: str, folder: Path) -> ExportedPack:
     shown = show(registry, model)
     version = registry.versions[shown["model"]]
     record, results = version.record(), version.results()
-    params = registry.workspace.params()
-    stated = params.model(version.model).card.model_dump() if version.model in params.models else {}
-    statements = {topic: text and without_ids(registry.workspace, text) for topic, text in stated.items()}
+    statements = owners_statements(registry.workspace, version.model)
     texts = {
-        "model-card.html": render_card(shown, record, results, statements),
+        "model-card.html": render_card(shown, Subject.of(version), standing(registry, version), statements),
         "lineage.prov.json": json.dumps(provenance(shown), indent=1),
         "bom.cdx.json": json.dumps(bill_of_materials(shown, record["environment"]), indent=1),
         **history_texts(registry.history),
@@ -56,7 +54,7 @@ def export_pack(registry: Registry, model: str, folder: Path) -> ExportedPack:
     if not record.get("rounded"):
         write_text(
             folder / "report.html",
-            render_report([Subject(version.branch, record, results, version.predicts)]),
+            render_report([Subject.of(version)]),
         )
         write_json(folder / "report.json", results)
         write_text(folder / _REMADE, _WHY_REMADE)

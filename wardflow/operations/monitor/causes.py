@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wardflow.core.privacy import MIN_PATIENTS
+from wardflow.core.unit_names import usual_unit
 from wardflow.evaluation.changed_units import Sample, UnitChange, unit_change
 from wardflow.evaluation.drift import Mean
 from wardflow.evaluation.drift_checks import Aspect, Baseline, Check
@@ -38,7 +39,6 @@ _SHARES = {
     Kind.ALERT: "the alert rate is {new}{where}",
     Kind.SENSITIVITY: "the alert's sensitivity is {new}{where}",
 }
-_UNIT_NAMES = {"1": "", "a": "years", "Cel": "°C", "mm[Hg]": "mmHg", "[pH]": "", "{score}": ""}
 
 
 class _Cause(NamedTuple):
@@ -199,7 +199,7 @@ def _where(check: Check) -> str:
 
 
 def _unit(signal: Signal) -> str:
-    return _UNIT_NAMES.get(signal.unit, signal.unit)
+    return usual_unit(signal.unit)
 
 
 def _frequency(check: Check, has_vanished: bool) -> str:

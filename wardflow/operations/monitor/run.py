@@ -18,6 +18,7 @@ from wardflow.operations.loading import LoadedModel
 from wardflow.operations.monitor.results import HistoryPoint, MonitorResult, ReportedResult
 from wardflow.operations.monitor.summary import summarise
 from wardflow.operations.pages.monitor import history_point, render_monitor
+from wardflow.operations.report import refresh_pages
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import MEMBERS, VersionData
 
@@ -45,7 +46,8 @@ def monitor_model(model: LoadedModel, path: str | Path, format: str | None = Non
         }
         history = _add_to_history(folder / "history.json", result)
         write_json(folder / "report.json", result)
-        write_text(folder / "report.html", render_monitor(result, history))
+        write_text(folder / "report.html", render_monitor(result, history, model.branch.in_words))
+    refresh_pages(workspace)
     return {**result, "report": str(folder / "report.html")}
 
 

@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from wardflow.core.branch import branch_named
-from wardflow.core.results import SharedResults
+from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.lineage import Lineage
+from wardflow.operations.free_text import without_ids
 from wardflow.operations.pages.decisions import gate_section, history_table
 from wardflow.operations.pages.graph import lineage_figure
 from wardflow.operations.pages.version import (
+    Subject,
     outcome_line,
     provenance_section,
     repeat_note,
     rounding_line,
     synthetic_note,
 )
-from wardflow.registry.record import Provenance
 from wardflow.reports.blocks import Section, cell, figure_name, headline_figure, note, paragraph, table, tiles
 from wardflow.reports.page import Chapter, render_page
 
@@ -37,7 +38,11 @@ _TRIPOD: list[tuple[str, str, str | None]] = [
     ("3, 4", "Background, purpose and users", "intended_use"),
     ("5a", "Sources of data", "Lineage"),
     ("5b, 6a", "Dates and setting", "setting"),
-    ("6b, 20a", "Eligibility and the flow of participants", "the cohort and validation sections"),
+    (
+        "6b, 20a",
+        "Eligibility and the flow of participants",
+        "the sections on the patients, the data and the cohort",
+    ),
     ("6c", "Treatments received", "treatments"),
     ("7", "Data preparation", "Validation"),
     ("8", "Outcome", "outcome"),
@@ -63,13 +68,23 @@ def render_lineage(shown: Lineage) -> str:
     return render_page(f"Lineage of {shown['model']}", [Chapter("Record", _record(shown))], _lead(shown))
 
 
+def owners_statements(workspace: Workspace, model: str) -> dict[str, str]:
+    """What params.yaml states for a model's card, by topic."""
+    params = workspace.params()
+    stated = params.model(model).card.model_dump() if model in params.models else {}
+    return {topic: text and without_ids(workspace, text) for topic, text in stated.items()}
+
+
 def render_card(
     shown: Lineage,
-    record: Provenance,
-    results: SharedResults,
+    subject: Subject,
+    standing: Markup,
     statements: Mapping[str, str],
+    links: Markup | None = None,
 ) -> str:
-    sections = branch_named(shown["branch"]).report(results)
+    """With `links` to the report, the card leaves the measurements to it. Without, it stands alone."""
+    record, overview = subject.record, subject.overview()
+    measured = [*overview.sections, *([] if links else branch_named(subject.branch).report(subject.results))]
     stated = [
         paragraph("The owner wrote these in params.yaml. wardflow has not checked them."),
         table(
@@ -79,7 +94,8 @@ def render_card(
     ]
     items = [
         paragraph(
-            "Where this card holds evidence for the TRIPOD+AI checklist. It claims no compliance with any rule."
+            "Where this card and the report hold evidence for the TRIPOD+AI checklist. "
+            "It claims no compliance with any rule."
         ),
         table(
             ["Item", "Topic", "Evidence"],
@@ -91,10 +107,16 @@ def render_card(
         [
             Chapter("Recorded by wardflow", _record(shown)),
             Chapter("Stated by the owner", [Section("Statements", stated)]),
-            Chapter("Measured by wardflow", [*sections, provenance_section(record)]),
+            Chapter("Measured by wardflow", [*measured, provenance_section(record)]),
             Chapter("Checklist", [Section("TRIPOD+AI", items)]),
         ],
-        [*_lead(shown), *repeat_note(record), rounding_line()],
+        [
+            *([links] if links else []),
+            *_lead(shown),
+            *overview.first_screen([standing]),
+            *repeat_note(record),
+            rounding_line(),
+        ],
     )
 
 

@@ -10,8 +10,12 @@ from wardflow.reports.blocks import Section, note, paragraph, table
 
 
 def gate_section(verdict: Verdict | None) -> Section:
+    return Section("Gate", gate_blocks(verdict))
+
+
+def gate_blocks(verdict: Verdict | None) -> list[Markup]:
     if verdict is None:
-        return Section("Gate", [note("This version has not been through the gate.")])
+        return [note("This version has not been through the gate.")]
     rival = (
         f"The champion was {verdict['champion']}."
         if verdict["champion"]
@@ -24,12 +28,15 @@ def gate_section(verdict: Verdict | None) -> Section:
         ),
         table(
             ["Criterion", "Met", "Value", "Note"],
-            ([f["criterion"], f["passed"], f["value"], f["note"]] for f in verdict["findings"]),
+            (
+                [f["criterion"], f["passed"] or Markup("<b>NO</b>"), f["value"], f["note"]]
+                for f in verdict["findings"]
+            ),
         ),
     ]
     if not verdict["criteria_fixed_before_run"]:
         blocks.append(note("These criteria were changed after this version's results were known."))
-    return Section("Gate", blocks)
+    return blocks
 
 
 def history_table(entries: Iterable[Entry]) -> Markup:
@@ -39,6 +46,10 @@ def history_table(entries: Iterable[Entry]) -> Markup:
     )
 
 
+def unbroken(day: str) -> Markup:
+    """A date on one line. A browser would break it at its hyphens."""
+    return Markup('<span style="white-space: nowrap">{}</span>').format(day)
+
+
 def _when(time: str) -> Markup:
-    """A date and time. The date is kept on one line, which a browser would break at its hyphens."""
-    return Markup('<span style="white-space: nowrap">{}</span> {}').format(time[:10], time[11:19])
+    return unbroken(time[:10]) + f" {time[11:19]}"

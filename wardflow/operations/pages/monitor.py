@@ -1,33 +1,46 @@
 """The monitor's page: what changed in the latest data, and the history of earlier looks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from wardflow.operations.monitor.results import CheckRow, HistoryPoint, MonitorResult
+from wardflow.operations.monitor.results import CheckRow, DriftStatus, HistoryPoint, MonitorResult
+from wardflow.operations.pages import addresses
+from wardflow.operations.pages.next_steps import next_steps
+from wardflow.operations.pages.standing import day
 from wardflow.operations.pages.version import rounding_line, synthetic_note
 from wardflow.reports.blocks import (
     COLOURS,
     GREY,
     TOO_FEW,
     Section,
-    canvas,
+    bullets,
     cell,
     count,
     details,
     figure,
+    legend,
     note,
+    panel,
     paragraph,
     table,
     tiles,
+    verdict,
 )
+from wardflow.reports.overview import sentence_case
 from wardflow.reports.page import Chapter, render_page
 
 DRAWN_POINTS = 180
-_LEADING_CAUSES = 12
+_FIRST_CAUSES, _LEADING_CAUSES = 3, 12
+_VERDICTS: Mapping[DriftStatus, tuple[str, Literal["good", "wait", "bad"]]] = {
+    "drift": ("Drift: the new data differ from those that the model learnt from.", "bad"),
+    "no drift": ("No drift: the checks found no change from the data that the model learnt from.", "good"),
+    "too small to judge": ("Too small to judge: nothing is known about drift.", "wait"),
+}
 _TRACKED = 6
 
 
@@ -76,15 +89,35 @@ def history_point(result: MonitorResult, time: str) -> HistoryPoint:
     }
 
 
-def render_monitor(result: MonitorResult, history: Sequence[HistoryPoint]) -> str:
-    lead = [synthetic_note([result["model"]])] if result["synthetic"] else []
+def render_monitor(
+    result: MonitorResult, history: Sequence[HistoryPoint], in_words: Callable[[str], str] = str
+) -> str:
+    """`in_words` spells out variables. The tables of checks keep the names of params.yaml."""
+    name, causes = result["model"], [sentence_case(in_words(cause)) for cause in result["causes"]]
+    targets = {"All versions": addresses.INDEX, f"Report on {name}": addresses.report_of(name)}
+    seen = next(
+        p["time"]
+        for p in reversed(history)
+        if (p["model"], p["input_sha256"]) == (name, result["input_sha256"])
+    )
+    text, kind = _VERDICTS[result["status"]]
+    grounds = paragraph(f"New patients: {count(result['patients'])}, first seen on {day(seen)}.")
+    lead = [
+        addresses.links_from(addresses.drift_of(name.partition("@")[0]), targets),
+        *([synthetic_note([name])] if result["synthetic"] else []),
+        verdict(text, kind, grounds, *([bullets(causes[:_FIRST_CAUSES])] if causes else [])),
+        Markup("<h2>What to do next</h2>"),
+        bullets(next_steps(result)),
+    ]
     chapters = [
-        Chapter("The latest data", [_verdict(result), *_performance(result), *_frequencies(result)]),
+        Chapter(
+            "The latest data", [_changes(result), *_performance(result), *_frequencies(result, in_words)]
+        ),
         Chapter("History", [Section("Each look at new data", list(_history(history)))]),
     ]
     if result["checks"]:
         chapters.append(Chapter("Every check", list(_checks(result["checks"]))))
-    return render_page(f"Monitoring {result['model']}", chapters, [*lead, rounding_line()])
+    return render_page(f"Monitoring {name}", chapters, [*lead, rounding_line()])
 
 
 def _key(row: CheckRow) -> str:
@@ -95,11 +128,7 @@ def _title(row: CheckRow) -> str:
     return ": ".join(filter(None, [row["name"].rstrip(","), _MEANINGS[_key(row)][1]]))
 
 
-def _list(sentences: Sequence[str]) -> Markup:
-    return Markup("<ul>{}</ul>").format(Markup().join(map(Markup("<li>{}</li>").format, sentences)))
-
-
-def _verdict(result: MonitorResult) -> Section:
+def _changes(result: MonitorResult) -> Section:
     causes = result["causes"]
     figures = {
         "Verdict": result["status"],
@@ -107,9 +136,9 @@ def _verdict(result: MonitorResult) -> Section:
         "Reference patients": count(result["reference_patients"]),
         "Checks": cell(len(result["checks"])),
     }
-    blocks = [tiles(figures), *([_list(causes[:_LEADING_CAUSES])] if causes else [])]
+    blocks = [tiles(figures), *([bullets(causes[:_LEADING_CAUSES])] if causes else [])]
     if rest := causes[_LEADING_CAUSES:]:
-        blocks.append(details(f"{len(rest)} more", _list(rest)))
+        blocks.append(details(f"{len(rest)} more", bullets(rest)))
     if result["sites"]:
         blocks.append(
             paragraph(
@@ -137,31 +166,30 @@ def _performance(result: MonitorResult) -> Iterator[Section]:
         yield Section("Performance", [table(header, rows), paragraph("Intervals are 95%, by patient.")])
 
 
-def _frequencies(result: MonitorResult) -> Iterator[Section]:
+def _frequencies(result: MonitorResult, in_words: Callable[[str], str]) -> Iterator[Section]:
     rows = [r for r in result["checks"] if r["kind"] == "frequency" and np.isfinite(_relative_change(r))]
     if not rows:
         return
     names = list(dict.fromkeys(row["name"] for row in rows))
     by_site = any(row["site"] for row in rows)
-    drawing = canvas(9, 3.4)
-    axes = drawing.subplots()
-    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes = panel(5, 1.2 + 0.17 * len(names))
+    axes.axvline(0, color=GREY, linewidth=0.8)
     sites = dict.fromkeys(row["site"] for row in rows if row["site"] or not by_site)
     for number, site in enumerate(sites):
         own, colour = [row for row in rows if row["site"] == site], COLOURS[number % len(COLOURS)]
         axes.scatter(
-            [names.index(row["name"]) + 0.5 * ((number + 0.5) / len(sites) - 0.5) for row in own],
             [min(_relative_change(row), 2) for row in own],
+            [names.index(row["name"]) + 0.5 * ((number + 0.5) / len(sites) - 0.5) for row in own],
             facecolors=[colour if row["drifted"] else "none" for row in own],
             edgecolors=colour,
         )
         axes.plot([], [], "o", color=colour, label=f"site {site}" if site else "all sites")
-    axes.set_xticks(range(len(names)), names, rotation=60, ha="right", rotation_mode="anchor")
-    axes.set(ylim=(-1.1, 2.1), ylabel="Change from training")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    drawing.legend(loc="outside upper right", ncols=8)
+    axes.set_yticks(range(len(names)), list(map(in_words, names)), fontsize=8)
+    axes.set(xlim=(-1.1, 2.1), ylim=(len(names), -1), xlabel="Change from training")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    legend(axes)
     caption = "How often each variable is measured. Filled marks are drift; rises beyond 200% stand at 200%."
-    yield Section("Measurements", [figure(drawing, caption)])
+    yield Section("Measurements", [figure([axes], caption)])
 
 
 def _relative_change(row: CheckRow) -> float:
@@ -171,24 +199,8 @@ def _relative_change(row: CheckRow) -> float:
 
 def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
     points = history[-DRAWN_POINTS:]
-    headline = list(dict.fromkeys(title for point in reversed(points) for title in point["headline"]))
-    drifted = _most_changed(points, set(headline))
-    titles = [*headline[: _TRACKED - 1], *drifted[:_TRACKED]]
-    drawing = canvas(9, 1.9 * (len(titles) // 3 + 1))
-    counts, *others = (drawing.add_subplot(len(titles) // 3 + 1, 3, n + 1) for n in range(len(titles) + 1))
-    counts.bar(range(1, len(points) + 1), [len(point["causes"]) for point in points], color=COLOURS[1])
-    counts.set_title("causes found", fontsize=8.5)
-    counts.set(ylim=(0, max(counts.get_ylim()[1], 1)))
-    counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    for axes, title in zip(others, titles, strict=True):
-        _trend(axes, points, title)
-    for axes in drawing.axes:
-        ticks = np.unique(np.linspace(0, len(points) - 1, 3).round().astype(int))
-        axes.set_xticks(ticks + 1, [points[tick]["time"][5:10] for tick in ticks])
-        axes.set_xlim(0.4, len(points) + 0.6)
-    yield figure(
-        drawing, "New data in blue, their reference in grey, and drift ringed. A point for each export."
-    )
+    if len(points) > 1:
+        yield _trends(points)
     rows = (
         [
             p["time"][:16].replace("T", " "),
@@ -200,6 +212,26 @@ def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
         for p in reversed(points)
     )
     yield table(["First seen (UTC)", "Model", "Patients", "Verdict", "Leading cause"], rows)
+
+
+def _trends(points: Sequence[HistoryPoint]) -> Markup:
+    headline = list(dict.fromkeys(title for point in reversed(points) for title in point["headline"]))
+    drifted = _most_changed(points, set(headline))
+    titles = [*headline[: _TRACKED - 1], *drifted[:_TRACKED]]
+    counts, *others = panels = [panel(2.9, 1.8) for _ in range(len(titles) + 1)]
+    counts.bar(range(1, len(points) + 1), [len(point["causes"]) for point in points], color=COLOURS[1])
+    counts.set_title("causes found", fontsize=8.5)
+    counts.set(ylim=(0, max(counts.get_ylim()[1], 1)))
+    counts.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    for axes, title in zip(others, titles, strict=True):
+        _trend(axes, points, title)
+    for axes in panels:
+        ticks = np.unique(np.linspace(0, len(points) - 1, 3).round().astype(int))
+        axes.set_xticks(ticks + 1, [points[tick]["time"][5:10] for tick in ticks])
+        axes.set_xlim(0.4, len(points) + 0.6)
+    return figure(
+        panels, "New data in blue, their reference in grey, and drift ringed. A point for each export."
+    )
 
 
 def _most_changed(points: Sequence[HistoryPoint], drawn: set[str]) -> list[str]:
@@ -218,7 +250,7 @@ def _trend(axes: Axes, points: Sequence[HistoryPoint], title: str) -> None:
     axes.plot(place, old, "_--", color=GREY, linewidth=1)
     axes.plot(place, new, ".-", color=COLOURS[0], linewidth=1)
     axes.plot(place[drifted], new[drifted], "o", color=COLOURS[1], fillstyle="none", markersize=9)
-    axes.set_title(title if len(title) < 44 else f"{title[:20]}…{title[-22:]}", fontsize=8.5)
+    axes.set_title(title if len(title) < 38 else f"{title[:17]}…{title[-19:]}", fontsize=8.5)
     top = max(np.nanmax([*new, *old, 0]), 0.05)
     axes.set_ylim(-0.1 * top, 1.15 * top)
     if not title.endswith("AUROC"):

@@ -1,7 +1,6 @@
 """The class densities with their decision regions, and what is found without labels."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -13,11 +12,12 @@ from wardflow.reports.blocks import (
     COLOURS,
     GREY,
     Section,
-    canvas,
     cell,
     details,
     figure,
+    legend,
     note,
+    panel,
     paragraph,
     table,
 )
@@ -91,15 +91,12 @@ def _decision(summary: DensitiesSummary) -> list[Markup]:
 
 
 def _densities(measures: Mapping[str, MeasureCurves]) -> Markup:
-    first, *others = measures
-    drawing = canvas(height_in=6.0)
-    layout: Any = [[first] * 3, others[:3], others[3:]]
-    panels = drawing.subplot_mosaic(layout)
-    for name, curves in measures.items():
-        draw_densities(panels[name], name, curves)
-    panels[first].legend()
+    panels = [panel(2.9, 2.3) for _ in measures]
+    for axes, (name, curves) in zip(panels, measures.items(), strict=True):
+        draw_densities(axes, name, curves)
+        legend(axes, 3, columnspacing=0.8, handlelength=1)
     return figure(
-        drawing,
+        panels,
         "Each class's histogram and fitted density on training patients. Where it is shaded, that measure alone "
         "would alert.",
     )
@@ -124,8 +121,7 @@ def _unlabelled(found: UnlabelledFit) -> Section:
 
 
 def _em_figure(found: UnlabelledFit) -> Markup:
-    drawing = canvas(height_in=3.2)
-    truth, fitted, climb = drawing.subplots(1, 3)
+    truth, fitted, climb = (panel(2.9, 3.2) for _ in range(3))
     _contours(truth, found["axes"], dict(zip(CLASSES, found["classes"], strict=True)), COLOURS)
     truth.set_title("True classes")
     components = {f"Component {k + 1}": surface for k, surface in enumerate(found["components"] or ())}
@@ -147,7 +143,8 @@ def _em_figure(found: UnlabelledFit) -> Markup:
     climb.set(title="EM from several starts", xlabel="Step", ylabel="Mean log-likelihood")
     climb.set_ylim(lowest - 0.02, best + 0.02)
     return figure(
-        drawing, "Ellipses hold 50% and 90% of each Gaussian. Crosses are the modes that mean shift finds."
+        [truth, fitted, climb],
+        "Ellipses hold 50% and 90% of each Gaussian. Crosses are the modes that mean shift finds.",
     )
 
 
@@ -164,4 +161,4 @@ def _contours(
         axes.contour(*grids, surface, _CONTOURS, colors=colour, linestyles="solid", linewidths=[0.8, 1.6])
         handles.append(Line2D([], [], color=colour, label=label))
     axes.set(xlabel=measure_name(across), ylabel=measure_name(up), xlim=across_span, ylim=up_span)
-    axes.legend(handles=handles, loc="lower left")
+    legend(axes, handles=handles)

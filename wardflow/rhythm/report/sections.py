@@ -1,13 +1,13 @@
 """The rhythm branch's report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports import validation
-from wardflow.reports.blocks import TOO_FEW, Section, cell, count, note, paragraph, table, tiles
+from wardflow.reports.blocks import TOO_FEW, Section, cell, count, paragraph, table, tiles
 from wardflow.rhythm.report import densities as rhythm_densities
 from wardflow.rhythm.results import (
     FIGURES,
@@ -23,21 +23,25 @@ CAUTION = "For research only. This is no defibrillator, and must not decide on a
 
 
 def sections(results: RhythmResults) -> list[Section]:
-    source = results["validate"].copy()
-    cohort = results.get("labels") or RhythmCohort(
-        rhythms=cast(SettledValidation, source)["rhythms"], checks=[]
-    )
-    source["checks"] = source["checks"] + cohort["checks"]
     return [
         _results(results["evaluate"]),
         *rhythm_densities.sections(results["densities"]),
-        _labels(source, cohort),
-        validation.section(source),
+        validation.section(with_models_rules(results)),
     ]
 
 
+def _cohort(results: RhythmResults) -> RhythmCohort:
+    return results.get("labels") or RhythmCohort(
+        rhythms=cast(SettledValidation, results["validate"])["rhythms"], checks=[]
+    )
+
+
+def with_models_rules(results: RhythmResults) -> RhythmValidation:
+    return {**results["validate"], "checks": results["validate"]["checks"] + _cohort(results)["checks"]}
+
+
 def _results(found: RhythmEvaluation) -> Section:
-    crossed, *variants = found["protocols"]
+    crossed = found["protocols"][0]
     shares = "; ".join(f"{share:.1%} because {why}" for why, share in found["not_scored"].items())
     headline = {
         f"Cross-validated {name}": cell(estimate["value"]) if (estimate := crossed[name]) else TOO_FEW
@@ -46,31 +50,38 @@ def _results(found: RhythmEvaluation) -> Section:
     return Section(
         "Sensitivity and specificity",
         [
-            note(CAUTION),
             tiles(headline | {"Alerts from a risk of": cell(found["threshold"])}),
             paragraph(
                 "Test patients were scored once, by the registered model. They are few, so the other rows come from "
                 f"{found['folds']}-fold cross-validation over all patients, which fits the same design again without "
-                "each fold. Intervals are 95%, from resampling patients with all their records. A window that is not "
+                "each fold. Intervals are 95%, by patient. A window that is not "
                 "scored counts as no alert." + (f" Not scored: {shares}." if shares else "")
             ),
-            _pairs("Windows", [found["test"], crossed, *variants]),
-            paragraph(
-                "Published studies leave out noise and asystole. Their row also leaves out what is marked unreadable, "
-                "and windows that are invalid, clipped or as small as fine fibrillation."
-            ),
-            table(
-                ["Rhythm", "Figure", "Patients", "Result", "AHA goal", "Met"],
-                map(_rhythm_row, found["rhythms"]),
-                "By rhythm, beside the American Heart Association's goals",
-            ),
-            *([_pairs("Database", found["databases"], "By database")] if found["databases"] else []),
+            *group_tables([found["test"], *found["protocols"]], found["rhythms"], found["databases"]),
             paragraph(
                 f"Figures on under {MIN_PATIENTS} patients are hidden. The workspace's owner finds them in "
                 "evaluate/groups.csv, in data/rhythm or, for a further model, in data/rhythm/models/<name>."
             ),
         ],
     )
+
+
+def group_tables(
+    protocols: Sequence[GroupFigures], rhythms: Sequence[GroupFigures], databases: Sequence[GroupFigures]
+) -> list[Markup]:
+    return [
+        _pairs("Windows", protocols),
+        paragraph(
+            "Published studies leave out noise and asystole. Their row also leaves out what is marked unreadable, "
+            "and windows that are invalid, clipped or as small as fine fibrillation."
+        ),
+        table(
+            ["Rhythm", "Figure", "Patients", "Result", "AHA goal", "Met"],
+            map(_rhythm_row, rhythms),
+            "By rhythm, beside the American Heart Association's goals",
+        ),
+        *([_pairs("Database", databases, "By database")] if databases else []),
+    ]
 
 
 def _pairs(title: str, groups: Iterable[GroupFigures], caption: str = "") -> Markup:
@@ -91,10 +102,11 @@ def _rhythm_row(group: GroupFigures) -> list[object]:
     return [group["group"], name, group["patients"][name], result or TOO_FEW, goal and f"over {goal:g}", met]
 
 
-def _labels(source: RhythmValidation, cohort: RhythmCohort) -> Section:
+def labels_section(results: RhythmResults) -> Section:
+    source, cohort = results["validate"], _cohort(results)
     rows = ([row["rhythm"], count(row["patients"]), row["windows"]] for row in cohort["rhythms"])
     return Section(
-        "Windows and their labels",
+        "Who the patients are",
         [
             paragraph(
                 f"Windows of 8 s in the records: {count(source['windows'])}. Ventricular fibrillation, "

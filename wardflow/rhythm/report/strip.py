@@ -5,8 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from matplotlib.axes import Axes
 
-from wardflow.reports.blocks import COLOURS, GREY, Section, canvas, cell, figure, note, paragraph, tiles
+from wardflow.reports.blocks import (
+    COLOURS,
+    GREY,
+    Section,
+    cell,
+    details,
+    figure,
+    legend,
+    note,
+    panel,
+    paragraph,
+    tiles,
+)
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.report.densities import NAMES, describe_rule, draw_densities, measure_name
 from wardflow.rhythm.report.sections import CAUTION
@@ -23,11 +36,13 @@ _KINDS = {
 }
 _WIDTH, _HEIGHT, _POINTS = 1000, 70, 1000
 _WINDOW = Markup(
-    '<figure class="window" style="margin:0 0 .7rem;padding-left:.5rem;border-left:4px solid {colour}">'
+    '<figure class="{kind}" style="margin:0 0 .7rem;padding-left:.5rem;border-left:4px solid {colour}">'
     '<div><b style="color:{colour}">{time}: {verdict}</b></div>'
-    '<svg role="img" aria-label="The ECG from {time}" viewBox="0 0 {width} {height}" style="width:100%;display:block;'
+    '<svg role="img" aria-label="The ECG from {time}" viewBox="0 0 {width} {height}" preserveAspectRatio="none" '
+    'style="width:100%;min-height:3.5rem;display:block;'
     'background:#fffafa" fill="none" stroke-linejoin="round"><path d="{grid}" stroke="#f0cccc"/>'
-    '<path d="{trace}" stroke="#222"/></svg><figcaption>{reasons}</figcaption></figure>'
+    '<path d="{trace}" stroke="#222" vector-effect="non-scaling-stroke"/></svg>'
+    "<figcaption>{reasons}</figcaption></figure>"
 )
 
 
@@ -46,15 +61,26 @@ def sections(
         if len(drawn) == len(windows)
         else f"The {len(drawn)} windows nearest to a change of decision"
     )
+    alerts = windows[windows["alert"]]
+    first = (
+        Section(
+            f"The first alert, at {_clock(int(alerts['start_s'].iloc[0]))}",
+            [*_warnings(windows), _window(strip, alerts.iloc[0], terms, "first")],
+        )
+        if len(alerts)
+        else Section(
+            "No alert", [*_warnings(windows), paragraph("No window of this record raised an alert.")]
+        )
+    )
     return [
+        first,
         Section(
             "Decisions",
             [
-                *_warnings(windows),
                 note(CAUTION),
                 tiles({name: cell(int(count)) for name, count in counts.items()}),
-                paragraph(describe_rule(model)),
-                _overview(windows, model),
+                *_overview(windows, model),
+                details("How the detector decides", paragraph(describe_rule(model))),
             ],
         ),
         Section(
@@ -111,32 +137,38 @@ def _chosen(windows: pd.DataFrame) -> pd.DataFrame:
     return windows.iloc[np.sort(np.argsort(distance, kind="stable")[:MAX_DRAWN])]
 
 
-def _overview(windows: pd.DataFrame, model: DensitiesSummary) -> Markup:
-    has_densities = "measures" in model
-    drawing = canvas(height_in=4.2 if has_densities else 2.2)
-    course, *others = drawing.subplots(1 + has_densities, squeeze=False)[:, 0]
-    edges_min = np.arange(len(windows) + 1) * WINDOW_S / 60
-    course.stairs(
-        windows["not_scored"].notna(), edges_min, fill=True, color=GREY, alpha=0.4, label="Not scored"
-    )
-    course.stairs(windows["alert"], edges_min, fill=True, color=COLOURS[1], alpha=0.25, label="Alert")
-    if (cautioned := windows["caution"].notna()).any():
-        course.stairs(cautioned, edges_min, color=COLOURS[1], hatch="//", label="Not scored, with a caution")
-    course.stairs(windows["risk"], edges_min, baseline=None, color=COLOURS[6], label="Risk")
-    course.axhline(model["threshold"], color=GREY, linestyle=":")
-    course.set(xlabel="Minutes", ylabel="Risk", xlim=(0, edges_min[-1]), ylim=(-0.02, 1.02))
-    course.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    for axes in others:
-        name = model["decision"]["measures"][0]
+def _overview(windows: pd.DataFrame, model: DensitiesSummary) -> list[Markup]:
+    """One window has no course to draw."""
+    panels = [_course(windows, model["threshold"])] if len(windows) > 1 else []
+    captions = ["Each window's risk of a shockable rhythm, and its decision."] * len(panels)
+    if "measures" in model:
+        name, axes = model["decision"]["measures"][0], panel(height_in=2.6)
         draw_densities(axes, name, model["measures"][name])
         values = windows.reindex(columns=[name])[name].dropna().clip(*axes.get_xlim()).round(2).unique()
         axes.plot(values, np.zeros(len(values)), "|", color="#222", markersize=14, label="This record")
-        axes.set_title(f"{measure_name(name)}: this record's windows on the training densities")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return figure(drawing, "Each window's risk of a shockable rhythm, and its decision.")
+        axes.set_title(measure_name(name))
+        legend(axes)
+        panels.append(axes)
+        captions.append("This record's windows on the densities of training patients.")
+    return [figure(panels, " ".join(captions))] if panels else []
 
 
-def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame) -> Markup:
+def _course(windows: pd.DataFrame, threshold: float) -> Axes:
+    axes, edges_min = panel(height_in=2.6), np.arange(len(windows) + 1) * WINDOW_S / 60
+    axes.stairs(
+        windows["not_scored"].notna(), edges_min, fill=True, color=GREY, alpha=0.4, label="Not scored"
+    )
+    axes.stairs(windows["alert"], edges_min, fill=True, color=COLOURS[1], alpha=0.25, label="Alert")
+    if (cautioned := windows["caution"].notna()).any():
+        axes.stairs(cautioned, edges_min, color=COLOURS[1], hatch="//", label="Not scored, with a caution")
+    axes.stairs(windows["risk"], edges_min, baseline=None, color=COLOURS[6], label="Risk")
+    axes.axhline(threshold, color=GREY, linestyle=":")
+    axes.set(xlabel="Minutes", ylabel="Risk", xlim=(0, edges_min[-1]), ylim=(-0.02, 1.02))
+    legend(axes)
+    return axes
+
+
+def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame, kind: str = "window") -> Markup:
     start_s = int(window["start_s"])
     is_cautioned = pd.notna(window["caution"])
     if is_cautioned:
@@ -159,6 +191,7 @@ def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame) -> Markup:
             + "."
         )
     return _WINDOW.format(
+        kind=kind,
         colour=colour,
         verdict=verdict,
         time=_clock(start_s),
