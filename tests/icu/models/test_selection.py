@@ -66,3 +66,16 @@ def test_an_alert_budget_sets_the_threshold(spec):
     alerts = pd.Series(candidate.alert(candidate.risk(rows)))
     sent = alerts.groupby(rows["stay_id"]).any().sum() * 24 if spec.task.hourly else alerts.sum()
     assert 11.4 <= 100 * sent / len(rows) <= 12
+
+
+def test_any_other_hourly_task_takes_the_default_budget_and_a_baseline_runs_the_right_way():
+    rows, spec = validation_rows(1, 1), GridSpec((), (), TaskSpec("aki", True, 12, horizon_hours=12))
+    selection = select(rows.assign(baseline=-rows["baseline"]), spec, AlertRule())
+    assert selection.rule.budget == 20 and select(rows, HOURLY, AlertRule()).rule.budget is None
+    alerts = pd.Series(selection.candidates["trees"].alert(selection.candidates["trees"].risk(rows)))
+    assert 19.4 <= 100 * 24 * alerts.groupby(rows["stay_id"]).any().sum() / len(rows) <= 20
+    assert selection.candidates["baseline"].shares == {"baseline": -1}
+    certain = rows.assign(trees=rows["label"], gil=rows["label"])
+    selection = select(certain, spec, AlertRule())
+    shipped = selection.candidates[selection.shipped]
+    assert selection.rule.budget > 20 and (shipped.alert(shipped.risk(certain)) == rows["label"]).all()

@@ -45,10 +45,15 @@ class AlertRule:
     budget: float | None = None
     silence_hours: int = IcuModels().silence_hours
 
-    def settled(self, task: TaskSpec) -> "AlertRule":
-        """With the default budget, unless the task has costs of its own or one prediction per stay."""
-        needs_budget = self.budget is None and task.hourly and not has_timed_utility(task)
-        return replace(self, budget=HOURLY_BUDGET) if needs_budget else self
+    def settled(self, rows: pd.DataFrame, risk: NDArray[np.float64], task: TaskSpec) -> "AlertRule":
+        """With the default budget, unless the task has costs of its own or one prediction per stay.
+
+        Where so many hours share the highest risk that they alone exceed it, it rises, lest the model never alert.
+        """
+        if self.budget is not None or not task.hourly or has_timed_utility(task):
+            return self
+        least = self.ward(rows, task).burden(risk == risk.max())
+        return replace(self, budget=max(HOURLY_BUDGET, float(np.ceil(least))))
 
     def ward(self, rows: pd.DataFrame, task: TaskSpec) -> Ward:
         return Ward(rows, alert_timing(task, self.silence_hours))
@@ -121,10 +126,9 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     Log loss decides. It uses every row, whereas utility rests on the few near the threshold, and so
     is too noisy to tell close candidates apart.
     """
-    rule = rule.settled(spec.task)
 
     def fit(shares: Mapping[str, float]) -> Candidate:
-        return fit_candidate(shares, rows, spec.task, rule)
+        return _calibrated(shares, rows)
 
     names = [kind.name for kind in PREDICTORS if kind.name in rows]
     candidates = {name: fit({name: 1.0}) for name in names}
@@ -137,6 +141,8 @@ def select(rows: pd.DataFrame, spec: GridSpec, rule: AlertRule, ship: str = "bes
     shipped = (
         min([*names, BLEND], key=lambda name: _log_loss(candidates[name], rows)) if ship == "best" else ship
     )
+    rule = rule.settled(rows, candidates[shipped].risk(rows), spec.task)
+    candidates = {name: _with_threshold(found, rows, spec.task, rule) for name, found in candidates.items()}
     per_stay = None
     if spec.task.hourly:
         stays = peaks(rows, candidates[shipped].log_odds(rows), rows["hours_since_onset"]).dropna()
@@ -148,13 +154,20 @@ def fit_candidate(
     shares: Mapping[str, float], rows: pd.DataFrame, task: TaskSpec, rule: AlertRule
 ) -> Candidate:
     """Calibrate a mix of the score columns of validation rows, and set its threshold."""
-    candidate = Candidate(shares, Calibrator.fit(rows["label"], _mix(shares, rows)), threshold=np.nan)
+    return _with_threshold(_calibrated(shares, rows), rows, task, rule)
+
+
+def _calibrated(shares: Mapping[str, float], rows: pd.DataFrame) -> Candidate:
+    return Candidate(shares, Calibrator.fit(rows["label"], _mix(shares, rows)), threshold=np.nan)
+
+
+def _with_threshold(candidate: Candidate, rows: pd.DataFrame, task: TaskSpec, rule: AlertRule) -> Candidate:
     risk = candidate.risk(rows)
     if rule.budget is not None:
         threshold = budget_threshold(risk, rule.ward(rows, task).burden, rule.budget)
     elif task.hourly:
         # A baseline's log odds span less than the drift, which would wash its threshold out.
-        drift_sd = 1e-6 if shares.keys() & {BASELINE, BEDSIDE} else DRIFT_SD
+        drift_sd = 1e-6 if candidate.shares.keys() & {BASELINE, BEDSIDE} else DRIFT_SD
         threshold = expit(steady_threshold(rows["gain"].to_numpy(), candidate.log_odds(rows), drift_sd))
     else:
         # As many alerts as cases, where sensitivity equals precision: the 2012 Challenge scored the lower one.
