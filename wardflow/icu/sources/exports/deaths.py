@@ -87,7 +87,7 @@ def deaths(
         | (stays["hospital_open"] == 1)
         | ((stays["died"] == 1) & (stays["hospital_died"] == 0))
     )
-    doubt = _first({reasons.DEATH_DISPUTED: is_disputed, reasons.DEATH_UNDATED: best["rank"] == _UNDATED})
+    doubt = first_true({reasons.DEATH_DISPUTED: is_disputed, reasons.DEATH_UNDATED: best["rank"] == _UNDATED})
     # With no time at all, the patient was alive when last admitted.
     earliest_s = all_of["first"].fillna(admitted_s).fillna(-np.inf).where(best["rank"].notna())
     return pd.DataFrame(
@@ -120,7 +120,7 @@ def death_columns(frame: pd.DataFrame) -> dict[str, Any]:
     )
     is_no |= has_left & flag.isna() & frame["records_deaths"] & ~by_date & ~has_no_end & ~is_near
     is_no &= ~is_yes
-    why_open = _first(
+    why_open = first_true(
         {
             reasons.NO_DEATHS: ~frame["records_deaths"] & death_s.isna(),
             reasons.DEATH_DISPUTED: frame["hospital_open"] == UNCLEAR,
@@ -141,11 +141,11 @@ def death_columns(frame: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _first(found: dict[str, pd.Series]) -> pd.Series:
-    texts = pd.Series(
-        np.select(list(found.values()), list(found), ""), next(iter(found.values())).index, "str"
-    )
-    return texts.where(texts != "")
+def first_true(found: dict[str, pd.Series]) -> pd.Series:
+    """For each row, the first of these texts that is true of it, or NaN."""
+    position = np.select(list(found.values()), range(len(found)), -1)
+    texts = pd.array(list(found), dtype="str").take(position, allow_fill=True)
+    return pd.Series(texts, next(iter(found.values())).index)
 
 
 def tells_of_death(rows: pd.DataFrame) -> pd.Series:

@@ -20,8 +20,11 @@ from wardflow.icu.sources.tables import (
 
 def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pa.Table, int]:
     """A row for each stay of `frame`, and how many of the tables' rows found no stay."""
-    rows = _with_labels(reader, "outcomes")
     names = [name for name, table in reader.layout.tables.items() if table.holds == "outcomes"]
+    if len(names) < 2 and not reader.roles("outcomes"):  # as in scoring, which has no time to lose
+        reasons = pa.repeat(NOT_LISTED, len(frame))
+        return build_table(OUTCOMES, len(frame), stay_id=frame["stay"], unknown_reason=reasons), 0
+    rows = _with_labels(reader, "outcomes")
     if len(names) < 2:
         return _one_table(rows, reader.roles("outcomes"), stays, frame, reader.clock.as_of_s)
     columns, unmatched = dict[str, pa.Array](), 0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.sources.exports.answers import UNCLEAR, UNKNOWN_WORD, agreed, answers
-from wardflow.icu.sources.exports.deaths import deaths, tells_of_death, without_unknown_words
+from wardflow.icu.sources.exports.deaths import deaths, first_true, tells_of_death, without_unknown_words
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.visits import is_brief_visit, whereabouts, without_parents
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
@@ -57,8 +57,8 @@ class Stays:
         former = defaultdict(list)
         for old in sorted(aliases):
             former[aliases[old]].append(old)
-        self.frame[MERGED_IDS] = pd.Series([former.get(id) for id in self.frame["patient"]], dtype=object)
-        self.patients = pd.Index([*patients, *aliases], dtype="str")
+        self.frame[MERGED_IDS] = pd.Series(map(former.get, self.frame["patient"].tolist()), dtype=object)
+        self.patients = pd.Index([*patients.tolist(), *aliases], dtype="str")
         self._number = np.concatenate(
             [np.arange(len(patients)), patients.get_indexer(list(aliases.values())), [-1]]
         )
@@ -293,13 +293,14 @@ def _periods(rows: pd.DataFrame, name: str, as_of_s: float) -> pd.DataFrame:
         end_bad=rows["end_bad"] & ~is_open,
         died=rows["died"].mask(is_open & (rows["died"] == 0)),
     )
+    number, ids = pd.factorize(rows[name], sort=True)  # grouping by text is slow
+    rows = rows.assign(**{name: number})
     version = rows.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
     newest = rows[version == version.groupby(rows[name]).transform("max")].groupby(name)
     flags = newest[["retracted", *rows.columns[rows.columns.str.endswith("_bad")]]].any()
     frame = rows.drop(columns=flags.columns).groupby(name).last().join(flags)
-    frame["start_elapsed"] = rows.groupby(name)["start_elapsed"].any()
-    frame["end_elapsed"] = rows.groupby(name)["end_elapsed"].any()
-    frame["death_elapsed"] = rows.groupby(name)["death_elapsed"].any()
+    elapsed = ["start_elapsed", "end_elapsed", "death_elapsed"]
+    frame[elapsed] = rows.groupby(name)[elapsed].any()
     frame["clash"] = (newest[["patient", "start"]].nunique() > 1).any(axis=1)
     # Overlapping extracts may each have closed a stay that was still going on.
     frame["end_from"] = newest["end"].max().fillna(frame["end"])
@@ -309,6 +310,7 @@ def _periods(rows: pd.DataFrame, name: str, as_of_s: float) -> pd.DataFrame:
     is_later = frame["end"] > as_of_s
     frame.loc[is_later, ["died", "open"]] = np.nan
     frame.loc[is_later | (frame["open"] == 1), ["end", "end_from"]] = np.nan
+    frame = frame.set_axis(ids.rename(name))
     return frame[~frame["retracted"]].reset_index()
 
 
@@ -336,8 +338,8 @@ def _with_faults(frame: pd.DataFrame, has_starts: bool, needs_patients: bool) ->
         "it has no start": frame["start"].isna() & has_starts,
         NO_PATIENT: ~frame["has_patient"] & (needs_patients and frame["has_patient"].any()),
     }
-    fault = np.select(list(faults.values()), list(faults), "")
-    return frame.assign(fault=pd.Series(fault, dtype="str").where(fault != "", frame.get("fault")))
+    fault = first_true(faults)
+    return frame.assign(fault=fault.where(fault.notna(), frame.get("fault")))
 
 
 def _with_dates(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
