@@ -18,6 +18,7 @@ from wardflow.core.cluster import working
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import digest, hash_tree
 from wardflow.core.forgotten import Forgotten
+from wardflow.core.given import Export, are_files, write_export
 from wardflow.core.workspace import Workspace
 from wardflow.evaluation.observer import Watched
 from wardflow.operations.contracts import contract_folder
@@ -56,9 +57,11 @@ class LoadedModel:
             self.model, folder, version.results(), version.settings, self.reading(), stored, forgotten
         )
 
-    def score(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
+    def score(self, path: Export, format: str | None = None) -> pd.DataFrame:
         """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
 
+        In place of a path it takes a dict: of data frames or Arrow tables by the mapping's table names, of
+        `Signal`s by record id, or of files' bytes by their names.
         No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to the version's.
         A broken export raises DataRefused, and the operator is told.
         """
@@ -70,10 +73,10 @@ class LoadedModel:
         clear_refusal(self.workspace, self.version.model)
         return scores
 
-    def score_quietly(self, path: str | Path, format: str | None = None) -> pd.DataFrame:
-        """`score`, for a flow, which tells of its own failures."""
-        config = self.config(path, format)
+    def score_quietly(self, path: Export, format: str | None = None) -> pd.DataFrame:
+        """`score`, for a flow or a server, which tells of its own failures."""
         with self.workspace.scratch() as scratch:
+            path, config = self._export(path, format, scratch)
             draft = scratch / "batch"
             scores = self.checked_scores(path, config, draft / INPUTS)
             rows = pa.array(np.arange(len(scores)))
@@ -110,7 +113,7 @@ class LoadedModel:
         scores["outcome"] = self.version.predicts
         return scores
 
-    def explain(self, path: str | Path, format: str | None = None, *, spare: Path | None = None) -> str:
+    def explain(self, path: Export, format: str | None = None, *, spare: Path | None = None) -> str:
         """A self-contained page on what drove the scores of one stay or record. It shows the patient's data.
 
         The look is recorded. A read-only workspace takes no record, and the work is then done in a private
@@ -120,9 +123,9 @@ class LoadedModel:
         from wardflow.reports.blocks import note
         from wardflow.reports.page import render_page
 
-        config = self.config(path, format)
         room = TemporaryDirectory(dir=spare) if is_read_only(self.workspace) else self.workspace.scratch()
         with room as scratch:
+            path, config = self._export(path, format, Path(scratch))
             self.ingest(path, config, inputs := Path(scratch, INPUTS))
             chapters = self.model.explain(inputs, self.contract, config)
         record_look(self.workspace, "explain", self.version.name)
@@ -156,6 +159,17 @@ class LoadedModel:
         if format is None or format.lower() == own.source.format:
             return own
         return self.branch.in_format(own, format.lower(), str(path))
+
+    def _export(self, given: Export, format: str | None, scratch: Path) -> tuple[str | Path, BranchSettings]:
+        """Where the export lies, and how to read it. One that is in memory is first laid out in `scratch`."""
+        if not isinstance(given, Mapping):
+            return given, self.config(given, format)
+        own = self.reading()
+        is_own = format is None or format.lower() == own.source.format
+        if not is_own and not are_files(given):
+            raise ConfigError("Tables and arrays are read by the version's own mapping, so give no format.")
+        path = write_export(given, self.model, own, scratch / "given")
+        return path, own if is_own else self.config(path, format)
 
 
 def load_model(workspace: str | Path, model: str) -> LoadedModel:

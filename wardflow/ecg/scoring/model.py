@@ -1,9 +1,9 @@
 """A registered ECG model, ready to score and to explain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from wardflow.ecg.scoring.records import (
     write_probe,
 )
 from wardflow.ecg.sources.ingest import RECORDS
+from wardflow.waveforms.arrays import write_signals
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
@@ -38,6 +39,11 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self._folder = Path(folder)
         self.predictor = Predictor.load(self._folder / "predictor", SCORING.device)
+
+    def write_given(self, given: Mapping[str, Any], config: Any, folder: Path) -> None:
+        named = {"record_id": config.labels.record_column, "patient_id": config.labels.patient_column}
+        table = write_signals(given, folder).rename(columns={old: new for old, new in named.items() if new})
+        table.to_csv(folder / "records.csv", index=False, encoding=config.source.encoding)
 
     def write_probe(self, folder: Path) -> None:
         write_probe(folder)

@@ -1,8 +1,9 @@
 """The shipped ICU model, as `wardflow score`, `wardflow explain` and `wardflow.load` use it."""
 
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from wardflow.icu.scoring.grids import (
 )
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.input_survey import survey
+from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME, build_table, read_shard_names
 
 if TYPE_CHECKING:
@@ -72,6 +74,9 @@ class Model:
 
         grids, scores = grids_from_ingested(folder, self.spec), self.score_checked(folder, contract, config)
         return chapters(*explain_first_stays(grids, scores, self._log_odds, self._selection, self._usual))
+
+    def write_given(self, given: Mapping[str, Any], config: IcuData, folder: Path) -> None:
+        format_of(config.source).write_given(given, config.source, folder)
 
     def write_probe(self, folder: Path) -> None:
         write_probe(folder, self.spec)

@@ -1,7 +1,7 @@
 """What every ICU format does: draft its settings, read an export, and say what its variables and labels are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -101,6 +101,10 @@ class IcuFormat(ABC):
         options: ReadOptions = FOR_TRAINING,
     ) -> None:
         """Write a whole export to `out` as shards of the three tables, with a summary."""
+
+    @abstractmethod
+    def write_given(self, tables: Mapping[str, Any], source: IcuSource, folder: Path) -> None:
+        """Write a caller's data frames, Arrow tables or lists of rows to `folder`, as an export."""
 
     @abstractmethod
     def add_increments(

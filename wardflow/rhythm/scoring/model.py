@@ -1,6 +1,6 @@
 """A registered rhythm model, ready to score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from wardflow.rhythm.results import DensitiesSummary
 from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE, cautions
 from wardflow.rhythm.sources.strips import read_records, read_strip, strip_folder, write_records, write_strip
 from wardflow.rhythm.synthetic import make_rhythm
+from wardflow.waveforms.arrays import write_signals
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
@@ -60,6 +61,11 @@ class Model:
     def checked_windows(self, strip: Strip) -> pd.DataFrame:
         windows = self.windows(strip, gated_too=True)
         return windows.assign(caution=cautions(windows, self.detector))
+
+    def write_given(self, given: Mapping[str, Any], config: Any, folder: Path) -> None:
+        table = write_signals(given, folder)
+        table["patient_id"] = table["patient_id"].fillna(table["record_id"])
+        table.to_csv(folder / "patients.csv", index=False, encoding=config.source.encoding)
 
     def write_probe(self, folder: Path) -> None:
         rng, records = np.random.default_rng(0), []

@@ -24,6 +24,7 @@ from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.drugs import DRUG_CODES
 from wardflow.icu.sources.exports import parts
 from wardflow.icu.sources.exports.draft import draft_mapping
+from wardflow.icu.sources.exports.given import write_tables
 from wardflow.icu.sources.exports.layout import Layout, merged_tables
 from wardflow.icu.sources.exports.links import linked
 from wardflow.icu.sources.exports.staging import Part, chunks_of, data_files
@@ -161,6 +162,9 @@ class MappedFormat(IcuFormat):
         layout = Layout(self, config.source, options)
         staged = parts.stage_files(files, layout, forgotten, store, quarantine)
         parts.ingest_parts(staged, layout, self.variables(config), forgotten, out, whole=options.labels)
+
+    def write_given(self, tables: Mapping[str, Any], source: IcuSource, folder: Path) -> None:
+        write_tables(tables, Layout(self, source), folder)
 
     def add_increments(
         self, ledger: Ledger, files: Source, source: IcuSource, forgotten: Forgotten, quarantine: Path

@@ -1,12 +1,14 @@
 """A format with a file per stay, fixed variables and an outcome of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from wardflow.config.outcome import Outcome
-from wardflow.core.errors import ConfigError
+from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.forgotten import Forgotten
+from wardflow.core.given import file_name
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
 from wardflow.icu.config import IcuData, IcuSource
@@ -20,6 +22,8 @@ from wardflow.icu.sources.stay_files.shards import write_shards
 from wardflow.icu.sources.tables import EVENTS, Tables
 from wardflow.icu.sources.variable_map import VariableMap
 from wardflow.icu.sources.variables import Mapped
+from wardflow.tabular.errors import UnreadableTable
+from wardflow.tabular.frames import text_table
 
 
 @dataclass
@@ -47,6 +51,17 @@ class StayFileFormat(IcuFormat):
         if options.labels and (source.mode != "full" or source.as_of or source.tables):
             raise self._has_no_dates()
         write_shards(files, self.files.for_source(source), store, out, forgotten, labels=options.labels)
+
+    def write_given(self, tables: Mapping[str, Any], source: IcuSource, folder: Path) -> None:
+        """Each table is one stay's file, under the stay's id."""
+        for stay, given in tables.items():
+            try:
+                rows = text_table(given).to_pandas()
+            except UnreadableTable as error:
+                raise DataRefused(f"A stay's table cannot be read: {error}.") from None
+            path = folder / f"{file_name(stay)}{self.files.suffix}"
+            separator = "|" if path.suffix == ".psv" else ","
+            rows.to_csv(path, sep=separator, index=False, encoding=source.encoding, errors="replace")
 
     def add_increments(
         self, ledger: Ledger, files: Source, source: IcuSource, forgotten: Forgotten, quarantine: Path
