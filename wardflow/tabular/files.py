@@ -340,12 +340,28 @@ class _OddRows:
         return Chunk(name, table, np.array(list(mended), int), ragged, not_data)
 
 
+def _has_code_first(rows: pa.Table) -> NDArray[np.bool_]:
+    """Which rows that begin with Total are measurements: no sum has a date, nor a stay, a time and a value."""
+    others, none = [as_text(column) for column in rows.columns[1:]], np.zeros(len(rows), dtype=int)
+    dates = (
+        pc.match_substring_regex(cells, r"\d+[-/]\w+[-/]\d|\d\.\d\d?\.\d{4}|\d:\d\d") for cells in others
+    )
+    dated = sum((date.fill_null(False).to_numpy(zero_copy_only=False) for date in dates), none)
+    filled = sum((cells.is_valid().to_numpy(zero_copy_only=False) for cells in others), none)
+    names_codes = bool(re.search("code|item|test|param|variable|name|label", name_key(rows.column_names[0])))
+    return (filled >= 3) & ((dated > 0) | names_codes)
+
+
 def _only_data(chunk: Chunk) -> Chunk:
     """Drop blank rows, and the repeats of the header, comments and totals that show in the first column."""
     first, name = chunk.table.column(0), chunk.table.column_names[0]
     totals = [spell(word) for word in (*TOTALS, "grand total") for spell in (str.lower, str.title, str.upper)]
-    words = pa.array([name, f"\ufeff{name}", *totals]).cast(first.type)
+    words = pa.array([name, f"\ufeff{name}"]).cast(first.type)
     found = pc.or_(pc.is_in(first, words), pc.starts_with(first, "# ").fill_null(False)).to_numpy()
+    is_total = pc.is_in(first, pa.array(totals).cast(first.type)).to_numpy().copy()
+    if is_total.any():
+        is_total[is_total] = ~_has_code_first(chunk.table.filter(is_total))
+        found = found | is_total
     if not (found := found | ~has_content(chunk.table)).any():
         return chunk
     not_data = chunk.not_data + int(found.sum())

@@ -23,7 +23,7 @@ from wardflow.icu.report.as_read import has_labels, has_stays
 from wardflow.icu.results.data import THE_LABEL, IcuIngest
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
-from wardflow.icu.sources.exports.meaning import REMEDIES
+from wardflow.icu.sources.exports.meaning import remedies
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 from wardflow.icu.sources.variables import OR
 
@@ -51,11 +51,8 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
     )
     if not tried.config.variables:
         remark += " Once icu.variables names a variable, only those that it names are read."
-    reasons = {reason for own in listed["accounts"].values() for reason in own["left_out"]}
-    remedies = [
-        f"icu: a row is left out if it {why}. {how}" for why, how in REMEDIES.items() if why in reasons
-    ]
-    return CheckReport(found, [*([remark] if unmapped else []), *remedies])
+    advice = [f"icu: {line}" for line in remedies(listed["accounts"])]
+    return CheckReport(found, [*([remark] if unmapped else []), *advice])
 
 
 def describe_labels(tried: DryRun[Icu]) -> CheckReport:

@@ -25,6 +25,7 @@ from wardflow.tabular.header import name_key
 SAMPLED_ROLES = ("code", "unit", "specimen", "value", "text")
 _SAMPLE_SIZE = 200
 _ENOUGH_FOR_A_MEDIAN = 10
+_USUAL_WEIGHT_KG = 80
 # Where a ward's median lies, for variables whose plausible range also holds another unit or another thing.
 _MEDIANS = {
     "heart_rate": (40, 180), "spo2": (75, 100), "resp_rate": (6, 70), "weight": (0, 130), "height": (90, 250),
@@ -130,6 +131,8 @@ def _doubt(variable: Mapped, context: Context, cells: Sequence[str]) -> Doubt | 
         return Doubt(f"its unit is {context.unit!r}, that of a level in blood") if is_level else None
     if not (scale := variable.conversion(context.unit)):
         return Doubt(f"its unit is {context.unit!r}, which is not one of {entry.unit}")
+    if variable.lacks_weight(context.unit):
+        scale = scale[0] / _USUAL_WEIGHT_KG, 0
     may_be_given = entry.group in (*CLINICIANS_ACTIONS, "static") or entry.name in ("urine", "weight")
     if context.is_given and not context.unit and not may_be_given:
         return _GIVEN

@@ -39,6 +39,9 @@ class VariableMap(Entry):
     specimens: tuple[str, ...] = Field(
         (), description="The export's words for the right specimen, with * as a wildcard."
     )
+    routes: tuple[str, ...] = Field(
+        (), description="The export's words for a route that counts, with * as a wildcard."
+    )
     fraction_or_percent: bool | None = Field(
         None, description="Whether values up to 1 are fractions and larger ones percent, whatever the unit."
     )
@@ -48,7 +51,7 @@ class VariableMap(Entry):
     def _codes_alone(cls, content: Any) -> Any:
         return {"codes": content} if isinstance(content, list | tuple | str | int) else content
 
-    @field_validator("codes", "stop_codes", "specimens", mode="before")
+    @field_validator("codes", "stop_codes", "specimens", "routes", mode="before")
     @classmethod
     def _lists(cls, codes: Any) -> Any:
         return as_list(codes)

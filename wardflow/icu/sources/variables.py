@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.rules.settings import variables_to_read
 from wardflow.icu.sources.dictionary import DICTIONARY, GCS_PARTS, TREATMENTS, Entry
+from wardflow.icu.sources.drugs import STOPPED_WORDS
 from wardflow.icu.sources.tables import COURSE, OUTCOMES, STAYS
 from wardflow.icu.sources.units import conversion, is_temperature, is_unit
 from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS, VariableMap
@@ -66,16 +67,31 @@ class Mapped:
         usual = _SEX | _NO_ANSWER if self.name == "male" else YES_OR_NO if is_yes_or_no else {}
         return (
             usual
+            | dict.fromkeys(STOPPED_WORDS if self.is_flag or self.entry.kind == "interval" else (), 0.0)
             | dict(self.preset_words)
             | {word.casefold(): number for word, number in self.settings.words.items()}
         )
 
     def conversion(self, unit: str) -> tuple[float, float] | None:
+        """The scale and shift. For a unit that `lacks_weight`, the result is yet to be divided by it."""
+        return self._conversion(unit) or self._conversion(self._per_kilogram(unit))
+
+    def lacks_weight(self, unit: str) -> bool:
+        """Whether it is a rate for the whole patient, where the variable's is for each kilogram."""
+        return self._conversion(unit) is None and self.conversion(unit) is not None
+
+    def _per_kilogram(self, unit: str) -> str:
+        return self._spelt(unit).replace("/", "/kg/", 1) if self.entry.kind == "interval" else unit
+
+    def _spelt(self, unit: str) -> str:
+        spellings = {name.casefold(): meant for name, meant in self.settings.spellings.items()}
+        return spellings.get(unit.casefold(), unit)
+
+    def _conversion(self, unit: str) -> tuple[float, float] | None:
         factors = {name.casefold(): factor for name, factor in self.settings.factors.items()}
         if unit.casefold() in factors and _can_scale(self.entry, factors[unit.casefold()]):
             return factors[unit.casefold()], 0.0
-        spelt = {name.casefold(): meant for name, meant in self.settings.spellings.items()}
-        found = conversion(spelt.get(unit.casefold(), unit), self.entry.unit, self.name)
+        found = conversion(self._spelt(unit), self.entry.unit, self.name)
         return (1.0, 0.0) if found and self.fraction_or_percent else found
 
 
@@ -111,7 +127,7 @@ def _mapped(name: str, settings: VariableMap, form: "MappedFormat") -> Mapped:
                 f"`spellings: {{{unit!r}: degF}}`."
             )
     for spelling, unit in settings.spellings.items():
-        if conversion(unit, entry.unit, name) is None:
+        if Mapped(entry, VariableMap(), codes, stops).conversion(unit) is None:
             raise ConfigError(
                 f"icu.variables.{name}.spellings: {spelling!r} stands for {unit!r}, which cannot be converted to "
                 f"{entry.unit}."

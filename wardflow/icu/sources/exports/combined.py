@@ -9,8 +9,7 @@ import pyarrow as pa
 from wardflow.icu.data.masking import REASONS, USABLE
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.exports.gcs import with_gcs
-from wardflow.icu.sources.exports.meaning import PER_PATIENT
-from wardflow.icu.sources.exports.readings import DERIVED, readings, seconds
+from wardflow.icu.sources.exports.readings import DERIVED, PER_PATIENT, readings, seconds
 from wardflow.icu.sources.tables import UNKNOWN_UNIT, coded, numbers, positions, with_columns
 from wardflow.icu.sources.variables import Mapped
 

@@ -24,8 +24,10 @@ from wardflow.icu.sources.accounts import (
     UNMAPPED,
     Accounts,
 )
-from wardflow.icu.sources.exports.meaning import UNRESOLVED, Meaning, is_unresolved
+from wardflow.icu.sources.drugs import may_be_running
+from wardflow.icu.sources.exports.meaning import ANOTHER_PATIENT, UNRESOLVED, Meaning, is_unresolved
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
+from wardflow.icu.sources.exports.readings import PER_PATIENT
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
 from wardflow.icu.sources.tables import (
@@ -36,11 +38,13 @@ from wardflow.icu.sources.tables import (
     UNKNOWN_UNIT,
     UNPARSEABLE,
 )
+from wardflow.icu.sources.units import unit_key
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
 from wardflow.icu.sources.vocabularies import parent_code
 
 MAX_CODES = 200_000
 UNDATED = "is in a table without times, and its variable is not static"
+ENDS_EARLY = "ends before it starts"
 
 ROWS = pa.schema(
     {
@@ -57,6 +61,7 @@ ROWS = pa.schema(
         "comparator": pa.int8(),
         "reason": pa.int8(),
         "pair": pa.int16(),  # an interval ends at the next stop of the same pair
+        "order_id": pa.uint32(),  # a checksum of an interval's; 0 if it has none
         "stops": pa.bool_(),
         "amended": pa.bool_(),
         "retracted": pa.bool_(),
@@ -94,11 +99,13 @@ class Converter:
         self._reader, self._stays, self._variables = reader, stays, variables
         self._book, self._found = CodeBook(variables), dict[str, tuple[str, list[Match]]]()
         self._sources = list(reader.layout.tables)
-        self.tally, self._meaning = Tally(), Meaning(reader, variables)
+        self.tally = Tally()
         self._parents = read_code_table(reader, self.tally.descriptions)
+        self._meaning = Meaning(reader, variables, self._parents)
         # The last element of each stands for variable -1.
         self._is = {
             "static": np.array([*(v.entry.group == "static" for v in variables), False]),
+            "vasopressor": np.array([*(v.name == "vasopressor" and v.is_flag for v in variables), False]),
             "flag": np.array([*(v.is_flag for v in variables), False]),
             **{
                 kind: np.array([*(v.entry.kind == kind for v in variables), False])
@@ -180,7 +187,7 @@ class Converter:
         )
         columns |= {
             "variable": variable,
-            "category": pc.coalesce(batch.words("basis").text, columns["category"]),
+            "order_id": _checksums(batch.words("order_id")) * self._is["interval"][variable],
             "code": np.array([zlib.crc32(name.casefold().encode()) for name, _ in found])[code],
             "pair": np.array([self._pair(match) for match in matches])[code],
             "stops": np.array([match.stops for match in matches])[code],
@@ -200,6 +207,8 @@ class Converter:
             **left_out,
             NO_ID: ~batch.words("stay").is_filled & ~batch.words("patient").is_filled,
             NO_TIME if "time" in batch else UNDATED: is_untimed,
+            ENDS_EARLY: columns["end_s"] < columns["at_s"],
+            ANOTHER_PATIENT: columns["is_of_another"],
             NO_STAY: (columns["stay"] < 0) & ~(is_static & (columns["patient"] >= 0)),
         }
         remains = np.ones(len(batch), dtype=bool)
@@ -249,20 +258,24 @@ class Converter:
         stay = batch.words("stay").index_in(stays.ids)
         # A fact of a stay that is not in the export must not pass to the patient's other stays.
         patient[np.isnan(time.at_s) & batch.words("stay").is_filled & (stay < 0)] = -1
+        is_of_another = self._is_of_another(batch, stay, patient)
         stay = stays.find(stay, patient, time.at_s, time.known_s - time.is_date)
         at_s, available_s, updated_s = time.at_s, available.known_s, batch.times("updated").known_s
         if self._reader.clock.dates_lack_zone:
             offset_s = np.append(stays.frame["start_offset"].fillna(0), 0)[stay]
             at_s, available_s = at_s - offset_s * time.is_date, available_s - offset_s * available.is_date
-        end_s = np.full(len(batch), np.nan)
+        end_s, is_unreadable = np.full(len(batch), np.nan), available.unreadable.copy()
         intervals = np.flatnonzero(self._is["interval"][variable])
-        end_s[intervals] = batch.take(intervals).times("end").known_s
+        end = batch.take(intervals).times("end")
+        end_s[intervals] = end.known_s
+        is_unreadable[intervals] |= end.unreadable
         if self._reader.layout.source.time_unit:
             origin_s = np.append(stays.frame["origin"], 0)[stay]
             at_s, available_s = (
                 at_s - origin_s * ~time.is_elapsed,
                 available_s - origin_s * ~available.is_elapsed,
             )
+            end_s[intervals] -= origin_s[intervals] * ~end.is_elapsed
         retracted, amended, as_of_s = batch.retracted, batch.amended, self._reader.clock.as_of_s
         available_s = np.where(amended, np.fmax(available_s, updated_s), available_s)
         has_stops = np.array([*(bool(v.stop_codes) for v in self._variables), False])[variable]
@@ -273,7 +286,7 @@ class Converter:
         return {
             "stay": stay,
             "patient": patient,
-            "at_s": np.where(available.unreadable, np.nan, at_s),  # its delay could be anything
+            "at_s": np.where(is_unreadable, np.nan, at_s),  # its delay or its length could be anything
             "available_s": available_s,
             "end_s": np.where(self._is["interval"][variable], end_s, np.nan),
             "day_s": time.day_end_s - time.at_s,
@@ -283,7 +296,16 @@ class Converter:
             "amended": amended,
             "is_future": known_s > as_of_s,
             "time_unreadable": time.unreadable | available.unreadable,
+            "is_of_another": is_of_another,
         }
+
+    def _is_of_another(self, batch: Batch, stay: _Ints, patient: _Ints) -> NDArray[np.bool_]:
+        """The rows that name one patient, and a stay of another. A stay with no patient stands for its own."""
+        frame = self._stays.frame
+        owner = np.append(frame["patient_number"], -1)[stay]
+        has_patient = np.append(frame["patient"] != frame["stay"], False)[stay]
+        is_named = batch.words("patient").is_filled & (has_patient | (patient >= 0))
+        return (stay >= 0) & is_named & (patient != owner)
 
     def _values(
         self, batch: Batch, variable: _Ints, code: _Ints, matches: list[Match], shares_code: NDArray[np.bool_]
@@ -306,17 +328,25 @@ class Converter:
         is_filled = readings.is_filled[word] & ~(np.isnan(number) & has_number[word] & (part == 2))
         is_filled |= is_category & words.is_valid().to_numpy(zero_copy_only=False)[word]
         units = batch.words("unit")
-        unit = np.where(readings.unit[word] >= 0, readings.unit[word] + len(units.distinct), units.position)
-        unit_names = [*units.distinct.fill_null("").to_pylist(), *readings.units]
-        is_stopped = self._is["interval"][variable] & (number == 0)  # a rate of 0 is not running
-        is_numeric = ~is_category & ~is_flag & (variable >= 0)
-        number, unknown_unit = self._in_own_units(
-            np.where(is_numeric, number, np.nan), code, matches, unit, unit_names
+        has_unit = (readings.unit[word] >= 0) & ~self._is_marked(
+            variable, readings.unit[word], readings.units
         )
+        unit = np.where(has_unit, readings.unit[word] + len(units.distinct), units.position)
+        unit_names = [*units.distinct.fill_null("").to_pylist(), *readings.units]
+        is_stopped = self._is["interval"][variable] & (number == 0)  # a rate of 0 is not running, in any unit
+        is_numeric = ~is_category & ~is_flag & (variable >= 0)
+        number, unknown_unit, lacks_weight = self._in_own_units(
+            np.where(is_numeric & ~is_stopped, number, np.nan), code, matches, unit, unit_names
+        )
+        number[is_stopped] = 0
         self._read_words(number, is_filled, variable, word, words)
+        is_stopped = self._is["interval"][variable] & (number == 0)
+        is_unclear = is_filled & np.isnan(number) & self._is["vasopressor"][variable]
+        asked = np.unique(word[is_unclear])
+        is_unclear &= ~np.isin(word, asked[[may_be_running(text) for text in words.take(asked).to_pylist()]])
         is_absent = absent.is_filled & ~is_filled & ~is_flag
         reason = np.select(
-            [is_absent, unknown_unit, is_numeric & is_filled & np.isnan(number)],
+            [is_absent, unknown_unit, (is_numeric & is_filled & np.isnan(number)) | is_unclear],
             [REASONS.index(name) for name in (RECORDED_ABSENT, UNKNOWN_UNIT, UNPARSEABLE)],
             USABLE,
         )
@@ -324,24 +354,42 @@ class Converter:
         comparator = (
             pc.index_in(stated.distinct, pa.array(COMPARATORS)).fill_null(-1).to_numpy()[stated.position]
         )
-        category = np.select([is_absent, is_category], [absent.position + len(words), word], len(words) - 1)
+        category = np.select(
+            [is_absent, is_category, lacks_weight],
+            [absent.position + len(words) + 1, word, len(words)],
+            len(words) - 1,
+        )
         with np.errstate(over="ignore"):  # too large becomes infinite, which no range holds
-            number = np.where(is_flag, ~is_stopped, number).astype(np.float32)
+            number = np.where(is_flag & ~is_unclear, ~is_stopped, number).astype(np.float32)
         return {
             "number": number,
             "reason": reason,
             "comparator": np.where(comparator >= 0, comparator, readings.comparator[word]),
-            "category": pa.concat_arrays([words, absent.distinct]).take(category),
+            "category": pa.concat_arrays([words, pa.array([PER_PATIENT]), absent.distinct]).take(category),
             "text": pa.DictionaryArray.from_arrays(word, words.fill_null("")),
             "is_empty": ~is_filled & ~is_flag & ~is_absent,
         }
 
+    def _is_marked(self, variable: _Ints, unit: _Ints, units: list[str]) -> NDArray[np.bool_]:
+        """The rows in which H or L after the number means high or low. Beside a vital sign, L may be of oxygen."""
+        is_marked = np.zeros(len(variable), dtype=bool)
+        for position, name in enumerate(map(unit_key, units)):
+            if name in ("h", "l"):
+                marks = (
+                    not v.conversion(name) and (name == "h" or v.entry.group == "lab")
+                    for v in self._variables
+                )
+                is_marked |= (unit == position) & np.array([*marks, False])[variable]
+        return is_marked
+
     def _in_own_units(
         self, number: NDArray[np.float64], code: _Ints, matches: list[Match], unit: _Ints, units: list[str]
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+        """The numbers, those whose unit is unknown, and those that are yet to be divided by the weight."""
         pair, pairs = pd.factorize(code.astype(np.int64) * len(units) + unit)
         counts = np.bincount(pair[~np.isnan(number)], minlength=len(pairs))
         scale, shift, percent = np.ones(len(pairs)), np.zeros(len(pairs)), np.zeros(len(pairs))
+        lacks_weight = np.zeros(len(pairs), dtype=bool)
         for position in np.flatnonzero(counts):
             match = matches[pairs[position] // len(units)]
             variable, name = (
@@ -350,6 +398,7 @@ class Converter:
             )
             scale[position], shift[position] = variable.conversion(name) or (np.nan, np.nan)
             percent[position] = variable.fraction_or_percent * (100 if variable.entry.unit == "%" else 1)
+            lacks_weight[position] = variable.lacks_weight(name)
             if np.isnan(scale[position]):
                 self.tally.units[variable.name, name[:40]] += int(counts[position])
         converted = number * scale[pair] + shift[pair]
@@ -359,7 +408,7 @@ class Converter:
                 np.where(converted > 1, converted / 100, converted) * percent[pair],
                 converted,
             )
-        return converted, np.isnan(scale[pair]) & ~np.isnan(number)
+        return converted, np.isnan(scale[pair]) & ~np.isnan(number), lacks_weight[pair] & ~np.isnan(number)
 
     def _read_words(
         self,
@@ -425,6 +474,11 @@ def read_code_table(reader: Reader, descriptions: dict[str, str]) -> dict[str, s
         descriptions[code] = description
         parents[code] += "".join(OR + parent_code(name) for name in parent.split(OR) if name)
     return parents
+
+
+def _checksums(words: Words) -> NDArray[np.uint32]:
+    sums = [zlib.crc32(text.encode()) for text in words.distinct.fill_null("").to_pylist()]
+    return np.array(sums, dtype=np.uint32)[words.position]
 
 
 def _facts(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
 from wardflow.icu.results.data import IcuIngest
 from wardflow.icu.sources.exports.layout import Layout, is_named
+from wardflow.icu.sources.exports.meaning import remedies
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.staging import Part, data_files, stage_file
 from wardflow.icu.sources.exports.suggestions import suggestions
@@ -106,6 +107,8 @@ def ingest_parts(
     private["absent_tables"] = sorted(set(layout.tables) - reader.tables)
     if not layout.is_for_scoring:
         private["could_be"] = suggestions(reader, {code: text for code, _, text in private["unmapped"]})
+        for warning in remedies(private["accounts"]):
+            progress(f"Warning: {warning}")
         private["names_patients"] = _names_patients(reader)
     write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
     summary: IcuIngest = {

@@ -17,6 +17,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.icu.sources.accounts import FORGOTTEN
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.exports.staging import VARIED, Part
+from wardflow.icu.sources.exports.statuses import RETRACTIONS, Status, status_kind
 from wardflow.icu.sources.exports.times import Clock, Times
 from wardflow.icu.sources.exports.values import Readings, read_values
 from wardflow.icu.sources.mapping import ROLES
@@ -27,11 +28,6 @@ from wardflow.tabular.numbers import decimal_marks
 BATCH_ROWS = 500_000
 TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
 _YEAR_2000_S = 946_684_800
-_RETRACTED = (
-    "entered-in-error", "entered in error", "entered_in_error", "in error", "error", "cancelled", "canceled",
-    "deleted", "delete", "d", "retracted", "withdrawn", "void", "voided", "rewritten", "not-done", "revoked",
-)  # fmt: skip
-_AMENDED = ("amended", "corrected", "c", "edited", "modified", "revised")
 
 
 @dataclass(frozen=True)
@@ -121,11 +117,22 @@ class Batch:
     def retracted(self) -> NDArray[np.bool_]:
         deleted = self.words("deleted")
         says_yes = (yes_or_no(deleted.distinct) == 1)[deleted.position]
-        return says_yes | deleted.among(_RETRACTED) | self.words("status").among(_RETRACTED)
+        said = deleted.among(RETRACTIONS) | self.words("status").among(RETRACTIONS)
+        return says_yes | said | self.has_status("retracted")
 
     @property
     def amended(self) -> NDArray[np.bool_]:
-        return self.words("status").among(_AMENDED)
+        return self.has_status("amended")
+
+    def has_status(self, kind: Status) -> NDArray[np.bool_]:
+        """False in any table but one of events: a stay's status says nothing of the facts beside it."""
+        table, status = self.reader.layout.tables.get(self.table), self.words("status")
+        if table is None or table.holds != "events":
+            return np.zeros(len(self), dtype=bool)
+        own = table.words.get("status", {})
+        return np.array([status_kind(text, own) == kind for text in status.distinct.to_pylist()])[
+            status.position
+        ]
 
 
 class Reader:

@@ -12,6 +12,8 @@ from wardflow.icu.sources.tables import numbers, positions
 
 DERIVED = "derived"
 """The status of an event that is no row of the export."""
+PER_PATIENT = "charted for the whole patient"
+"""The category of a dose that is yet to be divided by the weight."""
 
 
 def readings(events: pa.Table, names: Sequence[str]) -> pd.DataFrame:

@@ -23,6 +23,8 @@ _DECORATED = re.compile(
     r"(?P<comparator>[<>]=?)?\s*=?\s*(?P<first>[+-]?[\d.,]+)"
     r"(?:\s*/\s*(?P<second>[\d.,]+)(?:\s*\(\s*(?P<third>[\d.,]+)\s*\))?)?\s*(?P<unit>\D.{0,15})?"
 )
+# A laboratory's mark of an abnormal result. H and L alone after a number may be units, which the variable settles.
+_MARK = re.compile(r"(?i)\s*(\*+|!+|\((hh?|ll)\)|(?<![a-z/])(hh|ll|high|low))$|(?<=[a-z%]) [HL]$")
 _MAX_CHARS = 60
 
 
@@ -58,7 +60,8 @@ def read_values(words: pa.Array, decimal_mark: Callable[[], str | None]) -> Read
         if len(text) > _MAX_CHARS:
             continue
         numbers[row, 0], is_filled[row] = _number(text, mark), number_readings(text)[2]
-        found = np.isnan(numbers[row, 0]) and _DECORATED.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
+        bare = _MARK.sub("", text).replace("≤", "<=").replace("≥", ">=")
+        found = np.isnan(numbers[row, 0]) and _DECORATED.fullmatch(bare)
         if found and (not found["unit"] or is_unit(found["unit"])):
             numbers[row] = [_number(found[name] or "", mark) for name in ("first", "second", "third")]
             comparator[row] = COMPARATORS.index(found["comparator"]) if found["comparator"] else -1

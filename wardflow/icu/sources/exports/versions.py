@@ -21,11 +21,12 @@ _MIN_VALUES_AT_MIDNIGHT = 20
 _MOST_MOVED = 100
 _MOST_MOVED_SHARE = 0.02
 _COLUMNS = """stay, variable, at_s, available_s, code, number, end_s, category, comparator, reason, pair, stops,
-    day_s, is_date, source, account"""
+    order_id, day_s, is_date, source, account"""
 
 _IDENTIFIED = """
 CREATE VIEW identified AS
-SELECT *, CASE WHEN key IS NULL THEN hash(concat_ws(' ', stay, code, at_s)) ELSE hash(source || ' ' || key) END AS id
+SELECT *, CASE WHEN key IS NULL THEN hash(concat_ws(' ', stay, code, at_s, order_id))
+    ELSE hash(source || ' ' || key) END AS id
 FROM typed
 """
 _CONTESTED = "CREATE TABLE contested AS SELECT id FROM identified GROUP BY id HAVING count(*) > 1"
