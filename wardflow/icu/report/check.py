@@ -42,6 +42,11 @@ def describe_source(tried: DryRun[Icu]) -> CheckReport:
         *_accounts(listed["accounts"]),
         _unmapped(unmapped, could_be, tried.quarantine),
         _units(facts, listed.get("unknown_units", [])),
+        CheckTable(
+            "words that are not known",
+            ["Role", "Word", "Rows left out"],
+            sorted(listed.get("unknown_words", []), key=lambda row: -row[2])[:_MOST_CODES_SHOWN],
+        ),
         *([_variables(facts, validated), _derived(facts, tried.config)] if facts else []),
         _not_used(facts, ingest_folder),
     ]

@@ -28,7 +28,7 @@ OF_HISTORY = ("diagnoses", "drugs")
 _WHO = ("stay", "patient")
 _VERSION = ("status", "deleted", "updated")
 _VALUE = ("code", "description", "value", "text", "unit", "comparator", "absent")
-_CIRCUMSTANCES = ("specimen", "specimen_id", "route", "negated")
+_CIRCUMSTANCES = ("specimen", "specimen_id", "route", "negated", "order_id")
 _FATE = ("died", "open")
 """Yes or no: whether it ended in death, and whether the patient is still there. An empty cell says nothing."""
 YES_OR_NO_ROLES = ("label", *_FATE, "inpatient")
@@ -55,7 +55,7 @@ ROLES: dict[str, tuple[str, ...]] = {
     "merges": ("patient", "into"),
     "deletions": ("key", "updated"),
     "codes": ("code", "description", "parent"),
-    "specimens": ("specimen_id", "patient", "specimen", "available"),
+    "specimens": ("specimen_id", *_WHO, "time", "specimen", "available"),
     "diagnoses": (*_WHO, "admission", "code", "system", "time", "available", "negated", "key", *_VERSION),
     "drugs": (*_WHO, "code", "time", "clock", "available", "route", "negated", "key", *_VERSION),
 }
@@ -67,7 +67,7 @@ _NEEDED = {
     "merges": ("patient", "into"),
     "deletions": ("key",),
     "codes": ("code",),
-    "specimens": ("specimen_id", "specimen"),
+    "specimens": ("specimen",),
     "diagnoses": ("code",),
     "drugs": ("code", "time"),
 }
@@ -103,7 +103,7 @@ class TableMap(Entry):
     words: dict[str, dict[str, Literal[0, 1]]] = Field(
         {},
         description="For the roles label, died, open and inpatient, the words that mean yes and no, such as "
-        "{label: {Expired: 1, Alive: 0}}, with * as a wildcard.",
+        "{label: {Expired: 1, Alive: 0}}, with * as a wildcard. For the status of events, 1 if the row stands.",
     )
     of: str | None = Field(None, description="For deletions, the events table whose keys they name.")
 
@@ -127,8 +127,12 @@ class TableMap(Entry):
                 return f"{self.holds} have no role {role!r}. {suggest(role, ROLES[self.holds])}"
         if self.holds != "specimens" and "patient" in ROLES[self.holds] and not set(_WHO) & set(self.columns):
             return "columns must name the stay or the patient."
+        is_timed = "time" in self.columns and set(_WHO) & set(self.columns)
+        if self.holds == "specimens" and "specimen_id" not in self.columns and not is_timed:
+            return "columns must name the specimen_id, or else the time and the stay or the patient."
+        worded = ("status",) if self.holds == "events" else YES_OR_NO_ROLES
         for role in self.words:
-            if role not in YES_OR_NO_ROLES or role not in self.columns:
-                return f"words are for the roles {', '.join(YES_OR_NO_ROLES)}, where columns names them."
+            if role not in worded or role not in self.columns:
+                return f"words are for the roles {', '.join(worded)}, where columns names them."
         missing = [role for role in _NEEDED.get(self.holds, ()) if role not in self.columns]
         return f"columns must name the {missing[0]}." if missing else None

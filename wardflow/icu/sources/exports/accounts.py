@@ -10,6 +10,7 @@ from wardflow.icu.sources.accounts import (
     AFTER_AS_OF,
     NO_CODE,
     NO_ID,
+    NO_VALUE,
     REPLACED,
     RETRACTED,
     SET_ASIDE,
@@ -70,6 +71,10 @@ def count_other_tables(
             reasons |= _of_outcomes(rows, stays.of_rows(rows, time), frame, reader.clock.as_of_s)
         elif table.holds == "labels":
             reasons |= _of_labels(rows, stays.of_rows(rows, "time"), frame, labels[labels["table"] == name])
+        elif table.holds == "specimens":
+            is_named = rows["patient"].notna()
+            reasons[NO_VALUE] = rows["specimen"].isna()
+            reasons |= {why: is_named & true for why, true in _of_patients(rows, stays, frame).items()}
         elif "patient" in rows:
             reasons |= _of_patients(rows, stays, frame)
         account.judge(len(rows), reasons)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -27,6 +26,7 @@ from wardflow.icu.sources.exports.combined import combined
 from wardflow.icu.sources.exports.cut_off import cut_off
 from wardflow.icu.sources.exports.events import PROBLEMS, ROWS, Converter, Tally
 from wardflow.icu.sources.exports.history import family_facts
+from wardflow.icu.sources.exports.intervals import ended_by_stops, with_summed_rates
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.values import COMPARATORS
@@ -51,7 +51,18 @@ MAX_STAY_EVENTS = 5_000_000
 _SERIES_GAP_S = (
     4 * tables.HOUR_S
 )  # a value at 00:00 this soon after the last is part of a series with real times
-_CONTENT = ("rank", "variable", "at_s", "available_s", "code", "number", "end_s", "category", "stops")
+_CONTENT = (
+    "rank",
+    "variable",
+    "at_s",
+    "available_s",
+    "code",
+    "number",
+    "end_s",
+    "category",
+    "stops",
+    "order_id",
+)
 _FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
 _FACTS |= {"retracted": bool, "at_s": float, "known_s": float, "category": str, "account": int}
 
@@ -116,6 +127,7 @@ def assemble(
             for code, n in sorted(unmapped.items(), key=lambda item: (-item[1], item[0]))
         ],
         "accounts": {} if reader.layout.is_for_scoring else tally.accounts.to_dict(),
+        "unknown_words": sorted([*words, n] for words, n in tally.words.items()),
         "unknown_units": sorted([*pair, n] for pair, n in tally.units.items()),
     }
     if tally.dropped[NO_STAY] and not stored and stays.are_listed:
@@ -211,7 +223,9 @@ class _Shards:
 
     def _events(self, rows: pa.Table, part: slice, ids: list[str]) -> pa.Table:
         if stopped := [number for number, variable in enumerate(self._variables) if variable.stop_codes]:
-            rows = _ended_by_stops(rows, stopped)
+            rows = ended_by_stops(rows, stopped)
+        rates = [n for n, v in enumerate(self._variables) if v.entry.kind == "interval" and not v.is_flag]
+        rows = with_summed_rates(rows, [number for number in rates if number not in stopped])
         rank, variable = rows["rank"].to_numpy(), rows["variable"].to_numpy()
         start_s = self._frame["start"].to_numpy()[rank]
         at_s, available_s = numbers(rows["at_s"]) - start_s, numbers(rows["available_s"]) - start_s
@@ -282,17 +296,3 @@ def _distinct(rows: pa.Table) -> pa.Table:
         )
         order[tied] = ties["row"].mask(ties.duplicated(list(_CONTENT)), -1).to_numpy()
     return rows.take(order[order >= 0])
-
-
-def _ended_by_stops(rows: pa.Table, variables: Sequence[int]) -> pa.Table:
-    """End each open interval of these variables at the next stop or open interval, and drop the stops."""
-    keys = ["rank", "variable", "pair"]
-    is_open = rows["end_s"].is_null().to_numpy() & np.isin(rows["variable"].to_numpy(), variables)
-    chosen = np.flatnonzero(is_open | rows["stops"].to_numpy())
-    frame = rows.select([*keys, "at_s"]).take(chosen).to_pandas().assign(row=chosen).sort_values("at_s")
-    ends = frame[[*keys, "at_s"]].assign(end_s=frame["at_s"])
-    found = pd.merge_asof(frame, ends, on="at_s", by=keys, direction="forward", allow_exact_matches=False)
-    end_s = numbers(rows["end_s"]).copy()
-    end_s[found["row"]] = found["end_s"]
-    ended = tables.with_columns(rows, {"end_s": pa.array(end_s, from_pandas=True).cast(pa.int64())})
-    return ended.filter(pc.invert(rows["stops"]))

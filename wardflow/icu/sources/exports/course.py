@@ -149,7 +149,7 @@ def stays_table(
         len(frame),
         stay_id=frame["stay"],
         patient_id=frame["patient"],
-        site=frame["site"],
+        site=_spelt_alike(frame["site"]),
         start=pa.array(date_us.round().astype("Int64")),
         end=pa.array((date_us + length_s * 1e6).where(frame["end_given"]).round().astype("Int64")),
         start_s=np.zeros(len(frame), dtype=np.int64),
@@ -167,6 +167,12 @@ def stays_table(
     if dated or of_families is not None:
         columns[DATED_FACTS] = _listed(dated, frame.index)
     return with_columns(table, columns)
+
+
+def _spelt_alike(sites: pd.Series) -> pd.Series:
+    """Names that differ only in letter case, spacing or Unicode form take the first stay's spelling."""
+    names = sites.astype("str").str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
+    return sites.groupby(names, dropna=False).transform("first")
 
 
 def _listed(parts: Sequence[pd.DataFrame], stays: pd.Index) -> pa.Array:

@@ -1,5 +1,6 @@
 """A first mapping of an export. It says what it decides, and leaves open what the data do not settle."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from wardflow.icu.sources.exports.format import MappedFormat
 
 _SAMPLE_ROWS = 10_000
+_MOST_CODES = 200_000
 _Readers = dict[str, Callable[[], Iterator[Chunk]]]
 
 
@@ -68,6 +70,7 @@ def _draft(
             "the one that the files were saved in; then draft again, with init --encoding"
         )
     if is_own:
+        source["tables"] |= survey.specimen_tables(layout)
         source |= _patients_question(source["tables"])
         for table in source["tables"].values():
             unsure = {role: c for role, c in table["columns"].items() if isinstance(c, Unsure)}
@@ -154,6 +157,7 @@ class _Survey:
     codes: Codes = field(default_factory=Codes)
     outcome_tables: dict[str, set[str]] = field(default_factory=dict)  # with their roles
     label_files: list[str] = field(default_factory=list)
+    found_in: dict[str, tuple[str, str]] = field(default_factory=dict)  # by code, a file and its table
     has_deaths: bool = False
     undecodable: int = 0
     times: int = 0
@@ -164,6 +168,8 @@ class _Survey:
         rows, roles = piece.rows, piece.rows.column_names
         self.has_deaths |= "death" in roles
         self.codes.add(piece, is_given)
+        if piece.holds == "events" and "code" in roles and len(self.found_in) < _MOST_CODES:
+            self.found_in |= dict.fromkeys(pc.unique(rows["code"]).to_pylist(), (file, piece.table))
         if piece.holds == "outcomes":
             self.outcome_tables[piece.table] = set(roles)
         elif piece.holds == "labels" and len(rows):
@@ -175,6 +181,29 @@ class _Survey:
                 times, r"^-?\d+([.,]0+)?$|[ T]\d\d?:00(:00(\.0+)?)?($|[^:])"
             ).true_count
             self.midnights += pc.match_substring_regex(times, r"[ T]0?0:00").true_count
+
+    def specimen_tables(self, layout: Layout) -> dict[str, Any]:
+        """A table for each code whose rows name the specimen of the gases beside them."""
+        tables: dict[str, Any] = {}
+        for code in self.codes.of_specimens():
+            file, name = self.found_in[code]
+            own = layout.tables[name].columns
+            if "code" in own and "time" in own and "clock" not in own:
+                columns = {
+                    role: own[role] for role in ("stay", "patient", "time", "available") if role in own
+                }
+                tables[f"specimens_{len(tables) + 1}"] = {
+                    "holds": "specimens",
+                    "name": re.sub(
+                        r"\d+", "*", file.rpartition("/")[2]
+                    ),  # next night's file has another date
+                    "columns": columns | {"specimen": own.get("text") or own["value"]},
+                    "where": {own["code"]: [code]},
+                }
+                progress(
+                    f"Code {code!r} names the specimen of the blood gases at its time. Only arterial ones count."
+                )
+        return tables
 
     def is_on_the_hour(self, source: dict[str, Any]) -> bool:
         in_hours = source.get("time_unit", "hours") == "hours"

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from wardflow.core.progress import progress
 from wardflow.icu.sources.exports.layout import Piece
 from wardflow.icu.sources.matching import Context, Doubt, Samples, doubt, names_nothing
+from wardflow.icu.sources.specimens import GASES_OF_ANY_BLOOD, specimen_kind
 from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match, mapped_variables
 from wardflow.tabular.header import name_key
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_CODES = 200_000
 _MOST_DOUBTS_SHOWN = 30
 _LOINC = re.compile(r"\b\d{3,6}-\d$")
+_SPECIMEN = re.compile("(bloodgas|bg|abg)?(specimen|sample)(type|source)?")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,16 @@ class Codes:
             self.timed |= set(pc.unique(rows["code"]).to_pylist()) if "time" in roles else set()
             self.samples.add(rows, is_given)
 
+    def of_specimens(self) -> list[str]:
+        """The codes whose rows say which blood a gas is of, as item 50800 of MIMIC-III does."""
+        found = []
+        for code, descriptions in sorted(self.descriptions.items()):
+            names = (code, self.listed.get(code, ("", ""))[0], *descriptions)
+            if any(_SPECIMEN.fullmatch(name_key(name)) for name in names):
+                cells = {cell for some in self.samples[code].values() for cell in some}
+                found += [code] if {"arterial", "venous"} & set(map(specimen_kind, cells)) else []
+        return found
+
     def variables(self, form: "MappedFormat") -> dict[str, Any]:
         """The entries of icu.variables."""
         built_in = mapped_variables({}, form)
@@ -85,10 +97,12 @@ class Codes:
         book, names = CodeBook(built_in), [variable.name for variable in built_in]
         pooled: dict[tuple[str, Match, str | None], dict[Context, list[str]]] = defaultdict(dict)
         shared: set[str] = set()
+        gases = GASES_OF_ANY_BLOOD if self.of_specimens() else {}
         for codes, descriptions in sorted(self.descriptions.items()):
             first = codes.partition(OR)[0]
             listed, parents = self.listed.get(first, ("", ""))
             standard = [name.rpartition("/")[2] for name in parents.split(OR) if name]
+            standard = [gases.get(name, name) for name in standard]
             code, matches = book.find(codes)
             name = None if re.search(r"\d{3}", code) else code
             if not matches and standard:

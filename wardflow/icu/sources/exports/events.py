@@ -25,7 +25,13 @@ from wardflow.icu.sources.accounts import (
     Accounts,
 )
 from wardflow.icu.sources.drugs import may_be_running
-from wardflow.icu.sources.exports.meaning import ANOTHER_PATIENT, UNRESOLVED, Meaning, is_unresolved
+from wardflow.icu.sources.exports.meaning import (
+    ANOTHER_PATIENT,
+    UNKNOWN_WORDS,
+    UNRESOLVED,
+    Meaning,
+    is_unresolved,
+)
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.readings import PER_PATIENT
 from wardflow.icu.sources.exports.stays import Stays
@@ -91,6 +97,7 @@ class Tally:
     codes: Counter[str] = field(default_factory=Counter)
     descriptions: dict[str, str] = field(default_factory=dict)
     units: Counter[tuple[str, str]] = field(default_factory=Counter)  # unknown ones, by variable
+    words: Counter[tuple[str, str]] = field(default_factory=Counter)  # unknown ones, by role
     with_available_time: Counter[str] = field(default_factory=Counter)
 
 
@@ -102,7 +109,9 @@ class Converter:
         self.tally = Tally()
         self._parents = read_code_table(reader, self.tally.descriptions)
         self._meaning = Meaning(reader, variables, self._parents)
-        # The last element of each stands for variable -1.
+        # The last element of each stands for stay or variable -1.
+        self._owner = np.append(stays.frame["patient_number"], -1)
+        self._has_patient = np.append(stays.frame["patient"] != stays.frame["stay"], False)
         self._is = {
             "static": np.array([*(v.entry.group == "static" for v in variables), False]),
             "vasopressor": np.array([*(v.name == "vasopressor" and v.is_flag for v in variables), False]),
@@ -147,6 +156,11 @@ class Converter:
                 counts, is_taken[rows] = is_value & ~is_taken[rows], is_value | is_taken[rows]
                 for reason in why_not.keys() - {UNMAPPED, RETRACTED} if layer == 0 else ():
                     reasons.setdefault(reason, np.zeros(len(batch), dtype=bool))[rows] = why_not[reason]
+                for reason, role in UNKNOWN_WORDS.items() if layer == 0 else ():
+                    if why_not[reason].any():
+                        texts = chosen.words(role).text.filter(why_not[reason]).drop_null()
+                        for text, count in Counter(texts.to_pylist()).items():
+                            self.tally.words[role, text[:40]] += count
                 yield self._divide(chosen, columns, why_not, counts)
         unresolved = np.array([is_unresolved(name, self._parents) for name in names])[codes.position]
         self._account_for(batch, is_taken, {NO_CODE: ~codes.is_filled} | reasons | {UNRESOLVED: unresolved})
@@ -301,11 +315,8 @@ class Converter:
 
     def _is_of_another(self, batch: Batch, stay: _Ints, patient: _Ints) -> NDArray[np.bool_]:
         """The rows that name one patient, and a stay of another. A stay with no patient stands for its own."""
-        frame = self._stays.frame
-        owner = np.append(frame["patient_number"], -1)[stay]
-        has_patient = np.append(frame["patient"] != frame["stay"], False)[stay]
-        is_named = batch.words("patient").is_filled & (has_patient | (patient >= 0))
-        return (stay >= 0) & is_named & (patient != owner)
+        is_named = batch.words("patient").is_filled & (self._has_patient[stay] | (patient >= 0))
+        return (stay >= 0) & is_named & (patient != self._owner[stay])
 
     def _values(
         self, batch: Batch, variable: _Ints, code: _Ints, matches: list[Match], shares_code: NDArray[np.bool_]

@@ -28,7 +28,7 @@ from wardflow.tabular.header import name_key
 if TYPE_CHECKING:
     from wardflow.icu.sources.exports.format import MappedFormat
 
-_IDS = ("stay", "patient", "admission", "parent", "into", "key", "specimen_id")
+_IDS = ("stay", "patient", "admission", "parent", "into", "key", "specimen_id", "order_id")
 _NO_ID = pa.array(["NULL", "null", "NaN", "nan", "NA", "N/A", "None"])
 _PRESET_NEEDS = ("patient", "time", "code", "start", "label")
 _WITH_VALUES = ("events", "stays", "patients")

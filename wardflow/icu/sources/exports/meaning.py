@@ -37,6 +37,7 @@ ONLY_ORDERED = "is an order, and does not show that it was carried out"
 UNKNOWN_STATUS = "has a status that is not known"
 UNKNOWN_ROUTE = "has a route that is not known"
 ANOTHER_PATIENT = "names a patient, and a stay of another"
+UNKNOWN_WORDS = {UNKNOWN_STATUS: "status", UNKNOWN_ROUTE: "route", UNKNOWN_SPECIMEN: "specimen"}
 REMEDIES = {
     UNKNOWN_STATUS: "Say which statuses stand (1) and which do not (0) under icu.source.tables.NAME.words, as in "
     "{status: {Endbefund: 1, Storno: 0}}.",

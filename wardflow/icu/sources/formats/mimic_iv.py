@@ -58,7 +58,8 @@ MIMIC_WORDS = {
     "ventilated": {word: number for number, words in _VENTILATED.items() for word in words.split(", ")}
 }
 _RESULT_IN_COMMENT = re.compile(
-    r"(?P<sign>[<>]=?|LESS THAN|GREATER THAN)\s*(?P<number>\d*\.?\d+)\*?\.?(\s\s|$)", re.IGNORECASE
+    r"(?P<sign>[<>]=?|LESS THAN|GREATER THAN)\s*(?P<number>\d{1,3}(,\d{3})+|\d*\.?\d+)\*?\.?(\s\s|$)",
+    re.IGNORECASE,
 )
 _SIGNS = {"LESS THAN": "<", "GREATER THAN": ">"}
 
@@ -87,7 +88,7 @@ _TABLES = {
     "outputs": table_map("events", "outputevents", **_CHARTED, value="value", unit="valueuom"),
     "inputs": table_map(
         "events", "inputevents", **_CHARTED | {"time": "starttime"},
-        end="endtime", value="rate", unit="rateuom", status="statusdescription",
+        end="endtime", value="rate", unit="rateuom", status="statusdescription", order_id="linkorderid",
     ),
     "procedures": table_map("events", "procedureevents", **_CHARTED | {"time": "starttime"}, end="endtime"),
     "prescriptions": table_map(
@@ -115,7 +116,9 @@ def result_in_comment(comment: str) -> str | None:
     ['<0.01', '>500', None, None]
     """
     found = _RESULT_IN_COMMENT.match(comment)
-    return _SIGNS.get(found["sign"].upper(), found["sign"]) + found["number"] if found else None
+    return (
+        _SIGNS.get(found["sign"].upper(), found["sign"]) + found["number"].replace(",", "") if found else None
+    )
 
 
 def _lab_columns(table: pa.Table) -> dict[str, pa.Array]:

@@ -80,13 +80,15 @@ _TABLES = {
         "patient_assessments", code="assessment_category", value=["numerical_value", "categorical_value"]
     ),
     "respiratory_support": _events("respiratory_support", values=_SUPPORT),
-    "medication_admin_continuous": _events("medication_admin_continuous", **_DOSE | {"code": "med_category_infused"}),
+    "medication_admin_continuous": _events(
+        "medication_admin_continuous", **_DOSE | {"code": "med_category_infused"}, order_id="med_order_id"
+    ),
     "medication_admin_intermittent": _events("medication_admin_intermittent", **_DOSE, negated="not_given"),
     # A culture is an order, known when it is taken. Its result is not read.
     "microbiology_culture": _events("microbiology_culture", ["collect_dttm", "order_dttm"], code="fluid_category"),
     "output": _events("output", code="output_group", value="output_volume"),
-    "crrt_therapy": _events("crrt_therapy", code="dialysis", end="recorded_dttm"),
-    "intermittent_dialysis": _events("intermittent_dialysis", code="dialysis", end="recorded_dttm"),
+    "crrt_therapy": _events("crrt_therapy", code="dialysis", value="dialysis_runs", end="recorded_dttm"),
+    "intermittent_dialysis": _events("intermittent_dialysis", code="dialysis", value="dialysis_runs", end="recorded_dttm"),
 }  # fmt: skip
 _GIVEN = {**_WHO, "time": "admin_dttm", "code": "med_name", "negated": "maybe_not_given"}
 _HISTORY = {

@@ -37,6 +37,10 @@ _DISCHARGED_ALIVE = (
 _NOT_INVASIVE = (
     "nippv", "cpap", "hfnc", "high_flow_nc", "face_mask", "trach_collar", "t_piece", "nasal_cannula", "room_air",
 )  # fmt: skip
+_FLOWS = (
+    "blood_flow_rate", "dialysate_flow_rate", "pre_filter_replacement_fluid_rate",
+    "post_filter_replacement_fluid_rate", "ultrafiltration_out",
+)  # fmt: skip
 _Made = Iterator[tuple[str, pa.Array]]
 
 
@@ -150,7 +154,12 @@ def _output(cells: _Cells) -> _Made:
 
 
 def _dialysis(cells: _Cells) -> _Made:
+    """A machine stands still if its blood does, or if every flow that is charted is 0."""
     yield "dialysis", pa.repeat("dialysis", len(cells["recorded_dttm"]))
+    flows = pd.DataFrame({name: pd.to_numeric(cells[name].to_pandas(), errors="coerce") for name in _FLOWS})
+    has_pump = flows.drop(columns="ultrafiltration_out").notna().any(axis=1)
+    stands = (flows["blood_flow_rate"] == 0) | (has_pump & (flows.max(axis=1) == 0))
+    yield "dialysis_runs", pc.if_else(stands.to_numpy(), "0", "1")
 
 
 _BY_COLUMN: dict[str, Callable[[_Cells], _Made]] = {

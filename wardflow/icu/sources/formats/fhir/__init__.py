@@ -34,7 +34,7 @@ _TABLES = {
         "events", "Observation", **_VERSION, patient="patient", stay="encounter", key="id",
         time="effective", end="end", available="issued", code="code", description="display", value="value",
         text="text", unit="unit", comparator="comparator", absent="absent",
-        specimen="specimen", specimen_id="specimen_id", route="route", negated="negated",
+        specimen="specimen", specimen_id="specimen_id", route="route", negated="negated", order_id="order_id",
     ),
     "medications": table_map("codes", "Medication", code="reference", description="display", parent="codes"),
     "specimens": table_map("specimens", "Specimen", specimen_id="id", patient="patient", specimen="type"),

@@ -16,7 +16,7 @@ Resolve = Callable[[Any], str | None]
 
 _COMMON = ("id", "status", "updated")
 _EVENT = ("patient", "encounter", "effective", "end", "issued", "code", "display", "value", "text", "unit")
-_CIRCUMSTANCES = ("specimen", "specimen_id", "route", "negated", "modified", "focus")
+_CIRCUMSTANCES = ("specimen", "specimen_id", "route", "negated", "order_id", "modified", "focus")
 COLUMNS = {
     "Observation": (*_COMMON, *_EVENT, "comparator", "absent", *_CIRCUMSTANCES),
     "Encounter": (
@@ -128,6 +128,12 @@ def _events(resource: Resource, resolve: Resolve) -> Iterator[Row]:
         "modified": "1" if resource.get("modifierExtension") else None,
         "focus": "1" if _is_of_another(resource, resolve) else None,
     }
+    if resource["resourceType"] == "ServiceRequest" and resource.get("status") in (
+        "active",
+        "completed",
+        None,
+    ):
+        shared["status"] = "ordered"  # even once it is completed, its time is that of the request
     if is_result and "specimen" in resource:
         shared |= _specimen(resource, resolve)
     if resource["resourceType"] == "MedicationAdministration":
@@ -169,7 +175,8 @@ def _specimen(observation: Resource, resolve: Resolve) -> Row:
 
 
 def _specimen_words(specimen: Resource) -> str | None:
-    return ", ".join(words(specimen.get("type", {}))) or None
+    is_unfit = specimen.get("status") in ("unsatisfactory", "entered-in-error")
+    return "unsatisfactory" if is_unfit else ", ".join(words(specimen.get("type", {}))) or None
 
 
 def _medication_codes(medication: Resource) -> list[str]:
@@ -194,8 +201,11 @@ def _dose(given: Resource, resolve: Resolve) -> Row:
     above, below = (dosage.get("rateRatio", {}).get(name, {}) for name in ("numerator", "denominator"))
     if "value" in above and below.get("value"):
         value, unit = above["value"] / below["value"], f"{_unit(above)}/{_unit(below)}"
-    route = display(dosage.get("route", {}))
-    return {"code": OR.join(found), "display": display(concept), "value": value, "unit": unit, "route": route}
+    how = {
+        "route": ", ".join(words(dosage.get("route", {}))) or None,
+        "order_id": resolve(given.get("request")),
+    }
+    return {"code": OR.join(found), "display": display(concept), "value": value, "unit": unit} | how
 
 
 def _value(part: Resource) -> Row:

@@ -54,6 +54,7 @@ _VALUE = {
     "unit": ["unit_name", "unit_source_value", "unit_concept"],
     "comparator": "operator",
 }
+_ROUTE = ["route_name", "route_source_value", "route_concept"]
 # Events find their stay by person and time: ids of visits and of visit details would be taken for each other.
 _TABLES = {
     "stays": _visits("stays", "visit_detail", "visit_detail", stay="visit_detail_id", site="care_site_id"),
@@ -67,7 +68,7 @@ _TABLES = {
     "observations": _events("observation", "observation", "observation", **_VALUE),
     "drugs": _events(
         "drug_exposure", "drug", "drug_exposure_start", "drug_by_name", end="drug_exposure_end_datetime",
-        route=["route_name", "route_source_value"],
+        route=_ROUTE, status="drug_status", negated="none_given",
     ),
     "procedures": _events("procedure_occurrence", "procedure", "procedure", end="procedure_ends"),
 }  # fmt: skip
@@ -79,7 +80,7 @@ _HISTORY = {
     ),
     "drug_codes": table_map(
         "drugs", "drug_exposure", patient="person_id", key="drug_exposure_id", time="drug_exposure_start_datetime",
-        code=["drug_by_name", "drug_source_value", "drug_concept_id"], route=["route_name", "route_source_value"],
+        code=["drug_by_name", "drug_source_value", "drug_concept_id"], route=_ROUTE, negated="none_given",
     ),
 }  # fmt: skip
 
@@ -118,7 +119,11 @@ class Omop(MappedFormat):
         if table not in _TABLES or _TABLES[table].holds != "events":
             return {}
         times = cells_of(rows, *_TABLES[table].columns_of("time"))
-        return {"has a date and a datetime that disagree": pc.equal(times, DISAGREE)}
+        is_at_home = is_among(cells_of(rows, "drug_type_concept_id"), concepts.HOME_DRUGS)
+        return {
+            "has a date and a datetime that disagree": pc.equal(times, DISAGREE),
+            "is of a drug that the patient reported, or from a list of medications": is_at_home,
+        }
 
 
 def _concept(text: str) -> str | None:
@@ -156,9 +161,13 @@ def _codes(table: pa.Table) -> dict[str, pa.Array]:
         )
         local = rewritten(source, lambda code: f"source|{code}" if code in _KNOWN_CONCEPTS else code)
         made[f"{prefix}_local_code"] = local if prefix == "drug" else pc.if_else(counts, local, None)
-    if "drug_source_value" in table.column_names:
+    if {"drug_source_value", "drug_concept_id"} & set(table.column_names):
         names = cells_of(table, "drug_source_value")
         is_order = is_among(cells_of(table, "drug_type_concept_id"), concepts.DRUG_ORDERS)
+        made["drug_status"] = pc.if_else(is_order, "ordered", None)
+        # An order's quantity is what is to be dispensed, and is often left at 0.
+        is_zero = pc.match_substring_regex(cells_of(table, "quantity"), r"^0+([.,]0*)?$")
+        made["none_given"] = pc.if_else(pc.and_not(is_zero, is_order), "1", None)
         made["drug_by_name"] = pc.if_else(is_order, as_drug(names, ordered=True), as_drug(names))
     return made
 
@@ -176,8 +185,11 @@ def _values(table: pa.Table) -> dict[str, pa.Array]:
         for name, (column, meanings) in named.items()
         if column in table.column_names
     }
-    if "unit_name" in made:
-        made["unit_concept"] = rewritten(table["unit_concept_id"], lambda concept: f"concept {concept}")
+    for name in ("unit", "route"):
+        if f"{name}_name" in made:
+            made[f"{name}_concept"] = rewritten(
+                table[f"{name}_concept_id"], lambda concept: f"concept {concept}"
+            )
     return made
 
 

@@ -43,9 +43,12 @@ ROUTES |= {
     "4184451": "eye",
     "4023156": "ear",
     "4262914": "nasal",
+    "4171047": "IV",
 }
-DRUG_ORDERS = ("38000177", "32838", "32833")
-"""Types of a drug's record that say it was prescribed, not that it was given."""
+DRUG_ORDERS = ("38000177", "32838", "32833", "38000175", "32825")
+"""Types of a drug's record that say it was prescribed or dispensed, not that it was given."""
+HOME_DRUGS = ("32865", "44787730", "38000178", "32830")
+"""Those of a patient's own report, and of a list of medications."""
 
 STILL_PATIENT = "32220"
 DIED = {"4216643": "1"} | dict.fromkeys(
