@@ -1,6 +1,7 @@
 """Infusions and other intervals across rows: where an open one ends, and what several orders give together."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def _sums(overlapping: pd.DataFrame) -> list[dict[str, float]]:
     """Of rows in the order of their starts. A sum is known once all its parts are."""
     waiting, running, sums = overlapping.to_dict("records")[::-1], [], []
     bounds = np.unique(overlapping[["at_s", "end_s"]]).tolist()
-    for from_s, until_s in zip(bounds, bounds[1:], strict=False):
+    for from_s, until_s in pairwise(bounds):
         while waiting and waiting[-1]["at_s"] <= from_s:
             running.append(waiting.pop())
         running = [row for row in running if row["end_s"] > from_s]

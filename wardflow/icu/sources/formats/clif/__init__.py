@@ -58,6 +58,7 @@ def _events(name: str, time: str | list[str] = "recorded_dttm", **columns: Any) 
 
 _ADMISSION = {**_WHO, "admission": "hospitalization_id", "start": "admission_dttm", "end": "discharged"}
 _DOSE = {"time": "admin_dttm", "code": "med_category", "value": "med_dose", "unit": "med_dose_unit"}
+_DIALYSIS = {"code": "dialysis", "value": "dialysis_runs", "end": "recorded_dttm"}
 _SUPPORT = ("invasive_ventilation", "fio2_set", "peep_set")
 _TABLES = {
     "adt": _locations("icu"),
@@ -87,8 +88,8 @@ _TABLES = {
     # A culture is an order, known when it is taken. Its result is not read.
     "microbiology_culture": _events("microbiology_culture", ["collect_dttm", "order_dttm"], code="fluid_category"),
     "output": _events("output", code="output_group", value="output_volume"),
-    "crrt_therapy": _events("crrt_therapy", code="dialysis", value="dialysis_runs", end="recorded_dttm"),
-    "intermittent_dialysis": _events("intermittent_dialysis", code="dialysis", value="dialysis_runs", end="recorded_dttm"),
+    "crrt_therapy": _events("crrt_therapy", **_DIALYSIS),
+    "intermittent_dialysis": _events("intermittent_dialysis", **_DIALYSIS),
 }  # fmt: skip
 _GIVEN = {**_WHO, "time": "admin_dttm", "code": "med_name", "negated": "maybe_not_given"}
 _HISTORY = {
