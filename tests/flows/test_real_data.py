@@ -9,9 +9,12 @@ import pandas as pd
 import pytest
 
 from benchmarks.icu_feeds import FAULTS
+from benchmarks.other_hospital import challenge_scores
 from tests.support import ECG, ICU, examples, set_params, wardflow
 from wardflow import load
 from wardflow.core.errors import DataRefused
+from wardflow.core.workspace import Workspace
+from wardflow.operations.evaluate.run import evaluate_model
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +102,19 @@ def test_24_unseen_beds_are_scored_when_clean_and_refused_when_broken(real, real
     for title, fault in FAULTS.items():
         with pytest.raises(DataRefused, match="unlike the model's training data"):
             score(title, 24, fault)
+
+
+def test_evaluate_equals_the_challenges_scorer_on_stays_that_the_model_never_saw(real, real_data, tmp_path):
+    (export := tmp_path / "unseen").mkdir()
+    for path in sorted(real_data("sepsis-2019").rglob("*.psv"))[1::50]:
+        shutil.copy(path, export)
+    found = evaluate_model(Workspace.open(real / "study"), "icu@1", tmp_path / "out", str(export))
+    scores = load(real / "study", "icu@1").score(export)
+    assert {name: found["metrics"][name] for name in ("utility", "auroc", "auprc")} == pytest.approx(
+        challenge_scores(export, scores), abs=0.001
+    )
+    own, best, _ = found["needs"][0]["thresholds"]
+    at_best = challenge_scores(export, scores.assign(alert=scores["risk"] >= best["threshold"]))
+    assert (own["utility"], best["utility"]) == pytest.approx(
+        (found["metrics"]["utility"], at_best["utility"]), abs=0.001
+    )

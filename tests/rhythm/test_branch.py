@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,22 @@ from wardflow.core.files import hash_tree, read_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
+from wardflow.evaluation.assessor import Export
 from wardflow.evaluation.gate import judge_alone
+from wardflow.evaluation.observer import Watched
+from wardflow.operations.evaluate.assess import Subject, assess
+from wardflow.operations.pages.evaluation import render_evaluation
 from wardflow.registry.published import publish
 from wardflow.reports.page import Chapter, render_page
+from wardflow.rhythm.branch import BRANCH
 from wardflow.rhythm.data.measured_cohort import measure_cohort
-from wardflow.rhythm.data.validate import WINDOWS, validate
+from wardflow.rhythm.data.validate import WINDOWS, read_windows, validate
 from wardflow.rhythm.data.windows import FLAT, Strip
 from wardflow.rhythm.models.detector import DOUBTFUL, FAR, Detector
 from wardflow.rhythm.models.evaluation import cross_validate, evaluate
 from wardflow.rhythm.models.training import train
 from wardflow.rhythm.outcomes.cohort import write_cohort
+from wardflow.rhythm.outcomes.labels import SHOCKABLE
 from wardflow.rhythm.report import sections as rhythm
 from wardflow.rhythm.scoring.cautions import AFTER_ALERT, LOOKS_SHOCKABLE
 from wardflow.rhythm.scoring.model import Model
@@ -221,3 +228,25 @@ def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up,
     assert page.inner_text("section b") == next(caption for caption in captions if ": alert" in caption)
     assert "no defibrillator" in page.inner_text("body")
     assert [": alert" in caption for caption in captions] == scores["alert"].tolist()
+
+
+def test_another_archive_is_evaluated_without_a_workspace(made_up, tmp_path):
+    write_archive(archive := tmp_path / "archive", 30, 1)
+    model, results = (
+        Model(made_up),
+        publish("rhythm", {"evaluate": read_json(made_up / "evaluate/summary.json")}),
+    )
+    watched = Watched(model, made_up, results, CONFIG, CONFIG, stored, Forgotten())
+    subject = Subject("rhythm@1", BRANCH, watched, None, "a shockable rhythm", synthetic=True)
+    (tmp_path / "scratch").mkdir()
+    found = assess(
+        subject, Export(archive, CONFIG), tmp_path / "scratch", [replace(subject, name="rhythm@2")]
+    )
+
+    windows = read_windows(tmp_path / "scratch/labelled", Store(tmp_path / "store"), CONFIG.windows)[1]
+    rows = windows.merge(model.score_ingested(tmp_path / "scratch/labelled"))
+    shockable = rows[rows["rhythm"].isin(SHOCKABLE) | (rows["rate_bpm"] > 150)]
+    assert found["metrics"]["sensitivity"] == pytest.approx(shockable["alert"].mean(), abs=0.001)
+    assert found["beside"][0]["figures"]["auroc"]["difference"]["value"] == 0
+    assert "was not checked" in found["notes"][0]
+    assert "By rhythm" in render_evaluation(found, subject.assessor)

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from wardflow.cli import approvals, audit, check, definition, governance, models, monitor, operate, pipeline
+from wardflow.cli import (
+    approvals,
+    audit,
+    check,
+    definition,
+    evaluate,
+    governance,
+    models,
+    monitor,
+    operate,
+    pipeline,
+)
 from wardflow.core.errors import WardflowError, safe_message
 from wardflow.core.processes import collect_less_often
 from wardflow.core.progress import show_progress
@@ -21,6 +32,7 @@ app.add_typer(pipeline.app)
 app.add_typer(check.app)
 app.add_typer(definition.app)
 app.add_typer(models.app)
+app.add_typer(evaluate.app)
 app.add_typer(monitor.app)
 app.add_typer(operate.app)
 app.add_typer(approvals.app)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wardflow.core.check_report import CheckReport
+from wardflow.core.errors import ConfigError
 from wardflow.core.protocols import BranchModel, Kept, StoredData
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from wardflow.config.outcome import Outcome
     from wardflow.config.split import Split
     from wardflow.core.workspace import Workspace
+    from wardflow.evaluation.assessor import Assessor
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.reports.blocks import Section
     from wardflow.reports.overview import Overview
@@ -141,6 +143,10 @@ class Branch(ABC, Generic[Settings, Results]):
     def observer(self, watched: "Watched[Settings, Results]") -> "Observer[Settings] | None":
         """What the monitor sees of new data besides their scores, if anything."""
         return None
+
+    def assessor(self, watched: "Watched[Settings, Results]") -> "Assessor[Settings]":
+        """How `wardflow evaluate` labels an export, and judges a version's scores for it."""
+        raise ConfigError(f"The branch {self.name} cannot evaluate a model on another export.")
 
     def kept(self, workspace: "Workspace") -> Kept:
         """What it carries from one run to the next."""

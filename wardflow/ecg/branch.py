@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from wardflow.core.protocols import BranchModel, StoredData
     from wardflow.ecg.config import Ecg
     from wardflow.ecg.results import EcgResults
+    from wardflow.evaluation.assessor import Assessor
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.reports.blocks import Section
     from wardflow.reports.overview import Overview
@@ -79,6 +80,11 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
         from wardflow.ecg.sources.draft import draft_section
 
         return draft_section(format, path, encoding)
+
+    def assessor(self, watched: "Watched[Ecg, EcgResults]") -> "Assessor[Ecg]":
+        from wardflow.ecg.scoring.assessor import EcgAssessor
+
+        return EcgAssessor(watched)
 
     def observer(self, watched: "Watched[Ecg, EcgResults]") -> "Observer[Ecg]":
         from wardflow.ecg.scoring.observer import EcgObserver

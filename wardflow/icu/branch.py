@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, Kept, StoredData
     from wardflow.core.workspace import Workspace
+    from wardflow.evaluation.assessor import Assessor
     from wardflow.evaluation.observer import Observer, Watched
     from wardflow.icu.config import Icu
     from wardflow.icu.results import IcuResults
@@ -105,6 +106,11 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         from wardflow.icu.sources.draft import draft_section
 
         return draft_section(format, path, encoding)
+
+    def assessor(self, watched: "Watched[Icu, IcuResults]") -> "Assessor[Icu]":
+        from wardflow.icu.scoring.assessor import IcuAssessor
+
+        return IcuAssessor(watched)
 
     def observer(self, watched: "Watched[Icu, IcuResults]") -> "Observer[Icu]":
         from wardflow.icu.scoring.observer import IcuObserver

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from wardflow.config.outcome import Outcome
     from wardflow.core.check_report import CheckReport
     from wardflow.core.protocols import BranchModel, StoredData
+    from wardflow.evaluation.assessor import Assessor
+    from wardflow.evaluation.observer import Watched
     from wardflow.reports.blocks import Section
     from wardflow.reports.overview import Overview
     from wardflow.reports.rounding.walk import Rules
@@ -61,6 +63,11 @@ class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
         from wardflow.rhythm.report.check import describe_source
 
         return describe_source(tried)
+
+    def assessor(self, watched: "Watched[Rhythm, RhythmResults]") -> "Assessor[Rhythm]":
+        from wardflow.rhythm.scoring.assessor import RhythmAssessor
+
+        return RhythmAssessor(watched)
 
     def describe_labels(self, tried: "DryRun[Rhythm]") -> "CheckReport":
         from wardflow.rhythm.report.check import describe_labels
