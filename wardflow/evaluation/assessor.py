@@ -66,6 +66,10 @@ class Assessor(ABC, Generic[Settings]):
     def label(self, export: Export[Settings], scratch: Path) -> Labelled:
         """Read the export with its outcomes, by the pipeline's own code. `scratch` is an empty, private folder."""
 
+    def scores(self, ingested: Path, contract: Any, config: Settings) -> tuple[pd.DataFrame, Sequence[str]]:
+        """Those that `score` gives for a folder that was ingested for it, and what a reader must know of them."""
+        return self.watched.model.score_checked(ingested, contract, config), ()
+
     @abstractmethod
     def marks(self, ingested: Path) -> pd.Series:
         """By id, something that is equal for one stay or record in two exports, and seldom for two."""

@@ -31,7 +31,9 @@ from wardflow.icu.outcomes.reasons import REMEDIES
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.evaluation import IcuEvaluation
 from wardflow.icu.rules.language import Rule
+from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.own_labels import ingest_with_outcomes, labelled_shards, with_trained_task
+from wardflow.icu.scoring.refusal import LacksVariables
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.set_aside import read_set_aside
@@ -135,6 +137,22 @@ class IcuAssessor(Assessor[Icu]):
                 f"--params whose icu.task defines that outcome in this export, with {timing}."
             )
         return config, [_stated_note(form.outcome(config).words)]
+
+    def scores(
+        self, ingested: Path, contract: InputContract, config: Icu
+    ) -> tuple[pd.DataFrame, Sequence[str]]:
+        """What a site loses by not measuring something is among the things that it wants to learn."""
+        try:
+            return super().scores(ingested, contract, config)
+        except LacksVariables as lack:
+            absent, names = config.source.never_measured, lack.names
+        stated = config.changed(
+            {"source": {"never_measured": absent | {"*": [*absent.get("*", ()), *names]}}}
+        )
+        return super().scores(ingested, contract, stated)[0], [
+            f"Most stays here lack {', '.join(names)}, unlike in training, so `score` refuses this export. These "
+            "are the scores that it gives once they are named under icu.source.never_measured."
+        ]
 
     def marks(self, ingested: Path) -> pd.Series:
         stays = tables.read_stays(ingested).reindex(columns=["stay_id", "start", "end_s", "age"])

@@ -41,6 +41,12 @@ _MEND = (
 )
 
 
+class LacksVariables(DataRefused):
+    """The export's one fault is that single variables are absent, and no unmapped code could be hiding them."""
+
+    names: Sequence[str] = ()
+
+
 def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs: Inputs) -> None:
     """Refuse an ingested export that lacks a table, or much of which cannot be read."""
     expected = set(np.array(inputs.names)[inputs.expected(absent_at(config, None))])
@@ -94,7 +100,13 @@ def require_sound(
     if causes:
         more = [f"{len(causes) - _CAUSES_TOLD} more"] * (len(causes) > _CAUSES_TOLD)
         told_causes = "; ".join([*causes[:_CAUSES_TOLD], *more, *_clues(folder)])
-        raise DataRefused(f"The export is unlike the model's training data: {told_causes}. {_MEND}")
+        message = f"The export is unlike the model's training data: {told_causes}. {_MEND}"
+        are_absent = all(sign.kind in (ABSENT, STOPPED) and not inputs.is_group[sign.input] for sign in grave)
+        if not (grave and are_absent) or any(_clues(folder)):
+            raise DataRefused(message)
+        lack = LacksVariables(message)
+        lack.names = sorted({inputs.names[sign.input] for sign in grave})
+        raise lack
 
 
 def caution_for(sign: Sign, inputs: Inputs) -> str:

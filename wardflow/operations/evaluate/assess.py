@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -85,7 +86,10 @@ def assess(
     for version in everyone:
         _leave_out_learnt(ledger, version, export, labelled)
     learnt_from = len(patients) - ledger.rows["patient_id"].nunique()
-    rows = _scored(ledger, subject, export, scratch)
+    scores, notes = zip(
+        *(_scores(version, export, scratch / version.name) for version in everyone), strict=True
+    )
+    rows = _scored(ledger, subject, scores[0])
     cohort = ledger.cohort(rows, learnt_from)
     exact: Evaluation = {
         "model": subject.name,
@@ -98,7 +102,7 @@ def assess(
         "needs": [],
         "beside": [],
         "logged": subject.given.trial(rows) if subject.given else None,
-        "notes": [*ledger.notes, *labelled.notes],
+        "notes": [*ledger.notes, *labelled.notes, *dict.fromkeys(chain(*notes))],
         "evaluate": None,
     }
     if rows["patient_id"].nunique() < MIN_PATIENTS:
@@ -106,7 +110,7 @@ def assess(
     progress(f"Evaluating {subject.name} on {cohort['evaluated']:,} {assessor.noun}")
     recorded = assessor.recorded(export, variables, replace(labelled, rows=rows), scratch)
     keys, risks = rows[[key for key in KEYS if key in rows]], _risks(rows)
-    theirs = [(rival, _joined(keys, rival, export, scratch)) for rival in rivals]
+    theirs = [(rival, _joined(keys, rival, own)) for rival, own in zip(rivals, scores[1:], strict=True)]
     others = {risk: [*recorded, *(_rival(subject, *rival, risk) for rival in theirs)] for risk in risks}
     summary = assessor.figures(rows, others.get("risk", ()), seed)
     for risk in risks:
@@ -141,15 +145,15 @@ def _leave_out_learnt(ledger: Ledger, version: Subject, export: Export[Any], lab
     ledger.keep(ledger.rows[~is_learnt], f"{version.name} learnt from the patient")
 
 
-def _scores(version: Subject, export: Export[Any], folder: Path) -> pd.DataFrame:
+def _scores(version: Subject, export: Export[Any], folder: Path) -> tuple[pd.DataFrame, Sequence[str]]:
     """Those that `score` gives, or gave. New ones are not logged, since nobody gets them."""
     if version.given:
-        return version.given.scores
+        return version.given.scores, ()
     config, watched = version.assessor.reading(export), version.watched
     folder.mkdir()
     watched.stored.ingest_for_scoring(export.path, config, folder, watched.forgotten, version.contract)
     try:
-        return watched.model.score_checked(folder, version.contract, config)
+        return version.assessor.scores(folder, version.contract, config)
     except DataRefused as refusal:
         remedy = " To evaluate by another mapping without `remap`, name its file with --params."
         raise DataRefused(f"{refusal}{remedy * ('remap' in str(refusal))}") from None
@@ -159,9 +163,8 @@ def _risks(rows: pd.DataFrame) -> list[str]:
     return list(rows.filter(regex="^risk(_|$)"))
 
 
-def _joined(rows: pd.DataFrame, version: Subject, export: Export[Any], scratch: Path) -> pd.DataFrame:
+def _joined(rows: pd.DataFrame, version: Subject, scores: pd.DataFrame) -> pd.DataFrame:
     """The rows, in their order, with the version's columns of scores. A log of release 0.1.0 has no `caution`."""
-    scores = _scores(version, export, scratch / version.name)
     keys = [key for key in KEYS if key in scores]
     added = dict.fromkeys([*keys, *(name for name in scores if name not in rows), "caution"])
     placed = scores.dropna(subset=keys).reindex(columns=list(added)).astype(rows.dtypes[keys].to_dict())
@@ -173,9 +176,9 @@ def _joined(rows: pd.DataFrame, version: Subject, export: Export[Any], scratch: 
     return joined.sort_values("place", ignore_index=True).drop(columns="place")
 
 
-def _scored(ledger: Ledger, subject: Subject, export: Export[Any], scratch: Path) -> pd.DataFrame:
+def _scored(ledger: Ledger, subject: Subject, scores: pd.DataFrame) -> pd.DataFrame:
     """The rows that are judged, as an `Assessor` takes them."""
-    rows = _joined(ledger.rows, subject, export, scratch)
+    rows = _joined(ledger.rows, subject, scores)
     risks = _risks(rows)
     rows["not_scored"] = rows["not_scored"].astype("str").fillna(NO_SCORE).where(rows[risks[0]].isna())
     if subject.assessor.has_alerts and rows["not_scored"].isna().any():

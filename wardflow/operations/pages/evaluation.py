@@ -131,7 +131,9 @@ def _cohort(cohort: Cohort) -> Section:
     ]
     if cohort["not_scored"]:
         rows = ([why, count(number)] for why, number in cohort["not_scored"].items())
-        caption = f"The {unit} that lack a score at some time. Such a time ranks lowest, and is left out of calibration."
+        caption = (
+            f"The {unit} that lack a score at some time. It ranks lowest, and is left out of calibration."
+        )
         blocks.append(table(["Why there was no score", "Number"], rows, caption))
     if cohort["caution_share"]:
         blocks.append(
