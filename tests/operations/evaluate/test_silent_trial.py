@@ -34,7 +34,7 @@ def three_months():
 
 def export_of(now, first, final):
     """The stays of the last three weeks, without outcomes. Values are corrected after ten days."""
-    stays = final["stays"].query("`in` < @now and out > @now - 21 * @DAY")
+    stays = final["stays"][(final["stays"]["in"] < now) & (final["stays"]["out"] > now - 21 * DAY)]
     tables = {"stays": stays.assign(out=stays["out"].where(stays["out"] <= now))}
     for name in ("vitals", "labs"):
         rows = final[name].assign(
