@@ -142,7 +142,7 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
     risk = score(model, tmp_path / "narrow.hea")["risk_WIDE_QRS"].item()
     assert f"{risk:.1%}" in shown.inner_text("section") or risk < 0.001
     assert "lead V3 is not usable" in shown.inner_text("section .note")
-    assert f"want of validation patients: {RARE}." in shown.inner_text("section")
+    assert f"want of validation patients: {RARE}. Such a figure ranks" in shown.inner_text("section")
     assert "flat was not scored" in shown.inner_text("body")
     assert f"What moves {RARE}" in shown.inner_text("body")
     morph = shown.locator(".morph", has=shown.get_by_label("Risk of WIDE_QRS"))

@@ -15,8 +15,10 @@ from wardflow.reports.blocks import COLOURS, GREY, Section, details, note, parag
 
 _RISKS_SHOWN = 10
 _LEFT_OUT_SHOWN = 20
-_UNCALIBRATED = "Not calibrated, for want of validation patients: {}. "
-"Such a figure ranks ECGs, and is not the chance of the finding."
+_UNCALIBRATED = (
+    "Not calibrated, for want of validation patients: {}. "
+    "Such a figure ranks ECGs, and is not the chance of the finding."
+)
 
 _SLIDER = Markup(
     '<div class="morph"><label style="display:flex;gap:.8rem;align-items:center">Low risk'

@@ -91,7 +91,10 @@ def _transfer(studies: RefitStudies, task: TaskSummary) -> Section:
 
 def _stress(stress: StressTest, task: TaskSummary) -> Section:
     usual, scenarios = stress["as_charted"], stress["scenarios"]
-    changes = {"thinned": f"{stress['lost_share']:.0%} fewer", "delayed": f"{stress['delay_h']} hours late"}
+    changes = {
+        "thinned": f"taken {stress['lost_share']:.0%} less often",
+        "delayed": f"reported {stress['delay_h']} hours late",
+    }
     header = [
         "Mean risk, times",
         "Decisions changed",

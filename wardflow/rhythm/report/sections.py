@@ -88,7 +88,11 @@ def _pairs(title: str, groups: Iterable[GroupFigures], caption: str = "") -> Mar
     rows = (
         [
             group["group"],
-            *(value for name in FIGURES for value in (group[name] or TOO_FEW, group["patients"][name])),
+            *(
+                value
+                for name in FIGURES
+                for value in (group[name] or TOO_FEW, count(group["patients"][name]))
+            ),
         ]
         for group in groups
     )
