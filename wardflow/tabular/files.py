@@ -54,6 +54,7 @@ class Chunk:
     rows: NDArray[np.integer]  # 1 is the first row of data
     ragged: Sequence[int] = ()  # rows that could not be split into the header's columns
     not_data: int = 0  # how many blank rows, comments, totals and repeats of the header were dropped
+    stubs: Sequence[int] = ()  # of those, the rows that may have been cut off after an id
 
 
 def read_chunks(file: Path | bytes, name: str, known: Collection[str], encoding: Encoding) -> Iterator[Chunk]:
@@ -318,7 +319,7 @@ class _OddRows:
         return regular + np.searchsorted(skipped - np.arange(len(skipped)), regular, side="right")
 
     def chunk(self, name: str, regular_rows: int) -> Chunk:
-        width, mended, ragged = len(self._names), {}, []
+        width, mended, ragged, stubs = len(self._names), {}, [], []
         for number, text in self._lines:
             if len(text) > csv.field_size_limit() or (text.count('"') % 2 and "\n" in text.strip()):
                 raise UnreadableTable(LONG_LINE)
@@ -331,13 +332,15 @@ class _OddRows:
                 and name_key(cells[0]) not in TOTALS
             ):
                 ragged.append(number)
+            elif cells and re.fullmatch(r"[\w.-]*\d[\w.-]*", cells[0]):
+                stubs.append(number)
         if ragged and ragged[-1] == regular_rows + len(self._lines):
             raise UnreadableTable(CUT_OFF)
         table, not_data = (
             table_of(self._names, list(mended.values())),
             len(self._lines) - len(mended) - len(ragged),
         )
-        return Chunk(name, table, np.array(list(mended), int), ragged, not_data)
+        return Chunk(name, table, np.array(list(mended), int), ragged, not_data, stubs)
 
 
 def _has_code_first(rows: pa.Table) -> NDArray[np.bool_]:

@@ -33,8 +33,3 @@ def cells_of(table: pa.Table, *names: str) -> pa.Array:
 
 def is_among(cells: pa.Array, words: Collection[str]) -> pa.Array:
     return pc.is_in(cells, pa.array(list(words), pa.string()))
-
-
-def says_died(destination: str) -> str | None:
-    """Yes, as 1, if the words for where a patient went mean death. Any others say nothing."""
-    return "1" if destination.casefold() in ("died", "dead", "death", "deceased", "expired", "exp") else None

@@ -129,7 +129,7 @@ def _stage(chunks: Iterator[Chunk], file: str, layout: Layout, forgotten: Forgot
 
 def _require_whole_rows(chunk: Chunk, table: str) -> None:
     """Nobody can tell whose a broken row was, so no stay could be left out in its place."""
-    if broken := sorted(chunk.ragged):
+    if broken := sorted([*chunk.ragged, *chunk.stubs]):
         others = f", like {len(broken) - 1:,} more," if len(broken) > 1 else ""
         raise UnreadableTable(
             f"row {broken[0]:,}{others} does not fit the table {table}, and may tell of a death or another "

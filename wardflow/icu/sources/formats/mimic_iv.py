@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.icu.sources.drugs import VASOPRESSORS, as_drug
+from wardflow.icu.sources.exports.dispositions import as_disposition
 from wardflow.icu.sources.exports.format import MappedFormat
 from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, table_map
 from wardflow.icu.sources.specimens import ARTERIAL
@@ -73,7 +74,7 @@ _TABLES = {
     ),
     "admissions": table_map(
         "admissions", "admissions", **_SUBJECT, admission="hadm_id",
-        start="admittime", end="dischtime", death="deathtime", died="hospital_expire_flag",
+        start="admittime", end="dischtime", death="deathtime", died=["hospital_expire_flag", "disposition"],
     ),
     "patients": table_map("patients", "patients", values=["gender"], **_SUBJECT, birth="birth_year", death="dod"),
     "chart": table_map("events", "chartevents", **_CHARTED, **_RESULT),
@@ -153,6 +154,8 @@ class MimicIv(MappedFormat):
                 for name in ("anchor_year", "anchor_age")
             )
             made["birth_year"] = pc.subtract(year, age)
+        if "discharge_location" in table.column_names:
+            made["disposition"] = rewritten(table["discharge_location"], as_disposition)
         if "chartdate" in table.column_names:
             made["chart_day"] = rewritten(table["chartdate"], lambda text: text[:10])
             made["any_test"] = pa.repeat("microbiology", len(table))

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wardflow.core.forgotten import HOSPITALIZATION
+from wardflow.icu.sources.exports.dispositions import as_disposition
 from wardflow.icu.sources.exports.presets import rewritten
 from wardflow.tabular.cells import MISSING_WORDS
 from wardflow.tabular.files import as_text
 
-HOSPITALIZATION = "hospitalization "
-"""Before its id, which keeps hospitalization 7 apart from patient 7."""
 STOP = "stop "
 """Before an infusion's code, that of a row that ends it."""
 
@@ -79,7 +79,8 @@ def _hospitalization(cells: _Cells) -> _Made:
 
 def _discharge(cells: _Cells) -> _Made:
     is_admitted = cells.is_one_of("discharge_category", "still_admitted")
-    yield "expired", cells.yes_or_no("discharge_category", "expired", _DISCHARGED_ALIVE)
+    known = cells.yes_or_no("discharge_category", "expired", _DISCHARGED_ALIVE)
+    yield "expired", pc.coalesce(known, rewritten(cells["discharge_category"], as_disposition))
     yield "still_admitted", pc.if_else(is_admitted, "1", None)
     # The standard demands a time, so one is made up for a patient who is still there.
     yield "discharged", pc.if_else(is_admitted, None, cells["discharge_dttm"])

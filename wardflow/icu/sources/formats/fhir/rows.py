@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from wardflow.icu.sources.drugs import MEDICATION
-from wardflow.icu.sources.exports.presets import says_died
+from wardflow.icu.sources.exports.dispositions import as_disposition
 from wardflow.icu.sources.formats.fhir.codings import codes, display, drug_codes, words
 from wardflow.icu.sources.specimens import specimen_kind
 from wardflow.icu.sources.variables import OR
@@ -33,9 +33,13 @@ _OPEN = dict.fromkeys(["arrived", "triaged", "in-progress", "onleave"], "1") | {
 _INPATIENT = dict.fromkeys(["IMP", "ACUTE", "NONAC", "ICU"], "1") | dict.fromkeys(
     ["AMB", "HH", "VR", "FLD", "PRENC"], "0"
 )
-_LEFT_ALIVE = {"home", "alt-home", "other-hcf", "hosp", "long", "aadvice", "psy", "rehab", "snf"}
+_DIED = dict.fromkeys(["hosp", "long", "psy", "306689006"], "0") | {"371828006": "1"}
+"""The dispositions of FHIR and SNOMED CT that are no plain words."""
+_NUBC_SYSTEMS = ("nubc", "v2-0112", "v2/0112", "2.16.840.1.113883.6.301.5", "2.16.840.1.113883.12.112")
+_NUBC_DIED = {"20": "1", "41": "1"} | {
+    f"{code:02}": "0" for code in (*range(1, 8), 21, 43, 50, 51, *range(61, 67), 69, 70, *range(81, 96))
+}
 _UNCONFIRMED = {"unconfirmed", "provisional", "differential", "refuted"}
-_SNOMED_DIED = "371828006"
 
 
 def rows_of(resource: Resource, resolve: Resolve) -> Iterator[tuple[str, Row]]:
@@ -82,8 +86,6 @@ def _person(resource: Resource, resolve: Resolve) -> Row:
 
 def _encounter(resource: Resource, resolve: Resolve) -> Row:
     places = [entry.get("location", {}) for entry in resource.get("location", [])]
-    went = words(resource.get("hospitalization", {}).get("dischargeDisposition", {}))
-    died = any(says_died(word) or word == _SNOMED_DIED for word in went)
     kind = resource.get("class", {}).get("code")
     return {
         "start": resource.get("period", {}).get("start"),
@@ -93,7 +95,7 @@ def _encounter(resource: Resource, resolve: Resolve) -> Row:
         or display(next(iter(resource.get("type", [])), {})),
         "location": places[0].get("display") or resolve(places[0]) if places else None,
         "part_of": resolve(resource.get("partOf")),
-        "died": "1" if died else "0" if _LEFT_ALIVE & set(map(str.casefold, went)) else None,
+        "died": _disposition(resource.get("hospitalization", {}).get("dischargeDisposition", {})),
         "open": _OPEN.get(resource.get("status", "")),
         "inpatient": _INPATIENT.get(kind),
     }
@@ -111,6 +113,17 @@ def _condition(resource: Resource, resolve: Resolve) -> Row:
         "negated": "1" if verified & _UNCONFIRMED else None,
         "modified": "1" if resource.get("modifierExtension") else None,
     }
+
+
+def _disposition(concept: Resource) -> str | None:
+    """Each of its words, for the role `died`. A number has a meaning only in its own system."""
+    known = _DIED | {
+        str(coding["code"]): _NUBC_DIED[str(coding["code"]).zfill(2)]
+        for coding in concept.get("coding", [])
+        if any(name in coding.get("system", "").casefold() for name in _NUBC_SYSTEMS)
+        and str(coding.get("code")).zfill(2) in _NUBC_DIED
+    }
+    return OR.join(known.get(word) or as_disposition(word) for word in words(concept)) or None
 
 
 def _events(resource: Resource, resolve: Resolve) -> Iterator[Row]:

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.icu.sources.drugs import as_drug
+from wardflow.icu.sources.exports.dispositions import as_disposition, says_died
 from wardflow.icu.sources.exports.format import MappedFormat
-from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, says_died, table_map
+from wardflow.icu.sources.exports.presets import cells_of, is_among, rewritten, table_map
 from wardflow.icu.sources.formats.omop import concepts
 from wardflow.icu.sources.formats.omop.concepts import OMOP_CONCEPTS
 from wardflow.icu.sources.formats.omop.moments import DISAGREE, moment, without_midnight
@@ -28,7 +29,7 @@ def _visits(holds: str, table: str, prefix: str, **columns: Any) -> TableMap:
         table,
         patient="person_id",
         admission="visit_occurrence_id",
-        died="discharged_dead",
+        died=["discharged_dead", "disposition"],
         open="still_patient",
         **times,
         **columns,
@@ -197,10 +198,14 @@ def _fate(table: pa.Table) -> dict[str, pa.Array]:
     """Version 5.4 renamed discharge_to as discharged_to."""
     made = {}
     if any(name.startswith(("discharge_to", "discharged_to")) for name in table.column_names):
-        made["discharged_dead"] = pc.coalesce(
-            _meanings(table, concepts.DIED, "discharged_to_concept_id", "discharge_to_concept_id"),
-            rewritten(cells_of(table, "discharged_to_source_value", "discharge_to_source_value"), says_died),
-        )
+        concept = cells_of(table, "discharged_to_concept_id", "discharge_to_concept_id")
+        source = cells_of(table, "discharged_to_source_value", "discharge_to_source_value")
+        if "visit_detail_id" in table.column_names:  # the next place is usually another unit
+            made["discharged_dead"] = rewritten(concept, concepts.DIED.get)
+            made["disposition"] = rewritten(source, says_died)
+        else:
+            made["discharged_dead"] = rewritten(concept, lambda id: concepts.DIED.get(id, f"concept {id}"))
+            made["disposition"] = rewritten(source, as_disposition)
     kinds = [
         name
         for name in ("visit_detail_type_concept_id", "visit_type_concept_id")

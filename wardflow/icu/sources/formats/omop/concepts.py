@@ -51,9 +51,10 @@ HOME_DRUGS = ("32865", "44787730", "38000178", "32830")
 """Those of a patient's own report, and of a list of medications."""
 
 STILL_PATIENT = "32220"
-DIED = {"4216643": "1"} | dict.fromkeys(
-    ["8536", "581476", "8863", "8717", "8546", "8615", "8971", "38004277", "38004279", "38004285"], "0"
+_LEFT_ALIVE = (
+    "8536 581476 8863 8717 8546 8615 8676 8920 8970 8971 4021968 38004277 38004279 38004285 42898160"
 )
+DIED = dict.fromkeys(["4216643", "4306655"], "1") | dict.fromkeys(_LEFT_ALIVE.split(), "0")
 """By where a patient was discharged to."""
 INPATIENT = dict.fromkeys(["9201", "262", "8717", "32037"], "1") | dict.fromkeys(
     ["9202", "42898160", "581476", "581458", "32036", "5083", "581478", "8756", "8863", "38004207"], "0"
