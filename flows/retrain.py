@@ -118,5 +118,7 @@ def _tell_of_versions(registry: Registry, known: int, result: FlowResult) -> Non
         elif entry["event"] == "gated" and not entry["passed"]:
             result.fail(VerificationFailed.exit_code, Event("gate failed", describe_event(entry)))
         elif entry["event"] == "gated" and registry.statuses[model := entry["model"]] == AWAITING:
-            text = f"{model} passed its gate. Approve it with `wardflow promote {model} --by NAME --reason TEXT`."
+            text = (
+                f"{describe_event(entry)} Approve it with `wardflow promote {model} --by NAME --reason TEXT`."
+            )
             result.events.append(Event("awaits approval", text))

@@ -12,7 +12,7 @@ from wardflow.core.files import read_json
 from wardflow.core.store import Store
 from wardflow.core.workspace import Workspace
 from wardflow.operations.as_read import require_room, write_as_read
-from wardflow.operations.feed import await_export, compare_with_earlier
+from wardflow.operations.feed import await_export, compare_labelled, compare_with_earlier
 from wardflow.operations.register import require_own_name
 from wardflow.registry.registry import Registry
 from wardflow.tasks.engine.stage import Run, Stage
@@ -83,6 +83,7 @@ class _Trial:
 
     def _require_trainable(self, model: str, tried: DryRun[Any]) -> None:
         require_own_name(Registry.open(self._workspace), model, self._branch.name)
+        compare_labelled(self._workspace, model, tried.config, tried.outputs["labels"])
         with self._workspace.scratch() as folder:
             self._branch.require_trainable(tried, folder)
         # Only a model with the user's own code has this stage.

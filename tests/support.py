@@ -40,6 +40,8 @@ ANY_MODEL = {
     "margin": 1,
     "max_auroc_drop": 1,
     "max_false_alert_share": 1,
+    "min_found_share": 0,
+    "beat_baselines": False,
 }
 SMALL = {
     "synthetic": {"stays": 600, "ecgs": 240},

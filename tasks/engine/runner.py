@@ -27,7 +27,7 @@ from wardflow.core.results import ValidatedCounts
 from wardflow.core.store import Store
 from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace
-from wardflow.operations.feed import await_export, compare_with_earlier
+from wardflow.operations.feed import await_export, compare_labelled, compare_with_earlier
 from wardflow.registry.approvers import record_approvers
 from wardflow.tasks.engine.stage import Run, Stage
 from wardflow.tasks.engine.stamp import own_code_of, read_snapshot, stamp_file, write_stamps
@@ -132,6 +132,8 @@ def _run(workspace: Workspace, name: str) -> None:
         if stage.step.name == "validate" and not os.environ.get(AS_OF):
             summary = read_summary(run.out, ValidatedCounts)
             compare_with_earlier(workspace, stage.branch, params.branch(stage.branch).feed, summary)
+        if stage.step.name == "labels" and not os.environ.get(AS_OF):
+            compare_labelled(workspace, stage.model, params.model(stage.model), run.out)
     except BaseException:
         shutil.rmtree(run.out, ignore_errors=True)
         raise

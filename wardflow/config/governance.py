@@ -1,11 +1,15 @@
 """What a candidate must meet, who may approve it, and what its owner says of it."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from wardflow.config.section import Section
+from wardflow.core.errors import suggest
+
+GATE_FIGURES = ("auroc", "auprc", "calibration_slope", "observed_over_expected")
 
 
 class SubgroupFloor(Section):
@@ -27,12 +31,23 @@ class Criteria(Section):
     max_false_alert_share: float = Field(
         0.35, ge=0, le=1, description="Alert burden: the share of predictions without the outcome that alert."
     )
+    min_found_share: float = Field(
+        0.05, ge=0, le=1, description="The least share of the cases that its alerts find in time."
+    )
+    beat_baselines: bool = Field(
+        True,
+        description="It must have a higher AUROC than each simple baseline and each score under `beside`, and find "
+        "no fewer cases with as many alerts.",
+    )
     subgroups: tuple[SubgroupFloor, ...] = Field(
         (), description="Floors for groups, such as [{by: sex, group: female, min_auroc: 0.75}]."
     )
     max_auroc_drop: float = Field(0.02, ge=0, description="How far AUROC may lie under a champion's.")
     margin: float = Field(
-        0.05, ge=0, description="How far it may lie under at the paired bootstrap's one-sided 95% bound."
+        0.05,
+        ge=0,
+        description="How far it may lie under at the paired one-sided 95% bound. Also how far the share of cases "
+        "found may clearly lie under a champion's.",
     )
     latest_share: float = Field(
         0.33,
@@ -40,6 +55,17 @@ class Criteria(Section):
         le=1,
         description="Where there are dates, the newest share of patients is compared by itself too.",
     )
+    max_alerted_share: float = Field(
+        0,
+        ge=0,
+        le=1,
+        description="Promotion is not automatic if delivered alerts may have changed the outcome of a larger share "
+        "of the cohort's stays.",
+    )
+
+    def is_as(self, recorded: Mapping[str, object]) -> bool:
+        """Whether these are the criteria of a verdict. Any that its release lacked count as at their defaults."""
+        return {**type(self)().model_dump(mode="json"), **recorded} == self.model_dump(mode="json")
 
 
 class Card(Section):
@@ -60,6 +86,20 @@ class Governed(Section):
     card: Card = Field(
         Card(), description="Your statements, for the model card. An empty one shows as a gap."
     )
+
+    def headline_names(self) -> tuple[str, ...]:
+        """The figures that this model's versions have beside `GATE_FIGURES`."""
+        return ()
+
+    @model_validator(mode="after")
+    def _known_figures(self) -> Self:
+        known = (*GATE_FIGURES, *self.headline_names())
+        for key, limits in (("floors", self.gate.floors), ("ceilings", self.gate.ceilings)):
+            if unknown := [name for name in limits if name not in known]:
+                raise ValueError(
+                    f"gate.{key}: this model has no figure {unknown[0]!r}. {suggest(unknown[0], known)}"
+                )
+        return self
 
 
 def _public_key(text: str) -> str:

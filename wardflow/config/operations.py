@@ -128,8 +128,8 @@ class Feed(Arrival):
         0.5,
         ge=0,
         le=1,
-        description="Refuse when records, or a common variable's coverage, fell by more than this share since the "
-        "newest version. 1 accepts any fall.",
+        description="Refuse when records, a common variable's coverage, or a model's labelled cohort or cases, fell "
+        "by more than this share since the newest version. 1 accepts any fall.",
     )
 
 

@@ -68,7 +68,13 @@ class StoredData(Protocol):
         """Remove every trace of these ids from an ingested folder. Untouched files keep their bytes."""
 
     def members(self, data: Path) -> "pd.DataFrame":
-        """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages."""
+        """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages.
+
+        Stays also have `label`, `onset_hour` and `end_hour`.
+        """
+
+    def labelled(self, folder: Path) -> "pd.DataFrame":
+        """A row for each stay or record that a model's step `labels` kept, with its `label` if it has just one."""
 
 
 class Kept:

@@ -1,6 +1,6 @@
 """What shared code reads of a version's results. Every branch's summaries have these keys, beside their own."""
 
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -22,6 +22,10 @@ class EvaluatedFigures(TypedDict):
     headline: Headline
     threshold: NotRequired[float | None]
     """The risk from which the model alerts."""
+    timing: NotRequired[Any]
+    """The `Timing` of hourly alerts."""
+    beside: NotRequired[list[Any]]
+    """A `Comparison` with each score that the model must beat."""
 
 
 class SharedResults(TypedDict):

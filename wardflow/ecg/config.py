@@ -134,5 +134,8 @@ class Ecg(BranchSettings, EcgModels, EcgData):
 
     corex: Corex = Field(Corex(), description="Linear CorEx on the shape of beats.")
 
+    def headline_names(self) -> tuple[str, ...]:
+        return ("macro_auroc", "macro_auprc")
+
     def mapping(self) -> dict[str, Any]:
         return super().mapping() | {"labels": self.labels.model_dump(mode="json", include=set(_WHOSE))}

@@ -14,7 +14,6 @@ from wardflow.evaluation.intervals import rate_estimate, share_estimate
 from wardflow.evaluation.results import DayOfStay, Estimate, HourlyAlarm, LeadTimeBin, OperatingPoint
 from wardflow.evaluation.stays import can_judge, discrimination
 from wardflow.evaluation.ward import Flags, Ward, ranked
-from wardflow.evaluation.ward import notifications as notifications
 
 LEAD_EDGES_H = (3, 6, 9, 12, 24, 48, 96)
 FIRST_DAYS = (1, 2, 3, 4, 6, 8, 15)

@@ -72,15 +72,22 @@ def calibration_estimates(labels: Floats, risks: Floats, patients: ArrayLike) ->
     line = np.array(_logistic(logits, labels) if overlaps else (np.nan, np.nan))
     variances = np.full(2, np.nan)
     if np.isfinite(line).all():
-        design = np.stack([logits, np.ones(len(logits))])
-        fitted = expit(line @ design)
-        independent = np.linalg.pinv((design * (fitted * (1 - fitted))) @ design.T)
-        pulls = independent @ np.stack([by_patient(row, patient) for row in design * (labels - fitted)])
-        # The sandwich takes a patient's rows together, but with few cases it can fall under the plain variance.
-        variances = np.maximum((pulls**2).sum(axis=1), independent.diagonal())
+        variances = _variances(np.stack([logits, np.ones(len(logits))]), labels, line, patient)
     fewer = min(len(pd.unique(patient[labels == label])) for label in (0, 1))
     slope, intercept = (Spread(float(line[k]), float(variances[k])).unbounded(fewer) for k in (0, 1))
     return slope, intercept
+
+
+def _variances(design: Floats, labels: Floats, line: Floats, patients: ArrayLike) -> Floats:
+    """Of a logistic line's two terms, by a jackknife over patients that takes one Newton step for each."""
+    fitted, patient = expit(line @ design), pd.factorize(np.asarray(patients))[0]
+    slopes = np.stack([by_patient(row, patient) for row in design * (labels - fitted)], axis=1)
+    products = (design[:, None] * design * (fitted * (1 - fitted))).reshape(4, -1)
+    curvatures = np.stack([by_patient(row, patient) for row in products], axis=1).reshape(-1, 2, 2)
+    whole = curvatures.sum(axis=0)
+    moves = np.linalg.pinv(whole - curvatures, hermitian=True) @ slopes[:, :, None]
+    # With few cases the jackknife can fall under the variance of independent rows.
+    return np.maximum((moves[:, :, 0] ** 2).sum(axis=0), np.linalg.pinv(whole).diagonal())
 
 
 def calibration_curve(labels: Floats, risks: Floats, patients: ArrayLike) -> CalibrationBins:

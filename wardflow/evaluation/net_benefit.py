@@ -4,9 +4,11 @@ Someone who acts from a risk of p holds one true alert worth (1 - p) / p false o
 true alerts less the false ones at that rate, for each row. Never acting has none.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.intervals import by_patient, ratio
@@ -29,16 +31,18 @@ def net_benefit(labels: ArrayLike, risks: ArrayLike, patients: ArrayLike) -> Net
     thresholds = np.linspace(0, min(_HIGHEST_THRESHOLD, _TIMES_PREVALENCE * truth.mean()), POINTS + 1)
     thresholds = thresholds[thresholds <= reached]
     odds, patient = thresholds / (1 - thresholds), pd.factorize(np.asarray(patients))[0]
-    rows, positive = by_patient(np.ones(len(truth)), patient), by_patient(truth, patient)
-
-    def benefit(threshold: float, exchange: float) -> Estimate:
-        worth = by_patient((risk >= threshold) * (truth - (1 - truth) * exchange), patient)
-        # One more patient, who is alerted in vain throughout, or is a case and is found.
-        down, up = exchange / len(rows), truth.mean() / np.count_nonzero(positive)
-        return ratio(worth, rows).unbounded(len(rows), float(down), float(up))
-
     return {
         "thresholds": thresholds.tolist(),
-        "model": list(map(benefit, thresholds, odds)),
+        "model": [benefit_at(truth, risk, patient, threshold) for threshold in thresholds],
         "everyone": (truth.mean() - (1 - truth.mean()) * odds).tolist(),
     }
+
+
+def benefit_at(
+    labels: NDArray[Any], risks: NDArray[np.float64], patients: ArrayLike, threshold: float
+) -> Estimate:
+    odds = threshold / (1 - threshold)
+    worth = by_patient((risks >= threshold) * (labels - (1 - labels) * odds), patients)
+    rows, cases = by_patient(np.ones(len(labels)), patients), np.count_nonzero(by_patient(labels, patients))
+    # One more patient, who is alerted in vain throughout, or is a case and is found.
+    return ratio(worth, rows).unbounded(len(rows), float(odds / len(rows)), float(labels.mean() / cases))

@@ -81,8 +81,8 @@ class Contest:
 
 def difference_estimate(name: str, difference: Spread, patients: int) -> Estimate:
     """The interval of a paired difference that rests on so many patients."""
-    # One more patient moves a share by their whole part of it, and an AUROC by the pairs that they rank otherwise.
-    step = (0.25 if name == "auroc" else 1) / max(patients, 1)
+    # One more patient, on whom the two scores disagree by half of what they can. Pairs move an AUROC half as far.
+    step = (0.25 if name == "auroc" else 0.5) / max(patients, 1)
     return clipped(difference.unbounded(patients, step, step), -1, 1)
 
 

@@ -283,6 +283,12 @@ class Icu(BranchSettings, IcuModels, IcuData):
         ]
         return self.model_copy(update={"task": self.task.model_copy(update={"rule": tuple(rule)})})
 
+    def headline_names(self) -> tuple[str, ...]:
+        is_hourly = (
+            self.source.format == "sepsis-2019" or self.task.settled(self.source.default_outcome).hourly
+        )
+        return ("utility", "alerts_per_100_days") if is_hourly else ()
+
     def mapping(self) -> dict[str, Any]:
         return super().mapping() | self.model_dump(mode="json", include={"variables"})
 

@@ -1,15 +1,24 @@
 """Whether an export can be trusted as a whole: complete, fresh, and about as large as before."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from wardflow.config.branch import BranchSettings
 from wardflow.config.operations import Arrival, Feed
-from wardflow.core.errors import DataRefused, SourceUnavailable
-from wardflow.core.privacy import COUNT_STEP, share_tolerance
+from wardflow.core.branch import branch_named
+from wardflow.core.errors import DataRefused, SourceUnavailable, WardflowError
+from wardflow.core.privacy import COUNT_STEP, MIN_PATIENTS, rounded_count, share_tolerance
 from wardflow.core.progress import progress
 from wardflow.core.results import ValidatedCounts
 from wardflow.core.workspace import Workspace
 from wardflow.registry.registry import Registry
+from wardflow.registry.version import Version
+from wardflow.registry.version_data import VersionData
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Rarer variables come and go by chance.
 COMMON_SHARE = 0.2
@@ -81,3 +90,46 @@ def compare_with_earlier(workspace: Workspace, branch: str, feed: Feed, summary:
             f"The export has shrunk since {latest.name}: {'; '.join(falls)}. Check the extract and its codes. "
             f"If the fall is meant, set {branch}.feed.max_drop to 1 for one run."
         )
+
+
+def compare_labelled(workspace: Workspace, model: str, config: BranchSettings, labels: Path) -> None:
+    """Refuse the output of a step `labels` whose cohort or cases fell far under those of the same outcome before.
+
+    A cut file of outcomes leaves the source's records as they were.
+    """
+    if not (found := _newest_alike(workspace, model, config)):
+        return
+    version, before = found
+    branch = branch_named(version.branch)
+    now = branch.stored().labelled(labels)
+    counts = {version.results()["validate"]["unit"]: (len(now), len(before))}
+    if "label" in before:
+        counts["cases"] = (int(now["label"].sum()), int(before["label"].sum()))
+    falls = [
+        f"{_about(today)} {unit} against {_about(earlier)}"
+        for unit, (today, earlier) in counts.items()
+        if today < (1 - config.feed.max_drop) * (earlier - COUNT_STEP)
+    ]
+    if falls:
+        raise DataRefused(
+            f"The labelled cohort has shrunk since {version.name}: {'; '.join(falls)}. Check that the export of "
+            f"outcomes is whole. If the fall is meant, set {branch.name}.feed.max_drop to 1 for one run."
+        )
+
+
+def _newest_alike(
+    workspace: Workspace, model: str, config: BranchSettings
+) -> "tuple[Version, pd.DataFrame] | None":
+    """The model's newest version of the same outcome that still has its cohort, with that cohort."""
+    registry, branch = Registry.open(workspace), branch_named(workspace.params().models[model])
+    for version in reversed(registry.of(model)):
+        is_alike = (version.branch, version.synthetic) == (branch.name, workspace.is_synthetic(branch.name))
+        with suppress(WardflowError):  # It was retired, or is damaged.
+            version.verify()
+            if is_alike and not branch.outcome(config, version.results()).differences(version.outcome):
+                return version, VersionData(registry).members(version)
+    return None
+
+
+def _about(count: int) -> str:
+    return f"about {rounded_count(count):,}" if count >= MIN_PATIENTS else f"under {MIN_PATIENTS}"

@@ -4,6 +4,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from wardflow.config.governance import Criteria, Governed
+from wardflow.config.split import Split
+from wardflow.core.branch import branch_named
 from wardflow.core.errors import VerificationFailed
 from wardflow.core.files import digest
 from wardflow.core.progress import progress
@@ -19,7 +21,8 @@ from wardflow.registry.version import Version
 if TYPE_CHECKING:
     import pandas as pd
 
-    from wardflow.evaluation.gate import Finding
+    from wardflow.evaluation.findings import Finding
+    from wardflow.evaluation.results import Timing
 
 
 def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Verdict | None:
@@ -28,18 +31,23 @@ def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Ver
     It is judged again only if the criteria or the champion changed, and never once it has been champion.
     """
     registry = Registry.open(workspace)
-    version, criteria = registry.resolve(model), config.gate.model_dump(mode="json")
+    version, criteria = registry.resolve(model), config.gate
     champion, verdict = registry.champion(version.model), registry.verdicts.get(model)
     if registry.statuses[model] in ("champion", "former champion", "rolled back", "retired"):
         return verdict
-    if not verdict or (verdict["criteria"], verdict["champion"]) != (criteria, champion and champion.name):
-        event = _judge(registry, version, config.gate)
+    if not (
+        verdict
+        and criteria.is_as(verdict["criteria"])
+        and verdict["champion"] == (champion and champion.name)
+    ):
+        event = _judge(registry, version, criteria)
         with change(workspace) as pending:
             pending.events.append(event)
         progress(f"{model} {'passed' if event['passed'] else 'failed'} its gate")
         registry = Registry.open(workspace)
     is_due = config.promotion == "automatic" and registry.statuses[model] == AWAITING
-    if is_due and not obstacles(registry, version, criteria):
+    alerted = registry.verdicts[model].get("alerted")
+    if is_due and not (alerted and alerted["holds_promotion"]) and not obstacles(registry, version, criteria):
         promote(workspace, model, "wardflow", "It passed its gate, and promotion is set to automatic.")
     return registry.verdicts[model]
 
@@ -48,35 +56,49 @@ def _judge(registry: Registry, version: Version, criteria: Criteria) -> Verdict:
     # Most runs find a verdict that still holds, and should not wait for these.
     import pandas as pd
 
+    from wardflow.evaluation.findings import Finding
     from wardflow.evaluation.gate import judge_alone
+    from wardflow.evaluation.gate_rivals import judge_beside
+    from wardflow.operations.alerted import describe_alerted
 
     tested = registry.workspace.root / model_data(version.branch, version.model) / "evaluate"
     rows = pd.read_parquet(tested / "predictions.parquet")
     exact = read_summary(tested, EvaluatedFigures)
-    findings = judge_alone(rows, criteria, exact["headline"])
+    timing = exact.get("timing")
+    findings = judge_alone(rows, criteria, exact["headline"], timing)
+    findings += judge_beside(rows, exact.get("beside", []), criteria, timing)
     champion = registry.champion(version.model)
     for rival in _rivals(registry, version):
-        findings += _compare(registry, rows, version, rival, criteria, latest_too=rival == champion)
-    split = digest(version.record()["params"]["split"])[:16]
+        findings += _compare(registry, rows, version, rival, criteria, timing, latest_too=rival == champion)
+    try:
+        alerted = describe_alerted(registry, version, rows, criteria, timing)
+    except VerificationFailed as error:
+        alerted = None
+        findings.append(Finding("the alerts that were delivered are known", False, note=str(error)))
+    own_split = Split.model_validate(version.record()["params"]["split"]).of(version.branch)
+    # Without the empty keys, a split by hash has the digest that release 0.1.0 gave it.
+    split = digest({key: value for key, value in own_split.model_dump().items() if value not in (None, ())})[
+        :16
+    ]
     earlier = [
         e for e in registry.history if e["event"] == "gated" and e["model"].startswith(f"{version.model}@")
     ]
-    plain = criteria.model_dump(mode="json")
     first = next((entry for entry in earlier if entry["model"] == version.name), None)
     recorded = [
         RecordedFinding(criterion=f.criterion, passed=f.passed, value=f.value, note=f.note) for f in findings
     ]
-    return {
+    verdict: Verdict = {
         "event": "gated",
         "model": version.name,
         "passed": all(finding.passed for finding in findings),
         "findings": public_findings(registry, version, recorded),
-        "criteria": plain,
-        "criteria_fixed_before_run": first is None or first["criteria"] == plain,
+        "criteria": criteria.model_dump(mode="json"),
+        "criteria_fixed_before_run": first is None or criteria.is_as(first["criteria"]),
         "champion": champion.name if champion else None,
         "split": split,
         "test_uses": 1 + sum(entry["split"] == split for entry in earlier),
     }
+    return {**verdict, "alerted": alerted} if alerted else verdict
 
 
 def _rivals(registry: Registry, candidate: Version) -> list[Version]:
@@ -98,26 +120,29 @@ def _compare(
     candidate: Version,
     rival: Version,
     criteria: Criteria,
+    timing: "Timing | None",
     *,
     latest_too: bool,
 ) -> "list[Finding]":
-    import pandas as pd
-
-    from wardflow.evaluation.gate import Finding, judge_against
+    from wardflow.evaluation.findings import Finding
+    from wardflow.evaluation.gate_rivals import judge_against
     from wardflow.operations.loading import LoadedModel
-    from wardflow.registry.version_data import MEMBERS, VersionData
+    from wardflow.registry.version_data import VersionData
 
-    version_data = VersionData(registry)
     try:
         model = LoadedModel(registry.workspace, rival).model
-        members = pd.read_parquet(version_data.checked(version_data.files(rival)[MEMBERS]))
+        members = VersionData(registry).members(rival)
     except VerificationFailed as error:
         return [Finding(f"can be compared with {rival.name}", False, note=str(error))]
     if why := other_outcome(candidate, rival):
         return [
             Finding(f"one outcome, horizon and set of inclusion rules with {rival.name}", False, note=why)
         ]
-    unseen = rows[~rows["patient_id"].isin(members.loc[members["split"] != "test", "patient_id"])]
+    learnt = members[members["split"] != "test"]
+    # A patient's id changes when records are merged, and then only their stays show who they are.
+    has_learnt = rows["patient_id"].isin(learnt["patient_id"])
+    has_learnt |= rows[branch_named(rival.branch).stored().ID].isin(learnt["id"])
+    unseen = rows[~rows["patient_id"].isin(rows.loc[has_learnt, "patient_id"])]
     ingested = registry.workspace.data / rival.branch / "ingest"
     scores = model.score_ingested(ingested, set(unseen["patient_id"]))
-    return judge_against(unseen, scores, rival.name, criteria, latest_too=latest_too)
+    return judge_against(unseen, scores, rival.name, criteria, timing, latest_too=latest_too)

@@ -32,6 +32,17 @@ class RecordedFinding(TypedDict):
     note: str
 
 
+class Alerted(TypedDict):
+    """The stays of a cohort whose outcome a delivered alert may have changed."""
+
+    stays: int | None
+    """None for under 11 patients."""
+    share: float
+    holds_promotion: bool
+    without: dict[str, float]
+    """The figures of the other test stays, if enough are left. `found` is the share of cases found in time."""
+
+
 class Verdict(Seal):
     """The gate's judgement of a version."""
 
@@ -47,6 +58,7 @@ class Verdict(Seal):
     """A digest of the settings that chose the test patients."""
     test_uses: int
     """How many verdicts these test patients have served, with this one."""
+    alerted: NotRequired[Alerted]
 
 
 class Decider(Seal):

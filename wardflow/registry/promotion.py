@@ -1,8 +1,8 @@
 """The only ways in which a champion changes."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
+from wardflow.config.governance import Criteria
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.workspace import Workspace
 from wardflow.registry.approvers import admit, approve, refusal, request
@@ -26,7 +26,7 @@ def other_outcome(version: Version, champion: Version) -> str | None:
     return f"{champion.name} predicts {champion.predicts}, and {version.name} differs in {', '.join(keys)}"
 
 
-def obstacles(registry: Registry, version: Version, criteria: Mapping[str, object]) -> list[str]:
+def obstacles(registry: Registry, version: Version, criteria: Criteria) -> list[str]:
     """Why a version cannot be promoted without an override."""
     verdict = registry.verdicts.get(version.name)
     if verdict is None:
@@ -35,7 +35,7 @@ def obstacles(registry: Registry, version: Version, criteria: Mapping[str, objec
     champion = registry.champion(version.model)
     if verdict["champion"] != (champion and champion.name):
         found.append("the champion has changed since its gate")
-    if verdict["criteria"] != criteria:
+    if not criteria.is_as(verdict["criteria"]):
         found.append("the criteria have changed since its gate")
     # The gate of release 0.1.0 passed versions without asking this.
     if champion and not found and not champion.faults() and (why := other_outcome(version, champion)):
@@ -63,7 +63,7 @@ def promote(
         if version == pending.registry.champion(version.model):
             raise ConfigError(f"{version.name} is the champion already.")
         _require_usable(pending.registry, version)
-        criteria = workspace.params().model(version.model).gate.model_dump(mode="json")
+        criteria = workspace.params().model(version.model).gate
         against = obstacles(pending.registry, version, criteria)
         if override or not against:
             event: Promoted = {

@@ -4,12 +4,16 @@ import shutil
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wardflow.core.dvc_repo.cache import Blob, Cache
 from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.core.files import read_json, write_json
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 INDEX = "index.json"
 MEMBERS = "members.parquet"
@@ -48,6 +52,12 @@ class VersionData:
         return {
             name: Blob(*pair) for name, pair in read_json(self.checked(self.index(version)))["files"].items()
         }
+
+    def members(self, version: Version) -> "pd.DataFrame":
+        """A version's cohort, as `StoredData.members` gave it."""
+        import pandas as pd
+
+        return pd.read_parquet(self.checked(self.files(version)[MEMBERS]))
 
     def blobs(self, version: Version) -> list[Blob]:
         return (

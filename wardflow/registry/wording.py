@@ -10,6 +10,23 @@ def unmet(verdict: Verdict) -> list[str]:
     return [_finding(finding) for finding in verdict["findings"] if not finding["passed"]]
 
 
+def alerted_sentence(verdict: Verdict) -> str:
+    """What delivered alerts may have done to the labels. Empty if they reached no stay of the cohort."""
+    if not (alerted := verdict.get("alerted")):
+        return ""
+    stays = f"about {alerted['stays']:,} stays" if alerted["stays"] else "a few stays"
+    figures = ", ".join(f"{name} {value:g}" for name, value in alerted["without"].items())
+    return (
+        f"Delivered alerts may have changed the outcome of {stays} of its cohort, so its risks may be too low. "
+        + (
+            f"On the other test stays: {figures}."
+            if figures
+            else "Too few test patients are on one side to compare."
+        )
+        + (" It is not promoted automatically." if alerted["holds_promotion"] else "")
+    )
+
+
 def _finding(finding: RecordedFinding) -> str:
     detail = finding["note"] if finding["value"] is None else f"found {finding['value']:.3f}"
     return finding["criterion"] + (f" ({detail})" if detail else "")
@@ -24,11 +41,8 @@ def describe_event(entry: Entry) -> str:
             )
             return f"{model} was registered.{repeats}"
         case "gated":
-            return (
-                f"{model} passed its gate."
-                if entry["passed"]
-                else f"{model} failed its gate: {'; '.join(unmet(entry))}."
-            )
+            verdict = "passed its gate" if entry["passed"] else f"failed its gate: {'; '.join(unmet(entry))}"
+            return f"{model} {verdict}. {alerted_sentence(entry)}".rstrip()
         case "approvers changed":
             return _approvers(entry["before"], entry["approvers"])
         case "looked":

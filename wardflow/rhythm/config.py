@@ -103,3 +103,6 @@ class Rhythm(BranchSettings, RhythmSettings):
     gate: RhythmCriteria = Field(
         RhythmCriteria(), description=BranchSettings.model_fields["gate"].description
     )
+
+    def headline_names(self) -> tuple[str, ...]:
+        return ("sensitivity", "specificity", "cv_sensitivity", "cv_specificity")

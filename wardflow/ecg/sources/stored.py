@@ -76,3 +76,9 @@ def members(data: Path) -> pd.DataFrame:
     """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages."""
     cohort = pd.read_parquet(data / "signals" / RECORDS, columns=["patient_id", ID, "split"])
     return cohort.rename(columns={ID: "id"})
+
+
+def labelled(folder: Path) -> pd.DataFrame:
+    return pd.read_parquet(folder / RECORDS, columns=["problem", "left_out"]).query(
+        "problem.isna() & left_out.isna()"
+    )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from wardflow.core.errors import DataRefused
-from wardflow.evaluation.alarms import notifications
+from wardflow.evaluation.ward import notifications
 from wardflow.icu.data.features_habits import Usual, with_usual_timing, with_usual_value
 from wardflow.icu.grid import Grid, concatenate
 from wardflow.icu.models.predictors.kind import Predictor

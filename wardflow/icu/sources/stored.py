@@ -101,10 +101,27 @@ def drop(folder: Path, ids: set[str]) -> None:
 
 
 def members(data: Path) -> pd.DataFrame:
-    """`patient_id`, `id` and `split` of the cohort, from a folder laid out as data/icu/."""
+    """The cohort's stays with their patients, splits and outcomes, from a folder laid out as data/icu/."""
     cohort = pd.read_parquet(data / "grid" / COHORT)
     included = cohort[cohort["left_out"].isna()].rename(columns={"stay_id": "id"})
-    return included[["patient_id", "id", "split"]].reset_index(drop=True)
+    return included[["patient_id", "id", "split"]].merge(labelled(data / "labels"), on="id", how="left")
+
+
+def labelled(folder: Path) -> pd.DataFrame:
+    """`id`, `label`, `onset_hour` and `end_hour` of the stays whose outcome is known."""
+
+    def of_shard(shard: str) -> pd.DataFrame:
+        stays, outcomes = (tables.read_table(folder, name, shard) for name in ("stays", "outcomes"))
+        return pd.DataFrame(
+            {
+                "id": stays["stay_id"].to_pandas(),
+                "label": tables.numbers(outcomes["label"]),
+                "onset_hour": tables.numbers(outcomes["onset_s"]) / tables.HOUR_S,
+                "end_hour": tables.numbers(stays["end_s"]) / tables.HOUR_S,
+            }
+        )
+
+    return pd.concat(map(of_shard, tables.read_shard_names(folder))).dropna(subset="label")
 
 
 def _drop_from_shard(folder: Path, shard: str, ids: set[str]) -> str | None:

@@ -44,3 +44,7 @@ def drop(folder: Path, ids: set[str]) -> None:
 def members(data: Path) -> pd.DataFrame:
     """`patient_id`, `id` and `split` of the cohort, from the folder of a model's data stages."""
     return pd.read_parquet(data / "labels" / RECORDS).rename(columns={ID: "id"})
+
+
+def labelled(folder: Path) -> pd.DataFrame:
+    return pd.read_parquet(folder / RECORDS)

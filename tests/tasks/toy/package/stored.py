@@ -29,3 +29,7 @@ def drop(folder, ids):
 
 def members(data):
     return read(data / "labels").rename(columns={ID: "id"})[["patient_id", "id", "split"]]
+
+
+def labelled(folder):
+    return read(folder)
