@@ -73,7 +73,8 @@ def train(root):
     root.mkdir()
     source = {"format": "table", "path": str(write(root / "export", stays(300, 0))), "tables": TABLES}
     settings = {"variables": VARIABLES, "task": {"hourly": True}, "ship": "trees", "refit_studies": False}
-    section = {**ICU, "source": source, **settings, "gate": ANY_MODEL}
+    # Half of these patients die, so finding them all takes more than the default budget.
+    section = {**ICU, "source": source, **settings, "alert_budget": 60, "gate": ANY_MODEL}
     study = make_workspace(root / "study", {"icu": section, "runs": {"retry_seconds": []}})
     wardflow("-C", study, "run")
     wardflow("-C", study, "promote", "icu@1", *APPROVAL)
