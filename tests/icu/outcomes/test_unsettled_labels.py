@@ -10,7 +10,7 @@ from tests.icu.outcomes.test_follow_up import study_of, verdicts
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
 from wardflow.icu.outcomes import reasons
-from wardflow.icu.sources.exports.events import OTHER_PATIENT
+from wardflow.icu.sources.exports.meaning import ANOTHER_PATIENT
 from wardflow.icu.sources.exports.stays import NO_PATIENT
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
@@ -179,7 +179,7 @@ def test_fhir_codes_missing_parents_other_subjects_and_cut_lines(tmp_path):
         "unlisted": reasons.NO_DEATHS,
     }
     assert "home" not in set(study.events()["stay_id"])
-    assert read_json(study.out("ingest") / FILES)["accounts"]["events"]["left_out"] == {OTHER_PATIENT: 1}
+    assert read_json(study.out("ingest") / FILES)["accounts"]["events"]["left_out"] == {ANOTHER_PATIENT: 1}
     first, *others = (export / "all.ndjson").read_text().splitlines()
     for kept in (10, 40):
         (export / "all.ndjson").write_text("\n".join([first[:kept], *others]))

@@ -49,7 +49,6 @@ from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
 from wardflow.icu.sources.vocabularies import parent_code
 
 MAX_CODES = 200_000
-OTHER_PATIENT = "names a stay and a patient who is not that stay's"
 UNDATED = "is in a table without times, and its variable is not static"
 ENDS_EARLY = "ends before it starts"
 
@@ -111,8 +110,6 @@ class Converter:
         self._parents = read_code_table(reader, self.tally.descriptions)
         self._meaning = Meaning(reader, variables, self._parents)
         # The last element of each stands for stay or variable -1.
-        self._owner = np.append(stays.frame["patient_number"], -1)
-        self._has_patient = np.append(stays.frame["patient"] != stays.frame["stay"], False)
         self._is = {
             "static": np.array([*(v.entry.group == "static" for v in variables), False]),
             "vasopressor": np.array([*(v.name == "vasopressor" and v.is_flag for v in variables), False]),
@@ -221,7 +218,6 @@ class Converter:
             NO_VALUE: columns["is_empty"] & ~columns["stops"],
             **left_out,
             NO_ID: ~batch.words("stay").is_filled & ~batch.words("patient").is_filled,
-            OTHER_PATIENT: columns["is_anothers"],
             NO_TIME if "time" in batch else UNDATED: is_untimed,
             ENDS_EARLY: columns["end_s"] < columns["at_s"],
             ANOTHER_PATIENT: columns["is_of_another"],
@@ -243,11 +239,7 @@ class Converter:
         variable, is_known, tally = columns["variable"], ~columns["is_future"], self.tally
         is_value, is_static = ~np.any(list(why_not.values()), axis=0), self._is["static"][variable]
         has_stay = (columns["stay"] >= 0) | (is_static & (columns["patient"] >= 0))
-        faults = {
-            reason: why_not[reason]
-            for reason in (NO_ID, OTHER_PATIENT, NO_TIME, NO_STAY)
-            if reason in why_not
-        }
+        faults = {reason: why_not[reason] for reason in (NO_ID, NO_TIME, NO_STAY) if reason in why_not}
         tally.dropped.update({reason: int(rows.sum()) for reason, rows in faults.items()})
         is_event, account = is_value & ~is_static, tally.accounts[batch.account]
         columns["account"] = np.where(counts, list(tally.accounts).index(batch.account), -1)
@@ -276,11 +268,9 @@ class Converter:
         stays, time, available = self._stays, batch.times("time"), batch.times("available")
         patient = stays.patient_numbers(batch.words("patient").index_in(stays.patients))
         stay = batch.words("stay").index_in(stays.ids)
-        is_anothers = batch.words("patient").is_filled & stays.is_anothers(stay, patient)
-        stay[is_anothers] = patient[is_anothers] = -1
         # A fact of a stay that is not in the export must not pass to the patient's other stays.
         patient[np.isnan(time.at_s) & batch.words("stay").is_filled & (stay < 0)] = -1
-        is_of_another = self._is_of_another(batch, stay, patient)
+        is_of_another = batch.words("patient").is_filled & stays.is_anothers(stay, patient)
         stay = stays.find(stay, patient, time.at_s, time.known_s - time.is_date)
         at_s, available_s, updated_s = time.at_s, available.known_s, batch.times("updated").known_s
         if self._reader.clock.dates_lack_zone:
@@ -308,7 +298,6 @@ class Converter:
         return {
             "stay": stay,
             "patient": patient,
-            "is_anothers": is_anothers,
             "at_s": np.where(is_unreadable, np.nan, at_s),  # its delay or its length could be anything
             "available_s": available_s,
             "end_s": np.where(self._is["interval"][variable], end_s, np.nan),
@@ -321,11 +310,6 @@ class Converter:
             "time_unreadable": time.unreadable | available.unreadable,
             "is_of_another": is_of_another,
         }
-
-    def _is_of_another(self, batch: Batch, stay: _Ints, patient: _Ints) -> NDArray[np.bool_]:
-        """The rows that name one patient, and a stay of another. A stay with no patient stands for its own."""
-        is_named = batch.words("patient").is_filled & (self._has_patient[stay] | (patient >= 0))
-        return (stay >= 0) & is_named & (patient != self._owner[stay])
 
     def _values(
         self, batch: Batch, variable: _Ints, code: _Ints, matches: list[Match], shares_code: NDArray[np.bool_]
@@ -458,7 +442,7 @@ class Converter:
     ) -> pa.Table:
         """The file and row of each bad value. Shards leave them out, or any change of row order would rewrite all."""
         low, high = self._range[columns["variable"]].T
-        tests = {name: faults[name] for name in (NO_ID, OTHER_PATIENT, NO_TIME) if name in faults}
+        tests = {name: faults[name] for name in (NO_ID, NO_TIME) if name in faults}
         tests |= {
             name: is_value & (columns["reason"] == REASONS.index(name))
             for name in (UNPARSEABLE, UNKNOWN_UNIT)
