@@ -182,7 +182,7 @@ def test_mimic_adds_up_the_orders_that_run_together(tmp_path):
         ],
     )
     read = Read(tmp_path, "mimic-iv")
-    assert spans(read.events, "norepinephrine") == [(1, 4, 0.1), (2, 3, 0.2), (2, 3, 0.3), (4, 5, 0.4)]
+    assert spans(read.events, "norepinephrine") == [(1, 4, 0.1), (2, 3, 0.2), (2.5, 3, 0.3), (4, 5, 0.4)]
     assert read.left_out[ENDS_EARLY] == 1
 
 

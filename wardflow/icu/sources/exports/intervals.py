@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from wardflow.icu.data.masking import USABLE
 from wardflow.icu.sources.tables import numbers, with_columns
 
+_HANDOVER_S = 30 * 60
+"""At a change of bags, the old order and the new are both charted at the full rate for some minutes."""
+
 
 def ended_by_stops(rows: pa.Table, variables: Sequence[int]) -> pa.Table:
     """End each open interval of these variables at the next stop or open interval, and drop the stops.
@@ -74,21 +77,15 @@ def _sums(overlapping: pd.DataFrame) -> list[dict[str, float]]:
     """Of rows in the order of their starts. A sum is known once all its parts are."""
     waiting, running, sums = overlapping.to_dict("records")[::-1], [], []
     bounds = np.unique(overlapping[["at_s", "end_s"]]).tolist()
+    together_s = np.inf  # since when several orders have been running
     for from_s, until_s in pairwise(bounds):
         while waiting and waiting[-1]["at_s"] <= from_s:
             running.append(waiting.pop())
         running = [row for row in running if row["end_s"] > from_s]
         latest = list({row["order_id"]: row for row in running}.values())
-        if len(latest) > 1:
+        together_s = min(together_s, from_s) if len(latest) > 1 else np.inf
+        if (start_s := max(from_s, together_s + _HANDOVER_S)) < until_s:
             known_s = np.fmax.reduce([float(row["available_s"]) for row in latest])
-            number = sum(row["number"] for row in latest)
-            sums.append(
-                {
-                    "row": latest[0]["row"],
-                    "at_s": from_s,
-                    "end_s": until_s,
-                    "available_s": known_s,
-                    "number": number,
-                }
-            )
+            times = {"at_s": start_s, "end_s": until_s, "available_s": known_s}
+            sums.append({"row": latest[0]["row"], "number": sum(row["number"] for row in latest), **times})
     return sums
