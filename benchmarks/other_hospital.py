@@ -19,6 +19,8 @@ from wardflow.operations.evaluate.run import evaluate_model
 from wardflow.tasks.create import create_workspace
 
 STAYS = 3000
+RARE_AT_B = ["base_excess", "bicarbonate", "chloride"]
+"""Unless they are declared, `score` refuses hospital B."""
 SMALL = {
     "ship": "trees",
     "refit_studies": False,
@@ -59,7 +61,11 @@ def main(sepsis: Path, work: Path) -> None:
         for path in paths:
             shutil.copy(path, work / name)
     if not (study := work / "study").exists():
-        source = {"format": "sepsis-2019", "path": str((work / "train").resolve())}
+        source = {
+            "format": "sepsis-2019",
+            "path": str((work / "train").resolve()),
+            "never_measured": RARE_AT_B,
+        }
         create_workspace(study, parse_params({"icu": {"source": source, **SMALL}}))
         subprocess.run(
             [sys.executable, "-m", "wardflow", "-C", study, "run"], check=False
