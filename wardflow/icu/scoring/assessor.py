@@ -150,7 +150,7 @@ class IcuAssessor(Assessor[Icu]):
             {"source": {"never_measured": absent | {"*": [*absent.get("*", ()), *names]}}}
         )
         return super().scores(ingested, contract, stated)[0], [
-            f"Most stays here lack {', '.join(names)}, unlike in training, so `score` refuses this export. These "
+            f"Most stays here lack {', '.join(names)}, unlike in training, so scoring refuses this export. These "
             "are the scores that it gives once they are named under icu.source.never_measured."
         ]
 
@@ -203,14 +203,14 @@ class IcuAssessor(Assessor[Icu]):
         fitted = fit_candidate({"score": 1.0}, scores, self._spec.task, selection.rule)
         line = fitted.calibrator
         found = {
-            "its own rule, applied here": float(
+            "by the rule that set its own": float(
                 expit((logit(fitted.threshold) - line.intercept) / line.slope)
             )
         }
         tested = self.watched.results["evaluate"]
         share = tested["alarm"] and tested["alarm"]["alerted_share"]["value"]
         if burden := tested["headline"].get("alerts_per_100_days") if self.timing else share and 100 * share:
-            found["as many alerts as on its test patients"] = budget_threshold(
+            found["for as many alerts as on its test patients"] = budget_threshold(
                 risk, Ward(rows, self.timing).burden, burden
             )
         return found

@@ -12,6 +12,7 @@ from wardflow.operations.pages.version import outcome_line, rounding_line, synth
 from wardflow.reports.blocks import (
     TOO_FEW,
     Section,
+    aside,
     bullets,
     cell,
     count,
@@ -30,10 +31,11 @@ _LABELS_IN_WORDS = 1
 def render_evaluation(result: Evaluation, assessor: Assessor[Any]) -> str:
     name, figures = result["model"], result["evaluate"]
     lead = [outcome_line(name, result["outcome"]), *([synthetic_note([name])] if result["synthetic"] else [])]
-    lead += [bullets(findings(result)), *map(note, result["notes"])]
+    lead += [*assessor.answer(figures), _metrics(result)] if figures else []
+    lead += [*map(note, result["notes"]), bullets(findings(result))]
     sections = [_cohort(result["cohort"])]
     if figures:
-        lead += [*assessor.answer(figures), _metrics(result)]
+        lead.append(aside("The test patients of the sections below are those who were evaluated here."))
         # A branch whose figures hold the comparisons shows them itself.
         beside = [] if "beside" in figures else _beside(result["beside"], assessor.burden_unit)
         sections = [
@@ -43,7 +45,7 @@ def render_evaluation(result: Evaluation, assessor: Assessor[Any]) -> str:
             *assessor.sections(figures),
         ]
     title = f"{name}, as it was logged" if result["logged"] else f"{name} on other patients"
-    chapter = Chapter("The test patients below are those of this export", sections)
+    chapter = Chapter("Results on this export", sections)
     return render_page(title, [chapter], [*lead, rounding_line()])
 
 
@@ -101,7 +103,7 @@ def _needed(needs: SiteNeeds) -> Iterator[str]:
     yield f"The outcome came {needs['observed_over_expected']:.2g} times as often as its risks said."
     if len(needs["thresholds"]) > 1:
         own, *others = needs["thresholds"]
-        wanted = "; ".join(f"{_percent(other['threshold'])} for {other['reason']}" for other in others)
+        wanted = ", or ".join(f"{_percent(other['threshold'])} {other['reason']}" for other in others)
         yield f"It alerts from a risk of {_percent(own['threshold'])}. These patients would need {wanted}."
 
 
@@ -131,9 +133,7 @@ def _cohort(cohort: Cohort) -> Section:
     ]
     if cohort["not_scored"]:
         rows = ([why, count(number)] for why, number in cohort["not_scored"].items())
-        caption = (
-            f"The {unit} that lack a score at some time. It ranks lowest, and is left out of calibration."
-        )
+        caption = f"The {unit} that lack a score at some time"
         blocks.append(table(["Why there was no score", "Number"], rows, caption))
     if cohort["caution_share"]:
         blocks.append(
@@ -153,7 +153,7 @@ def _needs(needs: Sequence[SiteNeeds], burden_unit: str) -> list[Section]:
     ]
     if tried := needs[0]["thresholds"]:
         has_utility = "utility" in tried[0]
-        header = ["Threshold for", "Risk", f"Alerts {burden_unit}", "Cases found", "Others alerted"]
+        header = ["Threshold", "Risk", f"Alerts {burden_unit}", "Cases found", "Others alerted"]
         rows = (
             [
                 at["reason"],

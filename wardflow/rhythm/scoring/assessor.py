@@ -52,7 +52,7 @@ class RhythmAssessor(Assessor[Rhythm]):
             return {}
         others = rows.loc[rows["label"] == 0, "risk"].to_numpy()
         threshold = budget_threshold(others, lambda alert: float(alert.mean()), 1 - specificity)
-        return {"the specificity that it had in cross-validation": threshold}
+        return {"for the specificity that it had in cross-validation": threshold}
 
     def answer(self, figures: GroupedFigures) -> "Sequence[Markup]":
         from wardflow.rhythm.report.overview import answer
