@@ -11,6 +11,7 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.paired_results import Comparison
 from wardflow.evaluation.results import (
     DayOfStay,
+    Estimate,
     FoundByBurden,
     HourlyAlarm,
     LeadTimeBin,
@@ -85,7 +86,7 @@ def _alerts(test: HeldOutFigures) -> Section:
         ["Other stays with no alert", percent(alarm["specificity"])],
         ["Alerted stays that are cases found", percent(alarm["precision"])],
         ["All stays that are alerted", percent(alarm["alerted_share"])],
-        *(_burden(alarm) if "silence_hours" in alarm else []),
+        *(_burden(alarm, test) if "silence_hours" in alarm else []),
     ]
     blocks = [threshold, table(["On test patients", "With its 95% interval"], rows)]
     if "lead_hours_bins" in alarm and len(bins := alarm["lead_hours_bins"] or []) > 1:
@@ -95,7 +96,13 @@ def _alerts(test: HeldOutFigures) -> Section:
     return Section("Alerts", blocks)
 
 
-def _burden(alarm: HourlyAlarm) -> list[list[str]]:
+def _alert_rate(alarm: HourlyAlarm, test: HeldOutFigures) -> Estimate:
+    """The headline rounds this rate in its own way, and a reader should meet one number."""
+    rate = alarm["alerts_per_100_patient_days"]
+    return {**rate, "value": test["headline"].get("alerts_per_100_days", rate["value"])}
+
+
+def _burden(alarm: HourlyAlarm, test: HeldOutFigures) -> list[list[str]]:
     quartiles, window_hours = alarm["lead_hours_quartiles"], alarm.get("window_hours")
     lead = "{1:.0f} ({0:.0f} to {2:.0f})".format(*quartiles) if quartiles else TOO_FEW
     first = f"in those {window_hours} hours" if window_hours else "of the stay, however early"
@@ -103,7 +110,7 @@ def _burden(alarm: HourlyAlarm) -> list[list[str]]:
     stale = alarm.get("stale_share")
     return [
         *([["Cases alerted only earlier, which count as missed", percent(stale)]] if stale else []),
-        [burden, cell(alarm["alerts_per_100_patient_days"], 1)],
+        [burden, cell(_alert_rate(alarm, test), 1)],
         ["Stays to review for each case found", cell(alarm["stays_to_review_per_case"] or TOO_FEW, 1)],
         [f"Hours to onset from the first alert {first}: median (quartiles)", lead],
     ]
@@ -164,7 +171,7 @@ def _found_by_burden(curve: FoundByBurden, test: HeldOutFigures) -> Markup:
     for key, found in curve["comparators"].items():
         axes.plot(curve["burdens"], found, "--", label=comparator_name(key, test["task"]))
     if alarm and "silence_hours" in alarm:
-        burden = alarm["alerts_per_100_patient_days"]["value"] or 0
+        burden = _alert_rate(alarm, test)["value"] or 0
         axes.axvline(burden, color=GREY, linestyle=":", label="The model's threshold")
     axes.set(xlim=(0, None), ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

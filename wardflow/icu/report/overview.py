@@ -14,6 +14,12 @@ from wardflow.icu.sources.catalog import format_of
 from wardflow.reports.blocks import aside, count, paragraph, table
 from wardflow.reports.overview import Crowd, Overview, listed, patients_section
 
+_FINDS = {
+    1: "It finds clearly more cases than the best comparator, given as many alerts.",
+    0: "Any difference from the best comparator, given as many alerts, could be chance.",
+    -1: "It finds clearly fewer cases than the best comparator, given as many alerts.",
+}
+
 
 def overview(config: Icu, results: IcuResults) -> Overview:
     test = results["evaluate"]
@@ -85,8 +91,7 @@ def _beside(best: Comparison, test: HeldOutFigures) -> list[Markup]:
     low, high = found["difference"]["low"] or 0, found["difference"]["high"] or 0
     text = Markup(
         "<p>Of {size:,} {noun}, about {cases} have the outcome. <b>The model finds {own[0]} of them{when}, and also "
-        "alerts for {own[1]:,} of the other {others:,}.</b> For as many alerts, it finds {finds} "
-        "the best comparator.</p>"
+        "alerts for {own[1]:,} of the other {others:,}.</b> {finds}</p>"
     ).format(
         size=crowd.size,
         noun="patients" if stays == best["patients"] else "stays",
@@ -94,11 +99,7 @@ def _beside(best: Comparison, test: HeldOutFigures) -> list[Markup]:
         own=own,
         when=" in time" if task["hourly"] else "",
         others=crowd.others,
-        finds="clearly more cases than"
-        if low > 0
-        else "clearly fewer cases than"
-        if high < 0
-        else "neither clearly more nor fewer cases than",
+        finds=_FINDS[(low > 0) - (high < 0)],
     )
     remarks = [f"In time is {in_time(window_of(test))}."] if task["hourly"] else []
     remarks.append(f"Measured on about {count(best['patients'])} patients that the model did not learn from")

@@ -26,10 +26,10 @@ def standing(registry: Registry, version: Version) -> Markup:
     elif failures or status == "rolled back":
         kind = "bad"
     if judged is None:
-        gate = f"It was made on {day(version.created)}, and has not been through its checks (the gate)."
+        gate = f"{version.name} was made on {day(version.created)}, and has not been through its checks (the gate)."
     else:
         gate = (
-            f"It {'passed' if judged['passed'] else 'failed'} its checks (the gate) on {day(judged['time'])}."
+            f"{version.name} {'passed' if judged['passed'] else 'failed'} its checks (the gate) on {day(judged['time'])}."
         )
     title, *sentences = _status(registry, version)
     if len(failures) > _UNMET_SHOWN:
