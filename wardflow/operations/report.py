@@ -65,8 +65,14 @@ def refresh_pages(workspace: Workspace) -> None:
             parts = _live_parts(registry, version, addresses.report_of(name))
             sources[name] = digest([release, parts, statements(version.model)])
             pages = (reports / address(name) for address in (addresses.report_of, addresses.card_of))
-            if sources[name] != written.get(name) or not all(page.exists() for page in pages):
+            if sources[name] == written.get(name) and all(page.exists() for page in pages):
+                continue
+            try:
                 _write_version(registry, version, parts, statements(version.model))
+            except VerificationFailed:
+                # It must not stand in the way of a rollback, and is tried again until it has been restored.
+                _write_damaged(registry, version)
+                del sources[name]
         if sources != written:
             write_json(reports / _WRITTEN, sources)
         if workspace.latest_report.exists():
@@ -101,22 +107,25 @@ def _write_version(
 ) -> None:
     name, reports = version.name, registry.workspace.reports
     report_page, card_page = addresses.report_of(name), addresses.card_of(name)
-    try:
-        shown = show(registry, name)
-    except VerificationFailed:
-        # A damaged version must not stand in the way of a rollback.
-        damage = note(f"The files of {name} are not those that were registered. Run `wardflow audit verify`.")
-        lead = [addresses.links_from(report_page, {"All versions": addresses.INDEX}), damage]
-        report = card = render_page(f"{name} is damaged", [], [*lead, standing(registry, version)])
-    else:
-        subject, report = Subject.of(version), (version.folder / "report.html").read_text(encoding="utf-8")
-        if not has_slots(report):
-            # Release 0.1.0 sealed exact counts. Drawing hundreds of such reports again would hold up a decision.
-            sealed = {
-                "The rest, as sealed: private, for its counts are exact": addresses.sealed_report_of(name)
-            }
-            report = render_report([subject], in_place_of_the_rest=addresses.links_from(report_page, sealed))
-        links = _links(registry, version, card_page)
-        card = render_card(shown, subject, standing(registry, version), statements, links)
+    shown, subject = show(registry, name), Subject.of(version)
+    report = (version.folder / "report.html").read_text(encoding="utf-8")
+    if not has_slots(report):
+        # Release 0.1.0 sealed exact counts. Drawing hundreds of such reports again would hold up a decision.
+        sealed = {"The rest, as sealed: private, for its counts are exact": addresses.sealed_report_of(name)}
+        report = render_report([subject], in_place_of_the_rest=addresses.links_from(report_page, sealed))
+    links = _links(registry, version, card_page)
     write_text(reports / report_page, refill(report, parts))
-    write_text(reports / card_page, card)
+    write_text(
+        reports / card_page, render_card(shown, subject, standing(registry, version), statements, links)
+    )
+
+
+def _write_damaged(registry: Registry, version: Version) -> None:
+    name = version.name
+    lead = [
+        addresses.links_from(addresses.report_of(name), {"All versions": addresses.INDEX}),
+        note(f"The files of {name} are not those that were registered. Run `wardflow audit verify`."),
+        standing(registry, version),
+    ]
+    for address in (addresses.report_of(name), addresses.card_of(name)):
+        write_text(registry.workspace.reports / address, render_page(f"{name} is damaged", [], lead))

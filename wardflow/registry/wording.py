@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from wardflow.registry.entries import Decision, Entry, RecordedFinding, Verdict, is_approval
 
+_FIGURES = {"auroc": "AUROC", "auprc": "AUPRC", "found": "share of cases found"}
+
 
 def unmet(verdict: Verdict) -> list[str]:
     """The criteria that a gate found broken."""
@@ -15,7 +17,10 @@ def alerted_sentence(verdict: Verdict) -> str:
     if not (alerted := verdict.get("alerted")):
         return ""
     stays = f"about {alerted['stays']:,} stays" if alerted["stays"] else "a few stays"
-    figures = ", ".join(f"{name} {value:g}" for name, value in alerted["without"].items())
+    figures = ", ".join(
+        f"{_FIGURES.get(name, name.replace('_', ' '))} {value:g}"
+        for name, value in alerted["without"].items()
+    )
     return (
         f"Delivered alerts may have changed the outcome of {stays} of its cohort, so its risks may be too low. "
         + (

@@ -74,7 +74,8 @@ def _kept(summary: ValidationSummary) -> str:
     if summary["kept"] is None:
         return f"Under {MIN_PATIENTS} {summary['unit']} were kept"
     if summary["kept"] == summary["found"]:
-        return f"{'Nearly all' if summary['set_aside'] else 'All'} of about {summary['kept']:,} {summary['unit']} were kept"
+        share = "Nearly all" if summary["set_aside"] else "All"
+        return f"{share} of about {summary['kept']:,} {summary['unit']} were kept"
     return f"About {summary['kept']:,} of {count(summary['found'])} {summary['unit']} were kept"
 
 

@@ -121,8 +121,7 @@ def render_card(
 
 
 def _lead(shown: Lineage) -> list[Markup]:
-    made_up = [synthetic_note([shown["model"]])] if shown["synthetic"] else []
-    return [outcome_line(shown["model"], shown["outcome"]), *made_up]
+    return [synthetic_note([shown["model"]])] if shown["synthetic"] else []
 
 
 def _record(shown: Lineage) -> list[Section]:
@@ -134,7 +133,7 @@ def _record(shown: Lineage) -> list[Section]:
     notes = [] if approved else ["Nobody has approved this version."]
     notes += [f"Warning: {warning}." for warning in shown["warnings"]]
     return [
-        Section("Summary", [tiles(facts), *map(note, notes)]),
+        Section("Summary", [outcome_line(shown["model"], shown["outcome"]), tiles(facts), *map(note, notes)]),
         gate_section(shown["gate"]),
         Section("Decisions", [history_table(shown["history"])]),
         Section("Lineage", [lineage_figure(shown)]),

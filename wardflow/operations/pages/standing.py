@@ -10,8 +10,8 @@ from wardflow.registry.entries import Promoted, Retired, RolledBack
 from wardflow.registry.published import public_entry
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.version import Version
-from wardflow.registry.wording import unmet
-from wardflow.reports.blocks import bullets, paragraph, verdict
+from wardflow.registry.wording import alerted_sentence, unmet
+from wardflow.reports.blocks import bullets, note, paragraph, verdict
 
 _UNMET_SHOWN = 3
 
@@ -28,14 +28,13 @@ def standing(registry: Registry, version: Version) -> Markup:
     if judged is None:
         gate = f"{version.name} was made on {day(version.created)}, and has not been through its checks (the gate)."
     else:
-        gate = (
-            f"{version.name} {'passed' if judged['passed'] else 'failed'} its checks (the gate) on {day(judged['time'])}."
-        )
+        gate = f"{version.name} {'passed' if judged['passed'] else 'failed'} its checks (the gate) on {day(judged['time'])}."
     title, *sentences = _status(registry, version)
     if len(failures) > _UNMET_SHOWN:
         failures[_UNMET_SHOWN:] = [f"{len(failures) - _UNMET_SHOWN} more, which the gate's table lists"]
     text = paragraph(" ".join([*sentences, gate, *(["Not met:"] if failures else [])]))
-    return verdict(title, kind, text, *([bullets(failures)] if failures else []))
+    box = verdict(title, kind, text, *([bullets(failures)] if failures else []))
+    return box + note(doubt) if judged and (doubt := alerted_sentence(judged)) else box
 
 
 def day(time: str) -> str:
