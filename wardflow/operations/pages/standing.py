@@ -28,7 +28,8 @@ def standing(registry: Registry, version: Version) -> Markup:
     if judged is None:
         gate = f"{version.name} was made on {day(version.created)}, and has not been through its checks (the gate)."
     else:
-        gate = f"{version.name} {'passed' if judged['passed'] else 'failed'} its checks (the gate) on {day(judged['time'])}."
+        result = "passed" if judged["passed"] else "failed"
+        gate = f"{version.name} {result} its checks (the gate) on {day(judged['time'])}."
     title, *sentences = _status(registry, version)
     if len(failures) > _UNMET_SHOWN:
         failures[_UNMET_SHOWN:] = [f"{len(failures) - _UNMET_SHOWN} more, which the gate's table lists"]
