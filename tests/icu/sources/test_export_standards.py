@@ -18,6 +18,7 @@ from wardflow.core.files import hash_tree
 from wardflow.icu.data.features import features
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.draft import draft_section
+from wardflow.icu.sources.exports.visits import _BRIEF_S
 from wardflow.icu.sources.formats.mimic_iv import MIMIC_ITEMS
 from wardflow.icu.sources.formats.omop.concepts import OMOP_CONCEPTS
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
@@ -267,9 +268,24 @@ def test_fhir_blood_pressure_and_absent_reasons(real_data, tmp_path):
     folder = real_data("fhir-demo")
     with gzip.open(folder / "fhir/MimicObservationVitalSignsED.ndjson.gz") as file:
         vitals = [json.loads(line) for line in file]
+    visits = {}
+    for name in ("MimicEncounter", "MimicEncounterED"):
+        with gzip.open(folder / f"fhir/{name}.ndjson.gz") as file:
+            visits |= {f"Encounter/{visit['id']}": visit for visit in map(json.loads, file)}
+
+    def stay_of(reference):
+        """A brief visit in the middle of its admission gives its values to that."""
+        visit = visits[reference]
+        around = visits.get(visit.get("partOf", {}).get("reference"), visit)
+        start, end, first, last = (
+            pd.Timestamp(each["period"][bound]) for each in (visit, around) for bound in ("start", "end")
+        )
+        is_brief = end - start < pd.Timedelta(seconds=_BRIEF_S)
+        return (around if is_brief and start > first + pd.Timedelta(hours=1) and end < last else visit)["id"]
+
     expected = {
         (
-            resource["encounter"]["reference"].partition("/")[2],
+            stay_of(resource["encounter"]["reference"]),
             resource["effectiveDateTime"],
             part["code"]["coding"][0]["code"],
             part.get("valueQuantity", {}).get("value"),
