@@ -75,6 +75,12 @@ def bullets(texts: Iterable[str]) -> Markup:
     return Markup("<ul>{}</ul>").format(Markup().join(map(Markup("<li>{}</li>").format, texts)))
 
 
+def with_code(text: str) -> Markup:
+    """Text whose commands stand between backticks."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
+
+
 def link(text: str, address: str) -> Markup:
     return Markup('<a href="{}">{}</a>').format(address, text)
 

@@ -30,6 +30,7 @@ from wardflow.reports.blocks import (
     table,
     tiles,
     verdict,
+    with_code,
 )
 from wardflow.reports.overview import sentence_case
 from wardflow.reports.page import Chapter, render_page
@@ -107,13 +108,14 @@ def render_monitor(
         *([synthetic_note([name])] if result["synthetic"] else []),
         verdict(text, kind, grounds, *([bullets(causes[:_FIRST_CAUSES])] if causes else [])),
         Markup("<h2>What to do next</h2>"),
-        bullets(next_steps(result)),
+        bullets(map(with_code, next_steps(result))),
     ]
     chapters = [
         Chapter(
-            "The latest data", [_changes(result), *_performance(result), *_frequencies(result, in_words)]
+            "The latest data",
+            [_changes(result, causes), *_performance(result), *_frequencies(result, in_words)],
         ),
-        Chapter("History", [Section("Each look at new data", list(_history(history)))]),
+        Chapter("History", [Section("Each look at new data", list(_history(history, in_words)))]),
     ]
     if result["checks"]:
         chapters.append(Chapter("Every check", list(_checks(result["checks"]))))
@@ -128,8 +130,7 @@ def _title(row: CheckRow) -> str:
     return ": ".join(filter(None, [row["name"].rstrip(","), _MEANINGS[_key(row)][1]]))
 
 
-def _changes(result: MonitorResult) -> Section:
-    causes = result["causes"]
+def _changes(result: MonitorResult, causes: Sequence[str]) -> Section:
     figures = {
         "Verdict": result["status"],
         "New patients": count(result["patients"]),
@@ -197,7 +198,7 @@ def _relative_change(row: CheckRow) -> float:
     return new / reference - 1 if reference and new is not None else np.nan
 
 
-def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
+def _history(history: Sequence[HistoryPoint], in_words: Callable[[str], str]) -> Iterator[Markup]:
     points = history[-DRAWN_POINTS:]
     if len(points) > 1:
         yield _trends(points)
@@ -207,7 +208,7 @@ def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
             p["model"],
             p["patients"],
             p["status"],
-            next(iter(p["causes"]), ""),
+            in_words(next(iter(p["causes"]), "")),
         ]
         for p in reversed(points)
     )
@@ -217,7 +218,11 @@ def _history(history: Sequence[HistoryPoint]) -> Iterator[Markup]:
 def _trends(points: Sequence[HistoryPoint]) -> Markup:
     headline = list(dict.fromkeys(title for point in reversed(points) for title in point["headline"]))
     drifted = _most_changed(points, set(headline))
-    titles = [*headline[: _TRACKED - 1], *drifted[:_TRACKED]]
+    titles = [
+        title
+        for title in (*headline[: _TRACKED - 1], *drifted[:_TRACKED])
+        if sum(point["figures"].get(title, [None])[0] is not None for point in points) > 1
+    ]
     counts, *others = panels = [panel(2.9, 1.8) for _ in range(len(titles) + 1)]
     counts.bar(range(1, len(points) + 1), [len(point["causes"]) for point in points], color=COLOURS[1])
     counts.set_title("causes found", fontsize=8.5)
