@@ -44,13 +44,19 @@ def test_a_stays_own_table_and_an_array_score_as_their_files(study):
         icu.score({"../stay.psv": path.read_bytes()})
 
     ecg, header = wardflow.load(study, "ecg@1"), min((study / "data/synthetic/ecg").rglob("*.hea"))
-    record, expected = wfdb.rdrecord(header.with_suffix("")), ecg.score(header)
-    facts = {"rate_hz": record.fs, "leads": record.sig_name, "unit": "µV", "patient_id": "patient 9"}
-    found = ecg.score({header.stem: Signal(samples=record.p_signal * 1000, **facts)})
+    record, expected = wfdb.read_record(header, layout="expanded"), ecg.score(header)
+    samples, leads = np.column_stack(record.signals.values), [s.name for s in record.metadata.signals]
+    facts = {
+        "rate_hz": float(header.read_text().split()[2]),
+        "leads": leads,
+        "unit": "µV",
+        "patient_id": "patient 9",
+    }
+    found = ecg.score({header.stem: Signal(samples=samples * 1000, **facts)})
     assert expected["not_scored"].isna().all()
     same(found, expected, atol=1e-4)
     with pytest.raises(ConfigError, match="a column for each of its leads"):
-        ecg.score({"turned": Signal(samples=record.p_signal.T, **facts)})
+        ecg.score({"turned": Signal(samples=samples.T, **facts)})
 
 
 def test_typed_cells_keep_their_meaning_whatever_the_exports_spelling():

@@ -1,5 +1,6 @@
 """Commands for running unattended."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,6 +53,25 @@ def serve(context: typer.Context, as_json: Json = False) -> None:
     from wardflow.flows import serve as serving
 
     serving.serve(workspace(context))
+    emit(as_json, {"stopped": True}, "Stopped.")
+
+
+@app.command()
+def api(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8420,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs TLS.")] = "127.0.0.1",
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A certificate chain, in PEM.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key, in PEM.")] = None,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Processes that score.")] = 2,
+    as_json: Json = False,
+) -> None:
+    """Answer requests for scores over HTTP. It serves until stopped."""
+    from wardflow.api import server
+
+    server.serve(workspace(context), server.Address(host, port, tls_cert, tls_key), workers)
     emit(as_json, {"stopped": True}, "Stopped.")
 
 

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 # `is_held` takes a lock for an instant, which must not turn a run away.
 GLANCE_S = 0.3
-_POLL_S = 0.05
+# Most locks are held for a few milliseconds.
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
 
 
 @contextmanager
@@ -31,12 +32,14 @@ def hold(
     try:
         workspace.hand_over(workspace.state, workspace.state / f"{name}.lock")
         deadline = time.monotonic() + wait_s
+        pause_s = _FIRST_PAUSE_S
         while not _take(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
             if time.monotonic() >= deadline:
                 raise Busy(
                     f"The workspace is busy: another process holds its {name} lock. Try again when it ends."
                 )
-            time.sleep(_POLL_S)
+            time.sleep(pause_s)
+            pause_s = min(1.5 * pause_s, _LONGEST_PAUSE_S)
         yield
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # A fork may still have the descriptor.

@@ -1,0 +1,1 @@
+"""`wardflow api`: scores over HTTP, for a hospital's interface engine."""
