@@ -8,6 +8,7 @@ from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.splits import OTHER_SIDE, UNPLACED, assign_splits, place_records, require_both_sides
 from wardflow.ecg.outcomes import cohort as ecg
 from wardflow.icu.data import cohort as icu
+from wardflow.rhythm.outcomes.cohort import labelled_cohort
 
 DAY = pd.Timestamp("2026-09-01")
 BY_DATE, BY_SITE = Split(test_from=DAY.date()), Split(test_sites="North")
@@ -100,3 +101,12 @@ def test_no_branch_learns_from_the_test_period(records):
 def test_a_wrong_day_or_branch_is_a_wrong_setting(split, cause):
     with pytest.raises(ConfigError, match=cause):
         parse_params({"split": split, "icu": {}})
+
+
+def test_rhythm_tests_on_its_test_sites_alone():
+    windows = pd.DataFrame({"record_id": np.arange(200) // 2, "rhythm": "sinus", "rate_bpm": np.nan})
+    windows = windows.assign(
+        patient_id=windows["record_id"] % 90, site=np.where(windows.index < 40, "north", "south")
+    )
+    used = labelled_cohort(windows.astype({"patient_id": str}), 150, BY_SITE)
+    assert len(used) == 180 and (used["split"] == used["site"].map({"north": "test", "south": "train"})).all()
