@@ -1,11 +1,13 @@
 """How often the 95% intervals cover the truth in the smallest cohorts that get figures. All data are simulated.
 
-python benchmarks/interval_coverage.py [--draws 2000]
+python benchmarks/interval_coverage.py [--draws 1000]
 """
 
 import argparse
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,9 @@ from scipy.special import expit, logit, ndtri
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.alarms import evaluate_alarm
-from wardflow.evaluation.binary import Ranking, evaluate_binary
+from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.calibration import calibration_estimates
+from wardflow.evaluation.intervals import share_estimate
 from wardflow.evaluation.net_benefit import benefit_at
 from wardflow.evaluation.paired import Comparator, Contest, compare
 from wardflow.evaluation.results import Estimate
@@ -81,24 +84,31 @@ COHORTS = (
 )
 
 
-def estimates(rows: pd.DataFrame, hourly: bool) -> dict[str, Estimate]:
-    """What a report would say."""
-    timing, label, alert = TIMING if hourly else None, rows["label"].to_numpy(), rows["alert"].to_numpy()
+def computed(rows: pd.DataFrame, hourly: bool) -> dict[str, Estimate]:
+    """The figures of a report whose intervals have a formula."""
+    label, alert = rows["label"].to_numpy(float), rows["alert"].to_numpy()
     risk, patient = rows["risk"].to_numpy(), rows["patient_id"].to_numpy()
-    binary, alarm = evaluate_binary(label, risk, patient), evaluate_alarm(Ward(rows, timing), alert)
-    paired = compare(rows, Comparator("points", "baseline", rows["points"]), timing)["figures"]
-    found = {
-        name: binary[name]
-        for name in ("auroc", "auprc", "calibration_slope", "calibration_intercept", "brier")
-    }
-    found |= {name: alarm[name] for name in ("sensitivity", "specificity", "precision")}
+    alarm = evaluate_alarm(Ward(rows, TIMING if hourly else None), alert)
+    found = {name: alarm[name] for name in ("sensitivity", "specificity", "precision")}
+    found["calibration_slope"], found["calibration_intercept"] = calibration_estimates(label, risk, patient)
+    found["brier"] = share_estimate((label - risk) ** 2, np.ones(len(label)), patient)
     found["net_benefit"] = benefit_at(label, risk, patient, ACTS_FROM)
-    found |= {f"difference {name}": paired[name]["difference"] for name in ("auroc", "auprc", "found")}
-    found["other found"] = paired["found"]["other"]
     if hourly:
         found["utility"] = utility_estimate(alarm_gain(rows["hours_since_onset"]), alert, patient)
         found["alerts_per_100_patient_days"] = alarm["alerts_per_100_patient_days"]
     return found
+
+
+def resampled(rows: pd.DataFrame, hourly: bool) -> dict[str, Estimate]:
+    """Those that resample patients, and so are slow."""
+    paired = compare(rows, Comparator("points", "baseline", rows["points"]), TIMING if hourly else None)[
+        "figures"
+    ]
+    return {
+        **{name: paired[name]["model"] for name in ("auroc", "auprc")},
+        **{f"difference {name}": paired[name]["difference"] for name in ("auroc", "auprc", "found")},
+        "other found": paired["found"]["other"],
+    }
 
 
 def truths(rows: pd.DataFrame, hourly: bool) -> dict[str, float]:
@@ -123,7 +133,7 @@ def truths(rows: pd.DataFrame, hourly: bool) -> dict[str, float]:
 
 
 def coverage(
-    cohort: Cohort, draws: int, measure: Callable[[pd.DataFrame, bool], dict[str, Estimate]] = estimates
+    cohort: Cohort, draws: int, measure: Callable[[pd.DataFrame, bool], dict[str, Estimate]]
 ) -> pd.DataFrame:
     """By figure: the share of its intervals that hold the truth, and their median width."""
     random = np.random.default_rng(0)
@@ -139,14 +149,21 @@ def coverage(
     return table.groupby("figure", sort=False).agg({"coverage": "mean", "width": "median"})
 
 
+def _all_figures(cohort: Cohort, draws: int) -> pd.DataFrame:
+    return pd.concat([coverage(cohort, draws // 5, resampled), coverage(cohort, draws, computed)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=2000)
+    parser.add_argument(
+        "--draws", type=int, default=1000, help="a fifth as many where patients are resampled"
+    )
     draws, found = parser.parse_args().draws, {}
-    for cohort in COHORTS:
-        found[str(cohort)] = coverage(cohort, draws)
-        print(f"\n{cohort}\n{found[str(cohort)].round(3).to_string()}", flush=True)
-    least = pd.concat(found).groupby("figure", sort=False)["coverage"].agg(["min", "max"])
+    with ProcessPoolExecutor() as pool:
+        for cohort, table in zip(COHORTS, pool.map(partial(_all_figures, draws=draws), COHORTS), strict=True):
+            found[str(cohort)] = table
+            print(f"\n{cohort}\n{table.round(3).to_string()}", flush=True)
+    least = pd.concat(found).groupby("figure", sort=False)["coverage"].agg(["min", "mean"])
     print(f"\nOver all cohorts\n{least.round(3).to_string()}")
 
 
