@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tests.icu.hospital import NO_FLOORS, Hospital, at, by_id, event, save, stay
-from wardflow.core.errors import DataRefused
+from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import read_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.config import IcuData
@@ -221,6 +221,67 @@ def test_codes_never_reach_a_stay_of_their_own_admission_whatever_its_dates(tmp_
         "s0-112",
         "s0-202",
     }
+
+
+def returning(tmp_path, admissions, **columns):
+    """Three stays, with a code of the first and one dated to it. `admissions` are those that the stays name."""
+    stays = [
+        {
+            "stay_id": f"s{n}",
+            "patient_id": "p",
+            "hadm": name,
+            "intime": at(200 * n),
+            "outtime": at(200 * n + 9),
+        }
+        for n, name in enumerate(admissions)
+    ]
+    events = [{"stay_id": s["stay_id"], "charttime": s["intime"], "code": "HR", "value": 80} for s in stays]
+    codes = [{"stay_id": "s0", "icd": "C78.0"}, {"dated": at(5), "icd": "I50.9"}]
+    export = save(
+        tmp_path / "export", stays=stays, events=events, diagnoses=pd.DataFrame(codes).assign(patient_id="p")
+    )
+    billed = {"stay": "stay_id", "patient": "patient_id", "time": "dated", "code": "icd"}
+    mapping = {
+        "stays": TABLES["stays"] | {"columns": TABLES["stays"]["columns"] | columns},
+        "events": TABLES["events"],
+        "diagnoses": TABLES["diagnoses"] | {"columns": billed},
+    }
+    return export, SOURCE | {"tables": mapping, "families": ["diagnoses"]}
+
+
+@pytest.mark.parametrize(
+    ("admissions", "reached"),
+    [("AAB", {"s2"}), ("ABB", {"s1", "s2"}), ("AAA", set()), (["A", None, None], set())],
+)
+def test_without_a_table_of_admissions_only_their_ids_tell_them_apart(tmp_path, admissions, reached):
+    export, source = returning(tmp_path, admissions)
+    (tmp_path / "out").mkdir()
+    found = facts_of(export, tmp_path, source)
+    assert found.keys() == reached
+    assert not any("diagnoses__icd10__i50" in names for names in found.values())
+
+
+def test_training_refuses_codes_whose_admissions_nothing_tells_apart(tmp_path):
+    def ingest(name, **columns):
+        export, source = returning(tmp_path / name, [None] * 3, **columns)
+        study = Hospital(tmp_path / name / "study", export)
+        study.section = {
+            "source": source | {"path": str(export)},
+            "variables": VARIABLES,
+            "contract": NO_FLOORS,
+        }
+        [(_, shard)] = tables.read_tables(study.set().run("ingest").out("ingest"))
+        return set(dated_facts(shard.stays)["stay"].to_pylist())
+
+    with pytest.raises(DataRefused, match="which stays are of one admission"):
+        ingest("unnamed")
+    assert ingest("named", admission="stay_id") == {1, 2}
+
+
+@pytest.mark.parametrize("name", ["sepsis-2019", "mortality-2012"])
+def test_a_format_without_codes_refuses_families(name):
+    with pytest.raises(ConfigError, match=r"Take out icu\.source\.families"):
+        withheld(IcuData(source={"format": name, "families": ["drugs"]}))
 
 
 def test_training_refuses_an_export_without_a_familys_table(tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wardflow.core.branch import DryRun
 from wardflow.icu.config import Icu
@@ -18,7 +17,8 @@ from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.spec import source_columns
 from wardflow.icu.grid import SPEC_FILE, Grid, GridSpec, TaskSpec
 from wardflow.icu.sources import tables
-from wardflow.icu.sources.families import SEPARATOR
+from wardflow.icu.sources.comorbidity import INDICES
+from wardflow.icu.sources.families import INDEX, SEPARATOR
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
 STAYS = pa.schema(
@@ -104,10 +104,14 @@ def _hourly_values(validated: Path, config: Icu) -> Iterator[pa.Table]:
 
 def _groups(stays: pa.Table, families: list[str]) -> pa.Table:
     """Every group of these families, however rare, at the hour from which it counts."""
-    facts = dated_facts(stays)
-    family = pc.list_element(pc.split_pattern(facts["name"], SEPARATOR), 0)
-    facts = facts.filter(pc.is_in(family, pa.array(families)))
-    columns = [stays["stay_id"].take(facts["stay"]), facts["hour"], facts["name"], facts["number"]]
+    facts = dated_facts(stays).to_pandas()
+    facts = facts[facts["name"].str.replace(f"{SEPARATOR}.*", "", regex=True).isin(families)]
+    # A family's own row of 0 says that it has become known. An index is then 0, until a condition adds to it.
+    indices = {family: f"{family}{SEPARATOR}{INDEX}" for family in INDICES}
+    facts = facts.assign(name=facts["name"].replace(indices))
+    facts = facts[(facts["number"] != 0) | facts["name"].isin(indices.values())]
+    rows = pa.table(facts.drop_duplicates(["stay", "hour", "name"], keep="last"))
+    columns = [stays["stay_id"].take(rows["stay"]), rows["hour"], rows["name"], rows["number"]]
     return pa.table(columns, ["stay_id", "hour", "variable", "value"]).cast(VALUES)
 
 

@@ -14,7 +14,7 @@ from wardflow.icu.sources.accounts import SET_ASIDE, Accounts
 from wardflow.icu.sources.code_groups import EITHER_ICD, ICD_9, ICD_10, OTHER, Diagnosis, as_name
 from wardflow.icu.sources.comorbidity import INDICES, load_index
 from wardflow.icu.sources.exports.events import MAX_CODES, read_code_table
-from wardflow.icu.sources.exports.history_rows import HistoryRows
+from wardflow.icu.sources.exports.history_rows import NAMED, TIMED, UNTOLD, HistoryRows
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.families import INDEX, SEPARATOR, table_of
@@ -24,6 +24,7 @@ from wardflow.icu.sources.variables import OR
 NO_FAMILY = "is in no group of icu.source.families"
 WHICH_ICD = "could be ICD-9 or ICD-10, and neither a `system` nor its admission's other codes say which"
 NO_LATER_STAY = "is a diagnosis that no stay of a later admission follows"
+MAYBE_SAME_ADMISSION = "is a diagnosis, and nothing shows that a later stay is of another admission"
 
 
 def family_facts(reader: Reader, stays: Stays, frame: pd.DataFrame, accounts: Accounts) -> list[pd.DataFrame]:
@@ -52,12 +53,24 @@ def family_facts(reader: Reader, stays: Stays, frame: pd.DataFrame, accounts: Ac
             )
         if holds == "diagnoses":
             found += _of_diagnoses(rows, list(source.codes), families, frame)
+            if not reader.layout.is_for_scoring:
+                _require_admissions(rows["left_out"], families[0])
         else:
             found += _of_drugs(rows, list(source.codes), families, frame, read_code_table(reader, {}))
         for (account, reason), count in rows.value_counts(["account", "left_out"]).to_dict().items():
             accounts[account].used += 0 if reason else count
             accounts[account].left_out.update({reason: count} if reason else {})
     return found
+
+
+def _require_admissions(left_out: pd.Series, family: str) -> None:
+    if (left_out == MAYBE_SAME_ADMISSION).any() and (left_out != "").all():
+        raise DataRefused(
+            f"icu.source.families.{family}: nothing shows which stays are of one admission to hospital, so a billing "
+            "code could reach a stay before it was written. Under icu.source.tables, add a table that holds "
+            "admissions, or name the column `admission` of the stays and of the diagnoses. If each stay is a whole "
+            "admission, that may be the column of the stay's id."
+        )
 
 
 def _leave_out(rows: pd.DataFrame, reason: str, where: pd.Series) -> None:
@@ -101,16 +114,23 @@ def _of_diagnoses(
             "patient": dated["patient_number"],
             "start_s": dated["start"] + dated["origin"],
             "admitted_s": np.fmin(dated["start"], dated["hospital_start"]) + dated["origin"],
+            "stay_told": np.select(
+                [dated["hospital_start"].notna(), dated["admission"].notna()], [TIMED, NAMED], UNTOLD
+            ),
         }
     ).reset_index(names="stay")
-    last_admitted_s = rows["patient"].map(later.groupby("patient")["admitted_s"].max())
-    _leave_out(rows, NO_LATER_STAY, ~(rows["over_s"] <= last_admitted_s))
+    _leave_out(rows, NO_LATER_STAY, ~_is_followed(rows, later))
+    for told in (NAMED, UNTOLD):
+        is_apart = _is_followed(rows, later[_are_told_apart(told, later["stay_told"])])
+        _leave_out(rows, MAYBE_SAME_ADMISSION, (rows["told"] == told) & ~is_apart)
     stand = rows[rows["left_out"] == ""].sort_values(["over_s", "known_s"])
     # A code that comes again adds nothing, unless it is then known sooner.
-    by_code = [stand["patient"], stand["code"]]
+    by_code = [stand["patient"], stand["code"], stand["told"]]
     stand = stand[~(stand["known_s"].groupby(by_code).cummin().groupby(by_code).shift() <= stand["known_s"])]
-    pairs = stand[["patient", "code", "over_s", "known_s"]].merge(later, on="patient")
-    pairs = pairs[pairs["over_s"] <= pairs["admitted_s"]]
+    pairs = stand[["patient", "code", "over_s", "known_s", "told"]].merge(later, on="patient")
+    pairs = pairs[
+        (pairs["over_s"] <= pairs["admitted_s"]) & _are_told_apart(pairs["told"], pairs["stay_told"])
+    ]
     pairs = pairs.assign(known_s=(pairs["known_s"] - pairs["start_s"]).clip(lower=0))
     facts = _earliest(pairs[["stay", "code", "known_s"]], _with_kinds(names))
     yield facts
@@ -120,6 +140,15 @@ def _of_diagnoses(
         own = facts[facts["name"].isin(conditions)]
         steps = index.steps(own[["stay", "known_s"]].assign(condition=own["name"].map(conditions)))
         yield steps.assign(name=f"{family}{SEPARATOR}{INDEX}")
+
+
+def _is_followed(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.Series:
+    return rows["over_s"] <= rows["patient"].map(stays.groupby("patient")["admitted_s"].max())
+
+
+def _are_told_apart(of_code: pd.Series | int, of_stay: pd.Series) -> pd.Series:
+    """Whether a code that is over before a stay is surely of another admission: by the times of one, or both ids."""
+    return of_stay + of_code >= TIMED
 
 
 def _settle_systems(rows: pd.DataFrame, diagnoses: list[Diagnosis]) -> list[Diagnosis]:

@@ -20,6 +20,9 @@ NOT_DISCHARGED = "is of an admission that has not ended"
 NOT_IN_STAY = "is of a drug from before or after the stay"
 LOCAL = "is of a drug for the skin, an eye, an ear or the nose"
 
+TIMED, NAMED, UNTOLD = 2, 1, 0
+"""What an export tells of the admission of a code or a stay: when it ended or began, only its id, or nothing."""
+
 _Ints = NDArray[np.intp]
 _Reasons = dict[str, NDArray[np.bool_]]
 
@@ -50,11 +53,21 @@ class HistoryRows:
         of_stays = pd.Series(self._discharge_s[:-1]).groupby(frame["admission"].to_numpy()).max()
         ends = np.fmax(listed["end"].fillna(np.inf), listed["start"] + 1)
         self._admission_end_s = pd.concat([ends, of_stays[~of_stays.index.isin(ends.index)]])
+        # Without a row of its own, an admission lasts at least until the last of its stays ends.
+        self._discharge_s[:-1] = np.fmax(
+            self._discharge_s[:-1], frame["admission"].map(of_stays).astype(float)
+        )
+        is_listed = frame["admission_row"].notna()
+        self._listed = ends.index.union(pd.Index(frame.loc[is_listed, "admission"].dropna().unique()))
+        self._told = np.append(
+            np.select([is_listed, frame["admission"].notna()], [TIMED, NAMED], UNTOLD), UNTOLD
+        )
 
     def read(self, holds: str) -> pd.DataFrame:
         """Each row's `account`, `code`, `known_s` and `left_out`, which is empty if the row stands.
 
-        A drug also has its `stay`. A diagnosis has its `patient`, and `over_s`: when its admission ended.
+        A drug also has its `stay`. A diagnosis has its `patient`, what is `told` of its admission, and `over_s`:
+        when that ended, at the earliest.
         """
         place = self._diagnoses if holds == "diagnoses" else self._drugs
         parts = [self._batch(batch, place) for batch in self._reader.batches(holds) if len(batch)]
@@ -106,14 +119,20 @@ class HistoryRows:
         admission, ends = batch.words("admission"), self._admission_end_s
         own_s = np.append(ends.to_numpy(float), np.nan)[admission.index_in(ends.index)]
         discharge_s, time_s = np.fmax(own_s, self._discharge_s[stay]), self._known_s(batch, "time", stay)
-        known_s = np.fmax(np.fmax(discharge_s, time_s), self._known_s(batch, "available", stay))
+        available_s = self._known_s(batch, "available", stay)
+        known_s = np.fmax(np.fmax(discharge_s, time_s), available_s)
+        # A code that says when it was available cannot be known too soon.
+        is_timed = (admission.index_in(self._listed) >= 0) | ~np.isnan(available_s)
+        told = np.maximum(
+            np.select([is_timed, admission.is_filled], [TIMED, NAMED], UNTOLD), self._told[stay]
+        )
         # Without its admission, a code of the day before a stay may be that stay's own, dated to the arrival.
         over_s = np.where(
             np.isnan(discharge_s), np.where(np.isnan(time_s), known_s, time_s) + DAY_S, discharge_s
         )
         patient = np.where(stay >= 0, self._patient[stay], patient)
         reasons = {NO_STAY: patient < 0, NO_DISCHARGE: np.isnan(known_s), NOT_DISCHARGED: np.isinf(known_s)}
-        return pd.DataFrame({"patient": patient, "known_s": known_s, "over_s": over_s}), reasons
+        return pd.DataFrame({"patient": patient, "known_s": known_s, "over_s": over_s, "told": told}), reasons
 
     def _drugs(self, batch: Batch, stay: _Ints, patient: _Ints) -> tuple[pd.DataFrame, _Reasons]:
         time, route = batch.times("time"), batch.words("route")

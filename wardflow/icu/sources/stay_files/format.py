@@ -76,6 +76,8 @@ class StayFileFormat(IcuFormat):
     def variables(self, config: IcuData) -> list[Mapped]:
         if config.variables:
             raise self._brings_its_own()
+        if config.source.families:
+            raise ConfigError(f"{self.name} has neither diagnoses nor drugs. Take out icu.source.families.")
         names = self.files.variables + self.files.statics
         return [Mapped(DICTIONARY[name], VariableMap(), (), ()) for name in names]
 
