@@ -5,6 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.evaluation.assessor import Assessor
 from wardflow.evaluation.paired_results import Comparison
 from wardflow.operations.evaluate.results import BACKFILL_HOURS, Cohort, Evaluation, SiteNeeds, Trial
@@ -31,7 +32,7 @@ _LABELS_IN_WORDS = 1
 def render_evaluation(result: Evaluation, assessor: Assessor[Any]) -> str:
     name, figures = result["model"], result["evaluate"]
     lead = [outcome_line(name, result["outcome"]), *([synthetic_note([name])] if result["synthetic"] else [])]
-    lead += [*assessor.answer(figures), _metrics(result)] if figures else []
+    lead += [*assessor.answer(figures), _metrics(result)] if figures and result["metrics"] else []
     lead += [*map(note, result["notes"]), bullets(findings(result))]
     sections = [_cohort(result["cohort"])]
     if figures:
@@ -61,12 +62,14 @@ def findings(result: Evaluation) -> Iterator[str]:
         yield _trial(result["logged"])
     if len({comparison.get("outcome") for comparison in result["beside"]}) <= _LABELS_IN_WORDS:
         yield from (_compared(other) for other in result["beside"] if other["kind"] != "baseline")
+    if result["evaluate"] and not result["needs"]:
+        yield f"Under {MIN_PATIENTS} patients have the outcome, or lack it: too few to say what this site would need."
     if len(result["needs"]) == _LABELS_IN_WORDS:
         yield from _needed(result["needs"][0])
 
 
 def _about(rounded: int | None) -> str:
-    return f"about {rounded:,}" if rounded else "under 11" if rounded is None else "none"
+    return f"about {rounded:,}" if rounded else f"under {MIN_PATIENTS}" if rounded is None else "none"
 
 
 def _trial(trial: Trial) -> str:
@@ -86,7 +89,7 @@ def _trial(trial: Trial) -> str:
 
 def _compared(other: Comparison) -> str:
     if not (figures := other["figures"]):
-        return f"Too few patients have a score of {other['name']} at a prediction time to compare with it."
+        return f"Too few patients with and without the outcome have a score of {other['name']} to compare with it."
     found, auroc = figures["found"], figures["auroc"]
     low, high = found["difference"]["low"], found["difference"]["high"]
     judged = (
