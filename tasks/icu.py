@@ -16,6 +16,17 @@ from wardflow.tasks.engine.stage import Run, Step, step
 if TYPE_CHECKING:
     import pandas as pd
 
+MEANING = [
+    "icu.source.format",
+    "icu.source.tables",
+    "icu.source.families",
+    "icu.variables",
+    "icu.contract",
+    "icu.task",
+    "icu.beside",
+]
+"""The settings that say what the ingested variables and outcomes are."""
+
 
 @step()
 def manifest(run: Run[Icu]) -> None:
@@ -47,15 +58,7 @@ def validate(run: Run[Icu]) -> None:
 
 @step(
     after=["ingest", "validate"],
-    params=[
-        "icu.source.format",
-        "icu.source.tables",
-        "icu.source.families",
-        "icu.variables",
-        "icu.contract",
-        "icu.task",
-        "icu.beside",
-    ],
+    params=MEANING,
 )
 def labels(run: Run[Icu]) -> None:
     from wardflow.icu.data.labelling import label_stays
@@ -148,7 +151,7 @@ def select(run: Run[Icu]) -> None:
 
 @step(
     after=["ingest", "grid", *TRAINED, "select"],
-    params=["seed", "icu.trees", "icu.refit_studies", "icu.beside", "icu.variables", "icu.contract"],
+    params=["seed", "icu.trees", "icu.refit_studies", *MEANING],
 )
 def evaluate(run: Run[Icu]) -> None:
     from wardflow.evaluation.stays import can_judge

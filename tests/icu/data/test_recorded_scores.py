@@ -5,9 +5,13 @@ import pandas as pd
 import pytest
 
 from tests.icu.scoring import ward
-from wardflow.config.document import parse_params
+from tests.stages import run_stages
+from tests.support import ICU
+from wardflow.config.document import parse_params, render_params
 from wardflow.core.errors import ConfigError
+from wardflow.core.files import read_json
 from wardflow.core.forgotten import Forgotten
+from wardflow.core.workspace import Workspace
 from wardflow.icu.data.recorded_scores import recorded_scores
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.sources.stored import ingest_for_scoring
@@ -44,3 +48,21 @@ def test_a_score_counts_from_when_it_was_charted_for_as_long_as_it_is_valid(tmp_
     vendor, fired = recorded_scores(tmp_path / "ingested", config, config.beside, rows)
     np.testing.assert_array_equal(vendor.score, [np.nan, 10, 10, 10, np.nan, np.nan, 60, np.nan])
     np.testing.assert_array_equal(fired.score, [0, 0, 1, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.slow
+def test_the_pipeline_compares_its_model_with_the_score(tmp_path):
+    tables = ward.stays(240, 0)
+    charted = tables["stays"].assign(
+        time=tables["stays"]["in"], code="RISK", value=50 * tables["outcomes"]["died"]
+    )
+    vitals = pd.concat([tables["vitals"], charted[list(tables["vitals"])]])
+    export = ward.write(tmp_path / "export", tables | {"vitals": vitals})
+    section = settings(["vendor"]).changed(ICU | {"source": {"path": str(export)}, "refit_studies": False})
+    params = parse_params({"icu": section.model_dump(mode="json")})
+    (tmp_path / "params.yaml").write_text(render_params(params), encoding="utf-8")
+    run_stages(Workspace(tmp_path), "icu_evaluate")
+    vendor = read_json(tmp_path / "data/icu/evaluate/summary.json")["beside"][0]
+    # The score is the outcome itself, so a model that had seen it would be as good.
+    assert vendor["name"] == "vendor" and vendor["figures"]["auroc"]["other"]["value"] == 1
+    assert vendor["figures"]["auroc"]["difference"]["high"] < 0
