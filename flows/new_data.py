@@ -106,7 +106,7 @@ def _score(place: Workspace, name: str, result: FlowResult) -> None:
     out = place.locate(config.out) if config.out else place.scores / f"{name}.parquet"
     # `forget` must wait until the scores are delivered, or it would miss them.
     with place.using_data():
-        scores = model.score_quietly(path, config.format)
+        scores = model.score_quietly(path, config.format, reasons="newest")
         clear_refusal(place, name)
         require_some_risk(scores, model.branch)
         advance = note_advance(model, config.feed, path, scores["prediction_id"].iloc[0])

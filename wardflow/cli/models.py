@@ -42,6 +42,9 @@ def score(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
     format: Format = None,
+    reasons: Annotated[
+        bool, typer.Option("--reasons", help="Add the variables that raised each ICU alert most.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Score new stays or ECGs."""
@@ -51,20 +54,20 @@ def score(
     write = score_writer(out)
     loaded = load_model(directory(context), model)
     with loaded.workspace.using_data():  # so that `forget` finds the file, if it is in data/scores/
-        scores = loaded.score(path, format)
+        scores = loaded.score(path, format, reasons=reasons)
         write(scores)
-    reasons, cautions = (scores[name].value_counts().to_dict() for name in ("not_scored", "caution"))
+    withheld, cautions = (scores[name].value_counts().to_dict() for name in ("not_scored", "caution"))
     emit(
         as_json,
         {
             "model": loaded.version.name,
             "rows": len(scores),
-            "not_scored": reasons,
+            "not_scored": withheld,
             "cautions": cautions,
             "out": out,
         },
         f"{loaded.version.name} wrote {len(scores):,} rows to {out}.",
-        *(f"  not scored, {reason}: {count:,}" for reason, count in reasons.items()),
+        *(f"  not scored, {reason}: {count:,}" for reason, count in withheld.items()),
         *(f"  caution, {text}: {count:,}" for text, count in islice(cautions.items(), CAUTIONS_SHOWN)),
         *(
             [f"  {sum(cautions.values()):,} rows have a caution in all."]
@@ -92,6 +95,7 @@ def explain(
         raise ConfigError("--out must name a file that ends in .html.")
     loaded = load_model(directory(context), model)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_text(out, loaded.explain(path, format, spare=out.parent))
+    page, alerts = loaded.explain_with_reasons(path, format, as_json, out.parent)
+    write_text(out, page)
     done = {"model": loaded.version.name, "out": out, "look_recorded": not is_read_only(loaded.workspace)}
-    emit(as_json, done, f"Wrote {out}")
+    emit(as_json, {**done, "alerts": alerts}, f"Wrote {out}")

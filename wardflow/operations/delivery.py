@@ -21,7 +21,7 @@ from wardflow.operations.output import score_writer
 IDS_PER_QUERY = 500
 ROUNDING = 1e-6
 FEWEST_RECORDS = 4
-SENTENCES = ("caution", "outcome")
+SENTENCES = ("caution", "outcome", "reasons")
 
 
 def deliver(scores: pd.DataFrame, out: str | Path, table: str, branch: Branch[Any, Any]) -> int:
@@ -60,7 +60,9 @@ def _changes(
     for name in scores.select_dtypes(["str", "datetime"]).columns.drop(
         [*keys, "prediction_id"], errors="ignore"
     ):
-        same &= (scores[name].array == old[name].array) | (scores[name].array.isna() & old[name].array.isna())
+        # An alert keeps its reasons when a newer one comes, and it is no longer given any.
+        may_be_null = old[name].array.isna() | (name == "reasons")
+        same &= (scores[name].array == old[name].array) | (scores[name].array.isna() & may_be_null)
     # An export that begins after an admission says nothing against that stay's hours.
     covered = scores.loc[~scores["not_scored"].isin(uncovered), place[0]]
     is_alike = before["model_version"].isin(scores["model_version"].unique())

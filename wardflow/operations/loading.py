@@ -23,6 +23,13 @@ from wardflow.core.workspace import Workspace
 from wardflow.evaluation.observer import Watched
 from wardflow.operations.contracts import contract_folder
 from wardflow.operations.probe import check_probe
+from wardflow.operations.reasons import (
+    GivesReasons,
+    Reasons,
+    alerts_with_reasons,
+    require_reasons,
+    with_reasons,
+)
 from wardflow.operations.refusals import clear_refusal, tell_refusal
 from wardflow.registry.looks import is_read_only, record_look
 from wardflow.registry.prediction_log import INPUTS, SCORES, BatchFacts, PredictionLog
@@ -57,24 +64,28 @@ class LoadedModel:
             self.model, folder, version.results(), version.settings, self.reading(), stored, forgotten
         )
 
-    def score(self, path: Export, format: str | None = None) -> pd.DataFrame:
+    def score(self, path: Export, format: str | None = None, *, reasons: Reasons = False) -> pd.DataFrame:
         """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
 
         In place of a path it takes a dict: of data frames or Arrow tables by the mapping's table names, of
         `Signal`s by record id, or of files' bytes by their names.
         No labels are needed; what cannot be scored says why in `not_scored`. `format` defaults to the version's.
+        `reasons` adds that column for every alert, or with "newest" for each stay's newest.
         A broken export raises DataRefused, and the operator is told.
         """
         try:
-            scores = self.score_quietly(path, format)
+            scores = self.score_quietly(path, format, reasons=reasons)
         except DataRefused as refusal:
             tell_refusal(self.workspace, self.version, refusal)
             raise
         clear_refusal(self.workspace, self.version.model)
         return scores
 
-    def score_quietly(self, path: Export, format: str | None = None) -> pd.DataFrame:
+    def score_quietly(
+        self, path: Export, format: str | None = None, *, reasons: Reasons = False
+    ) -> pd.DataFrame:
         """`score`, for a flow or a server, which tells of its own failures."""
+        require_reasons(self.model, reasons)
         with self.workspace.scratch() as scratch:
             path, config = self._export(path, format, scratch)
             draft = scratch / "batch"
@@ -82,6 +93,8 @@ class LoadedModel:
             rows = pa.array(np.arange(len(scores)))
             table = pa.Table.from_pandas(scores, preserve_index=False, nthreads=1).append_column("row", rows)
             pq.write_table(table, draft / SCORES, compression="zstd", row_group_size=ROW_GROUP_ROWS)
+            # Reasons are not logged, so a prediction has the same id with and without them.
+            scores = with_reasons(scores, self.model, draft / INPUTS, config, reasons)
             files = hash_tree(draft)
             inputs = {
                 name.removeprefix(f"{INPUTS}/"): value for name, value in files.items() if name != SCORES
@@ -119,6 +132,12 @@ class LoadedModel:
         The look is recorded. A read-only workspace takes no record, and the work is then done in a private
         folder under `spare`, or else under TMPDIR.
         """
+        return self.explain_with_reasons(path, format, False, spare)[0]
+
+    def explain_with_reasons(
+        self, path: Export, format: str | None, reasons: Reasons, spare: Path | None
+    ) -> tuple[str, list[dict[str, Any]]]:
+        """The page of `explain`, and the alerts with their reasons."""
         from wardflow.operations.pages.version import outcome_line, synthetic_note
         from wardflow.reports.blocks import note
         from wardflow.reports.page import render_page
@@ -127,12 +146,15 @@ class LoadedModel:
         with room as scratch:
             path, config = self._export(path, format, Path(scratch))
             self.ingest(path, config, inputs := Path(scratch, INPUTS))
-            chapters = self.model.explain(inputs, self.contract, config)
+            chapters, alerts = self.model.explain(inputs, self.contract, config), []
+            if reasons and isinstance(self.model, GivesReasons):
+                scores = self.model.score_checked(inputs, self.contract, config)
+                alerts = alerts_with_reasons(with_reasons(scores, self.model, inputs, config, reasons))
         record_look(self.workspace, "explain", self.version.name)
         lead = [outcome_line(self.version.name, self.version.predicts)]
         lead += [note("This page holds patient data. It explains the model, not the patient's illness.")]
         lead += [synthetic_note([self.version.name])] if self.version.synthetic else []
-        return render_page(f"What {self.version.name} saw", chapters, lead)
+        return render_page(f"What {self.version.name} saw", chapters, lead), alerts
 
     def ingest(self, path: str | Path, config: BranchSettings, out: Path) -> Forgotten | None:
         """Read an export as scoring does. Patients who were forgotten are left out."""

@@ -70,7 +70,7 @@ def checked_scores(
     scores = as_frame(
         [*(part[0] for part in parts), unread.append_column("caution", pa.nulls(len(unread), pa.string()))]
     )
-    stays = _stays(folder)
+    stays = stays_by_id(folder)
     stay = stays.index.get_indexer(scores["stay_id"])
     hour = scores["hour"].to_numpy(float, na_value=np.nan)
     last_hour = np.full(len(stays), np.nan)
@@ -94,11 +94,11 @@ def checked_scores(
         alert=scores["alert"].mask(is_withheld),
         caution=pd.Series(cautions.joined(texts), dtype="str").mask(is_withheld),
         patient_id=stays["patient_id"].array.take(stay),
-        time=_times(stays, stay, hour, config.source.time_zone),
+        time=clock_times(stays, stay, hour, config.source.time_zone),
     )
 
 
-def _stays(folder: Path) -> pd.DataFrame:
+def stays_by_id(folder: Path) -> pd.DataFrame:
     """By id, the readable stays and then the others."""
     read = [tables.read_table(folder, "stays", shard) for shard in tables.read_shard_names(folder)]
     aside = [{"stay_id": e.stay_id, "patient_id": e.patient_id or e.stay_id} for e in read_set_aside(folder)]
@@ -128,7 +128,9 @@ def _out_of_step(stays: pd.DataFrame, last_hour: _Floats, silence_hours: int) ->
     return found | ({AHEAD: now_hour + 1 / 60} if together[presents[-1]] >= len(ends) * 2 / 3 else {})
 
 
-def _times(stays: pd.DataFrame, stay: NDArray[np.intp], hour: _Floats, zone: str | None) -> pd.DatetimeIndex:
+def clock_times(
+    stays: pd.DataFrame, stay: NDArray[np.intp], hour: _Floats, zone: str | None
+) -> pd.DatetimeIndex:
     """The end of each row's hour on the hospital's clock. Hours count real time, also when clocks change."""
     offset_s = stays["start_offset_s"].to_numpy(float)[stay] if zone else 0
     times = pd.DatetimeIndex(

@@ -27,6 +27,7 @@ from wardflow.icu.scoring.grids import (
 )
 from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.input_survey import survey
+from wardflow.icu.scoring.reasons import AlertReason, alert_reasons
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME, build_table, read_shard_names
 
@@ -66,6 +67,10 @@ class Model:
 
     def score_checked(self, folder: Path, contract: InputContract, config: IcuData) -> pd.DataFrame:
         return checked_scores(folder, self.spec, self._score, contract, config)
+
+    def reasons(self, folder: Path, alerts: pd.DataFrame, config: IcuData) -> list[list[AlertReason]]:
+        """For each of these rows of the folder's scores, the variables that raised it most."""
+        return alert_reasons(folder, self.spec, alerts, self._log_odds, self._usual, config.source.time_zone)
 
     def explain(self, folder: Path, contract: InputContract, config: IcuData) -> "list[Chapter]":
         """A chapter for each of the first few stays of an ingested folder."""
