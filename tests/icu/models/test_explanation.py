@@ -8,7 +8,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.icu.data.features import features
 from wardflow.icu.grid import read_grids
 from wardflow.icu.models.selection import load_usual
-from wardflow.icu.scoring.explanation import effects
+from wardflow.icu.scoring.effects import effects
 from wardflow.icu.scoring.model import Model
 
 

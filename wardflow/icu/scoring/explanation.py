@@ -1,7 +1,4 @@
-"""What drove a stay's risk, found by scoring it again with one variable made ordinary.
-
-That needs nothing from the model but scores, so trees, GIL and their blend are explained in the same way.
-"""
+"""What drove the risks of an export's first few stays, for the page of `explain`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,11 +10,12 @@ from scipy.special import expit
 
 from wardflow.core.errors import DataRefused
 from wardflow.evaluation.ward import notifications
-from wardflow.icu.data.features_habits import Usual, with_usual_timing, with_usual_value
+from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import Grid, concatenate
 from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.report.explanation import StayExplanation
+from wardflow.icu.scoring.effects import effects
 
 STAYS_EXPLAINED = 3
 
@@ -53,26 +51,6 @@ def explain_first_stays(
         )
         for i, one in enumerate(chosen)
     ], scores["stay_id"].nunique()
-
-
-def effects(
-    grid: Grid, log_odds: Predictor, usual: Usual
-) -> tuple[NDArray[np.float64], pd.DataFrame, pd.DataFrame]:
-    """At each prediction time: the log odds, and what each variable adds by its values and by its timing.
-
-    Values: as charted, less with the usual value at the same times. Timing: that, less with the usual value
-    at the usual times. The two add up to the whole difference that the variable makes.
-    """
-    rows = np.flatnonzero(grid.predict)
-    actual, by_value, by_timing = log_odds(grid, rows), {}, {}
-    for name in (*grid.spec.variable_names, *grid.spec.static_names):
-        if name in usual.value:
-            ordinary = log_odds(with_usual_value(grid, name, usual), rows)
-            by_value[name] = actual - ordinary
-            if name in usual.count:
-                by_timing[name] = ordinary - log_odds(with_usual_timing(grid, name, usual), rows)
-    hours = grid.hour[rows]
-    return actual, pd.DataFrame(by_value, index=hours), pd.DataFrame(by_timing, index=hours)
 
 
 def _explanation(
