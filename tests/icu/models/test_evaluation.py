@@ -54,7 +54,9 @@ def test_cut_offs_and_periods_equal_a_plain_reading(study, stays, selection):
         assert cut["alerts"]["sensitivity"]["value"] == pytest.approx(by_stay["alert"][case].mean())
     assert result["per_stay"]["auroc"] == pytest.approx(result["cut_off"][1]["per_stay"]["auroc"])
     assert sum(group["patients"] for group in result["subgroups"] if group["grouping"] == "Period") == 300
-    assert "first treatment</td>" in "".join(icu_alarm.alerts(result).blocks)
+    assert "first treatment</td>" in "".join(
+        block for part in icu_alarm.sections(result) for block in part.blocks
+    )
 
 
 def test_without_dates_there_is_no_time_and_the_headline_has_the_burden(study):

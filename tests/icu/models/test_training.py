@@ -90,7 +90,7 @@ def test_the_report_shows_results_first_and_no_identifier(study, hospital, open_
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     text = open_page(tmp_path / "report.html").inner_text("body")
     assert f"{summaries(study[0])['evaluate']['headline']['utility']:.3f}" in text
-    assert text.index("Blend (shipped)") < text.index("Hours alone") < text.index("Log loss")
+    assert text.index("Hours alone") < text.index("Blend (shipped)") < text.index("Log loss")
     for title in (
         "NEWS2",
         "Results by stay",

@@ -172,7 +172,7 @@ def test_the_manuals_own_outcome(tmp_path):
     assert icu_labels(study.out("ingest"), study.config, grid.spec)["label"].sum() == 6
     report = sections({step: study.summary(step) for step in ("ingest", "validate", "labels", "grid")})
     text = " ".join(block.striptags() for part in report for block in part.blocks)
-    assert "lactatethe label0yes" in text and "vasopressorthe label2no" in text
+    assert "Lactatethe label0yes" in text and "Vasopressorthe label2no" in text
 
 
 def test_a_version_needs_the_parts_of_its_derived_features(tmp_path):
