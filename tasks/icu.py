@@ -45,7 +45,7 @@ def ingest(run: Run[Icu]) -> None:
     ingest_listed(state, listed, run.config, run.store, run.quarantine, run.out)
 
 
-@step(after=["ingest"], params=["icu.source.format", "icu.variables", "icu.contract"])
+@step(after=["ingest"], params=["icu.source.format", "icu.source.families", "icu.variables", "icu.contract"])
 def validate(run: Run[Icu]) -> None:
     from wardflow.icu.data.validate import validate
     from wardflow.icu.sources.steps import SourceState
