@@ -23,6 +23,8 @@ _RESULTS = {"positive": 1, "negative": 0}
 def answers(rows: pd.DataFrame, role: str, tables: Mapping[str, TableMap]) -> pd.Series:
     """What each row says under a role, which may have several columns."""
     found = pd.Series(np.nan, rows.index)
+    if not rows[role].count():
+        return found
     for name, texts in rows[role].dropna().groupby(rows["table"]):
         words = _RESULTS if name not in tables else _RESULTS | tables[name].words.get(role, {})
         meanings = {text: _answer(text, words, role) for text in texts.unique()}

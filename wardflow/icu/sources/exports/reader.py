@@ -28,6 +28,8 @@ from wardflow.tabular.numbers import decimal_marks
 BATCH_ROWS = 500_000
 TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
 _YEAR_2000_S = 946_684_800
+_NO_ROWS: dict[str, pd.DataFrame] = {}
+"""By what a table holds, its frame in any export that lacks it."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Batch:
         return Words(distinct, (np.cumsum(is_used, dtype=np.int32) - 1)[position])
 
     def times(self, role: str) -> Times:
+        if role not in self:
+            return Times.missing(len(self))
         words = self.words(role)
         distinct = words.distinct
         if role == "birth":  # a year, or a year and a month, is enough for an age
@@ -196,15 +200,20 @@ class Reader:
 
         A time comes as its start under the role's name, with `<role>_known`, `_offset`, `_elapsed` and `_bad`.
         """
-        empty = Batch(self, 0, "", pa.record_batch({"row": pa.array([], pa.int64())}))
         batches = (batch for batch in self.batches(holds) if table in (None, batch.table))
-        frames = [self._frame(batch, holds) for batch in (empty, *batches)]
-        rows = pd.concat(frames, ignore_index=True)
-        if "updated" not in rows:
+        frames = [self._frame(batch, holds) for batch in batches] or [self._no_rows(holds)]
+        rows = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+        if "updated" not in rows or rows.empty:
             return rows
         # What was deleted after the as-of date still stood then.
         rows = rows[~(rows["retracted"] & (rows["updated"] > self.clock.as_of_s))]
         return rows.sort_values(["night", "updated"], kind="stable", na_position="first", ignore_index=True)
+
+    def _no_rows(self, holds: str) -> pd.DataFrame:
+        if holds not in _NO_ROWS:
+            empty = Batch(self, 0, "", pa.record_batch({"row": pa.array([], pa.int64())}))
+            _NO_ROWS[holds] = self._frame(empty, holds)
+        return _NO_ROWS[holds].copy(deep=False)
 
     def _frame(self, batch: Batch, holds: str) -> pd.DataFrame:
         columns: dict[str, Any] = {"row": batch.rows["row"].to_numpy(), "retracted": batch.retracted}

@@ -104,6 +104,8 @@ def _one_table(
 
 def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """`table`, `stay`, `at_s` and `label` from label files, and how many rows found no stay."""
+    if not reader.roles("labels"):
+        return pd.DataFrame({"stay": [], "at_s": [], "table": [], "label": []}), 0
     rows, place = _with_labels(reader, "labels"), ["stay", "at_s", "table"]
     rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"])
     is_inside = rows["at_s"].between(

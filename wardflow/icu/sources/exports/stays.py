@@ -11,6 +11,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.sources.exports.answers import UNCLEAR, UNKNOWN_WORD, agreed, answers
 from wardflow.icu.sources.exports.deaths import deaths, first_true, tells_of_death, without_unknown_words
+from wardflow.icu.sources.exports.no_rows import once_for_no_rows
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.visits import is_brief_visit, whereabouts, without_parents
 from wardflow.icu.sources.tables import HOUR_S, MERGED_IDS
@@ -49,7 +50,9 @@ class Stays:
             not reader.layout.is_for_scoring and reader.layout.source.patients_repeat is not False
         )
         frame = _with_faults(frame.reset_index(drop=True), "start" in roles, needs_patients)
-        self.frame = _on_one_clock(self._with_course(_with_dates(frame, reader), linked, reader), reader)
+        # A copy joins the columns' blocks, for each of which every later selection of rows pays.
+        frame = self._with_course(_with_dates(frame, reader).copy(), linked, reader)
+        self.frame = _on_one_clock(frame, reader).copy()
         self.ids = pd.Index(self.frame["stay"])
         number, patients = pd.factorize(self.frame["patient"])
         self.frame["patient_number"] = number
@@ -130,10 +133,10 @@ class Stays:
     def _read(self, rows: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         """With the ids that survive merges, and with numbers for yes and no."""
         roles = [role for role in ("died", "open", "inpatient") if role in rows]
-        return rows.assign(
-            patient=rows["patient"].map(self._survivor).astype("str").fillna(rows["patient"]),
-            **{role: answers(rows, role, reader.layout.tables) for role in roles},
-        )
+        changed = {role: answers(rows, role, reader.layout.tables) for role in roles}
+        if self._survivor:
+            changed["patient"] = rows["patient"].map(self._survivor).astype("str").fillna(rows["patient"])
+        return rows.assign(**changed)
 
     def _with_course(self, frame: pd.DataFrame, linked: pd.DataFrame, reader: Reader) -> pd.DataFrame:
         """Add birth, death, and the hospital admission around each stay. `linked` are parts of an admission."""
@@ -170,7 +173,7 @@ class Stays:
             | frame["patient"].isin(patients.loc[patients["died"].notna(), "patient"])
             | (frame["admission_row"].notna() & ("death" in reader.roles("admissions")))
             | ("death" in reader.roles("stays"))
-            | (in_register & ~_is_missed(frame, patients, reader)),
+            | (in_register and ~_is_missed(frame, patients, reader)),
             # From this stay's own discharge: whether a patient came back depends on whether they lived.
             deaths_known=frame["hospital_end"].where(is_registered)
             + (np.nan if days is None else days * DAY_S),
@@ -224,6 +227,7 @@ def _is_missed(stays: pd.DataFrame, patients: pd.DataFrame, reader: Reader) -> p
     return ~is_listed & (has_living and is_listed.sum() >= len(stays) / 2)
 
 
+@once_for_no_rows
 def _without_placeholders(admissions: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
     """Take away the ends that stand for none, such as 2099-12-31 or 1900-01-01.
 
@@ -238,6 +242,7 @@ def _without_placeholders(admissions: pd.DataFrame, stays: pd.DataFrame) -> pd.D
     return admissions.assign(**{name: admissions[name].mask(is_placeholder) for name in ("end", "end_from")})
 
 
+@once_for_no_rows
 def _is_outdated(patients: pd.DataFrame) -> pd.Series:
     """Whether a newer version of the row says if the patient died."""
     version = patients.groupby(["night", "updated"], dropna=False, sort=False).ngroup()
@@ -252,8 +257,8 @@ def _keys(patient: NDArray[np.integer], time_s: Floats) -> NDArray[np.int64]:
 
 def _survivors(merges: pd.DataFrame) -> dict[str, str]:
     """Each merged patient id, and the id at the end of its chain. Of a circle, the least id survives."""
-    pairs = merges.dropna(subset=["patient", "into"])
-    into = dict(zip(pairs["patient"], pairs["into"], strict=True))
+    is_whole = merges["patient"].notna() & merges["into"].notna()
+    into = dict(zip(merges["patient"][is_whole], merges["into"][is_whole], strict=True))
     survivors: dict[str, str] = {}
     for patient in into:
         chain: dict[str, None] = {}
@@ -283,6 +288,7 @@ def _from_events(reader: Reader, no_rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**dict.fromkeys(flags, False)).astype(no_rows.dtypes.drop("row").to_dict())
 
 
+@once_for_no_rows
 def _periods(rows: pd.DataFrame, name: str, as_of_s: float) -> pd.DataFrame:
     """A row per id, with the newest value of each column. `clash` marks ids whose newest rows disagree."""
     rows = _named(rows, name)
@@ -359,20 +365,7 @@ def _with_hospital(stays: pd.DataFrame, admissions: pd.DataFrame, parts: pd.Data
 
     One table may list admissions and their `parts` together. A part never stands in for an admission that is missing.
     """
-    own = stays[["patient", "admission", "start"]].rename(columns={"start": "at"}).reset_index()
-    listed = admissions[["patient", "admission", "start", "end", "inpatient"]].reset_index(names="row")
-    linked = own.merge(listed, on=["patient", "admission"])
-    listed_parts = listed.merge(parts.rename(columns={"stay": "admission"}), on=["admission", "start"])
-    whole = listed[(listed["inpatient"] != 0) & ~listed["row"].isin(listed_parts["row"])]
-    pairs = own[~own["index"].isin(linked["index"])].merge(whole, on="patient")
-    # Admissions are often typed in late.
-    pairs = pairs[(pairs["start"] - DAY_S / 4 <= pairs["at"]) & ~(pairs["end"] <= pairs["at"])]
-    # An old admission that was never closed must not keep later stays open.
-    ranked = pairs.sort_values(
-        ["inpatient", "end", "start"], ascending=[True, True, False], na_position="first"
-    )
-    row = pd.concat([linked, ranked]).drop_duplicates("index", keep="last").set_index("index")["row"]
-    row = row.reindex(stays.index)
+    row = _admission_rows(stays, admissions, parts)
     hospital, is_alone = admissions.reindex(row).set_axis(stays.index), row.isna()
     end_s = hospital["end"] + stays["start"].where(hospital["end_elapsed"].eq(True) & ~stays["is_elapsed"], 0)
     is_open = hospital["open"].mask(is_alone, stays["open"])
@@ -387,6 +380,26 @@ def _with_hospital(stays: pd.DataFrame, admissions: pd.DataFrame, parts: pd.Data
         hospital_open=is_open,
         hospital_died=hospital["died"].mask(is_alone & ~lacks_admission, stays["died"]),
     )
+
+
+def _admission_rows(stays: pd.DataFrame, admissions: pd.DataFrame, parts: pd.DataFrame) -> pd.Series:
+    """Each stay's row of `admissions`, or NaN."""
+    if admissions.empty:
+        return pd.Series(np.nan, stays.index)
+    own = stays[["patient", "admission", "start"]].rename(columns={"start": "at"}).reset_index()
+    listed = admissions[["patient", "admission", "start", "end", "inpatient"]].reset_index(names="row")
+    linked = own.merge(listed, on=["patient", "admission"])
+    listed_parts = listed.merge(parts.rename(columns={"stay": "admission"}), on=["admission", "start"])
+    whole = listed[(listed["inpatient"] != 0) & ~listed["row"].isin(listed_parts["row"])]
+    pairs = own[~own["index"].isin(linked["index"])].merge(whole, on="patient")
+    # Admissions are often typed in late.
+    pairs = pairs[(pairs["start"] - DAY_S / 4 <= pairs["at"]) & ~(pairs["end"] <= pairs["at"])]
+    # An old admission that was never closed must not keep later stays open.
+    ranked = pairs.sort_values(
+        ["inpatient", "end", "start"], ascending=[True, True, False], na_position="first"
+    )
+    row = pd.concat([linked, ranked]).drop_duplicates("index", keep="last").set_index("index")["row"]
+    return row.reindex(stays.index)
 
 
 def _on_one_clock(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:

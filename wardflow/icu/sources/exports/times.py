@@ -30,6 +30,12 @@ class Times:
     is_elapsed: NDArray[np.bool_]  # a number since admission
     unreadable: NDArray[np.bool_]
 
+    @classmethod
+    def missing(cls, count: int) -> "Times":
+        at_s, day_end_s, utc_offset_s = np.full((3, count), np.nan)
+        is_date, is_elapsed, unreadable = np.zeros((3, count), dtype=bool)
+        return cls(at_s, day_end_s, is_date, utc_offset_s, is_elapsed, unreadable)
+
     @property
     def known_s(self) -> Floats:
         """When the time has certainly come: for a date, the end of its day."""

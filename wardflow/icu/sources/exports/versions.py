@@ -70,10 +70,10 @@ SELECT count(*) FROM (
     GROUP BY id HAVING min(night) < max(night) AND min(stay) < max(stay) AND min(at_s) < max(at_s)
 )
 """
+_SOLE = f"SELECT {_COLUMNS}, amended, NULL::BIGINT AS superseded_s FROM {{}} WHERE variable >= 0"
 _EVENTS = f"""
 CREATE VIEW events AS
-SELECT {_COLUMNS}, amended, NULL::BIGINT AS superseded_s
-FROM identified ANTI JOIN contested USING (id) WHERE variable >= 0
+{_SOLE.format("identified ANTI JOIN contested USING (id)")}
 UNION ALL SELECT * FROM settled
 """
 
@@ -84,7 +84,12 @@ class Events:
     def __init__(self, duck: duckdb.DuckDBPyConnection, typed: Path) -> None:
         self._duck = duck
         duck.read_parquet(str(typed)).create_view("typed")
-        for statement in (_IDENTIFIED, _CONTESTED, _SETTLED, _EVENTS):
+        duck.execute(_IDENTIFIED)
+        if duck.execute(_CONTESTED).fetchall() == [(0,)]:
+            # Planning the rest takes longer than reading a ward's rows.
+            duck.execute(f"CREATE VIEW events AS {_SOLE.format('typed')}")
+            return
+        for statement in (_SETTLED, _EVENTS):
             duck.execute(statement)
         ((reused,),), ((rows,),) = (
             duck.sql(query).fetchall() for query in (_REUSED_KEYS, "SELECT count(*) FROM typed")
