@@ -75,6 +75,7 @@ def test_the_python_runs(reader):
     given |= dict.fromkeys(("X_new", "X_train", "X_validation", "X_test"), X)
     given |= dict.fromkeys(("stays", "validation_stays", "new_stays"), stays) | {"validation_labels": y}
     given |= dict.fromkeys(("frame", "new_frame"), pd.DataFrame(X).add_prefix("v"))
+    given |= {"array": random.normal(size=(5000, 2)), "names": ["I", "II"]}
     found = {}
     for page, text in blocks("python"):
         exec(compile(text, page, "exec"), found.setdefault(page, {**given, "model": torch.nn.Linear(24, 1)}))

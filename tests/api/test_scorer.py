@@ -64,13 +64,16 @@ def as_bundle(tables):
 
 def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_nothing(mapped, tmp_path):
     beds, scorer = ward.stays(2, 1, today=True), Scorer(mapped)
-    batch = wardflow.load(mapped.root, "icu").score(ward.write(tmp_path / "beds", beds))
+    batch = wardflow.load(mapped.root, "icu").score(ward.write(tmp_path / "beds", beds), reasons=True)
     newest = batch.groupby("stay_id").tail(1)
     tables = {name: rows.to_dict("records") for name, rows in beds.items()}
     tables["labs"].append(tables["labs"][0] | {"stay": "unlisted"})
     found = ask(scorer, {"tables": tables})
     assert [row["risk"] for row in found["scores"]] == pytest.approx(newest["risk"].tolist(), abs=1e-9)
     assert [row["time"] for row in found["scores"]] == [ward.NOW.isoformat()] * 2
+    alert, ill = batch[batch["reasons"].notna()].iloc[-1], found["scores"][-1]
+    assert ill["reasons"] == ill["newest_alert"]["reasons"] == json.loads(alert["reasons"]) != []
+    assert ill["newest_alert"]["hour"] == alert["hour"]
     assert "1 values belong to no stay" in found["warnings"][0]
 
     for body in (
@@ -96,6 +99,7 @@ def test_a_bundle_is_answered_in_valid_r4(mapped):
     model = wardflow.load(mapped.root, "icu")
     expected = model.score({"bundle.json": json.dumps(bundle).encode()}, "fhir").query("stay_id == 'bed001'")
     assert charted.prediction[0].probabilityDecimal == pytest.approx(100 * expected["risk"].iloc[-1])
+    assert charted.prediction[0].rationale.startswith("Raised most by: ")
     assert charted.occurrenceDateTime.as_json() == f"{ward.NOW.isoformat()}+01:00"
     assert (charted.subject.reference, charted.status) == ("Patient/p-bed001", "final")
     assert (empty.status, empty.prediction) == ("cancelled", None)

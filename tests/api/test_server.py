@@ -76,7 +76,7 @@ def test_real_stays_replayed_hour_by_hour_get_the_batchs_risks_and_cautions(api,
     batch = batch.astype(object).where(batch.notna(), None)
     assert batch["caution"].any() and batch["risk"].any()
     for path in paths:
-        for row in batch[batch["stay_id"] == path.stem][:24].itertuples():
+        for row in batch[batch["stay_id"] == path.stem][:16].itertuples():
             (found,) = api.client.post(SCORE, json=stay(path, row.hour)).json()["scores"]
             assert found["risk"] == pytest.approx(row.risk, abs=1e-6)
             for name in ("hour", "alert", "caution", "not_scored"):

@@ -87,4 +87,20 @@ def _prediction(row: Mapping[str, Any]) -> Resource:
         "probabilityDecimal": 100 * row["risk"],  # R4 defines it as a percentage
         "qualitativeRisk": {"text": "alert" if row["alert"] else "no alert"},
     }
-    return prediction | ({"rationale": row["reasons"]} if row.get("reasons") else {})
+    reasons = "; ".join(map(_in_words, row.get("reasons") or ()))
+    return prediction | ({"rationale": f"Raised most by: {reasons}."} if reasons else {})
+
+
+def _in_words(reason: Mapping[str, Any]) -> str:
+    """
+    >>> _in_words({"name": "lactate", "value": 4.25, "unit": "mmol/L", "time": None, "by": "timing"})
+    'when lactate was measured (4.25 mmol/L)'
+    """
+    value = f"{reason['value']:g}" if isinstance(reason["value"], float) else reason["value"]
+    seen = [value, reason["unit"], reason["time"] and f"known by {reason['time']}"]
+    said = "no value" if value is None else " ".join(str(part) for part in seen if part not in (None, ""))
+    return (
+        f"when {reason['name']} was measured ({said})"
+        if reason["by"] == "timing"
+        else f"{reason['name']} ({said})"
+    )

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
+from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
@@ -21,6 +22,7 @@ from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 
 _LOADED_VERSIONS = 16
+_OF_AN_ALERT = ("hour", "time", "risk", "prediction_id", "reasons")
 _SHAPE = (
     'The body must be JSON: either {"tables": {NAME: [ROW, ...]}}, in which a row holds only text, numbers, '
     'true, false and null, or {"files": {NAME: BASE64}}.'
@@ -95,8 +97,12 @@ def _score(model: LoadedModel, call: Call) -> Answer:
         raise ConfigError(f"{model.version.name} scores recordings, which a FHIR Bundle does not hold.")
     given = {"bundle.json": call.body} if bundle else _given(call.body)
     with _warnings() as warnings:
-        scores = _newest(model.score_quietly(given, "fhir" if bundle else None), key)
-    rows = json.loads(scores.to_json(orient="records", date_format="iso", date_unit="s", double_precision=15))
+        scores = model.score_quietly(given, "fhir" if bundle else None, reasons="newest")
+    rows = _rows(_newest(scores, key))
+    if "reasons" in scores:
+        alerts = _rows(_newest(scores[scores["alert"].fillna(False)], key)[[key, *_OF_AN_ALERT]])
+        by_stay = {alert.pop(key): alert for alert in alerts}
+        rows = [row | {"newest_alert": by_stay.get(row[key])} for row in rows]
     if bundle:
         content = bundle.answer(rows, warnings, getattr(model.reading().source, "time_zone", None))
     else:
@@ -117,6 +123,11 @@ def _given(body: bytes) -> Export:
     if bool(request.tables) == bool(request.files):
         raise ConfigError(_SHAPE)
     return request.tables or request.files
+
+
+def _rows(scores: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = json.loads(scores.to_json(orient="records", date_format="iso", date_unit="s", double_precision=15))
+    return [row | {"reasons": json.loads(row["reasons"])} if row.get("reasons") else row for row in rows]
 
 
 def _newest(scores: pd.DataFrame, key: str) -> pd.DataFrame:
