@@ -1,11 +1,12 @@
 """Each stay's bounds, course and static facts."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wardflow.icu.config import STRAY_HOURS
 from wardflow.icu.outcomes import reasons
@@ -43,8 +44,8 @@ def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool)
     frame = stays.frame.copy()
     start_s = frame["start"].to_numpy()[days["stay"]]
     inside = days[~(days["last_s"] < start_s)]
-    spell = _spells(inside, MAX_SILENCE_S)
-    inside = inside[spell.isin(_largest(inside.groupby(spell).agg({"stay": "first", "rows": "sum"})))]
+    spell, spells = _spells(inside, MAX_SILENCE_S)
+    inside = inside[np.isin(spell, _largest(spells, np.arange(len(spells.stay))))]
     main = _without_strays(inside, STRAY_HOURS * HOUR_S, frame).groupby("stay")[["first_s"]].min()
     main["known_s"] = _without_strays(inside, stray_s, frame).groupby("stay")["known_s"].max()
     main = main.reindex(frame.index).astype(float)
@@ -76,6 +77,9 @@ def bounded(stays: Stays, days: pd.DataFrame, stray_s: int, *, doubt_ends: bool)
 
 def _among_the_patients_stays(frame: pd.DataFrame) -> dict[str, pd.Series]:
     """Stays that are set aside count too: the one after them is not the patient's first."""
+    if frame["patient_number"].is_unique:
+        alone = {"is_overlapped": False, "stay_number": 1.0, "next_stay_s": np.nan}
+        return {name: pd.Series(value, frame.index) for name, value in alone.items()}
     dated = frame.assign(at=frame["start"] + frame["origin"], until=frame["end"] + frame["origin"])
     dated = dated[dated["date_s"].notna()].sort_values(["patient_number", "at", "stay"])
     patient, until = dated["patient_number"], dated["until"].where(dated["end_given"], -np.inf)
@@ -111,9 +115,23 @@ def _among_the_patients_stays(frame: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
-def _spells(days: pd.DataFrame, silence_s: int) -> pd.Series:
-    """A number for each run of a stay's rows that no longer silence divides."""
-    return ((days["first_s"] - days["last_s"].shift() > silence_s) | (days["stay"].diff() != 0)).cumsum()
+class _Spells(NamedTuple):
+    """Runs of a stay's rows that no long silence divides."""
+
+    stay: NDArray[np.intp]
+    rows: NDArray[np.int64]
+    first_s: NDArray[np.int64]
+    last_s: NDArray[np.int64]
+
+
+def _spells(days: pd.DataFrame, silence_s: int) -> tuple[NDArray[np.intp], _Spells]:
+    """The spell of each row of `days`, which are in the order of stay and time, and the spells."""
+    stay, rows, first_s, last_s = (days[name].to_numpy() for name in _Spells._fields)
+    begins = np.ones(len(days), dtype=bool)
+    begins[1:] = (first_s[1:] - last_s[:-1] > silence_s) | (stay[1:] != stay[:-1])
+    at = np.flatnonzero(begins)
+    spells = _Spells(stay[at], np.add.reduceat(rows, at), first_s[at], np.maximum.reduceat(last_s, at))
+    return np.cumsum(begins) - 1, spells
 
 
 def _without_strays(days: pd.DataFrame, silence_s: int, frame: pd.DataFrame) -> pd.DataFrame:
@@ -122,17 +140,19 @@ def _without_strays(days: pd.DataFrame, silence_s: int, frame: pd.DataFrame) -> 
     A stay with none that lasts is sparse if it has several, and keeps them all. Otherwise it is young, and keeps
     the largest that is not long after its admission.
     """
-    spell = _spells(days, silence_s)
-    spells = days.groupby(spell).agg({"stay": "first", "rows": "sum", "first_s": "min", "last_s": "max"})
-    lasting = spells[spells["last_s"] - spells["first_s"] >= _LASTING_S]
-    short = spells[~spells["stay"].isin(lasting["stay"])]
-    sparse = short[short.groupby("stay")["rows"].transform("size") >= _SPARSE_SPELLS]
-    timely = short[~(short["first_s"] - frame["start"].to_numpy()[short["stay"]] > silence_s)]
-    return days[spell.isin(lasting.index.append([sparse.index, _largest(timely)]))]
+    spell, spells = _spells(days, silence_s)
+    is_kept = spells.last_s - spells.first_s >= _LASTING_S
+    is_short = ~np.isin(spells.stay, spells.stay[is_kept])
+    is_kept |= is_short & (np.bincount(spells.stay)[spells.stay] >= _SPARSE_SPELLS)
+    is_timely = is_short & ~(spells.first_s - frame["start"].to_numpy()[spells.stay] > silence_s)
+    is_kept[_largest(spells, np.flatnonzero(is_timely))] = True
+    return days[is_kept[spell]]
 
 
-def _largest(spells: pd.DataFrame) -> pd.Index:
-    return spells.sort_values("rows", ascending=False, kind="stable").drop_duplicates("stay").index
+def _largest(spells: _Spells, among: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Of these spells, each stay's first with the most rows."""
+    ranked = among[np.argsort(-spells.rows[among], kind="stable")]
+    return ranked[np.unique(spells.stay[ranked], return_index=True)[1]]
 
 
 def stays_table(

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from wardflow.icu.data.masking import REASONS, USABLE, is_outside
 from wardflow.icu.sources.accounts import DISPUTED, REPLACED, SET_ASIDE
+from wardflow.icu.sources.exports.no_rows import once_for_no_rows
 from wardflow.icu.sources.exports.stays import age_years
 from wardflow.icu.sources.tables import RECORDED_ABSENT, coded, reason_column
 from wardflow.icu.sources.variables import Mapped
@@ -25,7 +26,7 @@ def static_facts(
 
     Values of one time that disagree give none. The later ones have their `stay`, and `known_s` since its start.
     """
-    rows = _judged(frame, facts, variable)
+    rows = _judged(facts, frame, variable)
     rows = rows[rows["left_out"] == ""]
     later = rows[(rows["later_s"] > 0) & (rows["reason"] != REASONS.index(RECORDED_ABSENT))]
     later = later[["stay", "number", "category"]].assign(known_s=later["later_s"], name=variable.name)
@@ -49,12 +50,13 @@ def reasons_not_used(
     frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped
 ) -> dict[str, NDArray[np.bool_]]:
     """For each of a variable's facts, why no stay takes it. A patient's fact is used if one of their stays does."""
-    rows = _judged(frame, facts, variable).sort_values("left_out").drop_duplicates("fact")
+    rows = _judged(facts, frame, variable).sort_values("left_out").drop_duplicates("fact")
     why = rows.set_index("fact")["left_out"].reindex(facts.index, fill_value=SET_ASIDE)
     return {reason: (why == reason).to_numpy() for reason in why.unique() if reason}
 
 
-def _judged(frame: pd.DataFrame, facts: pd.DataFrame, variable: Mapped) -> pd.DataFrame:
+@once_for_no_rows
+def _judged(facts: pd.DataFrame, frame: pd.DataFrame, variable: Mapped) -> pd.DataFrame:
     """Each `fact` with each stay that it may be of.
 
     `later_s` is how long after admission it became known, or 0. `left_out` is empty in at most one row of each

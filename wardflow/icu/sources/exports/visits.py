@@ -41,6 +41,8 @@ def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
     one outlasts only a brief visit.
     """
     visits = frame.assign(stay=frame.index, start=frame["start"].fillna(-np.inf))[list(_Visit._fields)]
+    if visits["patient_number"].is_unique:
+        return visits[["patient_number", "start", "stay"]]
     visits = visits.sort_values(["patient_number", "start"], kind="stable")
     patient = visits["patient_number"]
     overlaps = (
