@@ -31,25 +31,20 @@ def train(root):
     export = ward.write(root / "export", ward.stays(300, 0))
     source = {"format": "table", "path": str(export), "tables": ward.TABLES}
     section = {"source": source, "variables": ward.VARIABLES, "task": {"hourly": True}, "ship": "blend"}
-    study = make_workspace(root / "trained", {"icu": section | {"gate": ANY_MODEL, "refit_studies": False}})
+    section |= {"gate": ANY_MODEL, "refit_studies": False, "alert_budget": 50}
+    study = make_workspace(root / "trained", {"icu": section})
     command("wardflow", "-C", study, "run")
     command("wardflow", "-C", study, "promote", "icu@1", *APPROVAL)
 
 
-def template(beds, *, is_ill=False):
-    """A body with stays of 48 hours. Every other stay of the ward ends in an alert."""
-    tables = ward.stays(20 * beds + 20, 1, today=True)
-    stays = tables["stays"].iloc[int(is_ill) :: 2 if beds == 1 else 1]
-    stays = stays[stays["in"] <= ward.NOW - pd.Timedelta(hours=48)][:beds]
-    start = ward.NOW - pd.Timedelta(hours=48)
-    tables = {
-        name: rows[rows["stay"].isin(stays["stay"]) & (rows["time"] > start)]
-        for name, rows in tables.items()
-        if name != "stays"
-    } | {"stays": stays.assign(**{"in": start})}
-    return json.dumps(
-        {"tables": {name: rows.to_dict("records") for name, rows in tables.items()}}, default=str
-    )
+def template(chosen=None):
+    """A body with 40 stays of 48 hours, or with the one that is chosen."""
+    tables, start = ward.stays(200, 1, today=True), ward.NOW - pd.Timedelta(hours=48)
+    stays = tables.pop("stays").query("`in` <= @start")[:40].assign(**{"in": start})
+    stays = stays[stays["stay"].str.endswith(chosen[-3:])] if chosen else stays
+    tables = {name: rows[rows["stay"].isin(stays["stay"]) & (rows["time"] > start)] for name, rows in tables.items()}
+    rows = {name: table.to_dict("records") for name, table in (tables | {"stays": stays}).items()}
+    return json.dumps({"tables": rows}, default=str)
 
 
 def ask(client, body):
@@ -69,7 +64,7 @@ def one_client(client, server, name, body, repeats):
         _, rows = ask(client, body)
     before_s = cpu_s(server)
     median_s = np.median([ask(client, body)[0] for _ in range(repeats)])
-    reasons = sum(bool(row.get("reasons")) for row in rows)
+    reasons = sum(bool(row["newest_alert"]) for row in rows)
     print(
         f"{name}: median {1000 * median_s:.0f} ms, CPU {1000 * (cpu_s(server) - before_s) / repeats:.0f} ms "
         f"({len(rows)} stays, {reasons} with reasons)",
@@ -97,7 +92,6 @@ def main(root, seconds):
     if not (root / "trained").exists():
         train(root)
     study = copy_workspace(root / "trained", root / f"study-{time.time_ns()}")
-    one, ill, forty = template(1), template(1, is_ill=True), template(40)
     words = [BIN / "wardflow", "-C", study, "api", "--port", "0"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -107,9 +101,11 @@ def main(root, seconds):
             )
             headers = {"Authorization": f"Bearer {(study / '.wardflow/api-token').read_text().strip()}"}
             with httpx.Client(base_url=url, headers=headers, timeout=600) as client:
-                repeats = max(3, seconds // 2)
+                repeats, forty = max(3, seconds // 2), template()
+                by_alert = {bool(row["newest_alert"]): row["stay_id"] for row in ask(client, forty)[1]}
+                one, ill = template(by_alert[False]), template(by_alert[True])
                 one_client(client, server, "One stay of 48 hours", one, repeats)
-                one_client(client, server, "One stay with an alert", ill, repeats)
+                one_client(client, server, "One stay with reasons", ill, repeats)
                 one_client(client, server, "40 beds", forty, repeats)
                 many_clients(client, "one stay a call", one, seconds)
                 many_clients(client, "40 beds a call", forty, seconds)

@@ -63,7 +63,7 @@ def as_bundle(tables):
 
 
 def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_nothing(mapped, tmp_path):
-    beds, scorer = ward.stays(2, 1, today=True), Scorer(mapped)
+    beds, scorer = ward.stays(2, 5, today=True), Scorer(mapped)
     batch = wardflow.load(mapped.root, "icu").score(ward.write(tmp_path / "beds", beds), reasons=True)
     newest = batch.groupby("stay_id").tail(1)
     tables = {name: rows.to_dict("records") for name, rows in beds.items()}
@@ -72,7 +72,8 @@ def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_
     assert [row["risk"] for row in found["scores"]] == pytest.approx(newest["risk"].tolist(), abs=1e-9)
     assert [row["time"] for row in found["scores"]] == [ward.NOW.isoformat()] * 2
     alert, ill = batch[batch["reasons"].notna()].iloc[-1], found["scores"][-1]
-    assert ill["reasons"] == ill["newest_alert"]["reasons"] == json.loads(alert["reasons"]) != []
+    assert ill["newest_alert"]["reasons"] == json.loads(alert["reasons"]) != []
+    assert ill["reasons"] == (ill["newest_alert"]["reasons"] if ill["alert"] else None)
     assert ill["newest_alert"]["hour"] == alert["hour"]
     assert "1 values belong to no stay" in found["warnings"][0]
 
@@ -88,23 +89,25 @@ def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_
 
 
 def test_a_bundle_is_answered_in_valid_r4(mapped):
-    beds, scorer = ward.stays(2, 1, today=True), Scorer(mapped)
-    beds |= {name: beds[name].query("stay == 'bed001'") for name in ("vitals", "labs")}
+    beds, scorer = ward.stays(2, 5, today=True), Scorer(mapped)
+    model = wardflow.load(mapped.root, "icu")
+    now = model.score(beds).query("stay_id == 'bed001'").dropna(subset="alert").query("alert")["time"].min()
+    for name in ("vitals", "labs"):
+        beds[name] = beds[name].query("stay == 'bed001' and time <= @now")
     bundle = as_bundle(beds)
     # fhirclient's classes are generated from R4's definitions, and refuse what those do not allow.
     empty, charted = sorted(
         (entry.resource for entry in Bundle(ask(scorer, bundle), strict=True).entry),
         key=lambda assessment: assessment.encounter.reference,
     )
-    model = wardflow.load(mapped.root, "icu")
     expected = model.score({"bundle.json": json.dumps(bundle).encode()}, "fhir").query("stay_id == 'bed001'")
     assert charted.prediction[0].probabilityDecimal == pytest.approx(100 * expected["risk"].iloc[-1])
     assert charted.prediction[0].rationale.startswith("Raised most by: ")
-    assert charted.occurrenceDateTime.as_json() == f"{ward.NOW.isoformat()}+01:00"
+    assert charted.occurrenceDateTime.as_json() == f"{now.isoformat()}+01:00"
     assert (charted.subject.reference, charted.status) == ("Patient/p-bed001", "final")
     assert (empty.status, empty.prediction) == ("cancelled", None)
     assert empty.note[0].text.startswith("Not scored")
-    for wrong in ({"resourceType": "Patient"}, {"resourceType": "Bundle"}, bundle | {"entry": 1}):
+    for wrong in ({"resourceType": "Patient"}, {"resourceType": "Bundle"}, bundle | {"entry": 1}, bundle | {"id": "\ud800"}):
         assert OperationOutcome(ask(scorer, wrong, 422), strict=True).issue[0].code == "invalid"
 
 

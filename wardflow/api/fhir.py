@@ -24,6 +24,9 @@ class Bundle:
         self._starts: dict[str, object] = {}
         try:
             content = json.loads(body, object_hook=self._note)
+            json.dumps(content, ensure_ascii=False).encode()  # refuses an escape that is half of a character
+            self.text = json.dumps(content)
+            """In ASCII, so that it can be written in whichever encoding the version's exports have."""
         except (ValueError, RecursionError):
             content = None
         if not isinstance(content, dict) or content.get("resourceType") != "Bundle":

@@ -95,7 +95,8 @@ def _score(model: LoadedModel, call: Call) -> Answer:
     bundle, key = Bundle(call.body) if call.is_fhir else None, model.branch.stored().ID
     if bundle and key != "stay_id":
         raise ConfigError(f"{model.version.name} scores recordings, which a FHIR Bundle does not hold.")
-    given = {"bundle.json": call.body} if bundle else _given(call.body)
+    source: Any = model.reading().source if bundle else None
+    given = {"bundle.json": bundle.text.encode(source.encoding)} if bundle else _given(call.body)
     with _warnings() as warnings:
         scores = model.score_quietly(given, "fhir" if bundle else None, reasons="newest")
     rows = _rows(_newest(scores, key))
@@ -104,7 +105,7 @@ def _score(model: LoadedModel, call: Call) -> Answer:
         by_stay = {alert.pop(key): alert for alert in alerts}
         rows = [row | {"newest_alert": by_stay.get(row[key])} for row in rows]
     if bundle:
-        content = bundle.answer(rows, warnings, getattr(model.reading().source, "time_zone", None))
+        content = bundle.answer(rows, warnings, source.time_zone)
     else:
         content = {"scores": rows, "warnings": warnings}
     not_scored = sum(row["not_scored"] is not None for row in rows)
