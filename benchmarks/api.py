@@ -42,7 +42,9 @@ def template(chosen=None):
     tables, start = ward.stays(200, 1, today=True), ward.NOW - pd.Timedelta(hours=48)
     stays = tables.pop("stays").query("`in` <= @start")[:40].assign(**{"in": start})
     stays = stays[stays["stay"].str.endswith(chosen[-3:])] if chosen else stays
-    tables = {name: rows[rows["stay"].isin(stays["stay"]) & (rows["time"] > start)] for name, rows in tables.items()}
+    tables = {
+        name: rows[rows["stay"].isin(stays["stay"]) & (rows["time"] > start)] for name, rows in tables.items()
+    }
     rows = {name: table.to_dict("records") for name, table in (tables | {"stays": stays}).items()}
     return json.dumps({"tables": rows}, default=str)
 

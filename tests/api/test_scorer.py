@@ -14,14 +14,20 @@ from tests.support import copy_workspace
 from wardflow.api.messages import Call
 from wardflow.api.scorer import Scorer
 from wardflow.core.workspace import Workspace
+from wardflow.icu.models.selection import Candidate
 
 LOINC = {"HR": ("8867-4", "/min"), "TEMP": ("8310-5", "Cel"), "LAC": ("2524-7", "mmol/L")}
 LOINC |= {"CREA": ("2160-0", "mg/dL")}
 
 
 @pytest.fixture
-def mapped(dated, tmp_path):
-    return Workspace.open(copy_workspace(dated / "study", tmp_path / "study"))
+def mapped(dated, tmp_path, monkeypatch):
+    """A worker, and the same version for `score`. Its own threshold is so high that a small ward has no alert."""
+    study = copy_workspace(dated / "study", tmp_path / "study")
+    scorer, model = Scorer(Workspace.open(study)), wardflow.load(study, "icu")
+    scorer.load_champions()
+    monkeypatch.setattr(Candidate, "alert", lambda _, risk: risk >= 0.7)
+    return scorer, model
 
 
 def ask(scorer, body, status=200, model="icu"):
@@ -63,8 +69,8 @@ def as_bundle(tables):
 
 
 def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_nothing(mapped, tmp_path):
-    beds, scorer = ward.stays(2, 5, today=True), Scorer(mapped)
-    batch = wardflow.load(mapped.root, "icu").score(ward.write(tmp_path / "beds", beds), reasons=True)
+    beds, (scorer, model) = ward.stays(2, 5, today=True), mapped
+    batch = model.score(ward.write(tmp_path / "beds", beds), reasons=True)
     newest = batch.groupby("stay_id").tail(1)
     tables = {name: rows.to_dict("records") for name, rows in beds.items()}
     tables["labs"].append(tables["labs"][0] | {"stay": "unlisted"})
@@ -89,8 +95,7 @@ def test_rows_of_a_mapped_export_get_each_stays_newest_score_and_refusals_quote_
 
 
 def test_a_bundle_is_answered_in_valid_r4(mapped):
-    beds, scorer = ward.stays(2, 5, today=True), Scorer(mapped)
-    model = wardflow.load(mapped.root, "icu")
+    beds, (scorer, model) = ward.stays(2, 5, today=True), mapped
     now = model.score(beds).query("stay_id == 'bed001'").dropna(subset="alert").query("alert")["time"].min()
     for name in ("vitals", "labs"):
         beds[name] = beds[name].query("stay == 'bed001' and time <= @now")
@@ -107,7 +112,12 @@ def test_a_bundle_is_answered_in_valid_r4(mapped):
     assert (charted.subject.reference, charted.status) == ("Patient/p-bed001", "final")
     assert (empty.status, empty.prediction) == ("cancelled", None)
     assert empty.note[0].text.startswith("Not scored")
-    for wrong in ({"resourceType": "Patient"}, {"resourceType": "Bundle"}, bundle | {"entry": 1}, bundle | {"id": "\ud800"}):
+    for wrong in (
+        {"resourceType": "Patient"},
+        {"resourceType": "Bundle"},
+        bundle | {"entry": 1},
+        bundle | {"id": "\ud800"},
+    ):
         assert OperationOutcome(ask(scorer, wrong, 422), strict=True).issue[0].code == "invalid"
 
 

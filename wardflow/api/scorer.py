@@ -104,10 +104,8 @@ def _score(model: LoadedModel, call: Call) -> Answer:
         alerts = _rows(_newest(scores[scores["alert"].fillna(False)], key)[[key, *_OF_AN_ALERT]])
         by_stay = {alert.pop(key): alert for alert in alerts}
         rows = [row | {"newest_alert": by_stay.get(row[key])} for row in rows]
-    if bundle:
-        content = bundle.answer(rows, warnings, source.time_zone)
-    else:
-        content = {"scores": rows, "warnings": warnings}
+    plain = {"scores": rows, "warnings": warnings}
+    content = bundle.answer(rows, warnings, source.time_zone) if bundle else plain
     not_scored = sum(row["not_scored"] is not None for row in rows)
     cautioned = sum(row["not_scored"] is None and row["caution"] is not None for row in rows)
     results = {"scored": len(rows) - not_scored - cautioned, "cautioned": cautioned, "not_scored": not_scored}
