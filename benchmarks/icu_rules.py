@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.spec import book_for, derived_columns
-from wardflow.icu.outcomes.by_rule import export_end, with_export_end
+from wardflow.icu.outcomes.surroundings import Surroundings
 from wardflow.icu.rules.built_in import OUTCOMES as BUILT_IN
 from wardflow.icu.rules.derive import derived_events
 from wardflow.icu.sources import tables
@@ -70,9 +70,9 @@ def shard(first: int, count: int) -> Tables:
 
 def label(outcome: str, folder: Path) -> str:
     config = IcuData.model_validate({"source": {"format": "table"}, "task": {"outcome": outcome}})
-    form, end = format_of(config.source), export_end(folder, config.task, book_for(config))
+    form, around = format_of(config.source), Surroundings.read(folder, config.task, book_for(config))
     labels = [
-        tables.numbers(form.labelled(with_export_end(part, end), config).outcomes["label"])
+        tables.numbers(form.labelled(around.added_to(part), config).outcomes["label"])
         for _, part in tables.read_tables(folder)
     ]
     return f"{np.nanmean(np.concatenate(labels)):.0%} have it"

@@ -13,7 +13,6 @@ from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.core.files import read_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.config import IcuData
-from wardflow.icu.data.dated_facts import dated_facts
 from wardflow.icu.data.features import features
 from wardflow.icu.data.spec import withheld
 from wardflow.icu.scoring.grids import grids_from_ingested
@@ -23,6 +22,7 @@ from wardflow.icu.sources.comorbidity import INDICES, load_index
 from wardflow.icu.sources.exports import history, history_rows
 from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.stored import ingest_for_scoring
+from wardflow.icu.sources.tables import dated_facts
 
 WHO = {"patient": "patient_id", "admission": "hadm"}
 TIMES = {"start": "intime", "end": "outtime"}

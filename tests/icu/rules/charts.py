@@ -10,7 +10,7 @@ from wardflow.icu.data.kinds import as_numbers
 from wardflow.icu.data.masking import mask
 from wardflow.icu.data.spec import book_for, grid_spec, source_columns
 from wardflow.icu.grid import GridSpec, TaskSpec
-from wardflow.icu.outcomes.by_rule import export_end, with_export_end
+from wardflow.icu.outcomes.surroundings import Surroundings
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.tables import read_tables
 
@@ -68,8 +68,8 @@ class Charts:
         """Each stay's onset in hours, or why it is left out. Stays without the outcome are not listed."""
         config = self.config(task=task)
         grid_spec(config)
-        end = export_end(self.study.out("ingest"), config.task, book_for(config))
-        outcomes = format_of(config.source).labelled(with_export_end(self.shard, end), config).outcomes
+        around = Surroundings.read(self.study.out("ingest"), config.task, book_for(config))
+        outcomes = format_of(config.source).labelled(around.added_to(self.shard), config).outcomes
         found = outcomes.to_pandas().set_index("stay_id")
         return (
             found["unknown_reason"]

@@ -41,6 +41,10 @@ def test_sofa(tmp_path):
         "high dose": ([row(1, "dopamine", 16, until=3), row(1, "gcs", 9)], 7),
         "a day apart": ([row(1, "gcs", 3), row(26, "creatinine", 3.5)], 4),
         "before the stay": ([row(-2, "platelets", 10), row(-2, "dopamine", 3, until=1)], 2),
+        "in micromoles": ([row(1, "bilirubin_total", "20 umol/L"), row(1, "creatinine", "171 umol/L")], 3),
+        "more micromoles": ([row(1, "bilirubin_total", "102 umol/L"), row(1, "creatinine", "300 umol/L")], 6),
+        "most micromoles": ([row(1, "bilirubin_total", "204 umol/L"), row(1, "creatinine", "441 umol/L")], 7),
+        "under the cuts": ([row(1, "bilirubin_total", 11.9), row(1, "creatinine", 3.4)], 5),
         "no urine": (series("urine", [8] * 24), 4),
         "too soon to tell": ([*series("urine", [8] * 23), row(1, "gcs", 15)], 0),
     }
@@ -58,6 +62,15 @@ def test_sepsis(tmp_path):
         "failure long before": [row(93, "culture"), row(94, "antibiotic"), _LOW_PLATELETS],
         "no failure": [row(5, "culture"), row(6, "antibiotic"), row(6, "platelets", 140)],
         "at admission": [row(-5, "culture"), row(6, "antibiotic"), row(-2, "platelets", 40)],
+        "before admission": [row(-3, "culture"), row(-2, "antibiotic"), row(-3, "platelets", 80)],
+        "second culture": [
+            row(10, "culture"),
+            row(60, "culture"),
+            row(62, "antibiotic"),
+            row(65, "platelets", 80),
+        ],
+        "during a course": [row(5, "antibiotic", until=100), row(60, "culture"), row(62, "platelets", 80)],
+        "after a course": [row(5, "antibiotic", until=9), row(60, "culture"), row(62, "platelets", 80)],
         "no part of sofa": [row(5, "culture"), row(6, "antibiotic")],
     }
     assert Charts(tmp_path, rows, dict.fromkeys(rows, _LONG)).verdicts(outcome="sepsis-3") == {
@@ -65,6 +78,9 @@ def test_sepsis(tmp_path):
         "antibiotic first": 30,
         "failure follows": 20,
         "at admission": reasons.TOO_EARLY,
+        "before admission": reasons.TOO_EARLY,
+        "second culture": 65,
+        "during a course": 62,
         "no part of sofa": reasons.NOT_MEASURED,
     }
 
@@ -80,12 +96,55 @@ def test_kidney_injury(tmp_path):
         "dialysed": [row(1, "creatinine", 1), row(9, "renal_replacement", until=13)],
         "before": [row(-50, "creatinine", 1), row(-30, "creatinine", 3)],
         "blind": series("heart_rate", [80]),
+        "lone creatinine": [row(2, "creatinine", 6)],
+        "never weighed": series("urine", [15] * 30),
+        "weighed late": [row(0.2, "admission_weight", 100), *series("urine", [40] * 30)],
+        "six hours": weighed + series("urine", [200] * 10 + [40] * 6 + [200] * 10),
+        "twelve hours": weighed + series("urine", [900] * 10 + [0] * 12 + [900] * 10),
+        "gap": weighed + series("urine", [100] * 10) + series("urine", [100] * 18, first_hour=30),
+        "every quarter": weighed + series("urine", [13] * 100, step_hours=0.25),
+        "by 26.5": series("creatinine", ["80 umol/L", "106.5 umol/L"]),
+        "by 26": series("creatinine", ["80 umol/L", "106 umol/L"]),
+        "to 353.6": series("creatinine", ["300 umol/L", "353.6 umol/L"]),
     }
-    charts, left_out = Charts(tmp_path, rows), {"before": reasons.TOO_EARLY, "blind": reasons.NOT_MEASURED}
-    third = left_out | {"acute on chronic": 25, "none": 12, "dialysed": 9}
+    charts = Charts(tmp_path, rows)
+    blind = dict.fromkeys(["blind", "lone creatinine", "never weighed"], reasons.NOT_MEASURED)
+    third = blind | {"before": reasons.TOO_EARLY, "acute on chronic": 25, "none": 12, "dialysed": 9}
+    third |= {"twelve hours": 22, "to 353.6": 2}
     assert charts.verdicts(outcome="aki", stage=3) == third
-    assert charts.verdicts(outcome="aki", stage=2) == third | {"doubled": 30, "little urine": 12}
-    assert charts.verdicts(outcome="aki") == third | {"doubled": 10, "little urine": 6, "none": 6}
+    second = {"doubled": 30, "little urine": 13, "weighed late": 13}
+    assert charts.verdicts(outcome="aki", stage=2) == third | second
+    first = {"doubled": 10, "six hours": 16, "twelve hours": 16, "by 26.5": 2}
+    first |= dict.fromkeys(["little urine", "weighed late", "none"], 6)
+    assert charts.verdicts(outcome="aki") == third | first
+
+
+def test_a_label_sees_the_labs_of_the_patients_stay_in_the_week_before(tmp_path):
+    starts = {"first": 0, "soon": 60, "other": 60, "late": 300}
+    spans = {
+        name: {"patient_id": "q" if name == "other" else "p", "intime": at(hour), "outtime": at(hour + 30)}
+        for name, hour in starts.items()
+    }
+    values = {"first": 1, "soon": 2.5, "other": 2.5, "late": 6}
+    rows = {name: series("creatinine", [values[name]] * 2, hour + 5, 15) for name, hour in starts.items()}
+    assert Charts(tmp_path, rows, spans).verdicts(outcome="aki", stage=2) == {"soon": 5}
+
+
+def test_any_mapped_vasopressor_shows_shock(tmp_path):
+    septic = [row(5, "culture"), row(6, "antibiotic"), row(10, "lactate", 3)]
+    rows = {drug: [*septic, row(12, drug, 1, until=20)] for drug in ("VP", "dopamine", "dobutamine")}
+    variables = {
+        "vasopressor": ["VP"],
+        **{name: {} for name in ("dopamine", "dobutamine", "culture", "antibiotic", "lactate")},
+    }
+    charts = Charts(tmp_path, rows, variables=variables)
+    assert charts.verdicts(outcome="septic-shock") == {"VP": 12, "dopamine": 12}
+
+
+def test_the_monitor_takes_no_labels_from_an_export_that_lacks_the_rules_inputs(tmp_path):
+    charts = Charts(tmp_path, {"a": [*series("platelets", [90] * 20), row(5, "antibiotic")]})
+    config = charts.config(task={"outcome": "sepsis-3"})
+    assert icu_labels(charts.study.out("ingest"), config, grid_spec(config)).empty
 
 
 @pytest.mark.slow

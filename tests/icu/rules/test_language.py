@@ -168,6 +168,17 @@ def test_a_derived_variable_is_a_feature_only_if_its_parts_are():
         config(variables=variables, task=task | {"permit": ["vital", "treatment"]})
     ).variable_names
     assert {"index", "sofa", "sbp"} <= set(names) and "soon" not in names
+    with pytest.raises(ConfigError, match="soon looks ahead"):
+        grid_spec(config(variables=variables, task=task | {"permit": ["soon"]}))
+
+
+def test_a_no_is_not_a_finding(tmp_path):
+    answers = ["No", "0", "denies", "not given", "Yes", "NYHA II", None]
+    rows = {str(answer): [row(3, "PMH", answer), row(4, "antibiotic", answer)] for answer in answers}
+    variables = {"chf": {"codes": ["PMH"], "group": "static", "kind": "presence"}, "antibiotic": {}}
+    charts = Charts(tmp_path, rows, variables=variables | {"heart_rate": {}})
+    assert charts.onsets("chf") == {"Yes": 3, "NYHA II": 3, "None": 3}
+    assert charts.onsets("antibiotic").keys().isdisjoint({"No", "0", "not given"})
 
 
 @pytest.mark.slow

@@ -70,6 +70,12 @@ def test_each_event_pairs_with_the_earliest_before_it(seed):
 def test_a_rate_is_over_the_time_that_its_entries_cover():
     hours, amounts = np.array([1, 2, 4, 5, 12]), np.array([10, 20, 30, 40, 70], np.float32)
     at = moments(np.zeros(5, int), hours * 3600)
-    rates = [np.nan, np.nan, 60 / 4, 90 / 4, 70 / 7]
-    np.testing.assert_allclose(Amounts(at, amounts).hourly_rate(3 * 3600, np.inf).at(at), rates)
-    assert np.isnan(Amounts(at, amounts).hourly_rate(3 * 3600, 4 * 3600).at(at)[-1])
+
+    def rates(window_hours, gap_hours=np.inf, cover_hours=np.inf):
+        return (
+            Amounts(at, amounts).hourly_rate(window_hours * 3600, gap_hours * 3600, cover_hours * 3600).at(at)
+        )
+
+    np.testing.assert_allclose(rates(3), [np.nan, np.nan, 50 / 3, 70 / 3, 70 / 7], rtol=1e-6)
+    np.testing.assert_allclose(rates(4, gap_hours=2), [np.nan, np.nan, 60 / 4, 90 / 4, np.nan])
+    assert np.isnan(rates(3, cover_hours=7)[-1]) and np.isnan(rates(3, gap_hours=1.5)[3])

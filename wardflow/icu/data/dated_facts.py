@@ -12,15 +12,7 @@ from wardflow.icu.data.kinds import indicators, source_name
 from wardflow.icu.data.masking import REASONS, USABLE, is_outside
 from wardflow.icu.grid import CHANGE, CHANGES, Columns, Variable
 from wardflow.icu.sources.families import GROUP_KIND, SEPARATOR
-from wardflow.icu.sources.tables import DATED_FACTS, HOUR_S, IMPLAUSIBLE, UNPARSEABLE, numbers
-
-
-def dated_facts(stays: pa.Table) -> pa.Table:
-    """A row for each fact, with the position of its `stay` and the grid's first `hour` that may know it."""
-    listed = stays[DATED_FACTS].combine_chunks()
-    facts = pa.Table.from_struct_array(listed.flatten())
-    hour = np.ceil(facts["known_s"].to_numpy() / HOUR_S).astype(np.int32)
-    return facts.append_column("stay", pc.list_parent_indices(listed)).append_column("hour", pa.array(hour))
+from wardflow.icu.sources.tables import DATED_FACTS, IMPLAUSIBLE, UNPARSEABLE, dated_facts, numbers
 
 
 def later_values(stays: pa.Table, static: Variable) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:

@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from wardflow.core.progress import progress
-from wardflow.icu.data.dated_facts import dated_facts
 from wardflow.icu.data.gridding import hour_span
 from wardflow.icu.grid import FamilySpec, GridSpec, Variable
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.comorbidity import INDICES
 from wardflow.icu.sources.families import GROUP_KIND, INDEX, SEPARATOR
+from wardflow.icu.sources.tables import dated_facts
 
 _ANY_POINTS = (-100.0, 100.0)
 

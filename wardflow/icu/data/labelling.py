@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from wardflow.core.progress import progress
@@ -24,8 +23,8 @@ from wardflow.icu.data.rule_parts import check_rule_inputs, rule_parts
 from wardflow.icu.data.spec import book_for, grid_spec, source_columns, withheld
 from wardflow.icu.data.validate import masked_list
 from wardflow.icu.grid import GridSpec, write_spec
-from wardflow.icu.outcomes.by_rule import export_end, with_export_end
 from wardflow.icu.outcomes.labels import STAY_COLUMNS
+from wardflow.icu.outcomes.surroundings import Surroundings
 from wardflow.icu.results.data import IcuLabels
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
@@ -44,9 +43,12 @@ def label_stays(
     spec, shards = grid_spec(config), tables.read_shard_names(validated)
     book, source = book_for(config), Facts.read(ingest_folder, validated, tables.read_stays(validated))
     require_met(checks := check_rule_inputs(source, config))
-    end = export_end(ingest_folder, config.task, book)
+    whole = Surroundings.read(ingest_folder, config.task, book)
+    around = {
+        shard: whole.of(tables.read_table(ingest_folder, "stays", shard, ["stay_id"])["stay_id"])
+        for shard in shards
+    }
     settings = [
-        str(end),
         spec.to_dict(),
         config.model_dump(mode="json", include={"task", "variables"}),
         config.contract.ranges,
@@ -54,8 +56,13 @@ def label_stays(
     ]
     jobs = (
         (
-            [settings, shard, *(tables.shard_hashes(folder, shard) for folder in (ingest_folder, validated))],
-            partial(_label_shard, ingest_folder, validated, shard, config, spec, end),
+            [
+                settings,
+                shard,
+                around[shard].digest,
+                *(tables.shard_hashes(folder, shard) for folder in (ingest_folder, validated)),
+            ],
+            partial(_label_shard, ingest_folder, validated, shard, config, spec, around[shard]),
         )
         for shard in shards
     )
@@ -87,7 +94,7 @@ def _label_shard(
     shard: str,
     config: IcuData,
     spec: GridSpec,
-    end: np.datetime64,
+    around: Surroundings,
     folder: Path,
 ) -> None:
     # A rule reads values as they were ingested, since what happened before the stay can meet it.
@@ -98,7 +105,7 @@ def _label_shard(
         tables.read_table(ingest_folder, "outcomes", shard),
     )
     labelled, stays = (
-        format_of(config.source).labelled(with_export_end(raw, end), config),
+        format_of(config.source).labelled(around.added_to(raw), config),
         tables.read_table(validated, "stays", shard),
     )
     masked = Tables(stays, tables.read_table(validated, "events", shard, FINGERPRINTED), labelled.outcomes)

@@ -65,7 +65,15 @@ def grid_spec(config: IcuData) -> GridSpec:
     variables, task, task_spec = variables_of(config), config.task, format_of(config.source).task(config)
     names = [variable.name for variable in variables] + [column.name for column in derived_columns(config)]
     families = set(config.source.families)
-    _require_known("icu.task.not_features", task.not_features, {*names, *families} - {"age"})
+    for name in sorted(named_derived(config.variables).keys() - set(names)):
+        if name in (*task.permit, *config.beside) and format_of(config.source).can_derive:
+            raise ConfigError(
+                f"icu.variables.{name} looks ahead, so it serves only in rules and is never a feature. "
+                "Take it out of icu.task.permit and icu.beside."
+            )
+    _require_known(
+        "icu.task.not_features", task.not_features, {*names, *families, *config.variables} - {"age"}
+    )
     _require_known("icu.task.permit", task.permit, [*names, *families, *CLINICIANS_ACTIONS, *_MEASURED])
     numeric = [variable.name for variable in variables if variable.entry.kind != "categorical"]
     _require_known("icu.beside", config.beside, {*numeric, *names[len(variables) :]} - {"age"})

@@ -1,7 +1,6 @@
 """The course of an outcome that a rule defines."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,17 +12,16 @@ from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.rules.book import NEXT_STAY, Book
 from wardflow.icu.rules.evaluate import Evaluator
 from wardflow.icu.rules.language import Rule
-from wardflow.icu.sources.tables import HOUR_S, Tables, numbers, read_shard_names, read_table, with_columns
+from wardflow.icu.sources.tables import HOUR_S, Tables, numbers
 
 _TRANSFER_S = HOUR_S
-_SECOND = np.timedelta64(1, "s")
 
 
 def rule_course(tables: Tables, task: IcuTask, book: Book) -> Course:
     """Onset is the first time from admission on at which all the task's conditions are met."""
     rule, evaluator, stays = Rule(all=task.conditions), Evaluator(tables, book), tables.stays
     onset_s, end_s = evaluator.first_met_s(rule), numbers(stays["end_s"])
-    if _looks_past_discharge(task, book):
+    if NEXT_STAY in book.names_in(task.conditions):
         course = _course_past_discharge(stays, onset_s)
     else:
         course = course_in_stay(stays, np.where(onset_s <= end_s, onset_s, np.nan), task)
@@ -34,24 +32,6 @@ def rule_course(tables: Tables, task: IcuTask, book: Book) -> Course:
         return course
     is_blind = np.all([np.isnan(evaluator.first_value_s(name)) for name in task.needed], axis=0)
     return replace(course, unknown={reasons.NOT_MEASURED: is_blind & np.isnan(onset_s)} | course.unknown)
-
-
-def _looks_past_discharge(task: IcuTask, book: Book) -> bool:
-    return NEXT_STAY in book.names_in(task.conditions)
-
-
-def export_end(ingested: Path, task: IcuTask, book: Book) -> np.datetime64:
-    """The newest time that any stay reaches. NaT without dates, or if the task's labels do not depend on it."""
-    names = read_shard_names(ingested) if _looks_past_discharge(task, book) else []
-    shards = (read_table(ingested, "stays", shard, ["start", "end_s"]) for shard in names)
-    ends = [stays["start"].to_numpy() + stays["end_s"].to_numpy() * _SECOND for stays in shards]
-    return np.fmax.reduce(np.concatenate([[np.datetime64("NaT", "us")], *ends]))
-
-
-def with_export_end(tables: Tables, end: np.datetime64) -> Tables:
-    """The end is not stored with the stays, since each night's export would then change every shard."""
-    end_s = pa.array((end - tables.stays["start"].to_numpy()) / _SECOND)
-    return replace(tables, stays=with_columns(tables.stays, {"export_end_s": end_s}))
 
 
 def _course_past_discharge(stays: pa.Table, onset_s: Floats) -> Course:

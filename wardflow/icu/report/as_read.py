@@ -11,7 +11,6 @@ import pyarrow as pa
 from wardflow.core.branch import DryRun
 from wardflow.icu.config import Icu
 from wardflow.icu.data.cohort import choose_cohort
-from wardflow.icu.data.dated_facts import dated_facts
 from wardflow.icu.data.facts import COUNTS
 from wardflow.icu.data.gridding import build_grids
 from wardflow.icu.data.spec import source_columns
@@ -20,6 +19,7 @@ from wardflow.icu.sources import tables
 from wardflow.icu.sources.comorbidity import INDICES
 from wardflow.icu.sources.families import INDEX, SEPARATOR
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
+from wardflow.icu.sources.tables import dated_facts
 
 STAYS = pa.schema(
     {

@@ -33,18 +33,23 @@ class Amounts:
         due = np.maximum(self.at, opened + window_s - 1)
         return Signal.of_spans(due, due + 1, self._sum(due - window_s + 1, due))
 
-    def hourly_rate(self, window_s: int, excess_s: float) -> Signal:
-        """At each entry, the entries in the window, both ends included, by the time over which they were collected.
+    def hourly_rate(self, window_s: int, gap_s: float, cover_s: float) -> Signal:
+        """At each entry, the entries in a window that leaves out its start, by the time of their collection.
 
-        An entry was collected since the one before it, and a stay's first over an hour. There is no rate until
-        that time is as long as the window, nor if it is longer by `excess_s` or more.
+        An entry was collected since the one before it. There is no rate until that time is as long as the window,
+        nor if it reaches `cover_s`, nor if one of the entries follows a gap of more than `gap_s`.
         """
-        first = np.searchsorted(self.at, self.at - window_s)
-        is_later = np.diff(stay_of(self.at), prepend=-1) == 0
-        collected_s = self.at - np.where(is_later, np.roll(self.at, 1), self.at - HOUR_S)[first]
-        rate = self._sum(self.at - window_s, self.at) * HOUR_S / collected_s
-        fits = (collected_s >= window_s) & (collected_s < window_s + excess_s)
-        return Signal.of_spans(self.at, self.at + 1, np.where(fits, rate, np.nan))
+        at = np.unique(self.at)
+        is_first = np.diff(stay_of(at), prepend=-1) != 0
+        covers_s = np.diff(at, prepend=0)
+        # A stay's first entry covers as long as its second, and an hour at most. So it gives no rate by itself.
+        covers_s = np.where(is_first, np.minimum(np.roll(covers_s, -1), HOUR_S), covers_s)
+        first = np.searchsorted(at, at - window_s, side="right")
+        collected_s = at - at[first] + covers_s[first]
+        after_gap = np.maximum.accumulate(np.where(~is_first & (covers_s > gap_s), np.arange(len(at)), -1))
+        fits = ~is_first & (collected_s >= window_s) & (collected_s < cover_s) & (after_gap < first)
+        rate = self._sum(at - window_s + 1, at) * HOUR_S / np.where(fits, collected_s, np.nan)
+        return Signal.of_spans(at, at + 1, rate)
 
     def _sum(self, first: Moments, last: Moments) -> NDArray[np.float64]:
         so_far = np.append(0, np.cumsum(np.round(self.values.astype(float) * _PARTS).astype(np.int64)))

@@ -123,9 +123,13 @@ class Book:
             return f"{name} has no category {rule.category!r}"
         if entry and entry.categories and not (rule.is_bare or rule.category or rule.first_before):
             return f"{name} has categories and no number. Name one with `category`"
+        if rule.take in ("sum", "rate") and entry and entry.kind == "interval":
+            return (
+                f"`take: {rule.take}` needs entries that add up, such as urine or single doses, and {name} runs "
+                "from a start to an end. Use `take: highest`, or `sustained_hours` for how long it ran"
+            )
         if rule.take in ("sum", "rate") and (
-            name in (*self.derived, *OF_THE_STAY)
-            or (entry and (entry.kind == "interval" or entry.group == "static"))
+            name in (*self.derived, *OF_THE_STAY) or (entry and entry.group == "static")
         ):
             return (
                 f"`take: {rule.take}` needs entries that add up, such as urine or doses, which {name} has not"

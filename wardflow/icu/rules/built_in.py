@@ -33,7 +33,8 @@ over_hours: 24
 """,
     "sofa_liver": """\
 highest:
-- {variable: bilirubin_total, when: in_hospital, points_from: {1.2: 1, 2: 2, 6: 3, 12: 4}}
+# 1.2, 2, 6 and 12 mg/dL, or 20, 33, 102 and over 204 µmol/L
+- {variable: bilirubin_total, when: in_hospital, points_from: {1.169: 1, 1.929: 2, 5.963: 3, 11.98: 4}}
 take: highest
 over_hours: 24
 """,
@@ -53,23 +54,34 @@ over_hours: 24
 """,
     "sofa_renal": """\
 highest:
-- {variable: creatinine, when: in_hospital, points_from: {1.2: 1, 2: 2, 3.5: 3, 5: 4}}
+# 1.2, 2, 3.5 and 5 mg/dL, or 171, 300 and over 440 µmol/L. 3.4 mg/dL is over 300 µmol/L, and yet has 2 points.
+- {variable: creatinine, when: in_hospital, points_from: {1.2: 1, 1.934: 2, 3.393: 3, 3.4: 2, 3.401: 3, 4.988: 4}}
 # 500 and 200 mL a day, in mL an hour
-- {variable: urine, take: rate, over_hours: 24, max_gap_hours: 6, points_below: {20.83: 3, 8.33: 4}}
+- variable: urine
+  take: rate
+  over_hours: 24
+  cover_under_hours: 30
+  max_gap_hours: 12
+  points_below: {20.83: 3, 8.33: 4}
 take: highest
 over_hours: 24
 """,
     "suspected_infection": """\
 # Seymour et al., JAMA, 2016: a culture with an antibiotic in the next 72 hours, or an antibiotic with a
-# culture in the next 24, timed at the first of the two. Each antibiotic pairs with its earliest culture.
+# culture in the next 24, timed at the first of the two. Any culture before a first antibiotic counts. A later
+# antibiotic pairs only with its earliest culture.
 any:
+- all:
+  - culture
+  - {variable: antibiotic_start, within_next_hours: 72}
+  - {not: {variable: antibiotic_start, within_hours: 72}}
 - {variable: culture, first_before: antibiotic_start, over_hours: 72}
 - all: [antibiotic_start, {not: {variable: culture, within_hours: 72}}, {variable: culture, within_next_hours: 24}]
 """,
     "antibiotic_start": """\
-# During the stay: an order or, where the export has no order in the 7 days before, a dose.
+# In hospital: an order or, where the export has no order in the 7 days before, a dose.
 all:
-- in_icu
+- in_hospital
 - any: [antibiotic_order, {all: [antibiotic, {not: {variable: antibiotic_order, within_hours: 168}}]}]
 """,
     "kdigo_stage": """\
@@ -77,26 +89,37 @@ all:
 highest: [kdigo_creatinine, kdigo_urine, {variable: renal_replacement, points_above: {0: 3}}]
 """,
     "kdigo_creatinine": """\
-# The baseline is the lowest value of the last 7 days.
+# The baseline is the lowest value of the last 7 days. The cuts take in 0.3 and 4 mg/dL, and 26.5 and 353.6 µmol/L.
 highest:
-- {variable: creatinine, take: rise, over_hours: 48, points_from: {0.3: 1}}
+- {variable: creatinine, take: rise, over_hours: 48, points_from: {0.2995: 1}}
 - {variable: creatinine, take: rise_ratio, over_hours: 168, points_from: {1.5: 1, 2: 2, 3: 3}}
 - variable: creatinine
   when:
     any:
-    - {variable: creatinine, take: rise, over_hours: 48, at_least: 0.3}
+    - {variable: creatinine, take: rise, over_hours: 48, at_least: 0.2995}
     - {variable: creatinine, take: rise_ratio, over_hours: 168, at_least: 1.5}
-  points_from: {4: 3}
+  points_from: {3.999: 3}
 """,
     "kdigo_urine": """\
-highest:
-- {variable: urine, take: rate, over_hours: 6, per_kg: true, points_below: {0.5: 1}}
-- {variable: urine, take: rate, over_hours: 12, per_kg: true, points_below: {0.5: 2}}
-- {variable: urine, take: rate, over_hours: 24, per_kg: true, points_below: {0.3: 3}}
-# Anuria
-- {variable: urine, take: rate, over_hours: 12, points_below: {0.01: 3}}
 # After a long gap in the chart, little urine may only mean that little was written down.
-when: {variable: urine, take: rate, over_hours: 6, max_gap_hours: 6, at_least: 0}
+highest:
+- {variable: urine, take: rate, over_hours: 6, max_gap_hours: 12, per_kg: true, points_below: {0.5: 1}}
+# As in the MIMIC Code Repository, stage 2 takes in an entry at its window's very start, and waits while the
+# last 6 hours' entries cover 12. For KDIGO's own 12 hours, write 12 and take out `when`.
+- variable: urine
+  take: rate
+  over_hours: 12.001
+  max_gap_hours: 12
+  per_kg: true
+  when: {variable: urine, take: rate, over_hours: 6.001, cover_under_hours: 12, at_least: 0}
+  points_below: {0.5: 2}
+- {variable: urine, take: rate, over_hours: 24, max_gap_hours: 12, per_kg: true, points_below: {0.3: 3}}
+# Anuria needs no weight. Any other urine says nothing without one.
+- variable: urine
+  take: rate
+  over_hours: 12
+  when: {variable: urine, take: rate, over_hours: 12, max_gap_hours: 12, below: 0.01}
+  points_from: {0: 3}
 """,
 }
 
@@ -139,7 +162,7 @@ permit: [vital, lab]
         """\
 # After Singer et al. and Seymour et al., JAMA, 2016, without the conditions on fluids and on SOFA.
 rule:
-- vasopressor
+- any: [vasopressor, norepinephrine, epinephrine, dopamine, phenylephrine, vasopressin]
 - {variable: lactate, above: 2, within_hours: 6}
 - {variable: culture, within_hours: 72}
 - {variable: antibiotic, within_hours: 24}

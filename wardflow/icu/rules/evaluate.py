@@ -120,14 +120,19 @@ class Evaluator:
             if not is_event and rule.take == "sum":
                 return amounts.measured_sum(window_s)
             if not is_event:
-                return amounts.hourly_rate(window_s, _seconds(rule.max_gap_hours) or np.inf)
+                limits_s = (
+                    _seconds(hours) or np.inf for hours in (rule.max_gap_hours, rule.cover_under_hours)
+                )
+                return amounts.hourly_rate(window_s, *limits_s)
             hours = rule.over_hours if rule.take == "rate" else 1
             return amounts.running_sum(window_s).map(lambda total: total / hours)
         found = self._source(rule)
         entry = self._book.inputs.get(str(rule.variable))
         found = found.or_zero() if entry and entry.kind in ("presence", "interval") else found
         if rule.take in ("rise", "rise_ratio"):
-            return found.combine(found.lowest(window_s), _rise if rule.take == "rise" else _ratio)
+            # A lone reading has not been seen to stay level.
+            lowest = found.combine(found.lowest_before(window_s), np.minimum)
+            return found.combine(lowest, _rise if rule.take == "rise" else _ratio)
         return {"latest": found.latest, "lowest": found.lowest, "highest": found.highest}[str(rule.take)](
             window_s
         )

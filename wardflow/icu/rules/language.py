@@ -40,6 +40,9 @@ class Rule(Section):
     )
     take: Take | None = Field(None, description="What to take of the values in the last over_hours.")
     over_hours: Hours = Field(0, description="The window of `take` or `first_before`.")
+    cover_under_hours: Hours = Field(
+        0, description="For a rate: its entries must have been collected in less time than this. 0: no limit."
+    )
     per_kg: bool = Field(False, description="Divide by the patient's weight.")
     when: "Rule | None" = Field(None, description="The number has a value only while this condition is met.")
 
@@ -57,7 +60,7 @@ class Rule(Section):
     max_gap_hours: Hours = Field(
         0,
         description="A longer gap between readings ends a sustained run. 0: sustained_hours, or 2 if that is more. "
-        "For a rate: none is given if its entries cover this much more than over_hours. 0: no limit.",
+        "For a rate: none is given if one of its entries follows a longer gap. 0: no limit.",
     )
     within_hours: Hours = Field(0, description="It was met at some time in the last so many hours.")
     within_next_hours: Hours = Field(
@@ -103,6 +106,8 @@ class Rule(Section):
             "no value can meet these bounds": self._bounds_exclude_all(),
             "`max_gap_hours` needs either `sustained_hours` or `take: rate`": self.max_gap_hours
             and bool(self.sustained_hours) == (self.take == "rate"),
+            "`cover_under_hours` needs `take: rate`, and must exceed over_hours": self.cover_under_hours
+            and (self.take != "rate" or self.cover_under_hours <= self.over_hours),
             "`first_before` needs a condition": self.first_before and self._given(*_OF_NUMBERS),
             "sustained_hours and within_hours need a condition: add a bound, such as `above`": self._given(
                 *_TIMING
@@ -181,6 +186,7 @@ class Rule(Section):
             words.append(f"{self.bands[0].replace('_', ' ')} ({cuts})")
         for text, hours in (
             ("sustained for", self.sustained_hours),
+            ("collected in under", self.cover_under_hours),
             ("with gaps of up to", self.max_gap_hours),
             ("in the last", self.hours_back),
             ("or the next" if self.hours_back else "in the next", self.within_next_hours),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wardflow.icu.data.masking import is_outside
@@ -13,7 +14,7 @@ from wardflow.icu.data.spellings import fits
 from wardflow.icu.rules.amounts import Amounts
 from wardflow.icu.rules.book import IN_HOSPITAL, IN_ICU, NEXT_STAY, Input
 from wardflow.icu.rules.signals import FOREVER_S, Moments, Signal, Values, moments, stay_of
-from wardflow.icu.sources.tables import HOUR_S, Tables, numbers, positions
+from wardflow.icu.sources.tables import DATED_FACTS, HOUR_S, Tables, dated_facts, numbers, positions
 
 
 class _Rows(NamedTuple):
@@ -51,13 +52,7 @@ class Readings:
         weighed = (
             self.signal("weight").latest(FOREVER_S).combine(self.signal("admission_weight"), _first_known)
         )
-        if self.as_known:
-            return weighed
-        at, _, values = self._rows("weight")
-        stay, first = np.unique(stay_of(at), return_index=True)
-        return weighed.combine(
-            Signal.of_spans(moments(stay, -FOREVER_S), at[first], values[first]), _first_known
-        )
+        return weighed if self.as_known else weighed.combine(weighed.before_first(), _first_known)
 
     def _rows(self, name: str, category: str | None = None) -> _Rows:
         stays, entry = self._tables.stays, self._inputs.get(name)
@@ -79,9 +74,25 @@ class Readings:
             from_s = until_s = numbers(stays["next_stay_s"])
             values[~np.isnan(from_s)] = 1
         elif entry and name in stays.column_names:
-            values = _values(stays[name], stays[name], entry, category)
+            return self._static(entry, category)
         known = np.flatnonzero(~np.isnan(values))
         return _Rows(moments(known, from_s[known]), moments(known, until_s[known]), values[known])
+
+    def _static(self, entry: Input, category: str | None) -> _Rows:
+        """The value at admission, and those that were charted later. Each holds until the next."""
+        stays = self._tables.stays
+        at, values = (
+            moments(self.stays, -np.inf),
+            _values(stays[entry.name], stays[entry.name], entry, category),
+        )
+        if DATED_FACTS in stays.column_names:
+            facts = dated_facts(stays).filter(pc.field("name") == entry.name)
+            at = np.append(at, moments(facts["stay"].to_numpy(), numbers(facts["known_s"])))
+            values = np.append(values, _values(facts["number"], facts["category"], entry, category))
+        known = np.flatnonzero(~np.isnan(values))
+        known = known[np.argsort(at[known], kind="stable")]
+        at, following = at[known], np.append(at[known], np.iinfo(np.int64).max)[1:]
+        return _Rows(at, np.minimum(following - 1, moments(stay_of(at), np.inf)), values[known])
 
     @cached_property
     def _variable_and_stay(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -110,6 +121,9 @@ class Readings:
         until_s = from_s
         if entry.kind == "interval":
             until_s = np.maximum(from_s, np.nan_to_num(numbers(events["end_s"]), nan=np.inf))
+        elif entry.kind == "presence" and not self.as_known:
+            # A course of a drug lasts until its end. That may be planned or come later, so only a label uses it.
+            until_s = np.fmax(from_s, numbers(events["end_s"]))
         rows = [(column[is_usable]) for column in (moments(stay, from_s), moments(stay, until_s), values)]
         if entry.adds_up:
             # An amount that has been counted is taken back when its amendment arrives.

@@ -91,6 +91,12 @@ class Signal:
         starts, stops, values = self._known()
         return Signal.of_spans(starts, stops + back_s, values)
 
+    def before_first(self) -> "Signal":
+        """Each stay's first value, at all times before it."""
+        starts, _, values = self._known()
+        stay, first = np.unique(stay_of(starts), return_index=True)
+        return Signal.of_spans(moments(stay, -FOREVER_S), starts[first], values[first])
+
     def highest(self, back_s: int, ahead_s: int = 0) -> "Signal":
         """The highest value in the window, which includes both its ends."""
         starts, stops, values = self._known()
@@ -98,6 +104,11 @@ class Signal:
 
     def lowest(self, back_s: int) -> "Signal":
         return self.map(np.negative).highest(back_s).map(np.negative)
+
+    def lowest_before(self, back_s: int) -> "Signal":
+        """The lowest value in a window that leaves out its end."""
+        starts, stops, values = self.lowest(back_s - 1)._known()
+        return Signal.of_spans(starts + 1, stops + 1, values)
 
     def sustained(self, length_s: int, gap_s: int) -> "Signal":
         """Of a condition: met once it has been met for so long, with no reading against it and no longer gap."""

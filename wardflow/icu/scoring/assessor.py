@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit, logit
 
-from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.errors import ConfigError
 from wardflow.evaluation.alarms import budget_threshold
 from wardflow.evaluation.assessor import Assessor, Export, Labelled
 from wardflow.evaluation.observer import Watched
@@ -30,9 +30,13 @@ from wardflow.icu.models.selection import Selection, fit_candidate
 from wardflow.icu.outcomes.reasons import REMEDIES
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.evaluation import IcuEvaluation
-from wardflow.icu.rules.language import Rule
 from wardflow.icu.scoring.input_contract import InputContract
-from wardflow.icu.scoring.own_labels import ingest_with_outcomes, labelled_shards, with_trained_task
+from wardflow.icu.scoring.own_labels import (
+    ingest_with_outcomes,
+    labelled_shards,
+    rule_notes,
+    with_trained_task,
+)
 from wardflow.icu.scoring.refusal import LacksVariables
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
@@ -68,7 +72,7 @@ class IcuAssessor(Assessor[Icu]):
         aside = pd.Series({entry.stay_id: entry.reason for entry in read_set_aside(ingested)}, dtype="str")
         if not (names := tables.read_shard_names(ingested)):
             return Labelled(pd.DataFrame(), aside, ingested)
-        notes += _rule_notes(ingested, config)
+        notes += rule_notes(ingested, config)
         parts, fates = [], []
         for name, shard in zip(names, labelled_shards(ingested, config), strict=True):
             parts.append(self._labelled_rows(shard, tables.read_table(ingested, "events", name)))
@@ -235,27 +239,6 @@ def _asks_the_same(theirs: TaskSpec, ours: TaskSpec) -> bool:
 
 def _stated_note(words: str) -> str:
     return f"The labels here are {words}. Only the file of --params says that this is the version's outcome."
-
-
-def _rule_notes(ingested: Path, config: IcuData) -> list[str]:
-    """Raises DataRefused if the export lacks what a rule cannot do without, since no stay could be a case."""
-    if not (conditions := config.task.conditions):
-        return []
-    book, present = book_for(config), set[str]()
-    for shard in tables.read_shard_names(ingested):
-        events = tables.read_table(ingested, "events", shard, ["variable", "absent_reason"])
-        present.update(events.filter(events["absent_reason"].is_null())["variable"].to_pandas().unique())
-        stays = tables.read_table(ingested, "stays", shard)
-        present.update(name for name in stays.column_names if stays[name].null_count < len(stays))
-    if essential := book.lacking(Rule(all=conditions), present):
-        raise DataRefused(
-            f"No stay has a usable value of {', '.join(essential)}, so none could have the outcome. Export them "
-            "and give their codes under icu.variables."
-        )
-    absent = ", ".join(name for name in book.parts_of(conditions) if name not in present)
-    return [
-        f"No stay has a usable value of {absent}. The outcome goes by its other parts, and may miss cases."
-    ] * bool(absent)
 
 
 def _loss_notes(stays: pd.DataFrame) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.progress import progress
 from wardflow.core.units import OtherUnit
 from wardflow.evaluation.changed_units import CLOSE
 from wardflow.evaluation.drift_observations import Signal, Signals
@@ -23,7 +24,12 @@ from wardflow.icu.models.factor_scores import TABLES, IcuFactors
 from wardflow.icu.results import IcuResults
 from wardflow.icu.scoring.model import Model
 from wardflow.icu.scoring.observed_inputs import Rows, icu_inputs
-from wardflow.icu.scoring.own_labels import ingest_with_outcomes, labelled_shards, with_trained_task
+from wardflow.icu.scoring.own_labels import (
+    ingest_with_outcomes,
+    labelled_shards,
+    rule_notes,
+    with_trained_task,
+)
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.tables import NO_PREDICTION_TIME
@@ -100,6 +106,14 @@ class IcuObserver(Observer[Icu]):
 
 def icu_labels(labelled: Path, config: IcuData, spec: GridSpec) -> pd.DataFrame:
     """`stay_id`, `hour` and `label` for each prediction time whose outcome is known."""
+    try:
+        notes = rule_notes(labelled, config)
+    except DataRefused as error:
+        # The inputs are still compared: their drift shows what was lost.
+        progress(f"Warning: the export gives no labels. {error}")
+        return pd.DataFrame()
+    for note in notes:
+        progress(f"Warning: {note}")
     found = []
     for course in labelled_shards(labelled, config):
         for grid in build_grids(mask(as_numbers(course, spec), spec), spec):

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.icu.config import IcuData
 from wardflow.icu.data.spec import book_for
 from wardflow.icu.grid import GridSpec
-from wardflow.icu.outcomes.by_rule import export_end, with_export_end
+from wardflow.icu.outcomes.surroundings import Surroundings
+from wardflow.icu.rules.language import Rule
+from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
 from wardflow.icu.sources.export_files import ingest_export
 from wardflow.icu.sources.interface import ReadOptions
 from wardflow.icu.sources.stored import require_outcome_tables
-from wardflow.icu.sources.tables import Tables, read_tables
 
 
 def with_trained_task(config: IcuData, trained: IcuData, spec: GridSpec) -> IcuData:
@@ -38,8 +40,31 @@ def ingest_with_outcomes(path: str | Path, config: IcuData, out: Path, forgotten
     require_outcome_tables(out, config)
 
 
-def labelled_shards(ingested: Path, config: IcuData) -> Iterator[Tables]:
+def labelled_shards(ingested: Path, config: IcuData) -> Iterator[tables.Tables]:
     """Each shard with its outcomes under the task. Its only events are the rows of label files."""
-    end = export_end(ingested, config.task, book_for(config))
-    for _, shard in read_tables(ingested):
-        yield format_of(config.source).labelled(with_export_end(shard, end), config)
+    around = Surroundings.read(ingested, config.task, book_for(config))
+    for _, shard in tables.read_tables(ingested):
+        yield format_of(config.source).labelled(around.added_to(shard), config)
+
+
+def rule_notes(ingested: Path, config: IcuData) -> list[str]:
+    """Raises DataRefused if the export lacks what a rule cannot do without, since no stay could be a case."""
+    if not (conditions := config.task.conditions):
+        return []
+    book, present = book_for(config), set[str]()
+    for shard in tables.read_shard_names(ingested):
+        events = tables.read_table(ingested, "events", shard, ["variable", "absent_reason"])
+        present.update(events.filter(events["absent_reason"].is_null())["variable"].to_pandas().unique())
+        stays = tables.read_table(ingested, "stays", shard)
+        present.update(name for name in stays.column_names if stays[name].null_count < len(stays))
+        if tables.DATED_FACTS in stays.column_names:
+            present.update(tables.dated_facts(stays)["name"].unique().to_pylist())
+    if essential := book.lacking(Rule(all=conditions), present):
+        raise DataRefused(
+            f"No stay has a usable value of {', '.join(essential)}, so none could have the outcome. Export them "
+            "and give their codes under icu.variables."
+        )
+    absent = ", ".join(name for name in book.parts_of(conditions) if name not in present)
+    return [
+        f"No stay has a usable value of {absent}. The outcome goes by its other parts, and may miss cases."
+    ] * bool(absent)

@@ -190,6 +190,14 @@ def with_columns(table: pa.Table, columns: Mapping[str, pa.Array]) -> pa.Table:
     return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
 
 
+def dated_facts(stays: pa.Table) -> pa.Table:
+    """A row for each fact, with the position of its `stay` and the grid's first `hour` that may know it."""
+    listed = stays[DATED_FACTS].combine_chunks()
+    facts = pa.Table.from_struct_array(listed.flatten())
+    hour = np.ceil(facts["known_s"].to_numpy() / HOUR_S).astype(np.int32)
+    return facts.append_column("stay", pc.list_parent_indices(listed)).append_column("hour", pa.array(hour))
+
+
 def reason_column(static: str) -> str:
     return f"{static}_absent_reason"
 

@@ -5,12 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardflow.icu.data.masking import REASONS, USABLE
 from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.exports.gcs import with_gcs
 from wardflow.icu.sources.exports.readings import DERIVED, PER_PATIENT, readings, seconds
-from wardflow.icu.sources.tables import UNKNOWN_UNIT, coded, numbers, positions, with_columns
+from wardflow.icu.sources.tables import (
+    DATED_FACTS,
+    UNKNOWN_UNIT,
+    coded,
+    dated_facts,
+    numbers,
+    positions,
+    with_columns,
+)
 from wardflow.icu.sources.variables import Mapped
 
 
@@ -69,6 +78,10 @@ def _weights(events: pa.Table, stays: pa.Table) -> pd.DataFrame:
             "number": kilograms.where(kilograms.between(entry.low, entry.high)),
         }
         found = pd.concat([pd.DataFrame(admitted), found])
+        if DATED_FACTS in stays.column_names:
+            later = dated_facts(stays).filter(pc.field("name") == entry.name)
+            later = later.select(list(admitted)).to_pandas().astype({"stay": np.int32, "known_s": float})
+            found = pd.concat([later[later["number"].between(entry.low, entry.high)], found])
     return found.dropna().sort_values("known_s", kind="stable")
 
 

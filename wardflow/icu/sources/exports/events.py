@@ -113,6 +113,9 @@ class Converter:
         self._is = {
             "static": np.array([*(v.entry.group == "static" for v in variables), False]),
             "vasopressor": np.array([*(v.name == "vasopressor" and v.is_flag for v in variables), False]),
+            "course": np.array(
+                [*((v.entry.group, v.entry.kind) == ("treatment", "presence") for v in variables), False]
+            ),
             "flag": np.array([*(v.is_flag for v in variables), False]),
             **{
                 kind: np.array([*(v.entry.kind == kind for v in variables), False])
@@ -277,10 +280,12 @@ class Converter:
             offset_s = np.append(stays.frame["start_offset"].fillna(0), 0)[stay]
             at_s, available_s = at_s - offset_s * time.is_date, available_s - offset_s * available.is_date
         end_s, is_unreadable = np.full(len(batch), np.nan), available.unreadable.copy()
-        intervals = np.flatnonzero(self._is["interval"][variable])
+        # A course's end may only be planned, and must not make an open stay seem to last longer.
+        is_course = self._is["course"][variable] & np.append(stays.frame["end"].notna(), False)[stay]
+        intervals = np.flatnonzero(self._is["interval"][variable] | is_course)
         end = batch.take(intervals).times("end")
         end_s[intervals] = end.known_s
-        is_unreadable[intervals] |= end.unreadable
+        is_unreadable[intervals] |= end.unreadable & ~is_course[intervals]
         if self._reader.layout.source.time_unit:
             origin_s = np.append(stays.frame["origin"], 0)[stay]
             at_s, available_s = (
@@ -300,7 +305,7 @@ class Converter:
             "patient": patient,
             "at_s": np.where(is_unreadable, np.nan, at_s),  # its delay or its length could be anything
             "available_s": available_s,
-            "end_s": np.where(self._is["interval"][variable], end_s, np.nan),
+            "end_s": np.where(self._is["interval"][variable] | (is_course & (end_s > at_s)), end_s, np.nan),
             "day_s": time.day_end_s - time.at_s,
             "is_date": time.is_date,
             "updated_s": updated_s,

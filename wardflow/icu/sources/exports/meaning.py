@@ -53,6 +53,7 @@ NOT_ASSESSABLE = "not assessable"
 
 _TUBE = r"(?i)\b(ett?|nt|\d*t|tubed?|not testable|untestable)\b|intubat|trach"
 _CANNOT_BE_SCORED = {"gcs_verbal": re.compile(rf"{_TUBE}|^0(\.0+)?$"), "gcs": re.compile(_TUBE)}
+_NOT_FOUND = ["absent", "denied", "denies", "negative", "neg", "never", "none", "not present", "ruled out"]
 _Mask = NDArray[np.bool_]
 
 
@@ -219,12 +220,14 @@ def _unsuited(batch: Batch, variable: Mapped) -> tuple[_Mask, _Mask]:
 
 
 def _says_no(batch: Batch, flag: Mapped) -> _Mask:
-    """A 0 or a no for a treatment, or in a column of its own. For an order in a long table it may be the result."""
+    """A 0 or a no. For an order or a lab in a long table it may be the result, and does not count."""
     table = batch.reader.layout.tables.get(batch.table)
     value, text, is_interval = batch.words("value"), batch.words("text"), flag.entry.kind == "interval"
     is_withheld = (value.among(_words_for_no(flag)) | text.among(_words_for_no(flag))) & (not is_interval)
-    if flag.entry.group != "treatment" and (table is None or "code" in table.columns):
+    if flag.entry.group in ("order", "lab") and (table is None or "code" in table.columns):
         return is_withheld
+    if flag.entry.group in ("static", "vital"):
+        is_withheld |= value.among(_NOT_FOUND) | text.among(_NOT_FOUND)
     is_no = np.where(
         value.is_filled,
         (yes_or_no(value.distinct) == 0)[value.position],
