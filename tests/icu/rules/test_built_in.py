@@ -137,7 +137,7 @@ def test_any_mapped_vasopressor_shows_shock(tmp_path):
         "vasopressor": ["VP"],
         **{name: {} for name in ("dopamine", "dobutamine", "culture", "antibiotic", "lactate")},
     }
-    charts = Charts(tmp_path, rows, variables=variables)
+    charts = Charts(tmp_path, rows, variables=variables | {"heart_rate": {}})
     assert charts.verdicts(outcome="septic-shock") == {"VP": 12, "dopamine": 12}
 
 

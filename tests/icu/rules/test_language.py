@@ -174,10 +174,10 @@ def test_a_derived_variable_is_a_feature_only_if_its_parts_are():
 
 def test_a_no_is_not_a_finding(tmp_path):
     answers = ["No", "0", "denies", "not given", "Yes", "NYHA II", None]
-    rows = {str(answer): [row(3, "PMH", answer), row(4, "antibiotic", answer)] for answer in answers}
+    rows = {answer or "empty": [row(3, "PMH", answer), row(4, "antibiotic", answer)] for answer in answers}
     variables = {"chf": {"codes": ["PMH"], "group": "static", "kind": "presence"}, "antibiotic": {}}
     charts = Charts(tmp_path, rows, variables=variables | {"heart_rate": {}})
-    assert charts.onsets("chf") == {"Yes": 3, "NYHA II": 3, "None": 3}
+    assert charts.onsets("chf") == {"Yes": 3, "NYHA II": 3, "empty": 3}
     assert charts.onsets("antibiotic").keys().isdisjoint({"No", "0", "not given"})
 
 
