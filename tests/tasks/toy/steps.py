@@ -16,11 +16,11 @@ def validate(run):
     import pandas as pd
     from wardflow.toy.stored import read
 
+    from wardflow.core.summary import write_summary
     from wardflow.core.validation import conclude
 
     total, none = len(read(run.inputs["ingest"])), pd.DataFrame(columns=["reason"])
-    conclude(
-        run.out,
+    summary = conclude(
         run.quarantine,
         unit="tests",
         total=total,
@@ -29,6 +29,7 @@ def validate(run):
         checks=[],
         masked={},
     )
+    write_summary(run.out, summary)
 
 
 @step(after=["ingest", "validate"], params=["split", "toy.label"])

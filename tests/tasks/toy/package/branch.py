@@ -11,6 +11,7 @@ from wardflow.core.branch import Branch
 class ToySource(Section):
     format: Literal["csv"]
     path: str
+    encoding: str = "utf-8"
 
 
 class Toy(BranchSettings):
