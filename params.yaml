@@ -20,8 +20,8 @@ icu:
     hourly: null
     # The hour of the one prediction. null: 24, or the format's own.
     prediction_hour: null
-    # The window's length. It leaves out its start and includes its end. null: 12 if hourly, else the rest of
-    # the stay.
+    # The window's length. It leaves out its start and includes its end. null: 12 if hourly. Otherwise the
+    # rest of the stay for a rule, of the admission for death, and no limit for a table.
     horizon_hours: null
   # manual: a version that passes waits for `wardflow promote`. Or automatic.
   promotion: manual
