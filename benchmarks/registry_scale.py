@@ -17,9 +17,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardflow.core.files import digest, hash_tree
+from wardflow.core.files import digest
 from wardflow.core.workspace import Workspace
-from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
+from wardflow.registry.logged_batch import INPUTS, SCORES
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import change
 
 VERSIONS, BATCHES, ROWS = 1000, 1000, 10_000
@@ -33,18 +34,16 @@ def fill(place: Workspace) -> str:
             shutil.copytree(first.folder, first.folder.with_name(str(number)), copy_function=os.link)
             pending.events += [{**entry, "model": f"icu@{number}"} for entry in events]
     log = PredictionLog(place)
-    name = log.names()[0]
-    entry, scores = log.entry(name), pd.read_parquet(log.folder / name / SCORES)
-    facts = {
-        key: entry[key]
-        for key in ("model", "model_sha256", "mapping_sha256", "input_sha256", "history_entries")
-    }
+    logged = log.batch(log.names()[0])
+    facts = {key: logged.entry[key] for key in ("model", "model_sha256")}
+    scores = pd.read_parquet(logged.scores())
     many = scores.dropna(subset="risk").sample(ROWS, replace=True, random_state=0).assign(row=range(ROWS))
     for number in range(BATCHES):
-        draft, batch = place.data / "draft", digest(number)[:16]
-        shutil.copytree(log.folder / name / INPUTS, draft / INPUTS, copy_function=os.link)
-        many.to_parquet(draft / SCORES, index=False)
-        log.append(draft, batch, {**facts, "rows": ROWS}, hash_tree(draft))
+        with place.scratch() as scratch, log.inputs(logged) as inputs:
+            shutil.copytree(inputs, scratch / "batch" / INPUTS)
+            many.to_parquet(scratch / "batch" / SCORES, index=False)
+            own = {**facts, "mapping_sha256": digest(number), "rows": ROWS}
+            batch = log.append(scratch / "batch", own, logged.entry["history_entries"])
     return f"{batch}-{ROWS - 1}"
 
 

@@ -27,6 +27,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.flows import new_data
 from wardflow.operations import backup, removal
 from wardflow.operations.audit.verify import verify
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.promotion import promote
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import VersionData
@@ -70,8 +71,9 @@ def holdings_of(study):
         for name, blob in held.files(version).items()
         if name.startswith(("ingest/stays/", "ingest/events/"))
     ]
-    for pattern in ("predictions/*/scores.parquet", "scores/*.parquet", "kept/icu/increments/*/*.parquet"):
+    for pattern in ("scores/*.parquet", "kept/icu/increments/*/*.parquet"):
         files += [(str(path.relative_to(study)), path) for path in (study / "data").glob(pattern)]
+    files += [(batch.name, batch.scores()) for batch in PredictionLog(Workspace.open(study)).batches()]
     counts = {}
     for place, path in files:
         for name in {"stay", "stay_id"}.intersection(pq.read_schema(path).names):
@@ -159,7 +161,7 @@ def _die_at(step, command, root):
 def _telling(steps):
     """The renames of a prediction batch, and a few steps spread evenly over those that touch a lasting file."""
     lasting = [n for n, (event, path) in enumerate(steps) if event == "os.rename" and "scratch" not in path]
-    batches = [n for n in lasting if re.search(r"study/data/predictions/\d+-\w+$", steps[n][1])]
+    batches = [n for n in lasting if re.search(r"study/data/predictions/recent/\d+\.tar\.zst$", steps[n][1])]
     spread = (lasting[n * (len(lasting) - 1) // 3] for n in range(4))
     return sorted({*batches[:1], *spread, len(steps) // 2, len(steps) - 1})
 

@@ -8,6 +8,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -134,13 +135,23 @@ def examples(page, **paths):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def unpacked(data):
+    """The files of a .tar.zst by name, read as any program would."""
+    import zstandard
+
+    stream = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+    with tarfile.open(None, "r|", stream) as tar:
+        return {member.name: tar.extractfile(member).read() for member in tar}
+
+
 def files_holding(marks, *folders):
-    """The files that hold any of the marks, also inside gzip and compressed Parquet columns."""
+    """The files that hold any of the marks, also inside gzip, .tar.zst and compressed Parquet columns."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def content(path):
-        data = path.read_bytes()
+    def content(data):
+        if data[:4] == b"\x50\x2a\x4d\x18":
+            return data + b" ".join(inner.encode() + content(held) for inner, held in unpacked(data).items())
         if data[:2] == b"\x1f\x8b":
             return gzip.decompress(data)
         if data[:4] != b"PAR1" or data[-4:] != b"PAR1":
@@ -153,7 +164,11 @@ def files_holding(marks, *folders):
 
     pattern = re.compile("|".join(map(re.escape, marks)).encode())
     files = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
-    return [path for path in files if pattern.search(os.fsencode(path.name)) or pattern.search(content(path))]
+    return [
+        path
+        for path in files
+        if pattern.search(os.fsencode(path.name)) or pattern.search(content(path.read_bytes()))
+    ]
 
 
 def free_port():

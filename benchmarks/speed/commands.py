@@ -2,11 +2,11 @@
 
 import shutil
 
-import pandas as pd
-
 from benchmarks.speed.meter import LIBRARY, WARDFLOW
 from tests.hospital import APPROVAL
 from tests.support import copy_workspace, make_workspace, set_params
+from wardflow.core.workspace import Workspace
+from wardflow.registry.prediction_log import PredictionLog
 
 ONE = {"icu": "*.psv", "ecg": "*.hea", "rhythm": "*.hea"}
 
@@ -70,9 +70,9 @@ def audit(meter, command, inputs, study, other):
         command(name)
     patient, remote = min(inputs.sources(meter.group)["icu"][1].rglob("*.psv")).stem, inputs.work / "remote"
     command("audit patient", "audit", "patient", patient)
-    if batches := sorted(study.glob("data/predictions/*/scores.parquet")):
-        row = len(pd.read_parquet(batches[0], columns=["row"])) - 1
-        command("audit prediction", "audit", "prediction", f"{batches[0].parent.name[10:]}-{row}")
+    log = PredictionLog(Workspace.open(study))
+    for entry in map(log.entry, log.names()[:1]):
+        command("audit prediction", "audit", "prediction", f"{entry['batch']}-{entry['rows'] - 1}")
     for folder in (other, remote):
         shutil.rmtree(folder, ignore_errors=True)
     command("audit export", "audit", "export", "icu@1", "--out", other)

@@ -1,6 +1,5 @@
 import json
 import random
-import shutil
 from contextlib import contextmanager
 
 import pytest
@@ -72,7 +71,14 @@ def test_any_damage_to_any_file_is_named(audited, kind):
 
 
 @pytest.mark.parametrize(
-    "name", ["registry/x", "registry/icu/9/x", "registry/icu/1/model/x", "data/predictions/x"]
+    "name",
+    [
+        "registry/x",
+        "registry/icu/9/x",
+        "registry/icu/1/model/x",
+        "data/predictions/x",
+        "data/predictions/recent/x",
+    ],
 )
 def test_an_added_file_is_named_and_the_exit_code_is_4(audited, name):
     (audited / name).parent.mkdir(exist_ok=True)
@@ -83,7 +89,7 @@ def test_an_added_file_is_named_and_the_exit_code_is_4(audited, name):
 
 @pytest.mark.parametrize("which", [0, -1])
 def test_a_removed_batch_of_predictions_shows(audited, which):
-    shutil.rmtree(sorted((audited / "data/predictions").glob("*/"))[which])
+    sorted((audited / "data/predictions/recent").iterdir())[which].unlink()
     assert "removed" in " ".join(verify(Workspace.open(audited)).faults)
 
 

@@ -10,7 +10,8 @@ from wardflow.core.workspace import Workspace
 from wardflow.operations.audit.lineage import Lineage, show
 from wardflow.operations.backup import restore
 from wardflow.registry.entries import Entry
-from wardflow.registry.prediction_log import BatchEntry, PredictionLog
+from wardflow.registry.logged_batch import BatchEntry
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.record import VersionRecord
 from wardflow.registry.registry import Registry
 

@@ -14,7 +14,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json, write_json
 from wardflow.operations.feed import file_age_hours
 from wardflow.operations.loading import LoadedModel
-from wardflow.registry.prediction_log import INPUTS, PredictionLog
+from wardflow.registry.prediction_log import PredictionLog
 
 _FEWEST = 4
 """With fewer stays than this, a site may stand still, or stays may go back in time, by chance."""
@@ -44,10 +44,13 @@ def note_advance(model: LoadedModel, feed: ScoringFeed, path: str | Path, predic
         model.branch.stored(),
         workspace.last_run(f"advance-{name}"),
     )
-    (batch, _), now_s = log.find(prediction_id), time.time()
+    batch, now_s = log.find_new(prediction_id), time.time()
     then: _LastExport = read_json(state) if state.exists() else {"batch": "none", "advanced_s": {}}
-    after, earlier = stored.reach(log.folder / batch / INPUTS), log.folder / then["batch"] / INPUTS
-    before = stored.reach(earlier) if earlier.exists() else after.head(0)
+    with log.inputs(batch) as inputs:
+        before = (after := stored.reach(inputs)).head(0)
+    if state.exists() and (earlier := log.batch(then["batch"])):
+        with log.inputs(earlier) as inputs:
+            before = stored.reach(inputs)
     if len(after) < (1 - feed.max_drop) * len(before):
         setting = workspace.params().setting(name, "scoring.feed.max_drop")
         raise DataRefused(
@@ -63,7 +66,7 @@ def note_advance(model: LoadedModel, feed: ScoringFeed, path: str | Path, predic
     advanced_s = {
         site: now_s if moved else then["advanced_s"].get(site, now_s) for site, moved in moves.items()
     }
-    write_json(state, _LastExport(batch=batch, advanced_s=advanced_s))
+    write_json(state, _LastExport(batch=batch.name, advanced_s=advanced_s))
     hours = max((now_s - min(advanced_s.values())) / 3600, 0 if is_newer.any() else file_age_hours(path))
     is_most = went_back >= max(_FEWEST, before.count() / 2)
     return Advance(hours, bool(is_newer.any()), went_back if is_most else 0)

@@ -50,7 +50,7 @@ def backup(workspace: Workspace, address: str | None, wait_s: float = 0) -> Back
     address = address or workspace.params().backup.remote
     if not address:
         raise ConfigError("Name a remote: set backup.remote in params.yaml, or give its address.")
-    with hold(workspace, "run", wait_s), workspace.scratch() as scratch:
+    with hold(workspace, "run", wait_s), workspace.scratch() as scratch, PredictionLog(workspace).unmoved():
         # A damaged workspace must never replace a good backup.
         require_intact(workspace)
         with hold(workspace, "predictions", WAIT_S), hold(workspace, "registry", WAIT_S):

@@ -1,5 +1,6 @@
 """Find a patient in all that a workspace stores, and draft the files without them. `removal.forget` commits these."""
 
+import hashlib
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -12,11 +13,13 @@ import pandas as pd
 from wardflow.core.branch import BRANCHES, branch_named
 from wardflow.core.dvc_repo.cache import Blob
 from wardflow.core.dvc_repo.lock_file import LockFile, lock_path
-from wardflow.core.files import read_json, replacing, sha256, write_json
+from wardflow.core.files import read_json, replacing, write_json
 from wardflow.core.workspace import SYNTHETIC
 from wardflow.operations.id_search import mentions, scores_without
 from wardflow.operations.pruning import cache_leftovers
-from wardflow.registry.prediction_log import AMENDED, INPUTS, SCORES, PredictionLog, batch_files
+from wardflow.registry.log_archive import plain_content, write_archive
+from wardflow.registry.logged_batch import AMENDED, INPUTS, SCORES, Batch
+from wardflow.registry.prediction_log import PACKS, PredictionLog, batches_in
 from wardflow.registry.version import Version
 from wardflow.registry.version_data import MEMBERS, VersionData
 
@@ -28,6 +31,14 @@ class _Ingested(NamedTuple):
     branch: str
     folder: Path
     version: Version | None = None
+
+
+class _Logged(NamedTuple):
+    """A logged batch that holds the patient, with their stays or records."""
+
+    branch: str
+    place: Path
+    ids: set[str]
 
 
 class Erasure:
@@ -55,14 +66,15 @@ class Erasure:
         self.remove: list[Path] = []
 
         self._kept = [branch_named(name).kept(self._workspace) for name in BRANCHES]
-        holders = self._find()
-        branches = {holder.branch for holder, _ in holders}
+        self._log = PredictionLog(self._workspace)
+        holders, logged = self._find()
+        branches = {holder.branch for holder, _ in holders} | {one.branch for one in logged.values()}
         blobs = version_data.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
         for holder, ids in holders:
             if holder.version:
                 blobs |= self._rewrite_pinned(holder.version, ids)
-            elif holder.folder.name == INPUTS:
-                self._rewrite_batch(holder.branch, holder.folder.parent, ids)
+        for place in sorted({one.place for one in logged.values()}):
+            self._rewrite_logged(place, logged)
         for name, kept in zip(BRANCHES, self._kept, strict=True):
             (scratch / f"kept-{name}").mkdir()
             self.replace |= kept.without(self.forgotten, scratch / f"kept-{name}")
@@ -76,17 +88,12 @@ class Erasure:
         if self.found:
             self._clear_working_data(branches, blobs)
 
-    def _find(self) -> list[tuple[_Ingested, set[str]]]:
-        """The ingested folders that hold the patient, each with their stays or records."""
-        log, registry = PredictionLog(self._workspace), self._version_data.registry
+    def _find(self) -> tuple[list[tuple[_Ingested, set[str]]], dict[str, _Logged]]:
+        """The ingested folders that hold the patient, each with their stays or records; and the logged batches."""
+        registry = self._version_data.registry
         working = (_Ingested(name, self._workspace.data / name / "ingest") for name in BRANCHES)
         places = [place for place in working if any(place.folder.glob("*.*"))]
         places += self._pinned(registry.versions.values())
-        # Scored files need not say whose they are, so they come after the cohorts.
-        places += (
-            _Ingested(registry.resolve(log.entry(n)["model"]).branch, log.folder / n / INPUTS)
-            for n in log.names()
-        )
         known = None
         while known != self.patient_ids:
             known = set(self.patient_ids)
@@ -94,7 +101,17 @@ class Erasure:
                 self.forgotten, merged = kept.follow(self.forgotten)
                 self.patient_ids.update(merged)
             found = [(place, self._ids(place.branch, place.folder)) for place in places]
-        return [(place, ids) for place, ids in found if ids]
+            # Scored files need not say whose they are, so they come after the cohorts.
+            logged = dict(self._logged())
+        return [(place, ids) for place, ids in found if ids], logged
+
+    def _logged(self) -> Iterator[tuple[str, _Logged]]:
+        for batch in self._log.batches():
+            branch = self._version_data.registry.resolve(batch.entry["model"]).branch
+            with self._log.inputs(batch) as inputs:
+                ids = self._ids(branch, inputs)
+            if ids:
+                yield batch.name, _Logged(branch, batch.place, ids)
 
     def _pinned(self, versions: Iterable[Version]) -> Iterator[_Ingested]:
         """Each version's ingested folder, as links into the cache."""
@@ -148,15 +165,30 @@ class Erasure:
         self.versions[version.name] = version_data.put_index(files, self._scratch)
         return {self.versions[version.name], *files.values()}
 
-    def _rewrite_batch(self, branch: str, batch: Path, ids: set[str]) -> None:
-        draft, stored = (
-            Path(shutil.copytree(batch, self._scratch / batch.name)),
-            branch_named(branch).stored(),
-        )
-        stored.drop(draft / INPUTS, ids)
-        _drop_rows(draft / SCORES, stored.ID, ids)
-        write_json(draft / AMENDED, {"files": batch_files(draft)})
-        self.batches[batch.name], self.replace[batch] = sha256(draft / AMENDED), draft
+    def _rewrite_logged(self, place: Path, logged: dict[str, _Logged]) -> None:
+        """Draft a folder or archive of the prediction log without the patient."""
+        draft = self.replace[place] = self._scratch / place.name
+        if place.is_dir():
+            _drop_logged(Path(shutil.copytree(place, draft)), logged[place.name])
+            (draft / AMENDED).write_bytes(self._amendment(Batch(place.name, draft)))
+        else:
+            batches = (
+                self._amended(one, logged[one.name]) if one.name in logged else one
+                for one in batches_in(place)
+            )
+            write_archive(draft, batches, is_pack=place.parent.name == PACKS)
+
+    def _amended(self, batch: Batch, theirs: _Logged) -> Batch:
+        with self._log.inputs(batch) as inputs:
+            _drop_logged(inputs.parent, theirs)
+            content = plain_content(inputs.parent)
+        amendment = self._amendment(Batch(batch.name, batch.place, content))
+        return Batch(batch.name, batch.place, content | {AMENDED: amendment})
+
+    def _amendment(self, batch: Batch) -> bytes:
+        amendment = batch.amendment()
+        self.batches[batch.name] = hashlib.sha256(amendment).hexdigest()
+        return amendment
 
     def _rewrite_scores(self) -> None:
         for number, path in enumerate(_files([self._workspace.scores])):
@@ -210,6 +242,12 @@ def _touches(lock: LockFile, stage: str, folders: tuple[str, ...]) -> bool:
 
 def _files(paths: Iterable[Path]) -> list[Path]:
     return sorted(file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def _drop_logged(batch: Path, theirs: _Logged) -> None:
+    stored = branch_named(theirs.branch).stored()
+    stored.drop(batch / INPUTS, theirs.ids)
+    _drop_rows(batch / SCORES, stored.ID, theirs.ids)
 
 
 def _drop_rows(path: Path, column: str, ids: set[str]) -> None:

@@ -13,7 +13,7 @@ from wardflow.core.errors import WardflowError
 from wardflow.core.forgotten import HIDDEN, possible_ids, word_pattern
 from wardflow.core.workspace import Workspace
 from wardflow.operations.id_search import id_columns
-from wardflow.registry.prediction_log import INPUTS, PredictionLog
+from wardflow.registry.prediction_log import PredictionLog, batches_in
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import MEMBERS, VersionData
 
@@ -57,15 +57,23 @@ def _sources(registry: Registry) -> Iterator[tuple[str, Path]]:
     )
     yield from ((branch, workspace.data / branch / "ingest") for branch in BRANCHES)
     seen: set[str] = set()
-    versions, batches = list(registry.versions.values()), log.names()
-    while versions or batches:
-        with suppress(WardflowError, OSError, ValueError, KeyError):
-            if batches:
-                name = batches.pop()
-                yield registry.resolve(log.entry(name)["model"]).branch, log.folder / name / INPUTS
+    versions, batches = list(registry.versions.values()), _logged(log, registry)
+    while (logged := next(batches, None)) or versions:
+        if logged:
+            yield logged
         with suppress(WardflowError, OSError, ValueError, KeyError):
             for name, blob in version_data.files(versions.pop()).items() if versions else ():
                 if blob.md5 not in seen and re.fullmatch(rf"{MEMBERS}|ingest/(stays/)?[^/]+\.parquet", name):
                     seen.add(blob.md5)
                     yield "", version_data.cache.path(blob.md5)
     yield from (("", path) for path in workspace.kept.rglob("*.parquet"))
+
+
+def _logged(log: PredictionLog, registry: Registry) -> Iterator[tuple[str, Path]]:
+    """The branch and the ingested folder of each logged batch, from the newest archive back."""
+    with log.unmoved():
+        for place in reversed(log.places()):
+            with suppress(WardflowError, OSError, ValueError, KeyError):
+                for batch in batches_in(place):
+                    with log.inputs(batch) as inputs:
+                        yield registry.resolve(batch.entry["model"]).branch, inputs

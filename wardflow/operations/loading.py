@@ -16,7 +16,7 @@ from wardflow.config.branch import BranchSettings
 from wardflow.core.branch import branch_named
 from wardflow.core.cluster import working
 from wardflow.core.errors import ConfigError, DataRefused
-from wardflow.core.files import digest, hash_tree
+from wardflow.core.files import digest
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.given import Export, are_files, write_export
 from wardflow.core.workspace import Workspace
@@ -31,8 +31,9 @@ from wardflow.operations.reasons import (
     with_reasons,
 )
 from wardflow.operations.refusals import clear_refusal, tell_refusal
+from wardflow.registry.logged_batch import INPUTS, SCORES, BatchFacts
 from wardflow.registry.looks import is_read_only, record_look
-from wardflow.registry.prediction_log import INPUTS, SCORES, BatchFacts, PredictionLog
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version import Version
 
@@ -65,7 +66,7 @@ class LoadedModel:
         )
 
     def score(self, path: Export, format: str | None = None, *, reasons: Reasons = False) -> pd.DataFrame:
-        """Score a file or folder, and log the scores with their inputs. Equal inputs are logged once.
+        """Score a file or folder, and log the scores with their inputs. Equal inputs get the same ids.
 
         In place of a path it takes a dict: of data frames or Arrow tables by the mapping's table names, of
         `Signal`s by record id, or of files' bytes by their names.
@@ -95,20 +96,14 @@ class LoadedModel:
             pq.write_table(table, draft / SCORES, compression="zstd", row_group_size=ROW_GROUP_ROWS)
             # Reasons are not logged, so a prediction has the same id with and without them.
             scores = with_reasons(scores, self.model, draft / INPUTS, config, reasons)
-            files = hash_tree(draft)
-            inputs = {
-                name.removeprefix(f"{INPUTS}/"): value for name, value in files.items() if name != SCORES
-            }
             facts: BatchFacts = {
                 "model": self.version.name,
                 "model_sha256": self.version.sha256,
                 "mapping_sha256": digest(config.mapping()),
-                "input_sha256": digest(inputs),
                 "rows": len(scores),
             }
-            batch = digest([facts, files[SCORES]])[:16]
             entries = len(Registry.open(self.workspace).history)
-            PredictionLog(self.workspace).append(draft, batch, facts, files, entries)
+            batch = PredictionLog(self.workspace).append(draft, facts, entries)
         ids = pc.binary_join_element_wise(batch, rows.cast(pa.string()), "-")
         # The columns up to these keep their places, for programs that read a CSV file by position.
         place = list(scores).index("not_scored") + 1

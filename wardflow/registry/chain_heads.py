@@ -63,8 +63,7 @@ def head_faults(registry: Registry, heads: Heads) -> list[str]:
         faults.append(
             f"registry/history.jsonl was rewritten or shortened: entry {entries} is not the one kept"
         )
-    log = PredictionLog(registry.workspace)
-    hashes = [log.entry(name)["hash"] for name in log.names()[batches - 1 : batches]]
+    hashes = [link["hash"] for link in PredictionLog(registry.workspace).links()[batches - 1 : batches]]
     if batches and hashes != [heads["predictions"]["hash"]]:
         faults.append(f"data/predictions was rewritten or shortened: batch {batches} is not the one kept")
     return faults

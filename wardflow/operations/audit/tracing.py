@@ -10,7 +10,7 @@ from wardflow.core.errors import ConfigError, VerificationFailed
 from wardflow.operations.loading import LoadedModel
 from wardflow.operations.probe import TOLERANCE, largest_gap
 from wardflow.registry.entries import Promoted
-from wardflow.registry.prediction_log import INPUTS, SCORES, PredictionLog
+from wardflow.registry.prediction_log import PredictionLog
 from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import MEMBERS, VersionData
 
@@ -62,11 +62,11 @@ class PatientTrace(TypedDict):
 def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = True) -> PredictionTrace:
     """The version, threshold, approval and input behind a logged score, and whether its risk comes out again."""
     log = PredictionLog(registry.workspace)
-    name, row = log.find(prediction_id)
-    entry = log.entry(name)
-    if faults := log.file_faults(name, entry, registry.amended_batches()):
+    batch, row = log.find(prediction_id)
+    entry = batch.entry
+    if faults := batch.faults(registry.amended_batches()):
         raise VerificationFailed(f"{'; '.join(faults)}.")
-    logged = pd.read_parquet(log.folder / name / SCORES, filters=[("row", "==", row)]).drop(columns="row")
+    logged = pd.read_parquet(batch.scores(), filters=[("row", "==", row)]).drop(columns="row")
     if logged.empty:
         forgotten = "That prediction was removed when its patient was forgotten."
         raise ConfigError(forgotten if row < entry["rows"] else "No logged prediction has that id.")
@@ -91,7 +91,8 @@ def trace_prediction(registry: Registry, prediction_id: str, *, replay: bool = T
         "logged": shown.where(shown.notna(), None).iloc[0].to_dict(),
     }
     if replay and logged["not_scored"].isna().all():
-        gap = _replay(LoadedModel(registry.workspace, version), log.folder / name / INPUTS, logged)
+        with log.inputs(batch) as inputs:
+            gap = _replay(LoadedModel(registry.workspace, version), inputs, logged)
         trace["replay"] = {"matches": gap <= TOLERANCE, "gap": min(gap, 1.0), "tolerance": TOLERANCE}
     return trace
 
@@ -117,17 +118,18 @@ def trace_patient(registry: Registry, patient_id: str) -> PatientTrace:
             if len(theirs):
                 used.append({"model": version.name, "split": theirs["split"].iloc[0], "records": len(theirs)})
     log, scored = PredictionLog(registry.workspace), list[PatientScores]()
-    for name in log.names():
-        entry = log.entry(name)
+    for batch in log.batches():
+        entry = batch.entry
         stored = branch_named(branch := registry.resolve(entry["model"]).branch).stored()
-        known = stored.identities(log.folder / name / INPUTS)
+        with log.inputs(batch) as inputs:
+            known = stored.identities(inputs)
         # Scored files need not say whose they are; the cohorts may.
         is_theirs = (known["patient_id"].fillna(known["id"]) == patient_id) | known["id"].isin(
             ids.get(branch, ())
         )
         if is_theirs.any():
             wanted = [(stored.ID, "in", list(known.loc[is_theirs, "id"]))]
-            rows = pd.read_parquet(log.folder / name / SCORES, columns=["row"], filters=wanted)["row"]
+            rows = pd.read_parquet(batch.scores(), columns=["row"], filters=wanted)["row"]
             predictions = [f"{entry['batch']}-{row}" for row in rows]
             scored.append({"model": entry["model"], "time": entry["time"], "prediction_ids": predictions})
     return {

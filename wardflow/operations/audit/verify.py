@@ -69,14 +69,14 @@ def _verify(workspace: Workspace, heads: Heads | None) -> Verification:
             f"data/pinned.dvc, or its listing {listing.name} in the cache, was changed or removed"
         )
     found.faults += _forgotten_list_faults(registry)
-    log = PredictionLog(workspace)
-    found.faults += _log_faults(log, registry)
+    faults, batches = PredictionLog(workspace).verify(registry.amended_batches())
+    found.faults += faults
     if heads and not found.faults:
         found.faults += head_faults(registry, heads)
     found.checked |= {
         "versions": len(registry.versions),
         "pinned files": len(pinned),
-        "prediction batches": len(log.names()),
+        "prediction batches": batches,
     }
     return found
 
@@ -130,20 +130,6 @@ def _forgotten_list_faults(registry: Registry) -> list[str]:
         {path.name: sha256(path)} if path.exists() else {},
     )
     return differences("data", expected, found)
-
-
-def _log_faults(log: PredictionLog, registry: Registry) -> Iterator[str]:
-    entries = {}
-    with hold(log.workspace, "predictions", WAIT_S):
-        for name in log.names():
-            try:
-                entries[name] = log.entry(name)
-            except VerificationFailed as error:
-                yield str(error)
-        yield from log.chain_faults(entries)
-    amendments = registry.amended_batches()
-    for name, entry in entries.items():
-        yield from log.file_faults(name, entry, amendments)
 
 
 def _removal(entry: Retired | Forgot) -> str:
