@@ -77,9 +77,10 @@ def main() -> None:
                 packed, in_packs = len(packs), hour - len(recent)
                 call_bytes, (wall_s, cpu_s) = sum(packs) / in_packs, zip(*seconds, strict=True)
                 print(
-                    f"hour {hour}, {sum(map(len, tables.values())):,} rows: {call_bytes / 1e3:.1f} kB a packed call, "
-                    f"{statistics.mean(recent) / 1e3:.0f} kB a recent one. A year: {call_bytes * YEAR_HOURS / 1e6:.0f} MB "
-                    f"in {packed * YEAR_HOURS / in_packs:.0f} packs. Append: median {statistics.median(wall_s) * 1e3:.0f} ms "
+                    f"hour {hour}, {sum(map(len, tables.values())):,} rows:",
+                    f"{call_bytes / 1e3:.1f} kB a packed call, {statistics.mean(recent) / 1e3:.0f} kB a recent one.",
+                    f"A year: {call_bytes * YEAR_HOURS / 1e6:.0f} MB in {packed * YEAR_HOURS / in_packs:.0f} packs.",
+                    f"Append: median {statistics.median(wall_s) * 1e3:.0f} ms",
                     f"({statistics.median(cpu_s) * 1e3:.0f} ms of CPU), longest {max(cpu_s):.1f} s of CPU",
                     flush=True,
                 )
