@@ -39,7 +39,7 @@ class Amounts:
         An entry was collected since the one before it. There is no rate until that time is as long as the window,
         nor if it reaches `cover_s`, nor if one of the entries follows a gap of more than `gap_s`.
         """
-        at = np.unique(self.at)
+        at = self.at[np.diff(self.at, prepend=0) != 0]
         is_first = np.diff(stay_of(at), prepend=-1) != 0
         covers_s = np.diff(at, prepend=0)
         # A stay's first entry covers as long as its second, and an hour at most. So it gives no rate by itself.
