@@ -10,6 +10,8 @@ from wardflow.core.errors import VerificationFailed
 from wardflow.core.workspace import Workspace
 from wardflow.flows import new_data
 from wardflow.operations.evaluate.run import evaluate_model
+from wardflow.registry.log_archive import write_archive
+from wardflow.registry.logged_batch import Batch
 from wardflow.registry.prediction_log import PredictionLog
 
 START, DAY = pd.Timestamp("2131-04-01"), pd.Timedelta(days=1)
@@ -71,8 +73,12 @@ def test_three_months_are_reported_as_they_were_scored(dated, tmp_path):
         "unknown" in why for why in found["cohort"]["left_out"]
     )
 
-    scores = min(place.data.glob("predictions/*/scores.parquet"))
-    pd.read_parquet(scores).assign(risk=0.5).to_parquet(scores)
+    batch = next(PredictionLog(place).batches())
+    changed = {
+        **batch.content,
+        "scores.parquet": pd.read_parquet(batch.scores()).assign(risk=0.5).to_parquet(),
+    }
+    write_archive(batch.place, [Batch(batch.name, batch.place, changed)], is_pack=False)
     with pytest.raises(VerificationFailed, match=r"scores\.parquet"):
         evaluate_model(place, "icu", tmp_path / "trial", str(export), logged=True)
 
