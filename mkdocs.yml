@@ -46,7 +46,7 @@ nav:
       - several-models.md
   - Data: [icu-exports.md, icu-outcomes.md, icu-standards.md, clif.md, icu-rules.md, icu-history.md, icu-data.md, ecg-data.md]
   - Models: [reports.md, icu-model.md, ecg-model.md, rhythm.md, own-models.md, gil.md, corex.md]
-  - Operate: [scoring.md, http-api.md, operate.md, monitor.md, cluster.md]
+  - Operate: [scoring.md, http-api.md, export.md, operate.md, monitor.md, cluster.md]
   - Govern: [evaluate.md, models.md, audit.md, privacy.md]
   - Reference: [glossary.md, settings.md, api.md, benchmarks.md, changelog.md]
   - Develop: [architecture.md, contributing.md]

@@ -9,9 +9,12 @@ from tests.hospital import APPROVAL
 from tests.own.examples import FEATURE, REGRESSION, write_modules
 from tests.stages import run_stages
 from tests.support import ANY_MODEL, answer, make_workspace, set_params, wardflow
+from wardflow.core.errors import ConfigError
 from wardflow.core.workspace import Workspace
 from wardflow.icu.synthetic import write_hospital
 from wardflow.operations.backup import backup, restore
+from wardflow.operations.portable.export import export_model
+from wardflow.operations.portable.verify import verify_model_file
 from wardflow.operations.validation import validation_figures
 from wardflow.registry.registry import Registry
 from wardflow.tasks.check import check_sources
@@ -41,6 +44,13 @@ def test_a_version_keeps_its_code_while_another_is_tried(tmp_path):
     before = champion.score(stay)
     assert "own:my_features.py" in champion.version.record()["stages"]["icu_features"]["code"]
     assert "LogisticRegression" in (champion.version.folder / "report.html").read_text()
+
+    file = export_model(champion, tmp_path / "own.wardflow")["out"]
+    with pytest.raises(ConfigError, match=r"my_features.*--allow-code"):
+        library.load(file)
+    assert "my_features" in str(verify_model_file(tmp_path / "own.wardflow").warnings)
+    wardflow("score", file, stay, "--out", tmp_path / "own.parquet", "--allow-code")
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "own.parquet")["risk"], before["risk"])
 
     history = len(Registry.open(Workspace(study)).history)
     printed = wardflow("-C", study, "run", "icu_select").stdout

@@ -83,7 +83,9 @@ def verify(
     context: typer.Context,
     pack: Annotated[
         Path | None,
-        typer.Argument(metavar="PACK", help="An exported pack, to verify instead of the workspace."),
+        typer.Argument(
+            metavar="PACK", help="An exported pack or FILE.wardflow, to verify instead of the workspace."
+        ),
     ] = None,
     head: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What `audit head` wrote earlier.")
@@ -95,11 +97,16 @@ def verify(
 ) -> None:
     """Whether anything was changed, removed or added, or an approval is forged. Exit code 4 if so."""
     from wardflow.operations.audit import verify as checks
+    from wardflow.operations.portable.model_file import is_model_file
+    from wardflow.operations.portable.verify import verify_model_file
     from wardflow.registry.chain_heads import read_heads
 
     if (public_key and not head) or (pack and head):
         raise ConfigError("--public-key goes with --head, and --head with a workspace rather than a pack.")
-    if pack:
+    if pack and is_model_file(pack):
+        source = context.find_root().get_parameter_source("folder")
+        found = verify_model_file(pack, workspace(context) if source and source.name != "DEFAULT" else None)
+    elif pack:
         found = checks.verify_pack(pack)
     else:
         found = checks.verify(workspace(context), read_heads(head, public_key) if head else None)

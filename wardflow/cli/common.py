@@ -9,12 +9,23 @@ import typer
 
 if TYPE_CHECKING:
     from wardflow.core.workspace import Workspace
+    from wardflow.operations.scorer import Scorer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Format = Annotated[str | None, typer.Option(help="By default, the one that the version reads.")]
 ModelName = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="A name such as icu, with @3, @latest or @champion (the default)."),
+]
+ModelOrFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="A name such as icu, with @3, @latest or @champion (the default); or an exported FILE.wardflow.",
+    ),
+]
+AllowCode = Annotated[
+    bool, typer.Option("--allow-code", help="Run the author's own code in a FILE.wardflow that you trust.")
 ]
 Numbered = Annotated[str, typer.Argument(metavar="MODEL", help="A numbered version, such as icu@3.")]
 By = Annotated[str, typer.Option(metavar="NAME", help="Who decides. The system account is recorded too.")]
@@ -31,6 +42,17 @@ def workspace(context: typer.Context) -> "Workspace":
     from wardflow.core.workspace import Workspace
 
     return Workspace.open(directory(context))
+
+
+def scorer(context: typer.Context, model: str, allow_code: bool) -> "Scorer":
+    """A version of the workspace, or an exported one."""
+    from wardflow.operations.loading import load_model
+    from wardflow.operations.portable.model import PortableModel
+    from wardflow.operations.portable.model_file import is_model_file
+
+    if is_model_file(model):
+        return PortableModel(model, allow_code=allow_code)
+    return load_model(directory(context), model)
 
 
 def directory(context: typer.Context) -> Path:

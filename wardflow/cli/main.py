@@ -14,6 +14,7 @@ from wardflow.cli import (
     check,
     definition,
     evaluate,
+    export,
     governance,
     models,
     monitor,
@@ -34,6 +35,7 @@ app.add_typer(definition.app)
 app.add_typer(models.app)
 app.add_typer(evaluate.app)
 app.add_typer(monitor.app)
+app.add_typer(export.app)
 app.add_typer(operate.app)
 app.add_typer(approvals.app)
 app.add_typer(governance.app)

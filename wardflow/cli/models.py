@@ -1,12 +1,24 @@
 """Commands on registered models."""
 
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wardflow.cli.common import Format, Json, ModelName, columns, directory, emit, figures, moment, workspace
+from wardflow.cli.common import (
+    AllowCode,
+    Format,
+    Json,
+    ModelOrFile,
+    columns,
+    emit,
+    figures,
+    moment,
+    scorer,
+    workspace,
+)
 from wardflow.core.errors import ConfigError
 
 app = typer.Typer()
@@ -38,22 +50,24 @@ def models(context: typer.Context, as_json: Json = False) -> None:
 @app.command()
 def score(
     context: typer.Context,
-    model: ModelName,
+    model: ModelOrFile,
     path: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
     format: Format = None,
     reasons: Annotated[
         bool, typer.Option("--reasons", help="Add the variables that raised each ICU alert most.")
     ] = False,
+    allow_code: AllowCode = False,
     as_json: Json = False,
 ) -> None:
     """Score new stays or ECGs."""
-    from wardflow.operations.loading import load_model
+    from wardflow.operations.loading import LoadedModel
     from wardflow.operations.output import score_writer
 
     write = score_writer(out)
-    loaded = load_model(directory(context), model)
-    with loaded.workspace.using_data():  # so that `forget` finds the file, if it is in data/scores/
+    loaded = scorer(context, model, allow_code)
+    # Locked so that `forget` finds the file, if it is in data/scores/.
+    with loaded.workspace.using_data() if isinstance(loaded, LoadedModel) else nullcontext():
         scores = loaded.score(path, format, reasons=reasons)
         write(scores)
     withheld, cautions = (scores[name].value_counts().to_dict() for name in ("not_scored", "caution"))
@@ -80,22 +94,24 @@ def score(
 @app.command()
 def explain(
     context: typer.Context,
-    model: ModelName,
+    model: ModelOrFile,
     path: Annotated[str, typer.Argument(metavar="PATH", help="One stay or recording.")],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page. It will hold patient data.")],
     format: Format = None,
+    allow_code: AllowCode = False,
     as_json: Json = False,
 ) -> None:
     """Show what drove a model's scores for one stay or recording."""
     from wardflow.core.files import write_text
-    from wardflow.operations.loading import load_model
+    from wardflow.operations.loading import LoadedModel
     from wardflow.registry.looks import is_read_only
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ConfigError("--out must name a file that ends in .html.")
-    loaded = load_model(directory(context), model)
+    loaded = scorer(context, model, allow_code)
     out.parent.mkdir(parents=True, exist_ok=True)
     page, alerts = loaded.explain_with_reasons(path, format, as_json, out.parent)
     write_text(out, page)
-    done = {"model": loaded.version.name, "out": out, "look_recorded": not is_read_only(loaded.workspace)}
+    is_recorded = isinstance(loaded, LoadedModel) and not is_read_only(loaded.workspace)
+    done = {"model": loaded.version.name, "out": out, "look_recorded": is_recorded}
     emit(as_json, {**done, "alerts": alerts}, f"Wrote {out}")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wardflow.cli.common import Format, Json, ModelName, directory, emit
+from wardflow.cli.common import AllowCode, Format, Json, ModelOrFile, emit, scorer
 
 if TYPE_CHECKING:
     from wardflow.operations.monitor.results import PerformanceRow
@@ -15,19 +15,25 @@ app = typer.Typer()
 @app.command()
 def monitor(
     context: typer.Context,
-    model: ModelName,
+    model: ModelOrFile,
     path: Annotated[
         str, typer.Argument(metavar="PATH", help="New stays or ECGs. Labels are used if they are there.")
     ],
     format: Format = None,
+    allow_code: AllowCode = False,
     as_json: Json = False,
 ) -> None:
     """Name what changed between a model's training data and new data."""
-    from wardflow.operations.loading import load_model
+    from wardflow.operations.loading import LoadedModel
     from wardflow.operations.monitor.run import monitor_model
+    from wardflow.operations.portable.monitor import monitor_file
 
-    result = monitor_model(load_model(directory(context), model), path, format)
-    size = f" in about {result['patients']:,} patients" if result["checks"] else ""
+    loaded = scorer(context, model, allow_code)
+    if isinstance(loaded, LoadedModel):
+        result = monitor_model(loaded, path, format)
+    else:
+        result = monitor_file(loaded, path, format)
+    size = f" in about {result['patients']:,} patients" if result["status"] != "too small to judge" else ""
     emit(
         as_json,
         result,
@@ -35,7 +41,7 @@ def monitor(
         *(f"  - {cause}" for cause in result["causes"]),
         *map(_performance, result["performance"]),
         *result["notes"],
-        f"Report: {result['report']}",
+        *([f"Report: {result['report']}"] if result["report"] else []),
     )
 
 

@@ -58,6 +58,8 @@ class Branch(ABC, Generic[Settings, Results]):
     """Raise it with each fix that changes the values or labels that are read. `status` then advises a retrain."""
     files_as_read: tuple[str, ...] = ()
     """The Parquet files that `check --out` writes for it."""
+    steps_not_exported: tuple[str, ...] = ()
+    """Folders of models/<model>/ that scores and explanations do not need, and that `export` leaves out."""
 
     @abstractmethod
     def settings(self) -> type[Settings]:
@@ -131,6 +133,10 @@ class Branch(ABC, Generic[Settings, Results]):
     def require_same_inputs(self, trained: Settings, today: Settings, contract: Any) -> None:
         """Raise ConfigError if today's mapping would give a version other inputs than it learnt from."""
         return
+
+    def keeps_rows(self, config: Settings, results: Results) -> str | None:
+        """The setting by which a version may hold training patients' rows, if any. `export` then refuses it."""
+        return None
 
     def uncovered_reasons(self) -> Sequence[str]:
         """The values of `not_scored` for a record that the export holds only in part. Its earlier scores stand."""

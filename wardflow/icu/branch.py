@@ -29,6 +29,7 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
     formats = ", ".join(FORMAT_NAMES)
     reader_revision = 1
     files_as_read = ("stays.parquet", "values.parquet")
+    steps_not_exported = ("corex",)
 
     def settings(self) -> "type[Icu]":
         from wardflow.icu.config import Icu
@@ -49,6 +50,10 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         from wardflow.icu.scoring.model import Model
 
         return Model(folder)
+
+    def keeps_rows(self, config: "Icu", results: "IcuResults") -> str | None:
+        own = vars(config)["classifier"]
+        return "icu.classifier.may_keep_rows" if own.import_path and own.may_keep_rows else None
 
     def rounding(self) -> "Mapping[str, Rules]":
         from wardflow.icu.report.rounding import RULES

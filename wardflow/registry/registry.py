@@ -33,7 +33,8 @@ class Registry:
         self.statuses = dict(filter(None, map(_new_status, history)))
         for entry in history:
             if entry["event"] == "registered":
-                self.versions[entry["model"]] = _version(workspace, entry)
+                folder = workspace.registry / entry["model"].replace("@", "/")
+                self.versions[entry["model"]] = version_at(folder, entry)
         self.models = {version.model: version.branch for version in self.versions.values()}
         """The branch of each model that has a version."""
         for model in self.models:
@@ -120,13 +121,14 @@ class Registry:
         raise ConfigError(f"There is no {model}@{which}. The newest version is {latest.name}.")
 
 
-def _version(workspace: Workspace, entry: Registered) -> Version:
+def version_at(folder: Path, entry: Registered) -> Version:
+    """The version that an entry of the history registered, with its files in this folder."""
     model, _, number = entry["model"].partition("@")
     return Version(
         model=model,
         branch=entry.get("branch", model),  # Release 0.1.0 had one model for each branch.
         number=int(number),
-        folder=workspace.registry / model / number,
+        folder=folder,
         created=entry["time"],
         sha256=entry["sha256"],
         fingerprint=entry["fingerprint"],

@@ -44,6 +44,10 @@ class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
 
         return Model(folder)
 
+    def keeps_rows(self, config: "Rhythm", results: "RhythmResults") -> str | None:
+        is_kernel = results["densities"]["density"] == "kernel"
+        return f"rhythm.decision.density: {config.decision.density}" if is_kernel else None
+
     def rounding(self) -> "Mapping[str, Rules]":
         from wardflow.rhythm.report.rounding import RULES
 

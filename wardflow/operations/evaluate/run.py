@@ -37,8 +37,8 @@ def evaluate_model(
 ) -> Evaluation:
     """Judge a version on a labelled export, by default the source, and write the report to the folder `out`."""
     loaded, registry = load_model(workspace.root, model), Registry.open(workspace)
-    export = _export(workspace, loaded.version, path, params)
-    _require_room(out, export.path, workspace)
+    export = export_to_evaluate(workspace, loaded.version, path, params)
+    require_room(out, export.path, workspace.registry, workspace.data)
     versions = [name for name in beside if "@" in name or name.lower() in registry.models]
     rivals = {rival.version.name: rival for rival in (load_model(workspace.root, name) for name in versions)}
     if loaded.version.name in rivals:
@@ -58,9 +58,10 @@ def write_evaluation(subject: Subject, result: Evaluation, out: Path) -> None:
     write_text(out / PAGE, page)
 
 
-def _export(
+def export_to_evaluate(
     workspace: Workspace, version: Version, path: str | None, file: Path | None
 ) -> Export[BranchSettings]:
+    """Where the export lies, and its settings: those in `file`, or else the workspace's."""
     if file and not file.is_file():
         raise ConfigError("--params must name a file, such as another workspace's params.yaml.")
     params = read_params(file) if file else workspace.params()
@@ -79,9 +80,9 @@ def _export(
     return Export(found, stated, is_elsewhere=file is not None)
 
 
-def _require_room(out: Path, export: str | Path, workspace: Workspace) -> None:
+def require_room(out: Path, export: str | Path, *private: Path) -> None:
     """Checked first, so that nobody waits for a report that cannot be written."""
-    kept = [workspace.registry, workspace.data, *[export] * isinstance(export, Path)]
+    kept = [*private, *[export] * isinstance(export, Path)]
     if any(out.resolve().is_relative_to(Path(folder).resolve()) for folder in kept):
         raise ConfigError(
             "--out must lie outside the export, and outside the workspace's data/ and registry/."

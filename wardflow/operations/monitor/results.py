@@ -55,8 +55,8 @@ class MonitorResult(DriftSummary):
 
 
 class ReportedResult(MonitorResult):
-    report: str
-    """The path of its page."""
+    report: str | None
+    """The path of its page. A model from a file has none."""
 
 
 class HistoryPoint(TypedDict):

@@ -1,0 +1,1 @@
+"""A version as one file, which works with no workspace."""
