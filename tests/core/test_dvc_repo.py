@@ -47,6 +47,18 @@ def copy(place, text):
     return "ran" if ran.exists() else "restored" if changed else "unchanged"
 
 
+def test_an_unquoted_date_in_any_setting_stops_no_stage(place):
+    place.params_file.write_text(
+        "split: {test_from: 2025-09-15}\n"
+        "icu:\n"
+        "  task: {deaths_known_until: 2026-06-30}\n"
+        "  models: {late: {task: {deaths_known_until: 2026-06-30 12:00:00}}}\n"
+    )
+    assert copy(place, "one") == "ran"
+    recover_from_crash(place)
+    assert lock_path(place).exists() and not any_out_of_date(place, ["copy"])
+
+
 def cached_texts(place):
     return {path.read_text() for path in Cache(place).all_files() if path.suffix != ".dir"}
 

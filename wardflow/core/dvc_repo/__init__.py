@@ -41,9 +41,12 @@ def ensure_repo(workspace: Workspace) -> None:
 @contextmanager
 def open_repo(workspace: Workspace, extra: dict[str, object] | None = None) -> Iterator[Any]:
     """DVC's `Repo`, with `extra` configuration. For this package's own modules."""
+    from dvc import parsing
     from dvc.lock import LockError
     from dvc.repo import Repo
 
+    # DVC would load params.yaml for templates, which dvc.yaml has none of, and fail on any unquoted date in it.
+    parsing.DEFAULT_PARAMS_FILE = ""
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
     # DVC takes a relative site cache from the current folder, which need not be the workspace.
     settings = {"core": {"site_cache_dir": str(workspace.root / SITE_CACHE)}, **(extra or {})}
