@@ -33,9 +33,10 @@ def load(
     In place of both it takes the path of an exported file: `load("icu.wardflow")`. One that holds its author's
     own code is refused, unless `allow_code` is true.
     """
-    from wardflow.operations.loading import load_model
-    from wardflow.operations.portable.model import PortableModel
-
     if model is None:
+        from wardflow.operations.portable.model import PortableModel
+
         return PortableModel(workspace, allow_code=allow_code)
+    from wardflow.operations.loading import load_model
+
     return load_model(workspace, model)
