@@ -6,6 +6,7 @@ from wardflow.config.document import parse_params
 from wardflow.icu.report.overview import question
 from wardflow.icu.results.data import task_summary
 from wardflow.icu.sources.catalog import format_of
+from wardflow.reports.overview import Crowd
 
 AT_24, HOURLY = "Once, at hour 24 of an ICU stay", "Every hour of an ICU stay"
 
@@ -42,3 +43,8 @@ def test_the_question_is_that_of_the_task(task, when, risk):
     config = parse_params({"icu": {"source": {"format": "mimic-iv", "path": "export"}, "task": task}}).icu
     summary = task_summary(format_of(config.source).task(config))
     assert question(config, summary) == f"{when}, the model gives the risk of {risk}"
+
+
+def test_a_rounded_share_promises_neither_none_nor_all():
+    assert Crowd(100, 31).caught(1.0, 0.0) == ("all or nearly all", "few or none")
+    assert Crowd(100, 31).caught(0.5, 0.05) == ("16", "3")

@@ -23,7 +23,6 @@ from wardflow.evaluation.burden import Sweep
 from wardflow.evaluation.intervals import Spread, clipped, share_estimate
 from wardflow.evaluation.paired_results import ComparatorKind, Comparison, Paired, PairedFigures
 from wardflow.evaluation.results import Estimate, Timing
-from wardflow.evaluation.stays import can_judge
 from wardflow.evaluation.ward import Flags, Ward, flags, ranked
 
 Floats = NDArray[np.float64]
@@ -97,7 +96,8 @@ def compare(rows: pd.DataFrame, other: Comparator, timing: Timing | None, seed: 
     shared, score = rows[is_shared], score[is_shared]
     label, patient = shared["label"].to_numpy() == 1, pd.factorize(shared["patient_id"])[0]
     patients, cases = count_patients(label, patient)
-    is_judged, is_reversed, notes = can_judge(label, patient), bool(other.lower_is_worse), list(other.notes)
+    ward = Ward(shared, timing)
+    is_judged, is_reversed, notes = ward.can_be_judged, bool(other.lower_is_worse), list(other.notes)
     if is_judged and other.kind == "recorded":
         runs_backwards = _runs_backwards(label, -score if is_reversed else score, patient, seed)
         if runs_backwards and other.lower_is_worse is None:
@@ -107,7 +107,7 @@ def compare(rows: pd.DataFrame, other: Comparator, timing: Timing | None, seed: 
             notes.append(
                 "It runs against its stated direction, which flatters the model. Check lower_is_worse."
             )
-    case, oriented = Ward(shared, timing).case, -score if is_reversed else score
+    case, oriented = ward.case, -score if is_reversed else score
     return {
         "name": other.name,
         "kind": other.kind,

@@ -47,6 +47,8 @@ class Comparison(TypedDict):
     unscored_share: float
     """Of the predictions compared, those at which the other has no score, and so no alert."""
     lower_is_worse: bool
+    is_reread: NotRequired[bool]
+    """Whether the other comes from the export as it is today, while the model's scores are as they were logged."""
     notes: list[str]
     figures: PairedFigures | None
     """None with under 11 patients in a class."""

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from wardflow.evaluation.results import Timing
+from wardflow.evaluation.stays import can_judge
 
 Flags = NDArray[np.bool_]
 
@@ -55,6 +56,11 @@ class Ward:
         self.case = self.any_of(self.label | has_onset)
         self.exposure = self._days() / 100 if timing else np.full(len(rows), 1 / 100)
         """Of each stay, in hundreds of patient-days or of stays."""
+
+    @property
+    def can_be_judged(self) -> bool:
+        """Whether each class holds enough patients. A case's early hours do not make it one of the others."""
+        return can_judge(self.label, self.patient_of_row) and can_judge(self.case, self.patient)
 
     def any_of(self, flags: Flags) -> Flags:
         """For each stay, whether any of its rows is flagged."""

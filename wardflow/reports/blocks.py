@@ -13,6 +13,8 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from wardflow.core.privacy import significant
+
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
 GREY = "#8a93a0"
@@ -161,8 +163,24 @@ def figure_name(key: str) -> str:
     return " ".join(word.upper() if word in ("auroc", "auprc") else word for word in words)
 
 
-def headline_figure(value: float | None) -> str:
-    """Shares get three decimals, and rates such as alerts per 100 patient-days one."""
+def alert_rate(rate: Mapping[str, Any] | float | None) -> str:
+    """A rate, or its estimate, to two digits: it is rounded too far for more.
+
+    >>> alert_rate(13.5), alert_rate(9.6), alert_rate({"value": 15.0, "low": 10.0, "high": 22.0})
+    ('14', '9.6', '15 (10 to 22)')
+    """
+    if isinstance(rate, Mapping):
+        interval = (
+            "" if rate["low"] is None else f" ({alert_rate(rate['low'])} to {alert_rate(rate['high'])})"
+        )
+        return alert_rate(rate["value"]) + interval
+    return cell(None) if rate is None else f"{significant(rate, 2):,g}"
+
+
+def headline_figure(name: str, value: float | None) -> str:
+    """Shares get three decimals, and larger figures one."""
+    if name == "alerts_per_100_days":
+        return alert_rate(value)
     return cell(value, 1 if value and abs(value) >= 10 else 3)
 
 

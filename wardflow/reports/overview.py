@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.summary import EVERYONE, PatientGroup
-from wardflow.evaluation.results import Estimate, Subgroup
+from wardflow.evaluation.results import Subgroup
 from wardflow.reports.blocks import (
     TOO_FEW,
     Section,
@@ -39,7 +39,7 @@ class Overview:
 
 
 def plain_overview(outcome: str, headline: Mapping[str, float | None]) -> Overview:
-    figures = {f"Test {figure_name(name)}": headline_figure(value) for name, value in headline.items()}
+    figures = {f"Test {figure_name(name)}": headline_figure(name, value) for name, value in headline.items()}
     return Overview(f"The model gives the risk of {outcome}.", [tiles(figures)])
 
 
@@ -61,9 +61,15 @@ class Crowd:
     def others(self) -> int:
         return self.size - self.cases
 
-    def caught(self, found: Estimate, others_alerted: Estimate) -> tuple[int, int]:
+    def caught(self, found: float | None, others_alerted: float | None) -> tuple[str, str]:
         """How many of the cases, and of the others, these shares are."""
-        return round(self.cases * (found["value"] or 0)), round(self.others * (others_alerted["value"] or 0))
+        return _how_many(found, self.cases), _how_many(others_alerted, self.others)
+
+
+def _how_many(share: float | None, whole: int) -> str:
+    """A rounded share cannot promise none, or all."""
+    number = round(whole * (share or 0))
+    return "few or none" if number == 0 else "all or nearly all" if number == whole else f"{number:,}"
 
 
 def listed(names: Sequence[str], last: str = "and") -> str:
@@ -95,7 +101,7 @@ def patients_section(
     groupings = list(dict.fromkeys(grouping for grouping, _ in (*trained, *groups)))
     keys = sorted(dict.fromkeys([*trained, *groups]), key=lambda key: groupings.index(key[0]))
     whole = trained.get(EVERYONE)
-    columns: dict[str, list[str]] = {"Group": ["All"], "Learnt from": [count(whole)]}
+    columns: dict[str, list[str]] = {"Group": ["All"], "Trained on": [count(whole)]}
     columns |= {"Tested on": [count(patients)], "Of those, cases": [count(cases)]}
     for key in (key for key in keys if key != EVERYONE):
         group = groups.get(key)
@@ -108,12 +114,14 @@ def patients_section(
         for column, text in zip(columns.values(), cells, strict=True):
             column.append(text)
     if not trained:
-        del columns["Learnt from"]
+        del columns["Trained on"]
     if not cases:
         del columns["Of those, cases"]
     remark = aside(
         "Patients whose age or sex is unknown are in no such row, and one who returns can be in two. "
         f"A group of under {MIN_PATIENTS} patients is left out."
+        + " The validation patients, on whom the model was tuned, are in no column."
+        * bool(trained)
     )
     return Section(title, [table(list(columns), zip(*columns.values(), strict=True)), remark])
 

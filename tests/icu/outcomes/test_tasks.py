@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from tests.icu.hospital import Hospital, at, event, save, stay
+from wardflow.config.document import read_params
 from wardflow.core.errors import ConfigError
 from wardflow.icu.data.spec import grid_spec
 from wardflow.icu.outcomes.reasons import LOST, NOT_KNOWN_ALIVE, OPEN, TOO_EARLY
 from wardflow.icu.report.data import sections
+from wardflow.icu.report.overview import question
 from wardflow.icu.sources.tables import NOT_LISTED
 
 
@@ -120,5 +122,6 @@ def test_the_report_states_the_window_the_delays_and_what_is_withheld(tmp_path):
     study = study_of(tmp_path, [stay()], rule, [event(9, "MAP", 50), event(2.5, "Lactate", 1)]).run()
     found = sections({step: study.summary(step) for step in ("ingest", "validate", "labels", "grid")})
     text = " ".join(block.striptags() for section in found for block in section.blocks)
-    assert "more than 1 hours after it, and at most 13" in text
-    assert "lab1060" in text and "mapdefines the label" in text
+    asked = question(read_params(tmp_path / "study/params.yaml").icu, study.summary("grid")["task"])
+    assert "mean arterial pressure below 65, 1 to 13 hours later" in asked
+    assert "lab1060" in text and "Mean arterial pressuredefines the label" in text

@@ -242,7 +242,7 @@ def test_a_version_needs_the_parts_of_its_derived_features(tmp_path):
     contract = survey(charts.study.out("ingest"), grid_spec(trained), {"a"})
     assert contract.tables == {"events": ["heart_rate", "sofa_cardiovascular"]}
     require_same_inputs(trained, trained, contract)
-    with pytest.raises(ConfigError, match="no longer maps"):
+    with pytest.raises(ConfigError, match="does not map"):
         require_same_inputs(trained, charts.config(variables={"heart_rate": {}}), contract)
 
 

@@ -80,7 +80,7 @@ def test_remap_counts_what_changes_and_a_dry_run_records_nothing(unit, today):
 
 @pytest.mark.parametrize(
     ("variables", "cause"),
-    [({"lactate": {"codes": ["LAC"], "kind": "presence"}}, "another unit, kind"), ({}, "no longer maps")],
+    [({"lactate": {"codes": ["LAC"], "kind": "presence"}}, "another unit, kind"), ({}, "does not map")],
 )
 def test_remap_refuses_what_would_change_an_inputs_meaning(unit, variables, cause):
     kept = {"heart_rate": ["HR"], "temperature": ["TEMP"], "creatinine": ["CREA"]}

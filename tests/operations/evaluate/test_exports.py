@@ -86,6 +86,8 @@ def test_another_hospital_may_reuse_ids_but_a_mapping_alone_makes_no_new_patient
     params = yaml.safe_load(unit.params_file.read_text())
     params["icu"]["source"]["path"], params["icu"]["variables"]["heart_rate"] = "theirs", ["PULSE"]
     params["icu"]["source"]["tables"]["outcomes"]["columns"]["label"] = "expired"
+    with pytest.raises(DataRefused, match="name its mapping with --params"):
+        evaluate_model(unit, "icu", tmp_path / "out", str(tmp_path / "theirs"))
     (file := tmp_path / "theirs.yaml").write_text(yaml.safe_dump(params))
     found = evaluate_model(unit, "icu", tmp_path / "out", params=file)
     assert (found["cohort"]["evaluated"], found["cohort"]["learnt_from"]) == (60, 0)
@@ -98,8 +100,21 @@ def test_another_hospital_may_reuse_ids_but_a_mapping_alone_makes_no_new_patient
 
     del params["icu"]["variables"]["lactate"]
     file.write_text(yaml.safe_dump(params))
-    with pytest.raises(ConfigError, match="lactate"):
+    with pytest.raises(ConfigError, match=r"file of --params.*lactate"):
         evaluate_model(unit, "icu", tmp_path / "out", params=file)
+
+
+@pytest.mark.parametrize("others", [0, 3])
+def test_many_cases_beside_few_others_give_no_figure(unit, tmp_path, others):
+    tables = strangers(80, "new")
+    died = tables["outcomes"].set_index("stay")["died"]
+    kept = [*died.index[died == 1], *died.index[died == 0][:others]]
+    export = ward.write(
+        tmp_path / "few", {name: rows[rows["stay"].isin(kept)] for name, rows in tables.items()}
+    )
+    found = evaluate_model(unit, "icu", tmp_path / "out", str(export))
+    assert found["cohort"]["patients"] >= 20 and "have the outcome, or lack it" in found["notes"][0]
+    assert (found["metrics"], found["beside"], found["needs"], found["evaluate"]) == ({}, [], [], None)
 
 
 def test_wrong_calls_name_their_cause(unit, tmp_path):

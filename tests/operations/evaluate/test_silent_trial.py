@@ -73,6 +73,15 @@ def test_three_months_are_reported_as_they_were_scored(dated, tmp_path):
         "unknown" in why for why in found["cohort"]["left_out"]
     )
 
+    hours = pd.concat(call.assign(newest=call["time"].max()) for call in calls).drop_duplicates(
+        ["stay_id", "hour"]
+    )
+    is_late = hours["newest"] - hours["time"] > DAY
+    assert found["logged"]["backfilled_share"] == pytest.approx(is_late.mean(), abs=0.1)
+    page = (tmp_path / "trial/report.html").read_text()
+    assert "not like for like" in page and "clearly more" not in page
+    assert "2019 Challenge" not in page and "before onset counts once" in page
+
     batch = next(PredictionLog(place).batches())
     changed = {
         **batch.content,

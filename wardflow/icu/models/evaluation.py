@@ -84,6 +84,13 @@ def evaluate(
         for other, found in zip(compared, beside, strict=True)
         if found["stays"] == len(ward.case)
     }
+    subgroups = evaluate_subgroups(label, rows["risk"], patients, _groupings(rows), seed=seed)
+    if not alarm:
+        # The early hours of cases can fill a class that has too few stays.
+        for candidate in candidates.values():
+            candidate.update({"cases": None, "prevalence": None, "curves": None, "calibration": None})
+        for group in subgroups:
+            group["auroc"] = None
     return {
         "headline": {name: value for name, value in headline.items() if value is not None},
         "task": task_summary(task),
@@ -95,11 +102,11 @@ def evaluate(
         "beside": beside,
         "found_by_burden": found_by_burden(ward, rows["risk"], drawn) if timing and alarm else None,
         "by_day": by_day_of_stay(ward, rows["risk"], alert, seed) if timing and alarm else [],
-        "net_benefit": net_benefit(label, rows["risk"], patients),
+        "net_benefit": net_benefit(label, rows["risk"], patients) if alarm else None,
         "per_stay": _per_stay(rows, selection, seed),
         "alarm": alarm,
         "cut_off": _cut_off(rows, patients, seed) if task.hourly and alarm else [],
-        "subgroups": evaluate_subgroups(label, rows["risk"], patients, _groupings(rows), seed=seed),
+        "subgroups": subgroups,
     }
 
 

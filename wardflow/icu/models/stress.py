@@ -14,7 +14,6 @@ from wardflow.core.parallel import spread
 from wardflow.core.progress import progress
 from wardflow.core.splits import positions
 from wardflow.evaluation.binary import Ranking
-from wardflow.evaluation.stays import can_judge
 from wardflow.evaluation.utility import utility
 from wardflow.evaluation.ward import Ward
 from wardflow.icu.data.features_habits import delayed, panels, thinned
@@ -36,7 +35,7 @@ def stress_test(
     """Safe aggregates for a sample of test patients. None with under 11 of them in a class."""
     grid = _sample(test)
     rows, labelled = outcomes(grid), labelled_rows(grid)
-    if not can_judge(rows["label"], rows["patient_id"]):
+    if not Ward(rows, selection.timing).can_be_judged:
         return None
     progress("Scoring test patients under other ordering habits")
     usual = expit(log_odds(grid, labelled))

@@ -28,12 +28,15 @@ DEATHS_NOT_YET_KNOWN = "the window ends after the time until which deaths are kn
 NO_DATES = "the stay has no date to compare with icu.task.deaths_known_until"
 
 _WORDS = "icu.source.tables.NAME.words"
+GIVE_ONSET = (
+    "An outcome that had already begun cannot be predicted. Give its time as `onset` in the outcome "
+    "table's columns."
+)
 REMEDIES = {
     LOST: "If a patient who leaves without the outcome counts as not having it, set "
     "icu.task.discharge_is_negative: true. Otherwise give the outcome table an `end` that does not depend on the "
     "outcome, such as the day of the export.",
-    NO_ONSET: "An outcome that had already begun cannot be predicted. Give its time as `onset` in the outcome "
-    "table's columns. If it always begins after the prediction, as a death in hospital does, set "
+    NO_ONSET: f"{GIVE_ONSET} If it always begins after the prediction, as a death in hospital does, set "
     "icu.task.onset_after_prediction: true, with one prediction and neither a horizon nor a gap.",
     UNCLEAR_LABEL: f"Say what the label's words mean under {_WORDS}, such as "
     "{label: {Expired: 1, Alive: 0}}.",

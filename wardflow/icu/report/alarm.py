@@ -24,6 +24,7 @@ from wardflow.reports.blocks import (
     GREY,
     TOO_FEW,
     Section,
+    alert_rate,
     bar,
     cell,
     count,
@@ -110,7 +111,7 @@ def _burden(alarm: HourlyAlarm, test: HeldOutFigures) -> list[list[str]]:
     stale = alarm.get("stale_share")
     return [
         *([["Cases alerted only earlier, which count as missed", percent(stale)]] if stale else []),
-        [burden, cell(_alert_rate(alarm, test), 1)],
+        [burden, alert_rate(_alert_rate(alarm, test))],
         ["Stays to review for each case found", cell(alarm["stays_to_review_per_case"] or TOO_FEW, 1)],
         [f"Hours to onset from the first alert {first}: median (quartiles)", lead],
     ]

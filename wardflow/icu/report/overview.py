@@ -11,7 +11,7 @@ from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import HeldOutFigures
 from wardflow.icu.sources.catalog import format_of
-from wardflow.reports.blocks import aside, count, paragraph, table
+from wardflow.reports.blocks import aside, count, note, paragraph, table
 from wardflow.reports.overview import Crowd, Overview, listed, patients_section
 
 _FINDS = {
@@ -19,6 +19,7 @@ _FINDS = {
     0: "Any difference from the best comparator, given as many alerts, could be chance.",
     -1: "It finds clearly fewer cases than the best comparator, given as many alerts.",
 }
+_UNLIKE = "The comparison is not like for like: the comparator may have had values that were corrected since."
 
 
 def overview(config: Icu, results: IcuResults) -> Overview:
@@ -66,13 +67,12 @@ def answer(test: HeldOutFigures) -> list[Markup]:
     if not (alarm and by_stay["prevalence"]):
         return [too_small()]
     crowd = Crowd.with_rate(by_stay["prevalence"])
-    found = round(crowd.cases * (alarm["sensitivity"]["value"] or 0))
-    others = round(crowd.others * (1 - (alarm["specificity"]["value"] or 0)))
+    found, others = crowd.caught(alarm["sensitivity"]["value"], 1 - (alarm["specificity"]["value"] or 0))
     when = " at some time before it begins" if test["task"]["hourly"] else ""
     return [
         paragraph(
             f"Of {crowd.size:,} stays, about {crowd.cases} have the outcome. The model alerts for {found} of "
-            f"them{when}, and for {others:,} of the other {crowd.others:,}."
+            f"them{when}, and for {others} of the other {crowd.others:,}."
         ),
         aside("It was not measured beside another score at the same number of alerts."),
     ]
@@ -82,16 +82,22 @@ def _beside(best: Comparison, test: HeldOutFigures) -> list[Markup]:
     task, figures, stays, case_stays = test["task"], best["figures"], best["stays"], best["case_stays"]
     if not (figures and stays and case_stays):
         return [too_small()]
-    crowd, found, others = Crowd.with_rate(case_stays / stays), figures["found"], figures["others_alerted"]
-    own = crowd.caught(found["model"], others["model"])
-    rows = [
-        ["This model", *own],
-        [comparator_name(best["name"], task), *crowd.caught(found["other"], others["other"])],
-    ]
+    crowd, found = Crowd.with_rate(case_stays / stays), figures["found"]
+    own = crowd.caught(found["model"]["value"], figures["others_alerted"]["model"]["value"])
+    rows, cautions = [["This model", *own]], []
+    # A hospital looks for its own score, even where that is not the best.
+    for other in [best, *(one for one in test["beside"] if one["kind"] != "baseline" and one is not best)]:
+        name, theirs = comparator_name(other["name"], task), other["figures"]
+        if theirs and (other is best or other["patients_without"] == best["patients_without"] == 0):
+            shares = theirs["found"]["other"]["value"], theirs["others_alerted"]["other"]["value"]
+            rows.append([name, *crowd.caught(*shares)])
+        else:
+            cautions.append(aside(f"{name} is compared further down, on the patients who have that score."))
+        cautions += [note(f"{name}: {text}") for text in other["notes"]]
     low, high = found["difference"]["low"] or 0, found["difference"]["high"] or 0
     text = Markup(
         "<p>Of {size:,} {noun}, about {cases} have the outcome. <b>The model finds {own[0]} of them{when}, and also "
-        "alerts for {own[1]:,} of the other {others:,}.</b> {finds}</p>"
+        "alerts for {own[1]} of the other {others:,}.</b> {finds}</p>"
     ).format(
         size=crowd.size,
         noun="patients" if stays == best["patients"] else "stays",
@@ -99,10 +105,12 @@ def _beside(best: Comparison, test: HeldOutFigures) -> list[Markup]:
         own=own,
         when=" in time" if task["hourly"] else "",
         others=crowd.others,
-        finds=_FINDS[(low > 0) - (high < 0)],
+        finds=_UNLIKE if best.get("is_reread") else _FINDS[(low > 0) - (high < 0)],
     )
     remarks = [f"In time is {in_time(window_of(test))}."] if task["hourly"] else []
+    if best["name"] == "bedside":
+        remarks.append(f"{rows[1][0]} is that bedside score, from the items that these data hold.")
     remarks.append(f"Measured on about {count(best['patients'])} patients that the model did not learn from")
     who = "." if best["patients_without"] == 0 else ", and who have the comparator's score."
     header = ["", f"Cases found, of {crowd.cases}", f"Others alerted, of {crowd.others:,}"]
-    return [text, table(header, rows), aside(" ".join(remarks) + who)]
+    return [text, table(header, rows), aside(" ".join(remarks) + who), *cautions]

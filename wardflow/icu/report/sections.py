@@ -116,7 +116,7 @@ def _scope(task: TaskSummary, has_utility: bool) -> str:
     """Which predictions the figures are of. The first screen says what they predict."""
     if not task["hourly"]:
         return "Each stay counts once."
-    if task["lead_hours"]:
+    if task["lead_hours"] and not (task.get("horizon_hours") or task.get("gap_hours")):
         return (
             "These are the figures of the PhysioNet 2019 Challenge. Every hour counts, also after onset, and is "
             f"positive from {task['lead_hours']} hours before it. Utility is 0 for never alerting and 1 for the best "
@@ -126,7 +126,7 @@ def _scope(task: TaskSummary, has_utility: bool) -> str:
         " Utility is 0 for never alerting and 1 for the best possible alerts, if an alert in a positive hour is "
         "worth 20 false ones."
     )
-    return "Each hourly prediction counts once." + utility * has_utility
+    return "Each hourly prediction before onset counts once." + utility * has_utility
 
 
 def _per_stay(result: StayEvaluation | None) -> list[Section]:

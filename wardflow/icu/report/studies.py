@@ -19,6 +19,7 @@ from wardflow.reports.blocks import (
     GREY,
     TOO_FEW,
     Section,
+    alert_rate,
     cell,
     count,
     details,
@@ -50,7 +51,12 @@ def _caption(task: TaskSummary) -> str:
 
 def _figures(result: Refit) -> list[object]:
     utility = [result["utility"]] if "utility" in result else []
-    return [*utility, result["auroc"], cell(result["predicted_over_observed"], 2), cell(result["burden"], 1)]
+    return [
+        *utility,
+        result["auroc"],
+        cell(result["predicted_over_observed"], 2),
+        alert_rate(result["burden"]),
+    ]
 
 
 def _inputs(inputs: Mapping[str, Refit], task: TaskSummary) -> Section:
@@ -122,7 +128,7 @@ def _stressed(found: StressFigures) -> list[object]:
     return [
         cell(found["mean_risk_ratio"], 2),
         f"{found['flipped_share']:.1%}",
-        cell(found["burden"], 1),
+        alert_rate(found["burden"]),
         f"{found['sensitivity']:.0%}",
         found["auroc"],
         *([found["utility"]] if "utility" in found else []),

@@ -27,7 +27,7 @@ from wardflow.icu.grid import TaskSpec
 from wardflow.icu.models.evaluation import evaluate, judged_rows
 from wardflow.icu.models.predictors.scores import BASELINE, BEDSIDE, load_predictors, score_labelled
 from wardflow.icu.models.selection import Selection, fit_candidate
-from wardflow.icu.outcomes.reasons import REMEDIES
+from wardflow.icu.outcomes.reasons import GIVE_ONSET, NO_ONSET, REMEDIES
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.evaluation import IcuEvaluation
 from wardflow.icu.scoring.input_contract import InputContract
@@ -83,7 +83,7 @@ class IcuAssessor(Assessor[Icu]):
             rows = judged_rows(pd.concat(parts, ignore_index=True), self._spec.task)
         why = why_left_out(stays).fillna(tables.NO_PREDICTION_TIME)
         left_out = pd.concat([why[~why.index.isin(rows.get("stay_id", ()))], aside])
-        return Labelled(rows, left_out, ingested, [*notes, *_loss_notes(stays)])
+        return Labelled(rows, left_out, ingested, [*notes, *_loss_notes(stays, self._spec.task)])
 
     def _labelled_rows(self, shard: tables.Tables, events: pa.Table) -> pd.DataFrame:
         """The `outcomes` of a labelled shard, with the baselines' scores, which need its ingested `events`."""
@@ -241,7 +241,7 @@ def _stated_note(words: str) -> str:
     return f"The labels here are {words}. Only the file of --params says that this is the version's outcome."
 
 
-def _loss_notes(stays: pd.DataFrame) -> list[str]:
+def _loss_notes(stays: pd.DataFrame, task: TaskSpec) -> list[str]:
     """Losses from one class shift the calibration, which no figure on the remaining stays can show."""
     if "lost_as" not in stays:
         return []
@@ -249,7 +249,11 @@ def _loss_notes(stays: pd.DataFrame) -> list[str]:
         np.array([(stays[column] == label).sum() for label in (0, 1)]) for column in ("lost_as", "label")
     )
     without, among = lost / np.maximum(lost + kept, 1)
-    notes = [REMEDIES[reason] for reason in stays["unknown_reason"].dropna().unique() if reason in REMEDIES]
+    # A version's task is fixed, and one with a window cannot do without onsets.
+    remedies = REMEDIES | (
+        {NO_ONSET: GIVE_ONSET} if task.hourly or task.horizon_hours or task.gap_hours else {}
+    )
+    notes = [remedies[reason] for reason in stays["unknown_reason"].dropna().unique() if reason in remedies]
     if abs(among - without) > _LOPSIDED_SHARE:
         notes.insert(
             0,

@@ -27,14 +27,14 @@ def require_same_inputs(trained: IcuData, today: IcuData, contract: InputContrac
         if name in trained.source.families:
             if name not in today.source.families and name not in absent:
                 raise ConfigError(
-                    f"The version uses {name}, which icu.source.families no longer names. Name it there, or under "
+                    f"The version uses {name}, which icu.source.families does not name. Name it there, or under "
                     "icu.source.never_measured."
                 )
             continue
         then, now = old[name], new.get(name)
         if now is None and name in learnt and absent.isdisjoint((name, then.group)):
             raise ConfigError(
-                f"The version uses {name}, which icu.variables no longer maps. Map it, or name it under "
+                f"The version uses {name}, which icu.variables does not map. Map it, or name it under "
                 "icu.source.never_measured."
             )
         if now and (_form(now) != _form(then) or _categories(today, name) != _categories(trained, name)):

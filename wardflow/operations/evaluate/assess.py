@@ -20,7 +20,7 @@ from wardflow.evaluation.gate import KEYS
 from wardflow.evaluation.observer import Watched
 from wardflow.evaluation.paired import Comparator, compare
 from wardflow.evaluation.paired_results import Comparison
-from wardflow.evaluation.ward import flags
+from wardflow.evaluation.ward import Ward, flags
 from wardflow.operations.evaluate.ledger import Ledger
 from wardflow.operations.evaluate.logged import Given
 from wardflow.operations.evaluate.needs import site_needs
@@ -30,6 +30,10 @@ from wardflow.registry.published import publish, round_by
 NOT_LOGGED = "the log has no score for it"
 NOT_IN_EXPORT = "it was scored, but the export lacks it"
 NO_SCORE = "no score was given"
+REREAD = (
+    "The model's scores are as they were logged, but bedside and recorded scores come from this export. Values that "
+    "were corrected or added since reach only those, and can favour either side."
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,8 @@ def assess(
         if version.branch.name != subject.branch.name:
             raise ConfigError(f"{version.name} reads another kind of data than {subject.name}.")
         if export.is_elsewhere and not version.given:
-            version.branch.require_same_inputs(version.watched.trained, export.stated, version.contract)
-    labelled = assessor.label(export, scratch)
+            _require_inputs(version, export)
+    labelled = _labelled(assessor, export, scratch)
     ledger = Ledger(labelled, subject.watched.stored.ID, assessor.noun)
     if subject.given:
         ledger.keep(subject.given.within_trial(ledger.rows), NOT_LOGGED)
@@ -106,7 +110,9 @@ def assess(
         "evaluate": None,
     }
     if rows["patient_id"].nunique() < MIN_PATIENTS:
-        return _hidden(exact)
+        return _hidden(exact, f"There are under {MIN_PATIENTS} patients to evaluate")
+    if assessor.has_alerts and "label" in rows and not Ward(rows, assessor.timing).can_be_judged:
+        return _hidden(exact, f"Under {MIN_PATIENTS} patients have the outcome, or lack it")
     progress(f"Evaluating {subject.name} on {cohort['evaluated']:,} {assessor.noun}")
     recorded = assessor.recorded(export, variables, replace(labelled, rows=rows), scratch)
     keys, risks = rows[[key for key in KEYS if key in rows]], _risks(rows)
@@ -118,8 +124,30 @@ def assess(
         exact["needs"] += needs
         exact["beside"] += beside
     exact["beside"] += summary.get("beside", [])
+    if subject.given and (reread := [other for other in exact["beside"] if other["kind"] != "version"]):
+        exact["notes"].append(REREAD)
+        for other in reread:
+            other["is_reread"] = True
     figures = publish(subject.branch.name, cast(SharedResults, {"evaluate": summary}))["evaluate"]
     return {**round_by(RULES, exact), "metrics": figures["headline"], "evaluate": figures}
+
+
+def _require_inputs(version: Subject, export: Export[Any]) -> None:
+    try:
+        version.branch.require_same_inputs(version.watched.trained, export.stated, version.contract)
+    except ConfigError as error:
+        raise ConfigError(f"The file of --params does not fit {version.name}. {error}") from None
+
+
+def _labelled(assessor: Assessor[Any], export: Export[Any], scratch: Path) -> Labelled:
+    try:
+        return assessor.label(export, scratch)
+    except DataRefused as refusal:
+        if export.is_elsewhere or "source.tables" not in str(refusal):
+            raise
+        raise DataRefused(
+            f"{refusal} If this export has another layout, as another hospital's does, name its mapping with --params."
+        ) from None
 
 
 def _leave_out_learnt(ledger: Ledger, version: Subject, export: Export[Any], labelled: Labelled) -> None:
@@ -217,9 +245,9 @@ def _for_outcome(
     return needs, beside
 
 
-def _hidden(exact: Evaluation) -> Evaluation:
+def _hidden(exact: Evaluation, why: str) -> Evaluation:
     """Of too few patients, nothing is told but that."""
-    exact["notes"].insert(0, f"There are under {MIN_PATIENTS} patients to evaluate, so no figure is shown.")
+    exact["notes"].insert(0, f"{why}, so no figure is shown.")
     exact["cohort"].update({"unscored_share": None, "caution_share": None})
     if trial := exact["logged"]:
         trial.update({"revised_share": None, "backfilled_share": None})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
 from wardflow.evaluation.gate import KEYS
@@ -30,8 +31,7 @@ class Given:
         for time, scores in calls:
             keys = [key for key in KEYS if key in scores]
             scores, last_ids = scores.dropna(subset=keys), set(scores[keys[0]])
-            newest = scores.groupby(keys[0])["hour"].transform("max") if "hour" in keys else None
-            is_backfilled = newest is not None and (newest - scores["hour"] > BACKFILL_HOURS).to_numpy(bool)
+            is_backfilled = "hour" in keys and _is_backfilled(scores, keys[0])
             waiting.append(scores.assign(is_revised=False, is_backfilled=is_backfilled))
             times.append(time)
             if len(waiting) > _CALLS_PER_MERGE and sum(map(len, waiting)) > 2 * len(waiting[0]):
@@ -70,6 +70,14 @@ class Given:
             "revised_share": float(shares["is_revised"]),
             "backfilled_share": float(shares["is_backfilled"]),
         }
+
+
+def _is_backfilled(scores: pd.DataFrame, record: str) -> NDArray[np.bool_]:
+    """For one call's hours, whether its data had long gone on: in that stay or, where there are dates, in any."""
+    is_late = scores.groupby(record)["hour"].transform("max") - scores["hour"] > BACKFILL_HOURS
+    if "time" in scores and scores["time"].notna().any():
+        is_late |= scores["time"].max() - scores["time"] > pd.Timedelta(hours=BACKFILL_HOURS)
+    return is_late.to_numpy(bool)
 
 
 def _first_of_each(calls: list[pd.DataFrame]) -> pd.DataFrame:

@@ -71,7 +71,7 @@ class Trial(TypedDict):
     revised_share: float | None
     """Of the scores evaluated, those that a later call gave differently."""
     backfilled_share: float | None
-    """Those first given when the stay's data had gone on for over `BACKFILL_HOURS`."""
+    """Those first given when the call's data had gone on for over `BACKFILL_HOURS`."""
 
 
 class Evaluation(TypedDict):

@@ -126,7 +126,9 @@ def _lead(shown: Lineage) -> list[Markup]:
 
 def _record(shown: Lineage) -> list[Section]:
     facts = {"Status": shown["status"], "Registered": shown["registered"][:10]}
-    facts |= {f"Test {figure_name(name)}": headline_figure(value) for name, value in shown["metrics"].items()}
+    facts |= {
+        f"Test {figure_name(name)}": headline_figure(name, value) for name, value in shown["metrics"].items()
+    }
     if shown["threshold"] is not None:
         facts["Alerts from a risk of"] = cell(shown["threshold"], 4)
     approved = any(entry["event"] == "promoted" for entry in shown["history"])

@@ -13,6 +13,7 @@ from wardflow.operations.pages.version import outcome_line, rounding_line, synth
 from wardflow.reports.blocks import (
     TOO_FEW,
     Section,
+    alert_rate,
     aside,
     bullets,
     cell,
@@ -55,7 +56,7 @@ def findings(result: Evaluation) -> Iterator[str]:
     cohort = result["cohort"]
     yield f"Of {_about(cohort['found'])} {cohort['unit']}, {_about(cohort['evaluated'])} were evaluated."
     if cohort["learnt_from"] != 0:
-        yield f"Patients left out because a model learnt from them: {_about(cohort['learnt_from'])}."
+        yield f"Patients left out because a model was trained or tuned on them: {_about(cohort['learnt_from'])}."
     if share := cohort["unscored_share"]:
         yield f"About {_percent(share)} of the predictions have no score, and count as no alert."
     if result["logged"]:
@@ -79,7 +80,7 @@ def _trial(trial: Trial) -> str:
         f"{trial['last_day']}."
         + (f" Later calls gave {_percent(revised)} of them differently." if revised else "")
         + (
-            f" {_percent(backfilled)} were first given over {BACKFILL_HOURS} hours late, "
+            f" At least {_percent(backfilled)} were first given over {BACKFILL_HOURS} hours late, "
             "when nobody could have acted on them."
             if backfilled
             else ""
@@ -95,6 +96,8 @@ def _compared(other: Comparison) -> str:
     judged = (
         "clearly more" if (low or 0) > 0 else "clearly fewer" if (high or 0) < 0 else "no clear difference"
     )
+    if other.get("is_reread"):
+        judged = "not like for like"
     return (
         f"Beside {other['name']}, on {_about(other['patients'])} patients and with as many alerts, it finds "
         f"{found['model']['value'] or 0:.0%} of cases against {found['other']['value'] or 0:.0%}: {judged}. "
@@ -114,10 +117,15 @@ def _percent(share: float) -> str:
     return f"{100 * share:.{3 if share < 0.99 else 7}g}%"
 
 
+def _rounded_share(share: float) -> str:
+    text = f"{share:.0%}"
+    return f"near {text}" if text in ("0%", "100%") else text
+
+
 def _metrics(result: Evaluation) -> Markup:
     tested = result["tested_metrics"]
     rows = (
-        [figure_name(name), headline_figure(value), headline_figure(tested.get(name))]
+        [figure_name(name), headline_figure(name, value), headline_figure(name, tested.get(name))]
         for name, value in result["metrics"].items()
     )
     return table(["Figure", "Here", "On its own test patients"], rows)
@@ -161,9 +169,9 @@ def _needs(needs: Sequence[SiteNeeds], burden_unit: str) -> list[Section]:
             [
                 at["reason"],
                 _percent(at["threshold"]),
-                f"{at['burden']:g}",
-                f"{at['found']:.0%}",
-                f"{at['others_alerted']:.0%}",
+                alert_rate(at["burden"]),
+                _rounded_share(at["found"]),
+                _rounded_share(at["others_alerted"]),
                 *[at.get("utility")] * has_utility,
             ]
             for at in tried

@@ -76,7 +76,7 @@ def _row(registry: Registry, version: Version, names: Sequence[str]) -> list[obj
     status = registry.statuses[version.name] + (" (synthetic data)" if version.synthetic else "")
     status += f" (figures of {version.tested_as})" if version.tested_as else ""
     uses = judged["test_uses"] if (judged := registry.verdicts.get(version.name)) else None
-    figures = (headline_figure(version.headline.get(name)) for name in names)
+    figures = (headline_figure(name, version.headline.get(name)) for name in names)
     report, card = (
         link(version.name, report_of(version.name)),
         link("Card and lineage", card_of(version.name)),
