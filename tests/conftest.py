@@ -114,7 +114,9 @@ def once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(once):
     """A small synthetic workspace after one `wardflow run`. Use `study` to change it."""
-    return once("trained", lambda folder: wardflow("-C", make_workspace(folder, SMALL), "run"))
+    return once(
+        "trained", lambda folder: wardflow("-C", make_workspace(folder, SMALL), "run", own_prefect=True)
+    )
 
 
 @pytest.fixture

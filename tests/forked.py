@@ -38,17 +38,36 @@ def warm_stages():
     return {ADDRESS: stack.enter_context(listening_in(folder))}
 
 
-def run_forked(words, cwd, env):
-    """Like `subprocess.run(["wardflow", *words], capture_output=True, text=True)`."""
+@cache
+def shared_prefect():
+    """A Prefect server for the runs of this process, since starting one takes longer than a small run."""
+    from tests.support import free_port, wait_for_port
+    from wardflow.flows.local_server import Server, new_password
+    from wardflow.flows.prefect_adapter import API_ONLY
+
+    folder = tempfile.TemporaryDirectory()
+    server = Server(Path(folder.name), Path(folder.name, "log"), free_port(), new_password(), API_ONLY)
+    atexit.register(folder.cleanup)
+    atexit.register(server.stop)
+    server.start()
+    wait_for_port(server.port)
+    return server.home, server.api_url, server.password
+
+
+def run_forked(words, cwd, env, prefect=None):
+    """Like `subprocess.run(["wardflow", *words], capture_output=True, text=True)`.
+
+    With the address of a `prefect` server, a run uses that in place of starting its own.
+    """
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        process = _FORKS.Process(target=_be_wardflow, args=(words, cwd, env, outputs))
+        process = _FORKS.Process(target=_be_wardflow, args=(words, cwd, env, outputs, prefect))
         process.start()
         process.join()
         return subprocess.CompletedProcess(words, process.exitcode, *(path.read_text() for path in outputs))
 
 
-def _be_wardflow(words, cwd, env, outputs):
+def _be_wardflow(words, cwd, env, outputs, prefect):
     gc.freeze()  # A collection would copy every page of the libraries.
     for stream, path in zip((sys.stdout, sys.stderr), outputs, strict=True):
         with path.open("a") as file:
@@ -57,6 +76,10 @@ def _be_wardflow(words, cwd, env, outputs):
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["wardflow", *words]
+    if prefect:
+        from wardflow.flows import local_server, prefect_adapter
+
+        local_server.temporary_server = lambda _: prefect_adapter.connected(*prefect)
     from wardflow.cli.main import main
 
     main()

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.forked import run_forked, warm_stages
+from tests.forked import run_forked, shared_prefect, warm_stages
 
 REPOSITORY = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -73,11 +73,15 @@ def command(*words, code=0, cwd=None, **env):
     return done
 
 
-def wardflow(*words, code=0, cwd=None, **env):
-    """Run a command in a fork, or in a new interpreter if it has environment variables, which imports may read."""
+def wardflow(*words, code=0, cwd=None, own_prefect=False, **env):
+    """Run a command in a fork, or in a new interpreter if it has environment variables, which imports may read.
+
+    Runs in forks share a Prefect server, unless `own_prefect` has them start theirs, as a user's does.
+    """
     if env:
         return command("wardflow", *words, code=code, cwd=cwd, **env)
-    done = run_forked(list(map(str, words)), cwd, environment(**warm_stages()))
+    prefect = shared_prefect() if {"run", "reproduce"} & set(words) and not own_prefect else None
+    done = run_forked(list(map(str, words)), cwd, environment(**warm_stages()), prefect)
     assert done.returncode == code, done.stdout + done.stderr
     return done
 

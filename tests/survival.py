@@ -37,6 +37,6 @@ def kill_a_run(study, victim, stage, delay_s):
 def recover(study, ward):
     """The champion scores, the next run completes, and the workspace verifies. Returns that run's result."""
     answer(study, "score", "icu", ward, "--out", study.parent / "scores.parquet")
-    result = answer(study, "run")
+    result = answer(study, "run", own_prefect=True)
     assert answer(study, "audit", "verify")["intact"]
     return result

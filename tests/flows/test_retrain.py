@@ -27,7 +27,8 @@ def ran_by_dvc(folder):
 
 def test_dvc_repro_writes_the_flows_lock(trained, tmp_path):
     folder = make_workspace(tmp_path / "by-dvc", SMALL)
-    command("dvc", "repro", cwd=folder)  # Here alone, every stage starts in a new interpreter.
+    command("dvc", "repro", "icu_grid", cwd=folder)  # Here alone, each stage starts in a new interpreter.
+    dvc_repro(folder)
     locks = [yaml.safe_load((root / "dvc.lock").read_text()) for root in (folder, trained)]
     assert locks[0] == locks[1]
     assert stages_with("ran", answer(folder, "run")) == ALWAYS
@@ -36,7 +37,7 @@ def test_dvc_repro_writes_the_flows_lock(trained, tmp_path):
 def test_a_second_run_trains_nothing_even_in_a_copied_workspace(study):
     shutil.rmtree(study / ".wardflow")
     lock = (study / "dvc.lock").read_bytes()
-    assert stages_with("ran", answer(study, "run")) == ALWAYS
+    assert stages_with("ran", answer(study, "run", own_prefect=True)) == ALWAYS
     assert not (study / ".wardflow" / "prefect").exists(), "nothing to do needs no server"
     assert ran_by_dvc(study) == ALWAYS
     assert (study / "dvc.lock").read_bytes() == lock and versions(study) == ["icu@1", "ecg@1"]
@@ -74,7 +75,7 @@ def test_bad_data_stop_their_branch_alone_and_the_models_stay(study, tmp_path):
         path.with_name(f"MARK{number}.psv").write_text("MARK|MARK\n1|2|3\n")
     set_params(study, {"icu.source.path": str(export), "ecg.corex.resamples": 2})
     models, registered = hash_tree(study / "models/icu"), hash_tree(study / "registry/icu")
-    done = wardflow("-C", study, "run", code=3)
+    done = wardflow("-C", study, "run", code=3, own_prefect=True)
     assert "were set aside" in done.stderr and "data/quarantine/icu/set-aside.csv" in done.stderr
     assert "MARK0.psv" in (study / "data/quarantine/icu/set-aside.csv").read_text()
     assert (hash_tree(study / "models/icu"), hash_tree(study / "registry/icu")) == (models, registered)
