@@ -71,7 +71,7 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
         return sections(results)
 
     def in_words(self, text: str) -> str:
-        from wardflow.icu.report.words import in_words
+        from wardflow.icu.words import in_words
 
         return in_words(text)
 

@@ -17,9 +17,9 @@ from wardflow.evaluation.results import (
     LeadTimeBin,
     NetBenefit,
 )
-from wardflow.icu.report.words import variable_name
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import CutOff, HeldOutFigures
+from wardflow.icu.words import variable_name
 from wardflow.reports.blocks import (
     GREY,
     TOO_FEW,

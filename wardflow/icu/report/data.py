@@ -7,7 +7,6 @@ from markupsafe import Markup
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.unit_names import usual_unit
-from wardflow.icu.report.words import in_words, variable_name
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import (
     THE_LABEL,
@@ -17,6 +16,7 @@ from wardflow.icu.results.data import (
     RecordedValidation,
     SplitSize,
 )
+from wardflow.icu.words import in_words, variable_name
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, count, details, note, paragraph, table
 from wardflow.reports.overview import sentence_case

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from wardflow.core.unit_names import usual_unit
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import Reason
-from wardflow.icu.report.words import variable_name
+from wardflow.icu.words import variable_name
 from wardflow.reports.blocks import (
     COLOURS,
     GREY,

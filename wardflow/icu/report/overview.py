@@ -6,11 +6,11 @@ from wardflow.evaluation.paired_results import Comparison, best_comparison
 from wardflow.icu.config import Icu
 from wardflow.icu.report import data as icu_data
 from wardflow.icu.report.alarm import comparator_name, in_time, too_small, window_of
-from wardflow.icu.report.words import in_words
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import HeldOutFigures
 from wardflow.icu.sources.catalog import format_of
+from wardflow.icu.words import in_words
 from wardflow.reports.blocks import aside, count, note, paragraph, table
 from wardflow.reports.overview import Crowd, Overview, listed, patients_section
 

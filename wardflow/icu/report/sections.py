@@ -13,11 +13,11 @@ from wardflow.icu.report import alarm as icu_alarm
 from wardflow.icu.report import data as icu_data
 from wardflow.icu.report import studies as icu_studies
 from wardflow.icu.report.alarm import comparator_name, too_small
-from wardflow.icu.report.words import feature_name, in_words, variable_name
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import HeldOutFigures, SelectionSummary, StayEvaluation
 from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, GradientWeights, TreesSummary
+from wardflow.icu.words import feature_name, in_words, variable_name
 from wardflow.reports import factors
 from wardflow.reports.blocks import (
     GREY,

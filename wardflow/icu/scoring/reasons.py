@@ -12,10 +12,10 @@ from wardflow.core.unit_names import usual_unit
 from wardflow.icu.data.features_habits import Usual
 from wardflow.icu.grid import Grid, GridSpec
 from wardflow.icu.models.predictors.kind import Predictor
-from wardflow.icu.report.words import variable_name
 from wardflow.icu.scoring.checked import clock_times, stays_by_id
 from wardflow.icu.scoring.effects import SMALLEST_EFFECT, effects
 from wardflow.icu.scoring.grids import grids_from_ingested
+from wardflow.icu.words import variable_name
 
 REASONS_GIVEN = 3
 
