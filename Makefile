@@ -9,7 +9,7 @@ QUICK := -n 2 -m "not slow" --durations=5
 LOWEST := build/lowest
 SITE_PACKAGES := "import sysconfig; print(sysconfig.get_path('purelib'))"
 
-.PHONY: install demo test test-quick test-lowest coverage lint docs workspace
+.PHONY: install demo test test-long test-quick test-lowest coverage lint docs workspace
 
 install: .venv/installed-dev
 
@@ -28,7 +28,10 @@ demo: .venv/installed
 
 # Three workers keep two cores busy, since many tests wait for a server.
 test: install
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 -m "not long"
+
+test-long: install
+	$(BIN)/pytest -n 3 -m long
 
 test-quick: install
 	$(BIN)/pytest $(QUICK)
@@ -44,7 +47,7 @@ $(LOWEST)/installed: .venv/installed-dev
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[cluster,s3]"
 	touch $@
 
-# What the last `PYTEST_ADDOPTS=--cov make test` covered, by package.
+# What the last tests with PYTEST_ADDOPTS=--cov covered, by package.
 coverage:
 	@for folder in $$(find wardflow/* -prune -type d ! -name __pycache__) flows tasks; do \
 	printf '%-22s %3s%%\n' $$folder $$($(BIN)/coverage report --format=total --include "$$folder/*"); done

@@ -22,10 +22,12 @@ from tests.support import (
     set_params,
     wardflow,
 )
+from wardflow.core.processes import collect_less_often
 
 # Tests run side by side, and thread pools that fight over the cores are slower than one thread each.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+collect_less_often()
 
 ARCHIVES = Path(os.environ.get("WARDFLOW_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
 # A test that needs a built workspace, a dataset, a browser or a server is left out of `make test-quick`.

@@ -42,6 +42,7 @@ def outputs(study):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_path):
     write_hospital(tmp_path / "icu", 2100, 0)
     write_archive(tmp_path / "ecg", 240, 0)

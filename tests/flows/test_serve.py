@@ -118,6 +118,7 @@ def test_a_hospitals_own_server_runs_the_flows_and_its_ui_shows_them(supplied, b
     assert not (place.state / "password").exists() and files_holding([password], supplied) == []
 
 
+@pytest.mark.long
 def test_after_kill_9_of_the_server_or_of_serve_the_run_is_done(supplied, postgres):
     place = Workspace.open(supplied)
     set_params(supplied, {"serve.port": free_port(), "serve.schedules.retrain": None})

@@ -26,6 +26,7 @@ from wardflow.registry.registry import Registry
 from wardflow.registry.version_data import VersionData
 
 
+@pytest.mark.long
 def test_kill_9_of_a_stage_the_flow_and_the_server_in_turn(supplied, hospital):
     set_params(supplied, {"icu.corex.resamples": 2})
     assert kill_a_run(supplied, "stage", "icu_corex", 0.1)
@@ -145,6 +146,7 @@ def test_old_logs_go_and_new_ones_stay(audited):
     assert not old.exists() and list((audited / "logs").glob("*/icu_trees.log"))
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_the_whole_run(supplied):
     set_params(supplied, {"icu.corex.resamples": 1000, "icu.gil.epochs": 2})
     words = ["wardflow", "-C", supplied, "run"]

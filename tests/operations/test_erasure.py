@@ -53,7 +53,15 @@ def but_for(held, stays):
     return {key: rows for key, rows in held.items() if key[1] not in stays}
 
 
-@pytest.mark.parametrize("name", ["forget", "retire", "promote", "score", "backup", "restore"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "forget",
+        "promote",
+        "score",
+        *(pytest.param(n, marks=pytest.mark.long) for n in ("retire", "backup", "restore")),
+    ],
+)
 def test_a_kill_and_a_rerun_give_what_one_run_gives(nightly, tmp_path, name):
     done = command(sys.executable, "-m", "tests.crashes", nightly, tmp_path, name, cwd=REPOSITORY)
     assert int(done.stdout.split()[1]) >= 3

@@ -80,10 +80,16 @@ def test_the_first_screen_is_true_of_the_test_patients_and_names_no_code(hospita
     is_case = rows["label"].groupby(by_stay).max() == 1
     in_time = (rows["alert"] & rows["hours_since_onset"].between(-12, 0, "left")).groupby(by_stay).any()
     page = open_page(reports / "latest/report.html")
-    said = r"Of 100 patients, about (\d+) .* finds (\d+) of them in time, and also alerts for (\d+|few or none) of"
-    cases, found, others = (
-        int(n.replace("few or none", "0")) for n in re.search(said, page.inner_text("header")).groups()
+    said = (
+        r"Of 100 patients, about (\d+) .* finds (.+?) of them in time, and also alerts for (.+?) of the other"
     )
+    cases, found, others = re.search(said, page.inner_text("header")).groups()
+
+    def count(words, whole):
+        return int({"few or none": 0, "all or nearly all": whole}.get(words, words))
+
+    cases = int(cases)
+    found, others = count(found, cases), count(others, 100 - cases)
     assert cases == pytest.approx(100 * is_case.mean(), abs=1000 / len(is_case))
     assert found / cases == pytest.approx(in_time[is_case].mean(), abs=0.15)
     assert others / (100 - cases) == pytest.approx(
