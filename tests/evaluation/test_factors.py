@@ -21,6 +21,8 @@ from wardflow.reports.page import Chapter, render_page
 from wardflow.tasks.engine.stage import Run
 from wardflow.tasks.table import stage_table
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"resamples": 3, "max_factors": 4}
 # Values go together by letter, and tests are ordered together by digit.
 NAMES = ["a1", "a2", "a3", "a4", "b1", "b2", "b3", "b4", "<img src=x>$rare$"]

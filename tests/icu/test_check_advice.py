@@ -10,6 +10,8 @@ from wardflow.icu.sources.dictionary import DICTIONARY
 from wardflow.icu.sources.units import conversion
 from wardflow.tasks.check import check_sources
 
+pytestmark = pytest.mark.slow
+
 HEART = [event(hour, "HR", 80) for hour in range(1, 5)]
 
 
@@ -24,7 +26,6 @@ def advice(study, out):
     )
 
 
-@pytest.mark.slow
 def test_advice_on_codes_units_and_features(tmp_path):
     events = [*HEART, event(1, "X17", 18), event(1, "BCX", 1), event(1, "T1", 98.6, "Grad: F")]
     events += [event(1, "CREA", 88.4, "mikromol"), event(1, "K", 40, "tenths")]
@@ -100,7 +101,6 @@ def test_the_setting_that_a_refusal_names_ends_it(tmp_path, spoil):
     assert events.loc[events["absent_reason"].isna(), "measured_s"].tolist() == [3600, 7200, 10800, 14400]
 
 
-@pytest.mark.slow
 def test_a_cohort_that_is_too_small_passes_with_lower_floors_and_then_more_stays(tmp_path):
     stays, events = ward(60, hours=4)
     export = save(tmp_path / "export", stays=stays[:6], events=events[events["stay_id"] < "0006"])

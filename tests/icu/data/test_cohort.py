@@ -15,6 +15,8 @@ from wardflow.icu.sources.stay_files import shards
 from wardflow.icu.synthetic import write_hospital
 from wardflow.reports.page import Chapter, render_page
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def small_shards():

@@ -24,6 +24,8 @@ from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.stored import ingest_for_scoring
 from wardflow.icu.sources.tables import dated_facts
 
+pytestmark = pytest.mark.slow
+
 WHO = {"patient": "patient_id", "admission": "hadm"}
 TIMES = {"start": "intime", "end": "outtime"}
 TABLES = {
@@ -111,7 +113,6 @@ def trained(tmp_path_factory):
     return first.run(), rows
 
 
-@pytest.mark.slow
 def test_each_hour_knows_earlier_admissions_and_the_drugs_so_far(trained):
     study, rows = trained
     found, stays = known(study.grid()), rows["stays"].set_index("stay_id")
@@ -140,7 +141,6 @@ def test_each_hour_knows_earlier_admissions_and_the_drugs_so_far(trained):
         np.testing.assert_array_equal(row[list(expected)], np.array(list(expected.values()), float))
 
 
-@pytest.mark.slow
 def test_only_enough_training_patients_make_a_group_a_feature(trained):
     study, _ = trained
     assert [n for n in study.grid().spec.static_names if "drugs" in n] == ["drugs__heparin", "drugs__insulin"]
@@ -150,7 +150,6 @@ def test_only_enough_training_patients_make_a_group_a_feature(trained):
     assert "unseenium" not in shown
 
 
-@pytest.mark.slow
 def test_every_row_is_accounted_for(trained):
     study, rows = trained
     accounts = read_json(study.out("ingest") / FILES)["accounts"]
@@ -162,7 +161,6 @@ def test_every_row_is_accounted_for(trained):
     assert accounts["drugs"]["left_out"][history_rows.NOT_IN_STAY] > 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("hour", [106, 115, 206])
 def test_an_export_that_is_cut_off_gives_the_same_features(trained, tmp_path, hour):
     (study, rows), now = trained, at(hour)
@@ -317,7 +315,6 @@ for name in ("charlson", "elixhauser"):
 """
 
 
-@pytest.mark.slow
 def test_the_indices_are_those_of_the_library():
     random, indices = np.random.default_rng(0), list(map(load_index, INDICES))
     listed = [own.items() for index in indices for own in index.prefixes.values()]
@@ -500,7 +497,6 @@ def test_a_fact_that_is_charted_after_admission_counts_from_then_on(tmp_path):
     np.testing.assert_array_equal(found["smoking__never"], [np.nan] * 2 + [1] * 11)
 
 
-@pytest.mark.slow
 def test_a_condition_that_is_only_mentioned_counts_from_then_on(tmp_path):
     export = save(tmp_path / "export", stays=[stay()], events=[event(0.5, "HR", 80), event(2.5, "PMH", None)])
     variables = {"heart_failure": {"codes": ["PMH"], "group": "static", "kind": "presence"}}
@@ -509,7 +505,6 @@ def test_a_condition_that_is_only_mentioned_counts_from_then_on(tmp_path):
     assert study.summary("validate")["coverage"]["heart_failure"] == 1
 
 
-@pytest.mark.slow
 def test_a_later_night_adds_and_retracts_diagnoses(tmp_path):
     rows, who = hospital(1), {"patient_id": "p0", "hadm": "h0-0", "coded": None}
     rows["diagnoses"] = [who | {"icd": "I509", "status": None}]

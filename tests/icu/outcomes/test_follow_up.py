@@ -15,6 +15,8 @@ from wardflow.icu.outcomes.task import IcuTask
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
 
+pytestmark = pytest.mark.slow
+
 STAYS = {"stay": "stay_id", "patient": "patient_id", "start": "intime", "end": "outtime"}
 EVENTS = {"stay": "stay_id", "time": "charttime", "code": "code", "value": "value", "available": "storetime"}
 MONTH = {"horizon_hours": 720}
@@ -181,7 +183,6 @@ def test_days_are_those_of_the_time_zone(tmp_path):
     assert verdicts(study.run("ingest")) == {"same day": 1, "next day": 0}
 
 
-@pytest.mark.slow
 def test_times_since_admission_hold_for_their_own_stay_and_an_order_settles_the_first(tmp_path):
     stays = [
         {"stay_id": name, "patient_id": "p", "intime": 0, "outtime": 40, "visit": visit, "dod": dod}
@@ -209,7 +210,6 @@ def test_the_roles_of_death_and_discharge_are_asked_for(tmp_path):
     assert verdicts(study.run("ingest")) == {"dead": 1, "home": 0, "there": reasons.OPEN}
 
 
-@pytest.mark.slow
 def test_survivors_who_are_lost_stop_the_run_until_deaths_are_known(tmp_path):
     stays = [stay(f"s{n}", end=50, dod=at(50) if n < 2 else at(300) if n < 3 else None) for n in range(12)]
     study = study_of(tmp_path, stays, {"death": "dod"}).set(task=MONTH)
@@ -221,7 +221,6 @@ def test_survivors_who_are_lost_stop_the_run_until_deaths_are_known(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_an_outcome_table_needs_its_words_and_its_onsets(tmp_path):
     rows = [
         {"id": f"s{n}", "fate": "Alive" if n else "Expired", "at": None if n else at(20)} for n in range(3)
@@ -238,7 +237,6 @@ def test_an_outcome_table_needs_its_words_and_its_onsets(tmp_path):
     assert stays.loc["s0", ["excluded", "early_onset_s"]].tolist() == [reasons.TOO_EARLY, 20 * 3600]
 
 
-@pytest.mark.slow
 def test_follow_up_that_ends_by_the_outcome_stops_the_run(tmp_path):
     rows = [{"id": f"s{n}", "label": 1, "at": at(30), "seen": at(30), "exported": at(900)} for n in range(8)]
     rows += [{"id": f"s{n}", "label": 0, "seen": at(50), "exported": at(900)} for n in range(8, 16)]
@@ -251,7 +249,6 @@ def test_follow_up_that_ends_by_the_outcome_stops_the_run(tmp_path):
     assert labelled(study, **MONTH)["label"].sum(skipna=False) == 8
 
 
-@pytest.mark.slow
 def test_a_culture_without_an_available_time_needs_its_own_delay(tmp_path):
     result = event(2, "BCX", "E. coli") | {"reported": at(60)}
     study = study_of(tmp_path, [stay(end=100, dod=None)], {"death": "dod"}, [result])

@@ -18,6 +18,8 @@ from wardflow.icu.sources import tables
 from wardflow.icu.sources.catalog import format_of
 from wardflow.tasks.check import check_sources
 
+pytestmark = pytest.mark.slow
+
 AKI = {"holds": "outcomes", "columns": {"stay": "stay_id", "label": "aki"}}
 KIDNEY = {"kidney": {"task": {"outcome": "table", "tables": ["aki"], "onset_after_prediction": True}}}
 

@@ -12,6 +12,8 @@ from wardflow.icu.report.data import sections
 from wardflow.icu.report.overview import question
 from wardflow.icu.sources.tables import NOT_LISTED
 
+pytestmark = pytest.mark.slow
+
 
 def study_of(tmp_path, stays, task, events=(), **frames):
     rows = [event(1, "HR", 80, stay=row["stay_id"]) for row in stays] + list(events)
@@ -88,7 +90,6 @@ def test_a_label_file_predicts_from_the_last_whole_hour(tmp_path):
     assert study.set(task={"hourly": True}).run().grid().labels.tolist() == [-1, -1, 0, -1, -1, 1]
 
 
-@pytest.mark.slow
 def test_gil_tells_apart_groups_that_differ_only_in_what_was_ordered(tmp_path):
     from sklearn.metrics import roc_auc_score
 

@@ -14,6 +14,8 @@ from wardflow.icu.sources.exports.meaning import ANOTHER_PATIENT
 from wardflow.icu.sources.exports.stays import NO_PATIENT
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
+pytestmark = pytest.mark.slow
+
 DISPUTED, OPEN = reasons.DEATH_DISPUTED, reasons.OPEN
 DEATHS = {"patient": "who", "death": "dod"}
 # By stay: where the patient went at hour 100, the hour of their death, and the label.
@@ -228,7 +230,6 @@ def test_a_stay_keeps_its_rows_from_a_long_visit_around_it(tmp_path):
     assert hours.to_dict() == {"icu": [1, 49], "care home": [491, 560]}
 
 
-@pytest.mark.slow
 def test_the_floor_of_stays_says_how_many_are_copies(tmp_path):
     stays = pd.DataFrame([stay(f"s{n}", end=50, outcome=n % 2) for n in range(4)])
     events = [event(hour, "HR", 80, stay=name) for name in stays["stay_id"] for hour in range(25)]

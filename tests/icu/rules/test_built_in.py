@@ -26,6 +26,8 @@ from wardflow.icu.scoring.remapping import require_same_inputs
 from wardflow.icu.sources.catalog import format_of
 from wardflow.tasks.check import check_sources
 
+pytestmark = pytest.mark.slow
+
 _GAS = [row(1, "fio2", 0.8), row(2, "pao2", 70)]
 _LOW_PLATELETS = row(20, "platelets", 90)
 _LONG = {"outtime": at(200)}
@@ -147,7 +149,6 @@ def test_the_monitor_takes_no_labels_from_an_export_that_lacks_the_rules_inputs(
     assert icu_labels(charts.study.out("ingest"), config, grid_spec(config)).empty
 
 
-@pytest.mark.slow
 def test_long_stay_and_readmission(tmp_path):
     spans = {
         "first": {"patient_id": "p", "outtime": at(47.5)},
@@ -213,7 +214,6 @@ def test_an_outcome_covers_its_stage_its_parts_and_their_codes():
     assert "variables.kdigo_urine" in outcome().differences(outcome(kdigo_urine={"derive": "urine"}))
 
 
-@pytest.mark.slow
 def test_the_manuals_own_outcome(tmp_path):
     page = (REPOSITORY / "docs/icu-rules.md").read_text()
     section = yaml.safe_load(re.findall(r"(?ms)^```yaml\n(.*?)^```", page)[1])["icu"]

@@ -21,6 +21,8 @@ from wardflow.icu.sources.draft import draft_section
 from wardflow.icu.sources.set_aside import FILES
 from wardflow.tasks.create import init_workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def said(caplog, monkeypatch):
@@ -60,7 +62,6 @@ def test_an_export_like_eicu(tmp_path, said):
     )
 
 
-@pytest.mark.slow
 def test_an_export_like_mimic_iii(tmp_path):
     study = Hospital(tmp_path / "study", shapes.mimic_iii(tmp_path / "export")).run("labels")
     codes = {name: entry.codes for name, entry in study.config.variables.items()}
@@ -129,7 +130,6 @@ def test_only_a_name_settles_the_unit_of_time(tmp_path, column, unit):
     assert found["source"]["time_unit"] == unit if unit else "source.time_unit" in open_choices(found)
 
 
-@pytest.mark.slow
 def test_with_no_patient_column_training_asks_and_each_answer_works(tmp_path):
     stays = (
         pd.DataFrame([stay("s1"), stay("s2")]).assign(patient_id="a").rename(columns={"patient_id": "who"})
@@ -232,7 +232,6 @@ def test_a_file_that_is_not_read_is_named_and_can_be_added(tmp_path, said):
     assert list(first_stay(study, "lactate").values()) == [3]
 
 
-@pytest.mark.slow
 def test_init_asks_for_the_encoding_and_writes_a_short_file(tmp_path):
     export = save(tmp_path / "export", events=[event(1.5, "Temp", 98.6, "°F")], stays=[stay()])
     (export / "events.csv").write_bytes((export / "events.csv").read_text(encoding="utf-8").encode("cp1252"))

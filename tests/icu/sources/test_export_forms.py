@@ -14,6 +14,8 @@ from tests.icu.hospital import Hospital, event, observed, save, stay, ward
 from tests.support import REPOSITORY
 from wardflow.core.errors import ConfigError, DataRefused
 
+pytestmark = pytest.mark.slow
+
 TIMES = ["intime", "outtime", "charttime", "storetime"]
 
 
@@ -178,7 +180,6 @@ print(json.dumps(found))
 """
 
 
-@pytest.mark.slow
 def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(tmp_path):
     header, row = b"stay,time,code,value\n", b"1,2026-01-01 00:00,HR," + b"8" * 5000 + b"\n"
     files = {
