@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 import psutil
+import pytest
 import requests
 
 from tests.support import answer, environment, examples, files_holding, free_port, set_params, until, wardflow
