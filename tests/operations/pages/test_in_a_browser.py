@@ -97,7 +97,9 @@ def test_the_first_screen_is_true_of_the_test_patients_and_names_no_code(hospita
     )
 
     text = page.inner_text("main")
-    *_, tested, of_those = page.locator("tr", has_text="All").first.locator("td").all_inner_texts()
+    *_, tested, of_those = (
+        page.locator("tr", has_text=re.compile(r"^\s*All")).first.locator("td").all_inner_texts()
+    )
     assert (
         f"about {tested} patients" in text
         and f"About {tested} test patients, of whom about {of_those} are" in text
