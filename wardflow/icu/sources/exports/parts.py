@@ -66,24 +66,27 @@ def stage_increments(
     def key_of(folder: Path) -> str:
         return layout.key_for(name_of(folder))
 
+    def listed(folders: Sequence[Path]) -> Path:
+        """Write their files' names to a private list, and return where a message says that it is."""
+        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in folders))
+        return Path(*quarantine.parts[-3:]) / OUTDATED
+
     folders = ledger.add(files, layout.key, stage)
     folders = [folder for folder in folders if not is_named(name_of(folder), layout.source.ignore)]
     outdated = folders
     for reading in (layout.key, layout.settings_key):
         outdated = ledger.outdated(reading, key_of, outdated, keep=layout.source.keep_earlier_nights)
     if outdated := [folder for folder in outdated if Part(folder).has_rows]:
-        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in outdated))
         raise DataRefused(
             f"icu.source.tables or encoding has changed, and {len(outdated):,} files that it would read differently "
-            f"have left the source. Deliver them again: {Path(*quarantine.parts[-3:]) / OUTDATED} names them. If the "
+            f"have left the source. Deliver them again: {listed(outdated)} names them. If the "
             "old mapping was right for them, as when a column was renamed since, set icu.source.keep_earlier_nights "
             "for one run."
         )
     if layout.format.tables and (earlier := [f for f in folders if Part(f).is_of_first_release]):
-        write_text(quarantine / OUTDATED, "".join(f"{name_of(folder)!a}\n" for folder in earlier))
         progress(
             f"Warning: {len(earlier):,} kept files hold only the columns that release 0.1.0 read, so their specimens, "
-            f"negations and deaths may be wrong. Deliver those in {Path(*quarantine.parts[-3:]) / OUTDATED} again"
+            f"negations and deaths may be wrong. Deliver those in {listed(earlier)} again"
         )
     return folders
 
