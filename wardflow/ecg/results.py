@@ -1,7 +1,7 @@
 """The types of the ECG stages' summary.json."""
 
 from collections.abc import Mapping, Sequence
-from typing import NotRequired, final
+from typing import Literal, NotRequired, final
 
 from typing_extensions import TypedDict
 
@@ -107,8 +107,14 @@ class MorphEnds(TypedDict):
     high: MorphEnd
 
 
+Following = Literal["followed", "not_followed", "too_short"]
+"""Whether the second predictor's risk rises with a morph. One that barely moves the first is `too_short` to tell."""
+
+
 class LabelMorph(TypedDict):
     label: str
+    following: NotRequired[Following]
+    """Of the DR-VAE's morph. 0.1.0 stored only the risks that it comes from."""
     drvae: MorphEnds
     naive: MorphEnds
 

@@ -1,3 +1,4 @@
+import copy
 import re
 import shutil
 from pathlib import Path
@@ -27,8 +28,10 @@ from wardflow.ecg.report import morphs as ecg_morphs
 from wardflow.ecg.report.sections import results_section
 from wardflow.ecg.scoring.checks.contract import InputContract
 from wardflow.ecg.scoring.model import Model
+from wardflow.ecg.scoring.patient_morphs import explain_signal
 from wardflow.ecg.signals import Signals, encode, write_index
 from wardflow.ecg.sources.stored import ingest_for_scoring
+from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.reports.page import Chapter, render_page
 from wardflow.waveforms.channels import LEADS
 
@@ -111,6 +114,7 @@ def test_the_morph_widens_the_qrs_and_is_scored_by_the_registered_predictor(stud
     assert morph["label"] == "WIDE_QRS"
     assert high["qrs_ms"] > low["qrs_ms"] + 5
     assert high["witness_risk"] > low["witness_risk"] + 0.3
+    assert morph["following"] == "followed"
     predictor = Model(root / "models").predictor
     model = BeatAutoencoders.load(root / "models" / "drvae", predictor).model
     rows = torch.randn(2, 1202, generator=torch.Generator().manual_seed(0)) / 10
@@ -148,6 +152,8 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
     morph = shown.locator(".morph", has=shown.get_by_label("Risk of WIDE_QRS"))
     slider, line = morph.locator("input"), morph.locator("g[data-frame]:visible .tracing")
     assert line.get_attribute("d") == morph.locator("svg > .tracing").get_attribute("d")
+    opinion = shown.locator("section", has=morph).inner_text()
+    assert "follows this morph. Its risk of WIDE_QRS goes" in opinion and "Not confirmed" not in opinion
     risks, widths, lines = [], [], set()
     slider.press("Home")
     for _ in range(int(slider.get_attribute("max")) + 1):
@@ -162,6 +168,24 @@ def test_the_slider_runs_from_the_ecgs_own_beat_to_a_wide_qrs(study, tmp_path, o
     assert len(lines) == len(risks) > 3
     with pytest.raises(DataRefused, match="No ECG there can be explained"):
         explained(model, tmp_path / "flat.hea")
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_slider_is_marked_if_the_second_predictor_disagrees_or_is_absent(
+    study, tmp_path, monkeypatch, is_stored
+):
+    monkeypatch.setattr("wardflow.ecg.scoring.patient_morphs.MAX_SLIDERS", 1)
+    folder, rng = shutil.copytree(study[0] / "models" / "drvae", tmp_path / "drvae"), np.random.default_rng(7)
+    contrary = ECGNet.load(folder / "witness")
+    shutil.rmtree(folder / "witness")
+    if is_stored:
+        contrary.network_.head.weight.neg_()
+        contrary.save(folder / "witness")
+    predictor = Predictor.load(study[0] / "models" / "predictor")
+    signal = dipole.record(dipole.heart(["WIDE_QRS"], rng), 10, 100, rng)
+    _, slider = explain_signal(signal, predictor, BeatAutoencoders.load(folder, predictor), None)
+    (mark,) = (block for block in slider.blocks if "Not confirmed" in block)
+    assert ("does not follow this morph" if is_stored else "holds no second predictor") in mark
 
 
 def test_noise_is_not_explained_and_an_ecg_without_a_usual_beat_gets_no_slider(study, tmp_path, monkeypatch):
@@ -211,10 +235,33 @@ def test_files_score_as_in_evaluation_alone_or_together(study, tmp_path):
     pd.testing.assert_frame_equal(alone, scores.loc[[names[2]]], atol=1e-5, rtol=0)
 
 
-def test_the_report_opens(study, tmp_path, open_page):
-    (tmp_path / "report.html").write_text(page(study[2]), encoding="utf-8")
+def test_the_report_opens_and_marks_morphs_that_the_second_predictor_does_not_follow(
+    study, tmp_path, open_page
+):
+    results = copy.deepcopy(study[2])
+    (morph,) = results["drvae"]["morphs"]
+    del morph["following"]  # as 0.1.0 stored it
+    cases = {  # both predictors' risks at the low end, and at the high
+        "weak": ((0.05, 0.02), (0.9, 0.26), "no"),
+        "half": ((0.25, 0.5), (0.75, 0.75), "yes"),
+        "always high": ((0.05, 0.9), (0.9, 0.95), "no"),
+        "contrary": ((0.05, 0.9), (0.9, 0.05), "no"),
+        "<i>stuck</i>": ((0.01, 0.01), (0.08, 0.5), "cannot tell"),
+    }
+    results["drvae"]["morphs"] = [copy.deepcopy(morph) | {"label": label} for label in cases]
+    for each in results["drvae"]["morphs"]:
+        for end, (risk, witness_risk) in zip(("low", "high"), cases[each["label"]], strict=False):
+            each["drvae"][end] |= {"risk": risk, "witness_risk": witness_risk}
+    (tmp_path / "report.html").write_text(page(results), encoding="utf-8")
     shown = open_page(tmp_path / "report.html")
-    assert shown.locator("svg.ecg-paper").count() == 2
+    assert shown.locator("svg.ecg-paper").count() == 2 * len(cases)
+    mark = shown.locator(".note:visible", has_text="Not confirmed").inner_text()
+    assert "does not follow this morph. Its risk of weak goes from 2% to 26%" in mark
+    assert shown.locator("summary", has_text="The morph for").all_inner_texts() == [
+        f"The morph for {label}{'' if label == 'half' else ': not confirmed'}" for label in list(cases)[1:]
+    ]
+    column = shown.locator("table", has_text="It follows").locator("td:nth-child(4)")
+    assert column.all_inner_texts() == [follows for *_, follows in cases.values()]
     assert f"who lack it: {RARE}." in shown.inner_text("body")
 
 

@@ -10,8 +10,10 @@ from wardflow.ecg.results import ReconstructionErrors
 from wardflow.methods.drvae.base import Errors, LatentModel
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
+from wardflow.methods.ecgnet.estimator import ECGNet
 
 _DESCRIPTION = "explainer.json"
+_WITNESS = "witness"
 
 
 def error_summary(errors: Errors) -> ReconstructionErrors:
@@ -30,6 +32,8 @@ class BeatAutoencoders:
     drvae: DRVAE
     plain: DRVAE
     ppca: PPCA
+    witness: ECGNet | None = None
+    """A second predictor, which checks morphs. There is none with `morphs: 0`, and 0.1.0 did not store it."""
 
     @property
     def members(self) -> dict[str, LatentModel]:
@@ -39,6 +43,8 @@ class BeatAutoencoders:
         for name, member in self.members.items():
             # PPCA is small, and with little noise its encoder can pass the range of half precision.
             member.save(folder / name, compact=member is not self.ppca)
+        if self.witness is not None:
+            self.witness.save(folder / _WITNESS)
         write_json(folder / _DESCRIPTION, {"leads": self.model.leads})
 
     @classmethod
@@ -49,4 +55,5 @@ class BeatAutoencoders:
         model = OnStrips(predictor.logits, tuple(read_json(folder / _DESCRIPTION)["leads"]))
         device = predictor.net.device
         drvae, plain = (DRVAE.load(folder / name, model, device) for name in ("drvae", "plain"))
-        return cls(model, drvae, plain, PPCA.load(folder / "ppca", model, device))
+        witness = ECGNet.load(folder / _WITNESS, device) if (folder / _WITNESS).exists() else None
+        return cls(model, drvae, plain, PPCA.load(folder / "ppca", model, device), witness)

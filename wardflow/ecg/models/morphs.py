@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
 
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.data.morphology import measure
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.strips import OnStrips, parts
+from wardflow.ecg.models.witness import following_of
 from wardflow.ecg.report.paper import layout
 from wardflow.ecg.results import BeatMeasures, LabelMorph, MorphEnd, MorphEnds
 from wardflow.methods.drvae.morph import Morph, model_free_morph
@@ -65,7 +65,8 @@ def describe_morph(
         return {"low": _end(down, model, witness, output), "high": _end(up, model, witness, output)}
 
     naive = partial(model_free_morph, lambda rows: model(rows.to(device)))
-    return {"label": label, "drvae": ends(autoencoders.drvae.morph), "naive": ends(naive)}
+    drvae = ends(autoencoders.drvae.morph)
+    return {"label": label, "following": following_of(drvae), "drvae": drvae, "naive": ends(naive)}
 
 
 def measured(row: Row, leads: tuple[str, ...]) -> BeatMeasures:
@@ -93,7 +94,7 @@ def _end(morph: Morph, model: OnStrips, witness: ECGNet, output: int) -> MorphEn
     return {
         "risk": float(morph.risks[-1]),
         "stop": morph.stop,
-        "witness_risk": float(expit(witness.decision_function([strip])[0, output])),
+        "witness_risk": float(witness.predict_proba([strip])[0, output]),
         **measured(morph.examples[-1], model.leads),
         "leads_uv": leads,
         "rhythm_uv": rhythm,

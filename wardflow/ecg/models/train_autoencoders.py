@@ -17,7 +17,7 @@ from wardflow.ecg.models.morphs import describe_morph, typical_row
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.strips import OnStrips, beat_rows, usual_leads
-from wardflow.ecg.results import DrvaeSummary, LabelMorph, SkippedDrvae, SweepPoint
+from wardflow.ecg.results import DrvaeSummary, SkippedDrvae, SweepPoint
 from wardflow.ecg.signals import Signals
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
@@ -45,8 +45,13 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
     autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor)
-    autoencoders.save(out)
     start, patients = typical_row(rows, training.patients)
+    morphs = []
+    if common := np.argsort(-training.labels.sum(axis=0), kind="stable")[: config.morphs].tolist():
+        witness = _witness(training, seed, predictor.net.device)
+        autoencoders = replace(autoencoders, witness=witness)
+        morphs = [describe_morph(autoencoders, witness, start, n, predictor.labels[n]) for n in common]
+    autoencoders.save(out)
     summary: DrvaeSummary = {
         "skipped": None,
         "latents": config.latents,
@@ -56,7 +61,7 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         "sweep": tried,
         "ppca": error_summary(autoencoders.ppca.errors(validation_rows)),
         "start_patients": patients,
-        "morphs": _morphs(autoencoders, predictor, training, start, config.morphs, seed),
+        "morphs": morphs,
     }
     write_summary(out, summary)
 
@@ -89,17 +94,7 @@ def _sweep(
     return autoencoders, [{"beta": beta, **error_summary(error)} for beta, error in errors.items()]
 
 
-def _morphs(
-    autoencoders: BeatAutoencoders, predictor: Predictor, training: Cohort, start: Rows, count: int, seed: int
-) -> list[LabelMorph]:
-    common = np.argsort(-training.labels.sum(axis=0), kind="stable")[:count].tolist()
-    if not common:
-        return []
+def _witness(training: Cohort, seed: int, device: str | None) -> ECGNet:
     progress("Training a second predictor, to check the morphs")
-    net = ECGNet(
-        width=_WITNESS_WIDTH, epochs=_WITNESS_EPOCHS, random_state=seed + 1, device=predictor.net.device
-    )
-    witness = net.fit(training, training.labels)
-    return [
-        describe_morph(autoencoders, witness, start, output, predictor.labels[output]) for output in common
-    ]
+    net = ECGNet(width=_WITNESS_WIDTH, epochs=_WITNESS_EPOCHS, random_state=seed + 1, device=device)
+    return net.fit(training, training.labels)

@@ -1,16 +1,18 @@
 """The report's sections on the DR-VAE: its morphs, and how faithful it is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from wardflow.ecg.models.witness import MIN_RISE, MIN_SHARE_OF_RISE, following, following_of
 from wardflow.ecg.report.paper import Tracing, paper
 from wardflow.ecg.results import (
     BeatMeasures,
     DrvaeSummary,
+    Following,
     LabelMorph,
     MorphEnds,
     Reconstruction,
@@ -37,6 +39,7 @@ STOPS = {
     "prior": "at the edge of realistic ECGs",
     "stalled": "no step changed the risk further",
 }
+_FOLLOWS: Mapping[Following, str] = {"followed": "yes", "not_followed": "no", "too_short": "cannot tell"}
 _AMPLITUDES: Mapping[Literal["r_mv", "s_mv", "st_mv", "t_mv"], str] = {
     "r_mv": "R",
     "s_mv": "S",
@@ -72,20 +75,47 @@ def sections(
             "that the registered predictor gives the ECGs drawn. A morph explains the model, not the disease."
         ),
         *_morph(first),
-        *(details(f"The morph for {morph['label']}", *_morph(morph)) for morph in others),
+        *(details(_heading(morph), *_morph(morph)) for morph in others),
         _overview(morphs),
         paragraph(
-            "The second predictor was trained apart, from another seed, and is not calibrated. A change that "
-            "does not move it exploits a quirk of the first."
+            "The second predictor is smaller, was trained apart from another seed, and is not calibrated. It "
+            f"follows a morph if its risk rises by at least {MIN_SHARE_OF_RISE:.0%} of the first predictor's rise."
         ),
     ]
     return [Section(_TITLE, blocks), fidelity]
+
+
+def second_opinion(label: str, risks: Sequence[float], witness_risks: Sequence[float]) -> Markup:
+    """Whether the second predictor follows a morph, given both predictors' risks from its low end to its high."""
+    first, second = (f"from {path[0]:.0%} to {path[-1]:.0%}" for path in (risks, witness_risks))
+    both = f"Its risk of {label} goes {second}, where the predictor's goes {first}"
+    match following(risks, witness_risks):
+        case "followed":
+            return paragraph(f"A second predictor, trained apart, follows this morph. {both}.")
+        case "not_followed":
+            return note(
+                f"Not confirmed: a second predictor, trained apart, does not follow this morph. {both}: it rises "
+                f"by less than {MIN_SHARE_OF_RISE:.0%} as much. The change drawn may be a quirk of one network, "
+                "or something that the second has not learnt. Do not take it for a sign of the finding."
+            )
+        case "too_short":
+            return note(
+                f"Not confirmed: this morph moves the risk of {label} only {first}. "
+                f"Under {100 * MIN_RISE:.0f} points is too little to check against a second predictor."
+            )
+
+
+def _heading(morph: LabelMorph) -> str:
+    return f"The morph for {morph['label']}" + ": not confirmed" * (
+        following_of(morph["drvae"]) != "followed"
+    )
 
 
 def _morph(morph: LabelMorph) -> list[Markup]:
     label, low, high = morph["label"], morph["drvae"]["low"], morph["drvae"]["high"]
     naive = "The naive gradient edits the beat directly, with nothing to keep it realistic."
     return [
+        second_opinion(label, [low["risk"], high["risk"]], [low["witness_risk"], high["witness_risk"]]),
         paper(_tracings(morph["drvae"], label), f"{label}: from low to high risk, by the DR-VAE."),
         amplitude_changes(low, high, f"{label}: change from low to high risk, in mV"),
         details(f"{label} by the naive gradient", paper(_tracings(morph["naive"], label), naive)),
@@ -125,6 +155,7 @@ def _overview(morphs: list[LabelMorph]) -> Markup:
             label,
             change(ends, "risk", ".0%"),
             change(ends, "witness_risk", ".0%"),
+            _FOLLOWS[following_of(ends)],
             change(naive, "witness_risk", ".0%"),
             change(ends, "heart_rate_bpm", ".0f"),
             change(ends, "irregularity", ".0%"),
@@ -136,7 +167,8 @@ def _overview(morphs: list[LabelMorph]) -> Markup:
         "Label",
         "Risk",
         "Second predictor",
-        "Same, naive morph",
+        "It follows",
+        "Second, naive morph",
         "Rate, /min",
         "R-R spread",
         "QRS, ms",

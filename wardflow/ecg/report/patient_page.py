@@ -8,7 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from wardflow.ecg.report.morphs import STOPS, amplitude_changes
+from wardflow.ecg.report.morphs import STOPS, amplitude_changes, second_opinion
 from wardflow.ecg.report.paper import Tracing, layout, paper
 from wardflow.ecg.results import BeatMeasures
 from wardflow.reports.blocks import COLOURS, GREY, Section, details, note, paragraph, table
@@ -18,6 +18,10 @@ _LEFT_OUT_SHOWN = 20
 _UNCALIBRATED = (
     "Not calibrated, for want of validation patients: {}. "
     "Such a figure ranks ECGs, and is not the chance of the finding."
+)
+_UNCHECKED = (
+    "Not confirmed: this version holds no second predictor to check the morph, so the change drawn may be a "
+    "quirk of one network. A version trained with ecg.drvae.morphs above 0 holds one."
 )
 
 _SLIDER = Markup(
@@ -51,6 +55,8 @@ class Slider:
     frames: Sequence[Frame]
     start: int
     stops: tuple[str, str]
+    witness_risks: Sequence[float] | None
+    """The second predictor's, at the low end and at the high. None if the version holds none."""
 
 
 def recording_section(
@@ -117,6 +123,9 @@ def slider_section(slider: Slider, recording_risk: float, is_calibrated: bool = 
             f"with its R-R spread, has {_percent(own.risk)}: that leaves out noise, and beats of another shape. "
             "Drag the slider to see what would lower or raise the risk."
         ),
+        note(_UNCHECKED)
+        if slider.witness_risks is None
+        else second_opinion(label, [frame.risk for frame in slider.frames], slider.witness_risks),
         _SLIDER.format(
             last=len(frames) - 1,
             start=slider.start,

@@ -16,6 +16,7 @@ from wardflow.ecg.models.strips import OnStrips, to_row
 from wardflow.ecg.report.patient_page import Frame, Slider, recording_section, slider_section
 from wardflow.ecg.report.words import label_names
 from wardflow.methods.drvae.estimator import DRVAE
+from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.reports.blocks import Section, note
 from wardflow.waveforms.channels import LEADS
 
@@ -52,7 +53,7 @@ def explain_signal(
     drvae = copy.copy(autoencoders.drvae).set_params(model=model)
     return sections + [
         slider_section(
-            _slider(drvae, model, to_row(beat), output, names[output]),
+            _slider(drvae, model, autoencoders.witness, to_row(beat), output, names[output]),
             risks[output],
             names[output] not in uncalibrated,
         )
@@ -60,7 +61,9 @@ def explain_signal(
     ]
 
 
-def _slider(drvae: DRVAE, model: OnStrips, row: Row, output: int, label: str) -> Slider:
+def _slider(
+    drvae: DRVAE, model: OnStrips, witness: ECGNet | None, row: Row, output: int, label: str
+) -> Slider:
     down, up = morph_down_and_up(partial(drvae.morph, row, output=output, anchored=True), LOW_RISK, HIGH_RISK)
     rows = np.concatenate([down.examples[:0:-1], up.examples])
     risks = np.concatenate([down.risks[:0:-1], up.risks])
@@ -71,7 +74,8 @@ def _slider(drvae: DRVAE, model: OnStrips, row: Row, output: int, label: str) ->
         Frame(float(risks[step]), strip, measured(rows[step], model.leads))
         for step, strip in zip(kept, strips, strict=True)
     ]
-    return Slider(label, frames, kept.tolist().index(start), (down.stop, up.stop))
+    witness_risks = None if witness is None else witness.predict_proba(strips[[0, -1]])[:, output].tolist()
+    return Slider(label, frames, kept.tolist().index(start), (down.stop, up.stop), witness_risks)
 
 
 def _no_morph(reason: str) -> Section:
