@@ -99,6 +99,8 @@ def test_kidney_injury(tmp_path):
         "before": [row(-50, "creatinine", 1), row(-30, "creatinine", 3)],
         "blind": series("heart_rate", [80]),
         "lone creatinine": [row(2, "creatinine", 6)],
+        "lone, with urine": [row(2, "creatinine", 6), *weighed, *series("urine", [200] * 30)],
+        "lone and normal": [row(2, "creatinine", 0.9), *weighed, *series("urine", [200] * 30)],
         "never weighed": series("urine", [15] * 30),
         "weighed late": [row(0.2, "admission_weight", 100), *series("urine", [40] * 30)],
         "six hours": weighed + series("urine", [200] * 10 + [40] * 6 + [200] * 10),
@@ -111,6 +113,7 @@ def test_kidney_injury(tmp_path):
     }
     charts = Charts(tmp_path, rows)
     blind = dict.fromkeys(["blind", "lone creatinine", "never weighed"], reasons.NOT_MEASURED)
+    blind["lone, with urine"] = reasons.NOT_SETTLED
     third = blind | {"before": reasons.TOO_EARLY, "acute on chronic": 25, "none": 12, "dialysed": 9}
     third |= {"twelve hours": 22, "to 353.6": 2}
     assert charts.verdicts(outcome="aki", stage=3) == third
@@ -135,12 +138,17 @@ def test_a_label_sees_the_labs_of_the_patients_stay_in_the_week_before(tmp_path)
 def test_any_mapped_vasopressor_shows_shock(tmp_path):
     septic = [row(5, "culture"), row(6, "antibiotic"), row(10, "lactate", 3)]
     rows = {drug: [*septic, row(12, drug, 1, until=20)] for drug in ("VP", "dopamine", "dobutamine")}
+    rows["no lactate"] = [*septic[:2], row(12, "VP", 1, until=20)]
+    rows["old lactate"] = [row(-20, "lactate", 1), *rows["no lactate"]]
+    rows["normal lactate"] = [row(15, "lactate", 1), *rows["no lactate"]]
+    rows["no shock"] = septic[:2]
     variables = {
         "vasopressor": ["VP"],
         **{name: {} for name in ("dopamine", "dobutamine", "culture", "antibiotic", "lactate")},
     }
     charts = Charts(tmp_path, rows, variables=variables | {"heart_rate": {}})
-    assert charts.verdicts(outcome="septic-shock") == {"VP": 12, "dopamine": 12}
+    unsettled = dict.fromkeys(["no lactate", "old lactate"], reasons.NOT_SETTLED)
+    assert charts.verdicts(outcome="septic-shock") == {"VP": 12, "dopamine": 12} | unsettled
 
 
 def test_the_monitor_takes_no_labels_from_an_export_that_lacks_the_rules_inputs(tmp_path):

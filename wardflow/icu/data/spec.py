@@ -10,7 +10,7 @@ from wardflow.icu.config import IcuData
 from wardflow.icu.data.family_spec import family_specs, withheld_families
 from wardflow.icu.data.kinds import SEPARATOR, source_name
 from wardflow.icu.grid import Columns, GridSpec, Variable
-from wardflow.icu.rules.book import Book
+from wardflow.icu.rules.book import OF_THE_STAY, Book
 from wardflow.icu.rules.language import Rule
 from wardflow.icu.rules.settings import named_derived
 from wardflow.icu.rules.source import book_of
@@ -124,6 +124,13 @@ def _check_rule(config: IcuData) -> None:
     for condition in task.conditions:
         book.check(condition, setting, may_lack=() if task.rule else book.parts_of([condition]))
     _require_known("icu.task.unknown_without", task.unknown_without, [*book.inputs, *book.derived])
+    for doubt in task.unknown_if:
+        named = [doubt.without, *book.names_in([doubt.when])]
+        if strangers := [
+            name for name in named if name not in (*book.names_in(task.conditions), *OF_THE_STAY)
+        ]:
+            raise ConfigError(f"icu.task.unknown_if names {strangers[0]}, which the rule does not use.")
+        book.check(doubt.when, "icu.task.unknown_if", may_lack=named)
     if task.conditions and (lacking := book.lacking(Rule(all=task.conditions), book.inputs)):
         raise ConfigError(
             f"{setting}: the outcome cannot be found without {', '.join(lacking)}. Add their codes to icu.variables."

@@ -28,10 +28,15 @@ def rule_course(tables: Tables, task: IcuTask, book: Book) -> Course:
         # What an open stay's last hours amount to depends on hours that have not come yet.
         settled_s = end_s - book.hours_ahead(rule) * HOUR_S
         course = replace(course, followed_s=np.where(course.goes_on, settled_s, course.followed_s))
-    if not task.needed:
-        return course
-    is_blind = np.all([np.isnan(evaluator.first_value_s(name)) for name in task.needed], axis=0)
-    return replace(course, unknown={reasons.NOT_MEASURED: is_blind & np.isnan(onset_s)} | course.unknown)
+    unknown = {}
+    if task.needed:
+        has_none = [np.isnan(evaluator.first_value_s(name)) for name in task.needed]
+        unknown[reasons.NOT_MEASURED] = np.all(has_none, axis=0)
+    if task.doubts:
+        signs_s = [evaluator.first_met_without_s(d.when, d.without, d.within_hours) for d in task.doubts]
+        unknown[reasons.NOT_SETTLED] = np.fmin.reduce(signs_s) <= end_s
+    unknown = {reason: is_true & np.isnan(onset_s) for reason, is_true in unknown.items()}
+    return replace(course, unknown=unknown | course.unknown)
 
 
 def _course_past_discharge(stays: pa.Table, onset_s: Floats) -> Course:

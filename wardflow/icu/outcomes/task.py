@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from wardflow.config.section import Section
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.rules import built_in
-from wardflow.icu.rules.language import Rule
+from wardflow.icu.rules.language import Hours, Rule
 from wardflow.icu.sources.mapping import as_list
 
 OutcomeKind = Literal[
@@ -22,6 +22,14 @@ ABOUT_THE_EXPORT = ("deaths_known_until", "onset_after_prediction")
 _MAX_HOURS = 10 * 365 * 24
 _PREDICTION_HOUR = 24
 _HOURLY_HORIZON_HOURS = 12
+
+
+class Doubt(Section):
+    """Signs of the outcome at a time when what would settle it was not measured."""
+
+    when: Rule = Field(description="The signs, as a condition.")
+    without: str = Field(description="The variable that would settle it.")
+    within_hours: Hours = Field(description="A value of it counts so long before and after the signs.")
 
 
 class IcuTask(Section):
@@ -38,6 +46,9 @@ class IcuTask(Section):
     )
     unknown_without: tuple[str, ...] = Field(
         (), description="For a rule: a stay that has no value of any of these has an unknown outcome."
+    )
+    unknown_if: tuple[Doubt, ...] = Field(
+        (), description="For a rule: a stay that has one of these, and no onset, has an unknown outcome."
     )
     tables: tuple[str, ...] = Field(
         (),
@@ -112,12 +123,12 @@ class IcuTask(Section):
     def _rule_if_asked_for(self) -> Self:
         if bool(self.rule) != (self.outcome == "rule"):
             raise ValueError("`outcome: rule` and the conditions under `rule` go together")
-        for condition in self.rule:
+        for condition in (*self.rule, *(doubt.when for doubt in self.unknown_if)):
             condition.require_condition()
         if self.stage and self.outcome != "aki":
             raise ValueError("`stage` is for `outcome: aki`")
-        if self.unknown_without and not self.conditions:
-            raise ValueError("`unknown_without` is for an outcome that a rule defines")
+        if (self.unknown_without or self.unknown_if) and not self.conditions:
+            raise ValueError("`unknown_without` and `unknown_if` are for an outcome that a rule defines")
         is_timed = self.hourly or self.prediction_hour is not None or self.outcome == "labels"
         if self.at_discharge and (is_timed or not (self.horizon_hours or "horizon_hours" in self._built_in)):
             raise ValueError(
@@ -137,6 +148,10 @@ class IcuTask(Section):
     @property
     def needed(self) -> tuple[str, ...]:
         return self.unknown_without or tuple(self._built_in.get("unknown_without", ()))
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        return self.unknown_if or tuple(map(Doubt.model_validate, self._built_in.get("unknown_if", ())))
 
     @property
     def _built_in(self) -> Mapping[str, Any]:

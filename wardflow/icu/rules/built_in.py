@@ -154,6 +154,9 @@ permit: [vital, lab]
 rule:
 - {variable: kdigo_stage, at_least: STAGE, within_hours: 168}
 unknown_without: [kdigo_stage]
+# A high creatinine that has no other to be compared with may be acute or chronic, whatever the urine.
+unknown_if:
+- {when: {variable: creatinine, at_least: 1.5}, without: kdigo_creatinine, within_hours: 168}
 permit: [vital, lab]
 """,
     ),
@@ -166,6 +169,14 @@ rule:
 - {variable: lactate, above: 2, within_hours: 6}
 - {variable: culture, within_hours: 72}
 - {variable: antibiotic, within_hours: 24}
+unknown_if:
+- when:
+    all:
+    - any: [vasopressor, norepinephrine, epinephrine, dopamine, phenylephrine, vasopressin]
+    - {variable: culture, within_hours: 72}
+    - {variable: antibiotic, within_hours: 24}
+  without: lactate
+  within_hours: 24
 """,
     ),
     "long-stay": BuiltIn(

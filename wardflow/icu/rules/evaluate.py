@@ -38,8 +38,13 @@ class Evaluator:
 
     def first_value_s(self, name: str) -> NDArray[np.float64]:
         """Each stay's first time with a value of the variable, be it before admission. NaN if there is none."""
-        has_value = self._source(Rule(variable=name)).map(lambda values: ~np.isnan(values))
-        return has_value.first_met_s(self._readings.stays, -np.inf)
+        return self._has_value(name).first_met_s(self._readings.stays, -np.inf)
+
+    def first_met_without_s(self, rule: Rule, name: str, within_hours: float) -> NDArray[np.float64]:
+        """As `first_met_s`, among the times that have no value of the variable so long before or after them."""
+        is_near = self._has_value(name).highest(_seconds(within_hours), _seconds(within_hours))
+        met = self.condition(rule).combine(is_near, lambda met, near: (met == 1) & (near != 1))
+        return met.first_met_s(self._readings.stays, 0)
 
     def condition(self, rule: Rule) -> Signal:
         return self.value(rule) if rule.is_condition else self._occurs(str(rule.variable))
@@ -52,6 +57,9 @@ class Evaluator:
         if rule.hours_back or rule.within_next_hours:
             found = found.highest(_seconds(rule.hours_back), _seconds(rule.within_next_hours))
         return found
+
+    def _has_value(self, name: str) -> Signal:
+        return self._source(Rule(variable=name)).map(lambda values: ~np.isnan(values))
 
     def _occurs(self, name: str) -> Signal:
         """A variable's name as a condition: it has a value, and that is no 0 that means "no" or "stopped"."""
