@@ -1,9 +1,10 @@
 """Scores a simulated ward of 40 beds every hour, and projects the prediction log's size to a year.
 
-    python benchmarks/log_growth.py WORKSPACE [HOURS]
+    python benchmarks/log_growth.py WORKSPACE [HOURS] [--per-bed]
 
 WORKSPACE is the `study` that `tests.icu.scoring.ward.train` makes. It is copied. A bed is filled again as soon as it is
 free, stays last 3 days on average, and each export holds the whole course of the open stays, in the order of time.
+With --per-bed, each bed has a call of its own, as over HTTP.
 """
 
 import shutil
@@ -55,8 +56,16 @@ def exports(hours: int) -> Iterator[dict[str, pd.DataFrame]]:
         yield {"stays": present.drop(columns=["start", "end"]), **charted}
 
 
+def calls(hours: int, per_bed: bool) -> Iterator[dict[str, pd.DataFrame]]:
+    for tables in exports(hours):
+        for stays in tables["stays"][["stay"]].to_numpy() if per_bed else [tables["stays"]["stay"]]:
+            yield {name: rows[rows["stay"].isin(stays)] for name, rows in tables.items()}
+
+
 def main() -> None:
-    hours, seconds, append = int(sys.argv[2]) if len(sys.argv) > 2 else 21 * 24, [], PredictionLog.append
+    per_bed, (study, *rest) = "--per-bed" in sys.argv, [word for word in sys.argv[1:] if word != "--per-bed"]
+    hours, seconds, append = int(rest[0]) if rest else 21 * 24, [], PredictionLog.append
+    year_calls = YEAR_HOURS * (BEDS if per_bed else 1)
 
     def timed(*arguments):
         start = time.perf_counter(), time.thread_time()
@@ -66,20 +75,20 @@ def main() -> None:
 
     PredictionLog.append = timed
     with tempfile.TemporaryDirectory() as folder:
-        model = wardflow.load(shutil.copytree(sys.argv[1], Path(folder, "study"), symlinks=True), "icu")
+        model = wardflow.load(shutil.copytree(study, Path(folder, "study"), symlinks=True), "icu")
         log, packed = PredictionLog(model.workspace), 0
-        for hour, tables in enumerate(exports(hours), 1):
+        for call, tables in enumerate(calls(hours, per_bed), 1):
             model.score(tables)
             packs, recent = (
                 [path.stat().st_size for path in log.folder.glob(f"{name}/*")] for name in ("packs", "recent")
             )
             if len(packs) > packed:
-                packed, in_packs = len(packs), hour - len(recent)
+                packed, in_packs = len(packs), call - len(recent)
                 call_bytes, (wall_s, cpu_s) = sum(packs) / in_packs, zip(*seconds, strict=True)
                 print(
-                    f"hour {hour}, {sum(map(len, tables.values())):,} rows:",
+                    f"call {call}, {sum(map(len, tables.values())):,} rows:",
                     f"{call_bytes / 1e3:.1f} kB a packed call, {statistics.mean(recent) / 1e3:.0f} kB a recent one.",
-                    f"A year: {call_bytes * YEAR_HOURS / 1e6:.0f} MB in {packed * YEAR_HOURS / in_packs:.0f} packs.",
+                    f"A year: {call_bytes * year_calls / 1e6:.0f} MB in {packed * year_calls / in_packs:.0f} packs.",
                     f"Append: median {statistics.median(wall_s) * 1e3:.0f} ms",
                     f"({statistics.median(cpu_s) * 1e3:.0f} ms of CPU), longest {max(cpu_s):.1f} s of CPU",
                     flush=True,

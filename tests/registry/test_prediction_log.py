@@ -27,6 +27,7 @@ RISKS = np.random.default_rng(0).random(3000)
 @pytest.fixture(autouse=True)
 def small_packs(monkeypatch):
     monkeypatch.setattr(prediction_log, "PACK_BATCHES", 4)
+    monkeypatch.setattr(prediction_log, "PACK_BYTES", 0)
     monkeypatch.setattr(prediction_log, "KEPT_RECENT", 2)
     monkeypatch.setattr(log_archive, "MOST_CELLS", 20_000)
 
@@ -63,6 +64,16 @@ def test_packs_and_folders_give_back_every_call_in_order_and_store_repeats_once(
     assert len(packs) == len(recent) == 2 and packs[0].stat().st_size < 1.3 * recent[0].stat().st_size
     assert f"{log.names()[1]}/inputs/files.json" in unpacked(packs[0].read_bytes())
     assert add(log, 2000) == batches[0] and log.find(f"{batches[0]}-0")[0].entry["number"] == 1
+
+
+def test_small_calls_wait_for_a_larger_pack(log, monkeypatch):
+    monkeypatch.setattr(prediction_log, "PACK_BYTES", 60_000)
+    monkeypatch.setattr(prediction_log, "MOST_PACK_BATCHES", 8)
+    sizes = [*range(1, 9), *range(2990, 2996)]
+    for rows in sizes:
+        add(log, rows)
+    assert [len(log_archive.read_links(place)) for place in log.places()] == [8, 4, 1, 1]
+    assert logged_rows(log) == sizes
 
 
 def test_an_append_looks_at_no_older_batch(log, monkeypatch):

@@ -60,7 +60,9 @@ if TYPE_CHECKING:
 
 HEAD, RECENT, PACKS = "head.json", "recent", "packs"
 WAIT_S = 600
-PACK_BATCHES = 64
+PACK_BATCHES, PACK_BYTES, MOST_PACK_BATCHES = 64, 4 * 2**20, 512
+"""A pack waits for so many batches and bytes, or for the most batches. Each pack stores its open stays anew, so
+calls for single beds need far more in one than calls for a ward do."""
 KEPT_RECENT = 16
 """So many of the newest batches are never packed. `append` finds the chain's end, and a repeated call, among them."""
 
@@ -85,7 +87,8 @@ class PredictionLog:
         inputs = digest({name.removeprefix(f"{INPUTS}/"): files[name] for name in files if name != SCORES})
         batch = digest([{**facts, "input_sha256": inputs}, files[SCORES]])[:16]
         with hold(self.workspace, "predictions", WAIT_S):
-            recent = self._listed(RECENT)
+            names = self._names(RECENT)
+            recent = [self.folder / RECENT / name for name in names[-KEPT_RECENT:]]
             if _holding(batch, self._listed("") if content is None else recent):
                 return batch
             last = self._end(recent, draft.parent)
@@ -107,7 +110,7 @@ class PredictionLog:
                 self._add_folder(entry, draft)
             else:
                 self._add_archive(entry, content, draft.parent)
-        if len(recent) + 1 >= PACK_BATCHES + KEPT_RECENT:
+        if (waiting := len(names) + 1 - KEPT_RECENT) > 0 and waiting % PACK_BATCHES == 0:
             self._pack(draft.parent)
         return batch
 
@@ -171,7 +174,7 @@ class PredictionLog:
     def find_new(self, prediction_id: str) -> Batch:
         """The batch of a prediction that was just given, found without a look at the older ones."""
         with self.unmoved():
-            name = _holding(prediction_id[:16], self._listed(RECENT))
+            name = _holding(prediction_id[:16], self._listed(RECENT)[::-1])
             return (self.batch(name) if name else None) or self.find(prediction_id)[0]
 
     @contextmanager
@@ -232,9 +235,11 @@ class PredictionLog:
         return [*faults, *self._chain_faults(links, damaged, head)], len(links)
 
     def _listed(self, below: str) -> list[Path]:
+        return [self.folder / below / name for name in self._names(below)]
+
+    def _names(self, below: str) -> list[str]:
         journal.recover(self.workspace)
-        folder, pattern = self.folder / below, ARCHIVE_NAME if below else BATCH_NAME
-        return [folder / name for name in _listing(folder) if pattern.fullmatch(name)]
+        return list(filter((ARCHIVE_NAME if below else BATCH_NAME).fullmatch, _listing(self.folder / below)))
 
     def _head(self) -> LogHead:
         newest = chain(*(self._listed(below)[-1:] for below in ("", PACKS, RECENT)))
@@ -295,8 +300,9 @@ class PredictionLog:
         If the log is being read, a later call does it. A damaged archive is left for `audit verify` to name.
         """
         with suppress(Busy, VerificationFailed), hold(self.workspace, "packs", 0):
-            oldest = self._listed(RECENT)[:-KEPT_RECENT][:PACK_BATCHES]
-            if len(oldest) == PACK_BATCHES:
+            oldest = self._listed(RECENT)[:-KEPT_RECENT][:MOST_PACK_BATCHES]
+            is_enough = len(oldest) == MOST_PACK_BATCHES or sum(map(os.path.getsize, oldest)) >= PACK_BYTES
+            if len(oldest) >= PACK_BATCHES and is_enough:
                 write_archive(
                     draft := scratch / PACKS, chain.from_iterable(map(read_archive, oldest)), is_pack=True
                 )
