@@ -10,8 +10,8 @@ from tests.icu.outcomes.test_follow_up import study_of, verdicts
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import read_json
 from wardflow.icu.outcomes import reasons
+from wardflow.icu.sources.exports.listing import NO_PATIENT
 from wardflow.icu.sources.exports.meaning import ANOTHER_PATIENT
-from wardflow.icu.sources.exports.stays import NO_PATIENT
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,11 @@
 """Visits that lie in or across a stay neither take its values nor remove it."""
 
+import numpy as np
+
 from tests.icu.hospital import Hospital, at, save, stay
 from wardflow.icu.outcomes.reasons import OVERLAPPED
+from wardflow.icu.sources.exports.visits import whereabouts
+from wardflow.tabular.columns import Columns
 
 VISITS = {
     "inside": (10, 10.5),
@@ -46,3 +50,9 @@ def test_a_stay_keeps_its_values_and_stays_the_first(tmp_path):
     left_out = found["contradiction"].dropna()
     assert set(left_out) == {OVERLAPPED} and left_out.index.str.startswith("visit").all()
     assert found["next_stay_s"].dropna().to_dict() == {"moved": 11.25 * 3600}
+
+
+def test_a_patient_with_two_stays_that_have_only_ends_is_in_one_of_them():
+    ends = np.array([5e5, 9e5])
+    stays = Columns(patient_number=np.zeros(2, int), start=ends * np.nan, end_from=ends, end=ends)
+    assert whereabouts(stays.assign(number=np.arange(2)))["number"][-1] == 1

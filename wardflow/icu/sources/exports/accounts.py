@@ -22,6 +22,7 @@ from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.mapping import OF_HISTORY
 from wardflow.icu.sources.tables import NO_STAY
 from wardflow.icu.sources.variables import Mapped
+from wardflow.tabular.columns import Columns
 
 NOT_A_STAY = "is of a visit that is not taken for a stay"
 NO_LABEL = "is outside its stay, is not 0 or 1, or is repeated or contradicted by another row"
@@ -39,27 +40,29 @@ def count_staged(accounts: Accounts, reader: Reader) -> None:
 def count_facts(
     accounts: Accounts,
     names: Sequence[str],
-    frame: pd.DataFrame,
-    facts: pd.DataFrame,
+    kept: Columns,
+    facts: Columns,
     variables: Sequence[Mapped],
 ) -> None:
-    """`frame` has the stays that are stored, and a fact's `account` is a position among `names`, or -1."""
-    for number, own in facts.groupby("variable"):
-        reasons = reasons_not_used(frame, own, variables[int(str(number))])
-        for account, rows in own.reset_index(drop=True).groupby("account").indices.items():
-            if (position := int(str(account))) >= 0:
-                accounts[names[position]].judge(len(rows), {why: true[rows] for why, true in reasons.items()})
+    """`kept` has the stays that are stored, and a fact's `account` is a position among `names`, or -1."""
+    for number in np.unique(facts["variable"]):
+        own = facts.take(facts["variable"] == number)
+        reasons = reasons_not_used(kept, own, variables[number])
+        for position in np.unique(own["account"][own["account"] >= 0]):
+            rows = np.flatnonzero(own["account"] == position)
+            accounts[names[position]].judge(len(rows), {why: true[rows] for why, true in reasons.items()})
 
 
 def count_other_tables(
-    accounts: Accounts, reader: Reader, stays: Stays, frame: pd.DataFrame, labels: pd.DataFrame
+    accounts: Accounts, reader: Reader, stays: Stays, kept: Columns, labels: Columns
 ) -> None:
-    """Judge the rows of the tables that hold no events. `frame` and `labels` are what is stored of them."""
+    """Judge the rows of the tables that hold no events. `kept` and `labels` are what is stored of them."""
+    frame = kept.select("patient_number").frame(kept["number"])
     for name, table in reader.layout.tables.items():
         if table.holds in ("events", "deletions", *OF_HISTORY) or name not in accounts:
             continue
-        account, rows = accounts[name], reader.frame(table.holds, name)
-        # The frame lacks only the deletions that came after the as-of date.
+        account, rows = accounts[name], reader.columns(table.holds, name).frame()
+        # These lack only the deletions that came after the as-of date.
         account.left_out[AFTER_AS_OF] += account.read - account.used - account.left_out.total() - len(rows)
         reasons: _Reasons = {RETRACTED: rows["retracted"]}
         if table.holds == "codes":
@@ -70,7 +73,8 @@ def count_other_tables(
             time = "onset" if "onset" in reader.roles("outcomes", name) else "time"
             reasons |= _of_outcomes(rows, stays.of_rows(rows, time), frame, reader.clock.as_of_s)
         elif table.holds == "labels":
-            reasons |= _of_labels(rows, stays.of_rows(rows, "time"), frame, labels[labels["table"] == name])
+            stored = labels.take(labels["table"] == name).frame()
+            reasons |= _of_labels(rows, stays.of_rows(rows, "time"), frame, stored)
         elif table.holds == "specimens":
             is_named = rows["patient"].notna()
             reasons[NO_VALUE] = rows["specimen"].isna()

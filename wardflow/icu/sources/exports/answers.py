@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-from pandas.api.typing import SeriesGroupBy
 
 from wardflow.icu.sources.exports.dispositions import died_by_disposition
 from wardflow.icu.sources.mapping import TableMap
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.cells import MISSING_WORDS, yes_or_no
+from wardflow.tabular.columns import Columns, is_filled
+from wardflow.tabular.dates import Floats
+from wardflow.tabular.groups import Groups
 
 UNCLEAR = 0.5
 """Beside 1 for yes, 0 for no and NaN for no answer: answers that disagree, or a word that is neither."""
@@ -20,22 +21,18 @@ UNKNOWN_WORD = 0.25
 _RESULTS = {"positive": 1, "negative": 0}
 
 
-def answers(rows: pd.DataFrame, role: str, tables: Mapping[str, TableMap]) -> pd.Series:
+def answers(rows: Columns, role: str, tables: Mapping[str, TableMap]) -> Floats:
     """What each row says under a role, which may have several columns."""
-    found = pd.Series(np.nan, rows.index)
-    if not rows[role].count():
-        return found
-    for name, texts in rows[role].dropna().groupby(rows["table"]):
-        words = _RESULTS if name not in tables else _RESULTS | tables[name].words.get(role, {})
-        meanings = {text: _answer(text, words, role) for text in texts.unique()}
-        found[texts.index] = texts.map(meanings).astype(float)
+    found, is_said = np.full(rows.rows, np.nan), is_filled(rows[role])
+    if is_said.any():
+        said = rows.select("table", role).take(is_said)
+        alike = Groups(*said.values())
+        meanings = [
+            _answer(text, _RESULTS | (tables[name].words.get(role, {}) if name in tables else {}), role)
+            for name, text in zip(*said.take(alike.first).values(), strict=True)
+        ]
+        found[is_said] = np.array(meanings)[alike.number]
     return found
-
-
-def agreed(groups: "SeriesGroupBy") -> pd.Series:
-    """The one answer of each group."""
-    least = groups.min()
-    return least.mask(groups.max() > least, UNCLEAR)
 
 
 def _answer(text: str, words: Mapping[str, int], role: str) -> float:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wardflow.icu.outcomes import reasons
 from wardflow.icu.sources.exports.answers import UNCLEAR, UNKNOWN_WORD
+from wardflow.tabular.columns import Columns, Mask, filled, first_true, is_filled, is_in, is_null, masked
 from wardflow.tabular.dates import DAY_S
 
 _SLACK_S = 1.5 * DAY_S
@@ -17,13 +18,18 @@ _UNCLOSED_S = 30 * DAY_S
 _TIMED, _DATED, _BY_DISCHARGE, _UNDATED = range(4)
 
 
-def without_unknown_words(rows: pd.DataFrame, others: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:
+def without_unknown_words(rows: Columns, others: Columns, patients: Columns) -> Columns:
     """Stays or admissions, with each unknown word under `died` as unclear, or as nothing if the rest settles it.
 
     A date of death does, and so does any sign that the patient lived on. `others` are the admissions or the stays.
     """
     if not (is_unknown := rows["died"] == UNKNOWN_WORD).any():
         return rows
+    is_settled = _is_settled(rows.frame(), others.frame(), patients.frame())
+    return rows.assign(died=masked(np.where(is_unknown, UNCLEAR, rows["died"]), is_unknown & is_settled))
+
+
+def _is_settled(rows: pd.DataFrame, others: pd.DataFrame, patients: pd.DataFrame) -> Mask:
     periods = pd.concat([rows, others], ignore_index=True)
     periods["heard"] = np.fmax(
         periods["start"] - _SLACK_S, periods["end"].where(periods["died"].isin([0, 1]))
@@ -35,28 +41,35 @@ def without_unknown_words(rows: pd.DataFrame, others: pd.DataFrame, patients: pd
         | rows["patient"].isin(pd.concat([dated, patients.loc[patients["died"] == 0, "patient"]]))
         | (rows.get("inpatient", 1) == 0)
     )
-    return rows.assign(died=rows["died"].mask(is_unknown, UNCLEAR).mask(is_unknown & is_settled))
+    return is_settled.to_numpy()
 
 
-def deaths(
-    stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame, as_of_s: float, zoneless: bool
-) -> pd.DataFrame:
+def deaths(stays: Columns, admissions: Columns, patients: Columns, as_of_s: float, zoneless: bool) -> Columns:
     """For each stay, the span from `death` to `death_known`, its `death_offset` from UTC, and `death_doubt`.
 
     Where there is doubt, `death` is the earliest that it can have been. `zoneless` says that dates were read as UTC
     beside times that have an offset.
     """
-    everyone = stays.index
-    named = pd.concat(rows.loc[tells_of_death(rows), "patient"] for rows in (stays, admissions, patients))
-    if named.empty:
-        nothing = pd.Series(np.nan, everyone)
-        return pd.DataFrame(dict.fromkeys(["death", "death_known"], nothing)).assign(
-            death_offset=0.0, death_doubt=nothing.astype("str")
-        )
-    stays, admissions, patients = (
-        rows[pd.Index(named.unique()).get_indexer(rows["patient"]) >= 0]
-        for rows in (stays, admissions, patients)
+    tables = (stays, admissions, patients)
+    named = np.concatenate([rows["patient"][tells_of_death(rows)] for rows in tables])
+    chosen = [np.flatnonzero(is_in(rows["patient"], named)) for rows in tables]
+    found = Columns(
+        death=np.full(stays.rows, np.nan),
+        death_known=np.full(stays.rows, np.nan),
+        death_offset=np.zeros(stays.rows),
+        death_doubt=np.full(stays.rows, None),
     )
+    if len(chosen[0]):
+        own = [rows.take(some).frame(some) for rows, some in zip(tables, chosen, strict=True)]
+        for name, cells in _weighed(own[0], own[1], own[2], as_of_s, zoneless).items():
+            found[name][chosen[0]] = cells
+    return found
+
+
+def _weighed(
+    stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame, as_of_s: float, zoneless: bool
+) -> Columns:
+    """`deaths`, for the rows of the patients of whom a death is told."""
     said = _for_each_stay(stays, admissions, patients)
     if zoneless:
         is_date = (said["rank"] == _DATED) & (said["offset"] == 0)
@@ -87,70 +100,65 @@ def deaths(
         | (stays["hospital_open"] == 1)
         | ((stays["died"] == 1) & (stays["hospital_died"] == 0))
     )
-    doubt = first_true({reasons.DEATH_DISPUTED: is_disputed, reasons.DEATH_UNDATED: best["rank"] == _UNDATED})
-    # With no time at all, the patient was alive when last admitted.
-    earliest_s = all_of["first"].fillna(admitted_s).fillna(-np.inf).where(best["rank"].notna())
-    return pd.DataFrame(
+    doubt = first_true(
         {
-            "death": best["from"].where(doubt.isna(), earliest_s),
-            "death_known": best["to"],
-            "death_offset": best["offset"],
-            "death_doubt": doubt,
-        },
-        everyone,
-    ).fillna({"death_offset": 0})
-
-
-def death_columns(frame: pd.DataFrame) -> dict[str, Any]:
-    """The columns of `COURSE` that tell of death, for stays that have their bounds."""
-    death_s, doubt, flag = frame["death"], frame["death_doubt"], frame["hospital_died"]
-    left_s = np.fmax(frame["hospital_end"], frame["end"])
-    has_left = frame["hospital_end"].notna() | frame["is_open"].isna() | (frame["hospital_open"] == 0)
-    # A discharge is often dated to the day only, so a death on that day counts as in hospital.
-    day_s = (death_s + frame["death_offset"]) // DAY_S * DAY_S - frame["death_offset"]
-    by_date = day_s.where(~frame["is_elapsed"] & np.isfinite(death_s), death_s) <= left_s
-    has_no_end = death_s.notna() & frame["hospital_end"].isna() & frame["is_open"].notna()
-    is_yes = ((flag == 1) | (frame["died"] == 1)) & (doubt != reasons.DEATH_DISPUTED)
-    is_yes |= (
-        flag.isna() & doubt.isna() & (by_date | (has_no_end & ~has_left & (death_s <= left_s + _UNCLOSED_S)))
-    )
-    is_no = has_left & (flag == 0) & (~(death_s <= left_s) | (doubt == reasons.DEATH_UNDATED))
-    is_near = (frame["day_is_unsure"] & (death_s <= left_s + DAY_S)) | (
-        frame["lacks_admission"] & death_s.notna()
-    )
-    is_no |= has_left & flag.isna() & frame["records_deaths"] & ~by_date & ~has_no_end & ~is_near
-    is_no &= ~is_yes
-    why_open = first_true(
-        {
-            reasons.NO_DEATHS: ~frame["records_deaths"] & death_s.isna(),
-            reasons.DEATH_DISPUTED: frame["hospital_open"] == UNCLEAR,
-            reasons.DEATH_NEAR_DISCHARGE: has_left & death_s.notna(),
+            reasons.DEATH_DISPUTED: is_disputed.to_numpy(),
+            reasons.DEATH_UNDATED: (best["rank"] == _UNDATED).to_numpy(),
         }
     )
-    is_spanned = is_yes & (frame["death_known"] > death_s)
-    latest_s = (
-        frame["death_known"].mask(is_spanned, np.fmin(frame["death_known"], left_s)).where(doubt.isna())
+    # With no time at all, the patient was alive when last admitted.
+    earliest_s = all_of["first"].fillna(admitted_s).fillna(-np.inf).where(best["rank"].notna())
+    return Columns(
+        death=np.where(is_null(doubt), best["from"], earliest_s),
+        death_known=best["to"].to_numpy(),
+        death_offset=best["offset"].fillna(0).to_numpy(),
+        death_doubt=doubt,
     )
-    earliest_s = death_s.mask(is_spanned, latest_s)
+
+
+def death_columns(stays: Columns) -> dict[str, Any]:
+    """The columns of `COURSE` that tell of death, for stays that have their bounds."""
+    death_s, doubt, flag = stays["death"], stays["death_doubt"], stays["hospital_died"]
+    has_death, has_discharge = is_filled(death_s), is_filled(stays["hospital_end"])
+    left_s = np.fmax(stays["hospital_end"], stays["end"])
+    has_left = has_discharge | is_null(stays["is_open"]) | (stays["hospital_open"] == 0)
+    # A discharge is often dated to the day only, so a death on that day counts as in hospital.
+    day_s = np.floor((death_s + stays["death_offset"]) / DAY_S) * DAY_S - stays["death_offset"]
+    by_date = np.where(stays["is_elapsed"], death_s, day_s) <= left_s
+    has_no_end = has_death & ~has_discharge & is_filled(stays["is_open"])
+    is_yes = ((flag == 1) | (stays["died"] == 1)) & (doubt != reasons.DEATH_DISPUTED)
+    is_yes |= (
+        is_null(flag)
+        & is_null(doubt)
+        & (by_date | (has_no_end & ~has_left & (death_s <= left_s + _UNCLOSED_S)))
+    )
+    is_no = has_left & (flag == 0) & (~(death_s <= left_s) | (doubt == reasons.DEATH_UNDATED))
+    is_near = (stays["day_is_unsure"] & (death_s <= left_s + DAY_S)) | (stays["lacks_admission"] & has_death)
+    is_no |= has_left & is_null(flag) & stays["records_deaths"] & ~by_date & ~has_no_end & ~is_near
+    why_open = first_true(
+        {
+            reasons.NO_DEATHS: ~stays["records_deaths"] & ~has_death,
+            reasons.DEATH_DISPUTED: stays["hospital_open"] == UNCLEAR,
+            reasons.DEATH_NEAR_DISCHARGE: has_left & has_death,
+        }
+    )
+    why_open[is_yes | is_no] = None
+    is_spanned = is_yes & (stays["death_known"] > death_s)
+    latest_s = np.where(is_spanned, np.fmin(stays["death_known"], left_s), stays["death_known"])
+    latest_s = masked(latest_s, is_filled(doubt))
+    earliest_s = np.where(is_spanned, latest_s, death_s) - stays["start"]
     return {
-        "death_s": latest_s - frame["start"],
-        "earliest_death_s": (earliest_s - frame["start"]).replace(-np.inf, 0),
-        "died_in_hospital": pa.array(is_yes.to_numpy(bool), mask=~(is_yes | is_no).to_numpy(bool)),
-        "death_doubt": doubt.fillna(why_open.where(~(is_yes | is_no))),
-        "alive_until_s": np.fmax(left_s, frame["alive"]) - frame["start"],
+        "death_s": latest_s - stays["start"],
+        "earliest_death_s": np.where(earliest_s == -np.inf, 0, earliest_s),
+        "died_in_hospital": pa.array(is_yes, mask=~(is_yes | is_no)),
+        "death_doubt": filled(doubt, why_open),
+        "alive_until_s": np.fmax(left_s, stays["alive"]) - stays["start"],
     }
 
 
-def first_true(found: dict[str, pd.Series]) -> pd.Series:
-    """For each row, the first of these texts that is true of it, or NaN."""
-    position = np.select(list(found.values()), range(len(found)), -1)
-    texts = pd.array(list(found), dtype="str").take(position, allow_fill=True)
-    return pd.Series(texts, next(iter(found.values())).index)
-
-
-def tells_of_death(rows: pd.DataFrame) -> pd.Series:
+def tells_of_death(rows: Columns) -> Mask:
     """Whether each row says that its patient died, or may mean that."""
-    return rows["death"].notna() | rows["death_bad"] | (rows["died"] > 0)
+    return is_filled(rows["death"]) | rows["death_bad"] | (rows["died"] > 0)
 
 
 def _for_each_stay(stays: pd.DataFrame, admissions: pd.DataFrame, patients: pd.DataFrame) -> pd.DataFrame:

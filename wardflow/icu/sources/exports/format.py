@@ -7,7 +7,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from wardflow.config.outcome import Outcome
@@ -35,6 +34,7 @@ from wardflow.icu.sources.mapping import OF_OUTCOMES, TableMap
 from wardflow.icu.sources.names import USUAL_NAMES
 from wardflow.icu.sources.tables import Tables
 from wardflow.icu.sources.variables import CodeBook, Mapped, mapped_variables
+from wardflow.tabular.columns import Columns
 from wardflow.tabular.encoding import Encoding
 from wardflow.tabular.files import Chunk, read_chunks
 
@@ -104,8 +104,8 @@ class MappedFormat(IcuFormat):
         """Of the rows that end an interval with these codes, where params.yaml gives none."""
         return ()
 
-    def stay_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows of the tables of stays, as `Reader.frame` gives them. A format may join or complete them."""
+    def stay_rows(self, rows: Columns) -> Columns:
+        """The rows of the tables of stays, as `Reader.columns` gives them. A format may join or complete them."""
         return rows
 
     def check_path(self, path: str) -> None:

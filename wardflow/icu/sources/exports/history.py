@@ -13,13 +13,14 @@ from wardflow.icu.sources import code_groups as groups
 from wardflow.icu.sources.accounts import SET_ASIDE, Accounts
 from wardflow.icu.sources.code_groups import EITHER_ICD, ICD_9, ICD_10, OTHER, Diagnosis, as_name
 from wardflow.icu.sources.comorbidity import INDICES, load_index
-from wardflow.icu.sources.exports.events import MAX_CODES, read_code_table
+from wardflow.icu.sources.exports.codes import MAX_CODES, read_code_table
 from wardflow.icu.sources.exports.history_rows import NAMED, TIMED, UNTOLD, HistoryRows
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.families import INDEX, SEPARATOR, table_of
 from wardflow.icu.sources.mapping import OF_HISTORY
 from wardflow.icu.sources.variables import OR
+from wardflow.tabular.columns import Columns
 
 NO_FAMILY = "is in no group of icu.source.families"
 WHICH_ICD = "could be ICD-9 or ICD-10, and neither a `system` nor its admission's other codes say which"
@@ -27,8 +28,8 @@ NO_LATER_STAY = "is a diagnosis that no stay of a later admission follows"
 MAYBE_SAME_ADMISSION = "is a diagnosis, and nothing shows that a later stay is of another admission"
 
 
-def family_facts(reader: Reader, stays: Stays, frame: pd.DataFrame, accounts: Accounts) -> list[pd.DataFrame]:
-    """Rows of `stay`, `name`, `known_s` and `number` for the stays of `frame`. The tables' rows go into `accounts`.
+def family_facts(reader: Reader, stays: Stays, kept: Columns, accounts: Accounts) -> list[pd.DataFrame]:
+    """Rows of `stay`, `name`, `known_s` and `number` for the `kept` stays. The tables' rows go into `accounts`.
 
     A group `family__group` is 1 from its time on. The name before its last separator is 0 from the time that
     anything of its kind is known: only from then on does the lack of a group say something.
@@ -43,7 +44,7 @@ def family_facts(reader: Reader, stays: Stays, frame: pd.DataFrame, accounts: Ac
                     f"their table under icu.source.tables with `holds: {holds}`, or take the family out."
                 )
             continue
-        source = HistoryRows(reader, stays)
+        source, frame = HistoryRows(reader, stays), kept.frame(kept["number"])
         if (rows := source.read(holds)).empty:
             continue
         if len(source.codes) > MAX_CODES:

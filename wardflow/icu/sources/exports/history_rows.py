@@ -34,7 +34,7 @@ class HistoryRows:
         self._reader, self._stays = reader, stays
         self.codes: dict[tuple[str, str], int] = {}
         """Each code with its system, and the number by which rows name it."""
-        frame = stays.frame
+        frame, admissions = stays.columns.frame(), stays.admissions.frame()
         # The last element of each stands for stay -1.
         self._origin_s, self._start_s, self._end_s, self._offset_s, discharge_s = (
             np.append(column.to_numpy(float), np.nan)
@@ -49,7 +49,7 @@ class HistoryRows:
         self._patient = np.append(frame["patient_number"].to_numpy(), -1)
         # An end that lies before its start is still not known before it.
         self._discharge_s = np.maximum(discharge_s, self._start_s + 1)
-        listed = stays.admissions[~stays.admissions["end_elapsed"]].set_index("admission")
+        listed = admissions[~admissions["end_elapsed"]].set_index("admission")
         of_stays = pd.Series(self._discharge_s[:-1]).groupby(frame["admission"].to_numpy()).max()
         ends = np.fmax(listed["end"].fillna(np.inf), listed["start"] + 1)
         self._admission_end_s = pd.concat([ends, of_stays[~of_stays.index.isin(ends.index)]])

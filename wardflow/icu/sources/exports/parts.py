@@ -101,7 +101,7 @@ def ingest_parts(
     whole: bool,
 ) -> None:
     """`whole` says that the export must have each table of events and stays in params.yaml."""
-    from wardflow.icu.sources.exports.assemble import assemble  # DuckDB is slow to import
+    from wardflow.icu.sources.exports.assemble import assemble  # only this stage needs its many modules
 
     reader = Reader(parts, layout)
     _require_tables(reader, layout, whole)

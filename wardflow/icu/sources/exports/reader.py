@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,15 @@ from wardflow.icu.sources.exports.times import Clock, Times
 from wardflow.icu.sources.exports.values import Readings, read_values
 from wardflow.icu.sources.mapping import ROLES
 from wardflow.tabular.cells import yes_or_no
+from wardflow.tabular.columns import Columns, Texts, filled
 from wardflow.tabular.dates import date_orders, has_short_year
 from wardflow.tabular.numbers import decimal_marks
 
 BATCH_ROWS = 500_000
 TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
 _YEAR_2000_S = 946_684_800
-_NO_ROWS: dict[str, pd.DataFrame] = {}
-"""By what a table holds, its frame in any export that lacks it."""
+_NO_ROWS: dict[str, Columns] = {}
+"""By what a table holds, its columns in any export that lacks it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ class Words:
         return found.to_numpy(zero_copy_only=False)[self.position]
 
     def index_in(self, index: pd.Index) -> NDArray[np.intp]:
-        return np.append(index.get_indexer(self.distinct[:-1].to_pandas()), -1)[self.position]
+        return np.append(index.get_indexer(pd.Index(self.objects[:-1], dtype=object)), -1)[self.position]
+
+    @cached_property
+    def objects(self) -> Texts:
+        """The distinct words, as Python's."""
+        return self.distinct.to_numpy(zero_copy_only=False)
 
     @property
     def is_filled(self) -> NDArray[np.bool_]:
@@ -65,12 +71,13 @@ class Batch:
     table: str
     rows: pa.RecordBatch
     account: str = ""
+    _words: dict[str, Words] = field(default_factory=dict, init=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __contains__(self, role: str) -> bool:
-        return role in self.rows.schema.names
+        return self.rows.schema.get_field_index(role) >= 0
 
     @property
     def night(self) -> int:
@@ -80,6 +87,12 @@ class Batch:
         return replace(self, rows=self.rows.take(rows))
 
     def words(self, role: str) -> Words:
+        role = role if role in self else ""
+        if role not in self._words:
+            self._words[role] = self._read_words(role)
+        return self._words[role]
+
+    def _read_words(self, role: str) -> Words:
         null = pa.nulls(1, pa.string())
         if role not in self:
             return Words(null, np.zeros(len(self), dtype=np.int32))
@@ -117,8 +130,10 @@ class Batch:
     def values(self, words: Words) -> Readings:
         return read_values(words.distinct, partial(self.reader.decimal_mark, self.part))
 
-    @property
+    @cached_property
     def retracted(self) -> NDArray[np.bool_]:
+        if "deleted" not in self and "status" not in self:
+            return np.zeros(len(self), dtype=bool)
         deleted = self.words("deleted")
         says_yes = (yes_or_no(deleted.distinct) == 1)[deleted.position]
         said = deleted.among(RETRACTIONS) | self.words("status").among(RETRACTIONS)
@@ -131,7 +146,7 @@ class Batch:
     def has_status(self, kind: Status) -> NDArray[np.bool_]:
         """False in any table but one of events: a stay's status says nothing of the facts beside it."""
         table, status = self.reader.layout.tables.get(self.table), self.words("status")
-        if table is None or table.holds != "events":
+        if table is None or table.holds != "events" or ("status" not in self and kind != "stands"):
             return np.zeros(len(self), dtype=bool)
         own = table.words.get("status", {})
         return np.array([status_kind(text, own) == kind for text in status.distinct.to_pylist()])[
@@ -144,11 +159,12 @@ class Reader:
         self.parts, self.layout, self.clock = parts, layout, Clock(layout.source)
         self.indexes = [part.index for part in parts]
         pieces = [(number, piece) for number, index in enumerate(self.indexes) for piece in index["pieces"]]
-        filled = {piece["table"] for _, piece in pieces if piece["rows"]}
+        with_rows = {piece["table"] for _, piece in pieces if piece["rows"]}
         unused = self._unused = {
-            second: first for first, second in layout.format.fallbacks if first in filled
+            second: first for first, second in layout.format.fallbacks if first in with_rows
         }
         self._pieces = [(number, piece) for number, piece in pieces if piece["table"] not in unused]
+        self._roles: dict[tuple[str, str | None], set[str]] = {}
         self._orders: dict[int, set[str]] = {}
         self._marks: dict[int, Counter[str]] = {}
 
@@ -156,6 +172,10 @@ class Reader:
     def tables(self) -> set[str]:
         """The mapping's tables that the export has, with or without rows."""
         return {piece["table"] for index in self.indexes for piece in index["pieces"]}
+
+    def count(self, holds: str) -> int:
+        """The rows that were staged. `forget` may have taken some since."""
+        return sum(piece["rows"] for _, piece in self._pieces if piece["holds"] == holds)
 
     def staged(self) -> Iterator[tuple[str, int, dict[str, int]]]:
         """For each piece, its account, the rows that `batches` gives, and by reason those that it does not."""
@@ -177,7 +197,9 @@ class Reader:
             for part, piece in self._pieces
             if piece["holds"] == holds and table in (None, piece["table"])
         )
-        return {name for path in paths for name in pq.read_schema(path).names}
+        if (holds, table) not in self._roles:
+            self._roles[holds, table] = {name for path in paths for name in pq.read_schema(path).names}
+        return self._roles[holds, table]
 
     def batches(
         self, holds: str | None, roles: Sequence[str] | None = None, part: int | None = None
@@ -185,38 +207,35 @@ class Reader:
         for number, piece in self._pieces:
             if holds in (None, piece["holds"]) and part in (None, number):
                 path = self.parts[number].folder / piece["name"]
-                names = [
-                    name for name in pq.read_schema(path).names if roles is None or name in (*roles, "row")
-                ]
-                with pq.ParquetFile(
-                    path, read_dictionary=[name for name in names if name not in VARIED]
-                ) as file:
+                metadata = pq.read_metadata(path)
+                names = [name for name in metadata.schema.names if roles is None or name in (*roles, "row")]
+                coded = [name for name in names if name not in VARIED]
+                with pq.ParquetFile(path, metadata=metadata, read_dictionary=coded, pre_buffer=False) as file:
                     for group in range(file.num_row_groups):
                         for rows in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
                             yield Batch(self, number, piece["table"], rows, _account(piece))
 
-    def frame(self, holds: str, table: str | None = None) -> pd.DataFrame:
+    def columns(self, holds: str, table: str | None = None) -> Columns:
         """The small tables that hold the same, or the one that is named, whole and oldest version first.
 
         A time comes as its start under the role's name, with `<role>_known`, `_offset`, `_elapsed` and `_bad`.
         """
         batches = (batch for batch in self.batches(holds) if table in (None, batch.table))
-        frames = [self._frame(batch, holds) for batch in batches] or [self._no_rows(holds)]
-        rows = pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
-        if "updated" not in rows or rows.empty:
+        rows = Columns.stacked([self._columns(batch, holds) for batch in batches] or [self._no_rows(holds)])
+        if "updated" not in rows or not rows.rows:
             return rows
         # What was deleted after the as-of date still stood then.
-        rows = rows[~(rows["retracted"] & (rows["updated"] > self.clock.as_of_s))]
-        return rows.sort_values(["night", "updated"], kind="stable", na_position="first", ignore_index=True)
+        stood = np.flatnonzero(~(rows["retracted"] & (rows["updated"] > self.clock.as_of_s)))
+        return rows.take(stood[np.lexsort((filled(rows["updated"], -np.inf)[stood], rows["night"][stood]))])
 
-    def _no_rows(self, holds: str) -> pd.DataFrame:
+    def _no_rows(self, holds: str) -> Columns:
         if holds not in _NO_ROWS:
             empty = Batch(self, 0, "", pa.record_batch({"row": pa.array([], pa.int64())}))
-            _NO_ROWS[holds] = self._frame(empty, holds)
-        return _NO_ROWS[holds].copy(deep=False)
+            _NO_ROWS[holds] = self._columns(empty, holds)
+        return _NO_ROWS[holds]
 
-    def _frame(self, batch: Batch, holds: str) -> pd.DataFrame:
-        columns: dict[str, Any] = {"row": batch.rows["row"].to_numpy(), "retracted": batch.retracted}
+    def _columns(self, batch: Batch, holds: str) -> Columns:
+        columns = Columns(row=batch.rows["row"].to_numpy(), retracted=batch.retracted)
         for role in ROLES[holds]:
             if role in TIME_ROLES:
                 times = batch.times(role)
@@ -225,9 +244,12 @@ class Reader:
                 columns |= {role: times.at_s, f"{role}_known": times.known_s, f"{role}_bad": times.unreadable}
                 columns |= {f"{role}_offset": times.utc_offset_s, f"{role}_elapsed": times.is_elapsed}
             else:
-                columns[role] = pd.Series(batch.words(role).text, dtype="str")
-        night = batch.night if len(batch) else 0
-        return pd.DataFrame(columns | {"night": night, "part": batch.part, "table": batch.table})
+                columns[role] = batch.words(role).objects[batch.words(role).position]
+        return columns.assign(
+            night=np.full(len(batch), batch.night if len(batch) else 0),
+            part=np.full(len(batch), batch.part),
+            table=np.array([batch.table], object).repeat(len(batch)),
+        )
 
     def date_order(self, part: int) -> str:
         """As declared; else as the file's other dates show; else as the other files do."""

@@ -16,15 +16,16 @@ from wardflow.icu.sources.tables import (
     recorded_column,
     with_columns,
 )
+from wardflow.tabular.columns import Columns, masked
 
 
-def outcomes_table(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pa.Table, int]:
-    """A row for each stay of `frame`, and how many of the tables' rows found no stay."""
+def outcomes_table(reader: Reader, stays: Stays, kept: Columns) -> tuple[pa.Table, int]:
+    """A row for each stay that is `kept`, and how many of the tables' rows found no stay."""
     names = [name for name, table in reader.layout.tables.items() if table.holds == "outcomes"]
     if len(names) < 2 and not reader.roles("outcomes"):  # as in scoring, which has no time to lose
-        reasons = pa.repeat(NOT_LISTED, len(frame))
-        return build_table(OUTCOMES, len(frame), stay_id=frame["stay"], unknown_reason=reasons), 0
-    rows = _with_labels(reader, "outcomes")
+        reasons = pa.repeat(NOT_LISTED, kept.rows)
+        return build_table(OUTCOMES, kept.rows, stay_id=kept["stay"], unknown_reason=reasons), 0
+    rows, frame = _with_labels(reader, "outcomes"), kept.frame(kept["number"])
     if len(names) < 2:
         return _one_table(rows, reader.roles("outcomes"), stays, frame, reader.clock.as_of_s)
     columns, unmatched = dict[str, pa.Array](), 0
@@ -102,23 +103,24 @@ def _one_table(
     return table, unmatched
 
 
-def label_rows(reader: Reader, stays: Stays, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+def label_rows(reader: Reader, stays: Stays, kept: Columns) -> tuple[Columns, int]:
     """`table`, `stay`, `at_s` and `label` from label files, and how many rows found no stay."""
     if not reader.roles("labels"):
-        return pd.DataFrame({"stay": [], "at_s": [], "table": [], "label": []}), 0
+        return Columns(
+            stay=np.empty(0, int), at_s=np.empty(0), table=np.empty(0, object), label=np.empty(0)
+        ), 0
     rows, place = _with_labels(reader, "labels"), ["stay", "at_s", "table"]
     rows = rows.assign(stay=stays.of_rows(rows, "time"), at_s=rows["time"])
-    is_inside = rows["at_s"].between(
-        *(frame[name].reindex(rows["stay"]).to_numpy() for name in ("start", "end"))
-    )
+    bounds = kept.select("start", "end").frame(kept["number"]).reindex(rows["stay"])
+    is_inside = rows["at_s"].between(bounds["start"].to_numpy(), bounds["end"].to_numpy())
     rows = rows[is_inside & rows["label"].notna()]
     rows = rows[rows["night"] == rows.groupby(place)["night"].transform("max")]
     rows = rows[[*place, "label"]].drop_duplicates().drop_duplicates(place, keep=False)
-    return rows.sort_values(place), int((~is_inside).sum())
+    return Columns.of(rows.sort_values(place)), int((~is_inside).sum())
 
 
 def _with_labels(reader: Reader, holds: str) -> pd.DataFrame:
     """The rows, with 1, 0 or NaN as their `label`."""
-    rows = reader.frame(holds)
+    rows = reader.columns(holds)
     said = answers(rows, "label", reader.layout.tables)
-    return rows.assign(label=said.replace(UNCLEAR, np.nan), is_unclear=said == UNCLEAR)
+    return rows.assign(label=masked(said, said == UNCLEAR), is_unclear=said == UNCLEAR).frame()

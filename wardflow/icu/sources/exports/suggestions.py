@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardflow.icu.sources.exports.events import read_code_table
+from wardflow.icu.sources.exports.codes import read_code_table
 from wardflow.icu.sources.exports.reader import Reader
 from wardflow.icu.sources.matching import (
     SAMPLED_ROLES,

@@ -1,4 +1,4 @@
-"""Duplicates, amendments, updates and retractions, settled over all rows without holding them in memory.
+"""Which of a result's duplicates, amendments, updates and retractions stand.
 
 Rows are versions of one result if they share a key or, lacking one, their stay, code and time.
 
@@ -7,144 +7,127 @@ Rows are versions of one result if they share a key or, lacking one, their stay,
 - A version with a later available time is an amendment: the one before it stands until then.
 """
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from wardflow.core.errors import DataRefused
+from wardflow.icu.sources.tables import numbers, with_columns
+from wardflow.tabular.columns import Columns, at, filled, text_ranks
+from wardflow.tabular.groups import Groups, differ
 
-_STREAM_ROWS = 250_000
-_MIN_VALUES_AT_MIDNIGHT = 20
-_MOST_MOVED = 100
-_MOST_MOVED_SHARE = 0.02
-_COLUMNS = """stay, variable, at_s, available_s, code, number, end_s, category, comparator, reason, pair, stops,
-    order_id, day_s, is_date, source, account"""
+_KEPT = [
+    *(
+        "stay",
+        "variable",
+        "at_s",
+        "available_s",
+        "code",
+        "number",
+        "end_s",
+        "category",
+        "comparator",
+        "reason",
+    ),
+    *("pair", "stops", "order_id", "day_s", "is_date", "source", "account", "amended"),
+]
+_COMPARED = (
+    *("result", "has_key", "stay", "variable", "code", "reason", "source", "account"),
+    *("night", "position", "amended", "retracted", "is_date"),
+)
+_NULLABLE = ("at_s", "available_s", "end_s", "updated_s", "number")
+_CONTENT = ("number", "category", "end_s", "at_s")
 
-_IDENTIFIED = """
-CREATE VIEW identified AS
-SELECT *, CASE WHEN key IS NULL THEN hash(concat_ws(' ', stay, code, at_s, order_id))
-    ELSE hash(source || ' ' || key) END AS id
-FROM typed
-"""
-_CONTESTED = "CREATE TABLE contested AS SELECT id FROM identified GROUP BY id HAVING count(*) > 1"
-_SETTLED = f"""
-CREATE TABLE settled AS
-WITH versions AS (
-    SELECT *, (night, coalesce(updated_s, 0)) AS age FROM identified SEMI JOIN contested USING (id)
-), standing AS (
-    SELECT * FROM versions v
-    WHERE NOT retracted AND NOT EXISTS (
-        SELECT 1 FROM versions r
-        WHERE r.retracted AND r.id = v.id AND r.age >= v.age
-            AND (r.key IS NOT NULL OR r.number IS NULL OR r.number = v.number)
+
+def identified(rows: pa.Table) -> pa.Table:
+    """Rows of `typed_rows.ROWS`, with `has_key` and `result` in place of the key. A result's versions share that."""
+    has_key, result = rows["key"].is_valid().to_numpy(), np.zeros(len(rows), np.uint64)
+    for name in ("stay", "code", "at_s", "order_id"):
+        result = _hashed(result, rows[name].fill_null(0).to_numpy())
+    if has_key.any():
+        keys = pd.util.hash_array(rows["key"].drop_null().to_numpy(), categorize=False)
+        result[has_key] = _hashed(keys, rows["source"].to_numpy()[has_key])
+    return with_columns(rows.drop_columns("key"), {"has_key": pa.array(has_key), "result": pa.array(result)})
+
+
+def _hashed(before: NDArray[np.uint64], cells: NDArray[np.integer]) -> NDArray[np.uint64]:
+    return pd.util.hash_array(pd.util.hash_array(before) + cells.astype(np.uint64))
+
+
+def settled(rows: pa.Table) -> tuple[pa.Table, int]:
+    """Of `identified` rows with all versions of their results, those that stand, each with its `superseded_s`.
+
+    Also how many keys came back in a later night with another stay and time.
+    """
+    is_contested = pd.Index(rows["result"].to_numpy()).duplicated(keep=False)
+    is_sole = ~is_contested & (rows["variable"].to_numpy() >= 0)
+    sole = rows.select(_KEPT) if is_sole.all() else rows.select(_KEPT).filter(is_sole)
+    sole = sole.append_column("superseded_s", pa.nulls(len(sole), pa.int64()))
+    if not is_contested.any():
+        return sole, 0
+    rows = rows.filter(is_contested)
+    versions = Columns(
+        {name: rows[name].to_numpy() for name in _COMPARED}
+        | {name: numbers(rows[name]) for name in _NULLABLE},
+        category=text_ranks(rows["category"].combine_chunks()),
+        row=np.arange(len(rows)),
     )
-), newest AS (
-    SELECT * FROM standing
-    WINDOW result AS (PARTITION BY id)
-    QUALIFY (age, amended) = max((age, amended)) OVER (PARTITION BY id, available_s)
-        AND (age = max(age) OVER result OR stay = arg_max(stay, (age, position)) OVER result)
-), single AS (
-    SELECT * FROM newest WHERE variable >= 0
-    QUALIFY key IS NULL OR position = max(position) OVER (PARTITION BY id, stay, variable, code, at_s, available_s)
-), changed AS (
-    SELECT * FROM single
-    QUALIFY (number, category, end_s, at_s, reason) IS DISTINCT FROM lag((number, category, end_s, at_s, reason))
-        OVER (PARTITION BY id, stay, variable, code ORDER BY available_s NULLS FIRST, number, category, end_s, at_s,
-            source, account DESC)
-)
-SELECT {_COLUMNS},
-    amended OR coalesce(available_s, 0)
-        > min(coalesce(available_s, 0)) OVER (PARTITION BY id, stay, variable, code) AS amended,
-    min(available_s) OVER (
-        PARTITION BY id, stay, variable, code ORDER BY coalesce(available_s, -(1::BIGINT << 40))
-        RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
-    ) AS superseded_s
-FROM changed
-"""
-_REUSED_KEYS = """
-SELECT count(*) FROM (
-    SELECT id FROM identified SEMI JOIN contested USING (id) WHERE variable >= 0 AND key IS NOT NULL
-    GROUP BY id HAVING min(night) < max(night) AND min(stay) < max(stay) AND min(at_s) < max(at_s)
-)
-"""
-_SOLE = f"SELECT {_COLUMNS}, amended, NULL::BIGINT AS superseded_s FROM {{}} WHERE variable >= 0"
-_EVENTS = f"""
-CREATE VIEW events AS
-{_SOLE.format("identified ANTI JOIN contested USING (id)")}
-UNION ALL SELECT * FROM settled
-"""
+    versions["age"] = Groups(versions["night"], filled(versions["updated_s"], 0)).number
+    standing = _in_succession(_newest(_not_retracted(versions)))
+    changed = {
+        "amended": pa.array(standing["amended"]),
+        "superseded_s": pa.array(standing["superseded_s"], from_pandas=True).cast(pa.int64()),
+    }
+    contested = with_columns(rows.select(_KEPT).take(standing["row"]), changed)
+    return pa.concat_tables([sole, contested]), _reused_keys(versions)
 
 
-class Events:
-    """The rows that stand, of a Parquet file in the form of `wardflow.icu.sources.exports.events.ROWS`."""
+def _not_retracted(rows: Columns) -> Columns:
+    if not rows["retracted"].any():
+        return rows
+    age = np.where(rows["retracted"], rows["age"], -1)
+    of_any_value = Groups(rows["result"]).highest(
+        np.where(rows["has_key"] | np.isnan(rows["number"]), age, -1)
+    )
+    of_this_value = Groups(rows["result"], rows["number"]).highest(age)
+    return rows.take(rows["age"] > np.maximum(of_any_value, of_this_value))
 
-    def __init__(self, duck: duckdb.DuckDBPyConnection, typed: Path) -> None:
-        self._duck = duck
-        duck.read_parquet(str(typed)).create_view("typed")
-        duck.execute(_IDENTIFIED)
-        if duck.execute(_CONTESTED).fetchall() == [(0,)]:
-            # Planning the rest takes longer than reading a ward's rows.
-            duck.execute(f"CREATE VIEW events AS {_SOLE.format('typed')}")
-            return
-        for statement in (_SETTLED, _EVENTS):
-            duck.execute(statement)
-        ((reused,),), ((rows,),) = (
-            duck.sql(query).fetchall() for query in (_REUSED_KEYS, "SELECT count(*) FROM typed")
-        )
-        if reused > max(_MOST_MOVED, _MOST_MOVED_SHARE * rows):
-            raise DataRefused(
-                f"{reused:,} keys came back in a later increment with another stay and time, so they would erase "
-                "unrelated results. If keys start afresh in each file, take `key` out of icu.source.tables."
-            )
 
-    def by_half_day(self, reach_s: int) -> pd.DataFrame:
-        """For each `stay` and 12 hours with events: their number (`rows`), `first_s`, `last_s` and `known_s`.
+def _newest(rows: Columns) -> Columns:
+    """Of each available time. An older version also yields if the result has since moved to another stay."""
+    results, age, rank = Groups(rows["result"]), rows["age"], 2 * rows["age"] + rows["amended"]
+    is_latest = age == results.highest(age)
+    position = np.where(is_latest, rows["position"], -1)
+    latest_stay = results.highest(np.where(position == results.highest(position), rows["stay"], -1))
+    is_newest = rank == Groups(rows["result"], rows["available_s"]).highest(rank)
+    rows = rows.take(is_newest & (is_latest | (rows["stay"] == latest_stay)) & (rows["variable"] >= 0))
+    repeats = Groups(*rows.select("result", "stay", "variable", "code", "at_s", "available_s").values())
+    return rows.take(~rows["has_key"] | (rows["position"] == repeats.highest(rows["position"])))
 
-        `known_s` also counts when a value was reported or ended, if that is within `reach_s` of its time.
-        """
-        query = """SELECT stay, count(*) AS rows, min(at_s) AS first_s, max(at_s) AS last_s,
-                max(greatest(at_s, if(available_s - at_s <= $1, available_s, at_s),
-                    if(end_s - at_s <= $1, end_s, at_s))) AS known_s
-            FROM events GROUP BY stay, at_s // 43200 ORDER BY stay, first_s"""
-        return self._duck.execute(query, [reach_s]).df()
 
-    def charted_by_day(self, intervals: Sequence[int]) -> pd.DataFrame:
-        """`stay`, `first_s` and `last_s` as above, of the values that show which time an extract covers.
+def _in_succession(rows: Columns) -> Columns:
+    """Without the versions that change nothing, and with when the next one took the place of each."""
+    series = Groups(*rows.select("result", "stay", "variable", "code").values()).number
+    known_s = filled(rows["available_s"], -np.inf)
+    # Of equal versions the first stands. A date goes before 00:00, so that nothing is known before its time.
+    ties = (~rows["is_date"], -rows["account"], rows["source"])
+    order = np.lexsort((*ties, *(rows[name] for name in _CONTENT[::-1]), known_s, series))
+    rows = rows.assign(series=series, known_s=known_s).take(order)
+    is_change = np.arange(rows.rows) == 0
+    for name in ("series", *_CONTENT, "reason"):
+        is_change[1:] |= differ(rows[name][1:], rows[name][:-1])
+    rows = rows.take(is_change)
+    moments, since_s = Groups(rows["series"], rows["known_s"]), filled(rows["available_s"], 0)
+    following = np.append(moments.first[1:], -1)[moments.number]
+    is_followed = at(rows["series"], following) == rows["series"]
+    return rows.assign(
+        amended=rows["amended"] | (since_s > -Groups(rows["series"]).highest(-since_s)),
+        superseded_s=np.where(is_followed, rows["available_s"][following], np.nan),
+    )
 
-        An extract also holds intervals that began before it, and old values that were reported lately.
-        """
-        query = """SELECT stay, min(at_s) AS first_s, max(at_s) AS last_s FROM events
-            WHERE NOT list_contains(?::INTEGER[], variable) AND coalesce(available_s, at_s) - at_s <= 86400
-            GROUP BY stay, at_s // 86400"""
-        return self._duck.execute(query, [list(intervals)]).df()
 
-    def count_by_account(self, stays: Sequence[int]) -> dict[int, int]:
-        """How many rows of the export stand in these stays."""
-        query = """SELECT account, count(*) FROM events
-            WHERE account >= 0 AND stay IN (SELECT unnest(?::INTEGER[])) GROUP BY account"""
-        return dict(self._duck.execute(query, [list(stays)]).fetchall())
-
-    def codes_at_midnight(self) -> list[int]:
-        """Codes of which nine values in ten are at 00:00, which then is no real time."""
-        query = """SELECT code FROM typed WHERE variable >= 0 AND NOT is_date GROUP BY code
-            HAVING count(*) >= ? AND count(day_s) >= 0.9 * count(*)"""
-        return [code for (code,) in self._duck.execute(query, [_MIN_VALUES_AT_MIDNIGHT]).fetchall()]
-
-    def shards(self, stays: Sequence[int], sizes: Sequence[int]) -> Iterator[pa.Table]:
-        """The events of these stays, `sizes` rows at a time. `rank` is the stay's position among them."""
-        self._duck.register(
-            "ranks",
-            pa.table({"stay": pa.array(stays, pa.int32()), "rank": pa.array(range(len(stays)), pa.int32())}),
-        )
-        stream = self._duck.sql(
-            "SELECT rank, events.* EXCLUDE (stay) FROM events JOIN ranks USING (stay) ORDER BY rank"
-        ).to_arrow_reader(_STREAM_ROWS)
-        waiting = stream.schema.empty_table()
-        for size in sizes:
-            while len(waiting) < size:
-                waiting = pa.concat_tables([waiting, pa.table(stream.read_next_batch())])
-            yield waiting.slice(0, size).combine_chunks()
-            waiting = waiting.slice(size)
+def _reused_keys(rows: Columns) -> int:
+    rows = rows.select("result", "night", "stay", "at_s").take(rows["has_key"] & (rows["variable"] >= 0))
+    results = Groups(rows["result"])
+    moved = [results.min(rows[name]) < results.max(rows[name]) for name in ("night", "stay", "at_s")]
+    return int(np.all(moved, axis=0).sum())

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardflow.icu.sources.tables import HOUR_S
+from wardflow.tabular.columns import Columns, Mask, filled, is_in, position_in
 from wardflow.tabular.dates import DAY_S
 
 _BRIEF_S = 6 * HOUR_S
@@ -20,30 +21,26 @@ class _Visit(NamedTuple):
     start: float
     end_from: float  # the start of the last day, if only that is known
     end: float
-    stay: int
+    number: int
 
 
-def without_parents(frame: pd.DataFrame) -> pd.DataFrame:
+def without_parents(stays: Columns) -> Columns:
     """A row whose parts are listed is no stay itself, unless they are brief visits in the middle of it."""
-    if frame["parent"].isna().all():
-        return frame
-    parent = frame.set_index("stay")[["start", "end"]].reindex(frame["parent"]).set_axis(frame.index)
-    is_brief = is_brief_visit(frame, parent)
-    return frame[
-        ~frame["stay"].isin(frame.loc[~is_brief & (frame["parent"] != frame["stay"]), "parent"].dropna())
-    ]
+    parent = stays.select("start", "end").at(position_in(stays["parent"], stays["stay"]))
+    is_part = ~is_brief_visit(stays, parent) & (stays["parent"] != stays["stay"])
+    return stays.take(~is_in(stays["stay"], stays["parent"][is_part]))
 
 
-def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
-    """`patient_number`, `start` and `stay`: from each moment until the patient's next, their rows go to that stay.
+def whereabouts(stays: Columns) -> Columns:
+    """`patient_number`, `start` and `number`: from each moment until the patient's next, their rows go to that stay.
 
     Of stays that go on at once, the longest has them, unless it encloses another as an admission does. An open
     one outlasts only a brief visit.
     """
-    visits = frame.assign(stay=frame.index, start=frame["start"].fillna(-np.inf))[list(_Visit._fields)]
-    if visits["patient_number"].is_unique:
-        return visits[["patient_number", "start", "stay"]]
-    visits = visits.sort_values(["patient_number", "start"], kind="stable")
+    stays = stays.assign(start=filled(stays["start"], -np.inf)).select(*_Visit._fields)
+    if len(np.unique(stays["patient_number"])) == stays.rows:
+        return stays
+    visits = stays.frame().sort_values(["patient_number", "start"], kind="stable")
     patient = visits["patient_number"]
     overlaps = (
         visits["end"].fillna(np.inf).groupby(patient).cummax().groupby(patient).shift() > visits["start"]
@@ -53,14 +50,14 @@ def whereabouts(frame: pd.DataFrame) -> pd.DataFrame:
     turns = [
         turn for _, own in groupby(rows, lambda visit: visit.patient_number) for turn in _turns(list(own))
     ]
-    plain = visits.loc[~is_tangled, ["patient_number", "start", "stay"]]
-    return pd.concat([plain, pd.DataFrame(turns, columns=plain.columns).astype(plain.dtypes)])
+    plain = visits.loc[~is_tangled, ["patient_number", "start", "number"]]
+    return Columns.of(pd.concat([plain, pd.DataFrame(turns, columns=plain.columns).astype(plain.dtypes)]))
 
 
-def is_brief_visit(frame: pd.DataFrame, around: pd.DataFrame) -> pd.Series:
+def is_brief_visit(stays: Columns, around: Columns) -> Mask:
     """Whether each row is a brief visit in the middle of the same row of `around`."""
-    is_brief = (frame["end"] - frame["start"] < _BRIEF_S) & (frame["start"] > around["start"] + HOUR_S)
-    return is_brief & ~(frame["end"] >= around["end"])
+    is_brief = (stays["end"] - stays["start"] < _BRIEF_S) & (stays["start"] > around["start"] + HOUR_S)
+    return is_brief & ~(stays["end"] >= around["end"])
 
 
 def _turns(visits: list[_Visit]) -> list[tuple[int, float, int]]:
@@ -74,7 +71,7 @@ def _turns(visits: list[_Visit]) -> list[tuple[int, float, int]]:
             chosen = max(_not_enclosing(going_on, now_s), key=lambda visit: _claim(visit, now_s))
             # A stay that was never closed does not resume after a later one has taken over.
             going_on = [v for v in going_on if v.start >= chosen.start or not np.isnan(v.end)]
-            turns.append((chosen.patient_number, now_s, chosen.stay))
+            turns.append((chosen.patient_number, now_s, chosen.number))
     return turns
 
 
@@ -89,10 +86,10 @@ def _not_enclosing(visits: list[_Visit], now_s: float) -> list[_Visit]:
         for visit in visits
         if not (visit.start <= inner.start and visit.end >= inner.end)
         or visit.end - visit.start < inner.end - inner.start + DAY_S
-    ]
+    ] or visits  # none is left if they have no starts
 
 
 def _claim(visit: _Visit, now_s: float) -> tuple[bool, float, float, int]:
     if np.isnan(visit.end):
-        return True, _BRIEF_S if now_s - visit.start < _STALE_S else -1, visit.start, visit.stay
-    return now_s < visit.end_from, visit.end - visit.start, visit.start, visit.stay
+        return True, _BRIEF_S if now_s - visit.start < _STALE_S else -1, visit.start, visit.number
+    return now_s < visit.end_from, visit.end - visit.start, visit.start, visit.number

@@ -1,4 +1,4 @@
-"""DuckDB, for sorting and joining more rows than memory holds."""
+"""DuckDB, for sorting more of a database's rows than memory holds."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from wardflow.icu.sources.dictionary import DICTIONARY
@@ -12,6 +11,7 @@ from wardflow.icu.sources.exports.presets import table_map
 from wardflow.icu.sources.formats.clif.columns import STOP, clif_columns
 from wardflow.icu.sources.formats.clif.stays import ANYWHERE, HOSPITAL, TRIPS, icu_stays
 from wardflow.icu.sources.mapping import TableMap
+from wardflow.tabular.columns import Columns
 
 _SAME_NAME = (
     "heart_rate spo2 sbp map dbp gcs_eye gcs_verbal gcs_motor albumin alt ast bicarbonate bilirubin_total bun "
@@ -120,8 +120,8 @@ class Clif(MappedFormat):
     def stop_codes(self, codes: Sequence[str]) -> tuple[str, ...]:
         return tuple(f"{STOP}{code}" for code in codes)
 
-    def stay_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return icu_stays(rows)
+    def stay_rows(self, rows: Columns) -> Columns:
+        return Columns.of(icu_stays(rows.frame()))
 
     def draft(self, source: dict[str, Any]) -> dict[str, Any]:
         """The variables that the export has, without their codes, so that a drug first given later counts too."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import MappingProxyType
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
 from wardflow.icu.config import is_database
@@ -13,6 +13,7 @@ from wardflow.icu.sources.exports.presets import cells_of, is_among, table_map
 from wardflow.icu.sources.formats.fhir.codings import SNOMED_CODES
 from wardflow.icu.sources.formats.fhir.resources import FHIR_SUFFIX, read_resources
 from wardflow.icu.sources.formats.mimic_iv import MIMIC_ITEMS, MIMIC_WORDS
+from wardflow.tabular.columns import Columns, at, filled, is_filled, position_in
 from wardflow.tabular.encoding import Encoding
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk
 
@@ -75,12 +76,13 @@ class Fhir(MappedFormat):
             "is about someone else than the patient": cells_of(rows, "focus").is_valid(),
         }
 
-    def stay_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def stay_rows(self, rows: Columns) -> Columns:
         """An encounter may be part of a part. The outermost is the admission."""
-        above = rows.dropna(subset=["stay", "parent"]).groupby("stay")["parent"].last()
+        newest_first = rows.select("stay", "parent").take(np.flatnonzero(is_filled(rows["parent"]))[::-1])
         admission = rows["admission"]
         for _ in range(_DEEPEST_NESTING):
-            admission = admission.map(above).astype("str").fillna(admission)
+            above = at(newest_first["parent"], position_in(admission, newest_first["stay"]))
+            admission = filled(above, admission)
         return rows.assign(admission=admission)
 
     def check_path(self, path: str) -> None:

@@ -1,0 +1,132 @@
+"""The three forms that a converted row takes: a timed row, a static fact, or an entry in the list of bad rows."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wardflow.icu.data.masking import REASONS
+from wardflow.icu.sources.accounts import (
+    NO_ID,
+)
+from wardflow.icu.sources.exports.reader import Batch
+from wardflow.icu.sources.exports.stays import Stays
+from wardflow.icu.sources.exports.variable_kinds import VariableKinds
+from wardflow.icu.sources.tables import (
+    IMPLAUSIBLE,
+    NO_TIME,
+    UNKNOWN_UNIT,
+    UNPARSEABLE,
+)
+from wardflow.tabular.columns import Columns, at, filled
+from wardflow.tabular.groups import Groups
+
+ROWS = pa.schema(
+    {
+        "stay": pa.int32(),
+        "variable": pa.int16(),  # -1 for a row that only retracts or replaces another
+        "code": pa.uint32(),
+        "at_s": pa.int64(),
+        "available_s": pa.int64(),
+        "end_s": pa.int64(),
+        "day_s": pa.int32(),  # from `at_s` to the end of its day, if it is a date or 00:00
+        "is_date": pa.bool_(),
+        "number": pa.float32(),
+        "category": pa.string(),
+        "comparator": pa.int8(),
+        "reason": pa.int8(),
+        "pair": pa.int16(),  # an interval ends at the next stop of the same pair
+        "order_id": pa.uint32(),  # a checksum of an interval's; 0 if it has none
+        "stops": pa.bool_(),
+        "amended": pa.bool_(),
+        "retracted": pa.bool_(),
+        "source": pa.int16(),
+        "account": pa.int16(),  # among `Tally.accounts`; -1 unless this is what counts for its row of the export
+        "key": pa.string(),
+        "night": pa.int32(),
+        "updated_s": pa.int64(),
+        "position": pa.int64(),
+    }
+)
+PROBLEMS = pa.schema(
+    {name: pa.int64() if name == "row" else pa.string()
+     for name in ("stay_id", "patient_id", "file", "row", "variable", "text", "reason")}
+)  # fmt: skip
+_NO_PROBLEMS = PROBLEMS.empty_table()
+_FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
+_FACTS |= {"retracted": bool, "at_s": float, "account": int}
+NO_FACTS = Columns(
+    {name: np.empty(0, kind) for name, kind in (_FACTS | {"known_s": float, "category": object}).items()}
+)
+
+
+def as_rows(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> pa.Table:
+    """The chosen rows, as a table of `ROWS`."""
+
+    def array(cells: Any, kind: pa.DataType) -> pa.Array:
+        if isinstance(cells, pa.Array):
+            return cells
+        is_null = np.isnan(cells) if cells.dtype.kind == "f" else None
+        with np.errstate(invalid="ignore"):
+            return pa.array(cells.astype(kind.to_pandas_dtype()), mask=is_null)
+
+    table = pa.table([array(columns[column.name], column.type) for column in ROWS], schema=ROWS)
+    return table if chosen.all() else table.filter(chosen)
+
+
+def as_facts(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> Columns:
+    """The chosen rows with when each was known, and of those that say the same only the earliest."""
+    if not len(rows := np.flatnonzero(chosen)):
+        return NO_FACTS
+    at_s = columns["at_s"][rows] + np.where(columns["is_date"][rows], columns["day_s"][rows], 0)
+    facts = Columns(
+        {name: columns[name][rows].astype(kind) for name, kind in _FACTS.items()},
+        known_s=np.where(
+            columns["time_unreadable"][rows], np.inf, np.fmax(at_s, columns["available_s"][rows])
+        ),
+        category=columns["category"].take(rows).to_numpy(zero_copy_only=False),
+    )
+    facts = facts.take(np.argsort(filled(facts["known_s"], -np.inf), kind="stable"))
+    alike = Groups(*facts.select("stay", "patient", "variable", "number", "category", "retracted").values())
+    return facts.take(np.sort(alike.first))
+
+
+def bad_rows(
+    batch: Batch,
+    columns: dict[str, Any],
+    is_value: NDArray[np.bool_],
+    faults: dict[str, NDArray[np.bool_]],
+    stays: Stays,
+    kinds: VariableKinds,
+) -> pa.Table:
+    """The file and row of each bad value. Shards leave them out, or any change of row order would rewrite all."""
+    low, high = kinds.range[columns["variable"]].T
+    tests = {name: faults[name] for name in (NO_ID, NO_TIME) if name in faults}
+    tests |= {
+        name: is_value & (columns["reason"] == REASONS.index(name)) for name in (UNPARSEABLE, UNKNOWN_UNIT)
+    }
+    tests[IMPLAUSIBLE] = is_value & ((columns["number"] < low) | (columns["number"] > high))
+    reason = np.select(list(tests.values()), range(len(tests)), -1)
+    rows = np.flatnonzero(reason >= 0)
+    if not len(rows):
+        return _NO_PROBLEMS
+    stay = pa.array(columns["stay"][rows], mask=columns["stay"][rows] < 0)
+    listed = [
+        *(
+            pa.array(at(stays.columns[name], columns["stay"][rows]), pa.string())
+            for name in ("stay", "patient")
+        ),
+        pa.repeat(batch.reader.indexes[batch.part]["file"].encode(errors="replace").decode(), len(rows)),
+        batch.rows["row"].take(rows),
+        pa.array([v.name for v in kinds.variables]).take(columns["variable"][rows]),
+        # Text that cannot be traced to a stay could not be erased with it.
+        pc.if_else(
+            stay.is_valid(),
+            pc.utf8_slice_codeunits(columns["text"].take(rows).cast(pa.string()), 0, 100),
+            None,
+        ),
+        pa.array(list(tests)).take(reason[rows]),
+    ]
+    return pa.table(listed, schema=PROBLEMS)
