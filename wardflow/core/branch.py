@@ -56,6 +56,8 @@ class Branch(ABC, Generic[Settings, Results]):
     """Those that it reads, in words, for `wardflow init --help`."""
     reader_revision = 0
     """Raise it with each fix that changes the values or labels that are read. `status` then advises a retrain."""
+    ids_recur = False
+    """Whether two patients' records may have one id, as the names of files do."""
     files_as_read: tuple[str, ...] = ()
     """The Parquet files that `check --out` writes for it."""
     steps_not_exported: tuple[str, ...] = ()
@@ -144,6 +146,10 @@ class Branch(ABC, Generic[Settings, Results]):
 
     def early_reasons(self) -> Sequence[str]:
         """The values of `not_scored` for a record whose time of prediction has not come."""
+        return ()
+
+    def shifts(self, ingested: Path, contract: Any) -> Sequence[str]:
+        """In words, the inputs that have moved since training, by the contract alone. For a model with no workspace."""
         return ()
 
     def observer(self, watched: "Watched[Settings, Results]") -> "Observer[Settings] | None":

@@ -69,6 +69,11 @@ class Forgotten:
         """Whether a stay or record, known by either id, is to be left out."""
         return self._has("patient", patient_id) or self._has(branch, record_id)
 
+    def covers_recording(self, patient_id: str | None, record_id: str, *, has_their_name: bool) -> bool:
+        """A recording's name is only that of a file, which anybody's may have. So its patient, if known, decides."""
+        is_named = isinstance(patient_id, str) and patient_id != record_id
+        return self._has("patient", patient_id) or (has_their_name and not is_named)
+
     def covers_file(self, name: str) -> bool:
         return self._has("file", name)
 

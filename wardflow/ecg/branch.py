@@ -24,6 +24,7 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
     title = "ECG"
     formats = "files, ptb-xl or challenge-2021"
     reader_revision = 1
+    ids_recur = True
     steps_not_exported = ("corex",)
 
     def settings(self) -> "type[Ecg]":

@@ -67,6 +67,8 @@ class Erasure:
 
         self._kept = [branch_named(name).kept(self._workspace) for name in BRANCHES]
         self._log = PredictionLog(self._workspace)
+        self._namesakes = set[tuple[str | None, str]]()
+        """The batch and id of other patients' records that have the name of one of theirs."""
         holders, logged = self._find()
         branches = {holder.branch for holder, _ in holders} | {one.branch for one in logged.values()}
         blobs = version_data.all_blobs(but_for=[holder.version for holder, _ in holders if holder.version])
@@ -109,7 +111,7 @@ class Erasure:
         for batch in self._log.batches():
             branch = self._version_data.registry.resolve(batch.entry["model"]).branch
             with self._log.inputs(batch) as inputs:
-                ids = self._ids(branch, inputs)
+                ids = self._ids(branch, inputs, batch.entry["batch"])
             if ids:
                 yield batch.name, _Logged(branch, batch.place, ids)
 
@@ -125,7 +127,7 @@ class Erasure:
                         (view / name).symlink_to(checked(blob))
                 yield _Ingested(version.branch, view / "ingest", version)
 
-    def _ids(self, branch: str, folder: Path) -> set[str]:
+    def _ids(self, branch: str, folder: Path, batch: str | None = None) -> set[str]:
         """The patient's stays or records in an ingested folder. They, their files and merged ids join the list."""
         known = branch_named(branch).stored().identities(folder)
         patients = known["patient_id"].astype("str").fillna(known["id"].astype("str"))
@@ -133,11 +135,18 @@ class Erasure:
         by_record = pd.Series(
             [self.forgotten.covers(branch, None, id) for id in known["id"]], known.index, bool
         )
+        if ids_recur := branch_named(branch).ids_recur:
+            for row in known.index[by_record]:
+                id = known.at[row, "id"]
+                if not self.forgotten.covers_recording(patients[row], id, has_their_name=True):
+                    by_record[row] = False
+                    self._namesakes.add((batch, id))
         self.patient_ids.update(patients[known["id"].isin(known.loc[by_patient, "id"])])
         theirs = known[by_patient | by_record]
         self._record_ids.update(theirs["id"])
         self.is_record_id |= bool(known["id"].isin(self.patient_ids).any())
-        files = [name for names in theirs["files"] for name in names]
+        # Marked files are left out of the source unread, so a name that a caller gave must not be among them.
+        files = [] if batch and ids_recur else [name for names in theirs["files"] for name in names]
         marked = self.forgotten.adding("patient", self.patient_ids).adding(branch, theirs["id"])
         self.forgotten = marked.adding("file", files)
         return set(theirs["id"])
@@ -196,7 +205,9 @@ class Erasure:
             if path.suffix == ".tmp" or not path.exists():
                 continue
             name = path.relative_to(self._workspace.root).as_posix()
-            if held := scores_without(path, self.forgotten, self._version_data.registry.models, draft):
+            if held := scores_without(
+                path, self.forgotten, self._version_data.registry.models, self._namesakes, draft
+            ):
                 self.replace[path.resolve()] = draft
                 self.remove += [path.with_name(path.name + ending) for ending in _SQLITE_COMPANIONS]
                 self.score_files.append(name)

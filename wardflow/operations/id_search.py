@@ -2,8 +2,9 @@
 
 import re
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +19,7 @@ ID_COLUMNS = {"id", "patient_id", "stay_id", "record_id", "patient", "stay", "in
 _SCORED = ["patient_id", "stay_id", "record_id"]
 _PARQUET, _SQLITE = b"PAR1", b"SQLite format 3\0"
 _MOST_TEXT_BYTES = 2**28
+_Spared = Collection[tuple[str | None, str]]
 
 
 def mentions(path: Path, ids: Collection[str]) -> bool | None:
@@ -45,15 +47,19 @@ def id_columns(path: Path) -> list[pa.ChunkedArray]:
     return [column.cast(pa.string()) for column in table.columns]
 
 
-def scores_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], draft: Path) -> bool | None:
+def scores_without(
+    path: Path, forgotten: Forgotten, models: Mapping[str, str], spared: _Spared, draft: Path
+) -> bool | None:
     """Write a Parquet, CSV or SQLite file of scores to `draft` without the forgotten, if it holds any.
 
-    None if it is no such file. `models` has the branch of each model.
+    None if it is no such file. `models` has the branch of each model, and `spared` the batches and ids of
+    records that are not theirs.
     """
     with path.open("rb") as file:
         start = file.read(len(_SQLITE))
+    is_theirs = partial(_theirs, forgotten, models, spared)
     if start == _SQLITE:
-        return _database_without(path, forgotten, models, draft)
+        return _database_without(path, is_theirs, draft)
     is_csv, name = path.name.lower().endswith((".csv", ".csv.gz")), path.name.lower()
     if not (is_csv or start.startswith(_PARQUET)):
         return None
@@ -63,7 +69,7 @@ def scores_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], 
         return None
     if rows.columns.intersection(_SCORED).empty:
         return None
-    if (theirs := _theirs(rows, forgotten, models)).any():
+    if (theirs := is_theirs(rows)).any():
         if is_csv:
             rows[~theirs].to_csv(draft, index=False, compression="gzip" if name.endswith(".gz") else None)
         else:
@@ -71,24 +77,30 @@ def scores_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], 
     return bool(theirs.any())
 
 
-def _database_without(path: Path, forgotten: Forgotten, models: Mapping[str, str], draft: Path) -> bool:
+def _database_without(path: Path, is_theirs: Callable[[pd.DataFrame], pd.Series], draft: Path) -> bool:
     with closing(sqlite3.connect(path)) as original, closing(sqlite3.connect(draft)) as copy:
         original.backup(copy)
         for (name,) in copy.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
             table = '"{}"'.format(name.replace('"', '""'))
             rows = pd.read_sql(f"SELECT * FROM {table}", copy)
             if "prediction_id" in rows:
-                gone = rows.loc[_theirs(rows, forgotten, models), ["prediction_id"]].to_numpy().tolist()
+                gone = rows.loc[is_theirs(rows), ["prediction_id"]].to_numpy().tolist()
                 copy.executemany(f"DELETE FROM {table} WHERE prediction_id = ?", gone)
         copy.commit()
         copy.execute("VACUUM")  # Deleted rows stay in free pages until then.
         return copy.total_changes > 0
 
 
-def _theirs(rows: pd.DataFrame, forgotten: Forgotten, models: Mapping[str, str]) -> pd.Series:
+def _theirs(
+    forgotten: Forgotten, models: Mapping[str, str], spared: _Spared, rows: pd.DataFrame
+) -> pd.Series:
     keys = rows.reindex(columns=["model_version", *_SCORED]).astype("str").fillna("")
+    predictions = rows.reindex(columns=["prediction_id"])["prediction_id"].astype("str").fillna("")
+    keys["batch"] = predictions.str.replace(r"-\d+$", "", regex=True).where(keys["record_id"] != "", "")
 
-    def is_theirs(model: str, patient: str, stay: str, record: str) -> bool:
+    def is_theirs(model: str, patient: str, stay: str, record: str, batch: str) -> bool:
+        if (batch, record) in spared:
+            return False
         branches = [models[name]] if (name := model.partition("@")[0]) in models else BRANCHES
         # In CSV, an id that looks like a formula has gained an apostrophe.
         spellings = [

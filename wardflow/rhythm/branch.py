@@ -23,6 +23,7 @@ class RhythmBranch(Branch["Rhythm", "RhythmResults"]):
     name = "rhythm"
     title = "Rhythm"
     formats = "wfdb"
+    ids_recur = True
 
     def settings(self) -> "type[Rhythm]":
         from wardflow.rhythm.config import Rhythm

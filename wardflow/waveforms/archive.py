@@ -14,7 +14,20 @@ from wardflow.core.parallel import spread
 from wardflow.core.progress import tally
 from wardflow.core.store import Build, Store
 from wardflow.waveforms.lazy_hashes import LazyHashes
-from wardflow.waveforms.readers import SUFFIXES, can_name_patient, find_records, is_record, parts, record_ids
+from wardflow.waveforms.readers import (
+    SUFFIXES,
+    can_name_patient,
+    find_records,
+    is_record,
+    parts,
+    read_record,
+    record_ids,
+)
+from wardflow.waveforms.recording import Unusable
+
+ALL_FORGOTTEN = (
+    "Each record is a forgotten patient's, or has the name of one of theirs and names no other patient."
+)
 
 Parse = Callable[[Source, list[str], Path], None]
 """Reads the records that these files stand for, and writes the result to the folder."""
@@ -63,12 +76,21 @@ class Archive:
 
     def records(self, branch: str, patients: Mapping[str, str | None], forgotten: Forgotten) -> list[Record]:
         """All but the forgotten. `patients` has each file's patient, as far as a table names them."""
-        users = Counter(part for names in self.parts.values() for part in names)
-        return [
-            Record(file, record_id, [file, *(part for part in others if users[part] == 1)])
-            for (file, others), record_id in zip(self.parts.items(), record_ids(self.parts), strict=True)
-            if not (forgotten.covers(branch, patients.get(file), record_id) or forgotten.covers_file(file))
-        ]
+        users, found = Counter(part for names in self.parts.values() for part in names), []
+        for (file, others), record_id in zip(self.parts.items(), record_ids(self.parts), strict=True):
+            patient = patients.get(file)
+            has_name = forgotten.covers(branch, None, record_id) or forgotten.covers_file(file)
+            if has_name and patient is None:
+                patient = self._own_patient(file)
+            if not forgotten.covers_recording(patient, record_id, has_their_name=has_name):
+                found.append(Record(file, record_id, [file, *(part for part in others if users[part] == 1)]))
+        return found
+
+    def _own_patient(self, file: str) -> str | None:
+        try:
+            return read_record(self.source, file).patient.patient_id
+        except Unusable as problem:
+            return problem.patient_id
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Ingest for scoring: a folder of records, or one record, with no labels needed."""
 
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -7,15 +8,17 @@ import pandas as pd
 from wardflow.core.errors import DataRefused
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
+from wardflow.core.progress import progress
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.sources import challenge, files_format, ptb_xl
 from wardflow.ecg.sources.ingest import FACTS, FORMATS, as_table, store_records, write_records
 from wardflow.tabular.whole import usual_names
-from wardflow.waveforms.archive import Archive
+from wardflow.waveforms.archive import ALL_FORGOTTEN, Archive
 from wardflow.waveforms.optional_table import optional_table
 from wardflow.waveforms.readers import NO_RECORD
 
 _TABLES = (*usual_names("labels"), *usual_names("records"), ptb_xl.DATABASE)
+_TEXTS = (".csv", ".txt", ".md")
 _TABLE_LEVELS = 3  # PTB-XL's table lies in the third folder, counting up from a record
 
 
@@ -23,12 +26,18 @@ def ingest_unlabelled(path: Path, config: EcgData, out: Path, forgotten: Forgott
     """Every record in a folder, or one record named by any of its files or by its stem."""
     tables = [name for name in (config.labels.table, config.labels.records_table, *_TABLES) if name]
     archive = Archive.for_scoring(path, tables, _TABLE_LEVELS)
+    used = {*tables, *archive.parts, *chain.from_iterable(archive.parts.values())}
+    unread = sum(name not in used and not name.lower().endswith(_TEXTS) for name in archive.source.names)
     if config.source.format == "ptb-xl" and any(file.startswith("records100/") for file in archive.parts):
         archive = archive.where(lambda file: not file.startswith("records500/"))  # the same ECGs again
     if not archive.parts:
         raise DataRefused(f"No ECG record is there: {NO_RECORD}.")
+    if unread:
+        progress(f"Warning: {unread:,} files are no ECG record of a kind that can be read, and get no score")
     listed = as_table(pd.DataFrame(_facts_from_tables(archive.source, list(archive.parts), config)), FACTS)
-    write_records(out, store_records(archive, listed, out, None, forgotten))
+    if not len(records := store_records(archive, listed, out, None, forgotten)):
+        raise DataRefused(ALL_FORGOTTEN)
+    write_records(out, records)
 
 
 def _facts_from_tables(source: Source, files: list[str], config: EcgData) -> list[dict[str, object]]:

@@ -76,7 +76,7 @@ def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs
             f"{broken.mode()[0]}. Check the feed."
         )
     if not readable and reasons.empty:
-        raise DataRefused("The export holds no stay. Check the feed.")
+        raise DataRefused("The export holds no stay, unless of forgotten patients. Check the feed.")
 
 
 def require_sound(

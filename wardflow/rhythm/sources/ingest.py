@@ -19,7 +19,7 @@ from wardflow.rhythm.sources.annotations import read_events
 from wardflow.rhythm.sources.patients import TABLES, read_patients
 from wardflow.rhythm.sources.strips import EVENTS, SIGNAL, strip_folder, write_records, write_strip
 from wardflow.waveforms import wfdb_records
-from wardflow.waveforms.archive import Archive, Parser, read_batches
+from wardflow.waveforms.archive import ALL_FORGOTTEN, Archive, Parser, read_batches
 from wardflow.waveforms.channels import units_per_mv
 from wardflow.waveforms.links import link_or_copy
 from wardflow.waveforms.optional_table import optional_table
@@ -43,7 +43,8 @@ def ingest_unlabelled(path: Path, config: RhythmSource, out: Path, forgotten: Fo
     patients: dict[str, str | None] = {}
     with optional_table():
         patients = read_patients(archive.source, list(archive.parts), config.encoding)
-    _store_strips(archive, patients, config.channel, None, out, None, forgotten)
+    if not _store_strips(archive, patients, config.channel, None, out, None, forgotten):
+        raise DataRefused(ALL_FORGOTTEN)
 
 
 def read_channel(source: Source, header: str, channel: int | str) -> Strip:
