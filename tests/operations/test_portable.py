@@ -131,7 +131,11 @@ def test_a_file_is_evaluated_and_monitored(exported, tmp_path):
     assert here["metrics"] == there["metrics"] and here["metrics"]["auroc"] > 0.6
     assert any("Overlap" in note and "not checked" in note for note in here["notes"])
     assert monitor_file(portable, folder)["status"] == "no drift"
-    labs = new["labs"]
+    labs, vitals = new["labs"], new["vitals"]
+    is_pulse = vitals["code"] == "HR"
+    faster = vitals.assign(value=vitals["value"] + is_pulse * 1.5 * vitals.loc[is_pulse, "value"].std())
+    (cause,) = monitor_file(portable, ward.write(folder, {**new, "vitals": faster}))["causes"]
+    assert cause.startswith("heart_rate is unusually high")
     lost = labs[(labs["code"] != "LAC") | (labs["stay"] < "newold030")]
     (cause, *_) = monitor_file(portable, ward.write(folder, {**new, "labs": lost}))["causes"]
     assert "lactate" in cause and "of the rows" in cause

@@ -133,6 +133,11 @@ class IcuBranch(Branch["Icu", "IcuResults"]):
 
         require_same_inputs(trained, today, contract)
 
+    def shifts(self, ingested: Path, contract: Any) -> Sequence[str]:
+        from wardflow.icu.scoring.shifts import shifts
+
+        return list(shifts(ingested, contract))
+
     def uncovered_reasons(self) -> Sequence[str]:
         from wardflow.icu.sources.tables import BEFORE_THE_EXPORT
 

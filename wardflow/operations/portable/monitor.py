@@ -16,7 +16,7 @@ from wardflow.operations.scorer import Scorer
 COMMON = 0.25
 """A caution, or a reason for no score, is a cause once it touches this share of the rows."""
 _NOT_JUDGED = (
-    "A model file holds aggregates only, so only gross changes show. Smaller shifts, scores and performance are not "
+    "A model file holds aggregates only, so only large changes show. Smaller shifts, scores and performance are not "
     "judged: that takes `monitor` in the version's workspace, or `evaluate`."
 )
 
@@ -54,6 +54,7 @@ def _causes(model: Scorer, inputs: Path, config: object, patient: pd.Series) -> 
     except DataRefused as refusal:
         yield f"`score` would refuse it. {refusal}"
         return
+    yield from model.branch.shifts(inputs, model.contract)
     scores = scores[~scores["not_scored"].isin(model.branch.early_reasons())]
     texts = pd.concat(["not scored: " + scores["not_scored"], scores["caution"]]).dropna()
     findings = texts.map({text: list(_findings(text)) for text in texts.unique()}).explode()
