@@ -116,9 +116,15 @@ def test_a_bundle_is_answered_in_valid_r4(mapped):
         {"resourceType": "Patient"},
         {"resourceType": "Bundle"},
         bundle | {"entry": 1},
+        bundle | {"link": [{"relation": "next", "url": "Observation?page=2"}]},
         bundle | {"id": "\ud800"},
     ):
         assert OperationOutcome(ask(scorer, wrong, 422), strict=True).issue[0].code == "invalid"
+
+
+def test_a_name_that_comes_twice_is_refused(mapped):
+    answer = mapped[0].answer(Call("icu", b'{"tables": {"labs": [{"stay": 1}], "labs": []}}', False))
+    assert answer.status == 422 and b"the same name twice" in answer.body
 
 
 def test_an_ecgs_files_get_the_risks_of_score(study):

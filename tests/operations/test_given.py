@@ -12,7 +12,12 @@ import wardflow
 from tests.icu.scoring import ward
 from tests.support import copy_workspace
 from wardflow.core.errors import ConfigError, DataRefused
+from wardflow.core.progress import LOGGER
+from wardflow.core.workspace import Workspace
 from wardflow.icu.sources.exports.values import read_values
+from wardflow.operations.audit.tracing import trace_prediction
+from wardflow.operations.removal import forget
+from wardflow.registry.registry import Registry
 from wardflow.tabular.frames import text_table
 from wardflow.waveforms.arrays import Signal
 
@@ -57,6 +62,38 @@ def test_a_stays_own_table_and_an_array_score_as_their_files(study):
     same(found, expected, atol=1e-4)
     with pytest.raises(ConfigError, match="a column for each of its leads"):
         ecg.score({"turned": Signal(samples=samples.T, **facts)})
+    with pytest.raises(ConfigError, match="those names, in their order"):
+        ecg.score({"named": Signal(samples=pd.DataFrame(samples, columns=leads[::-1]), **facts)})
+    masked = np.ma.masked_array(samples * 1000, mask=np.zeros(samples.shape))
+    masked[:300, -1] = np.ma.masked
+    same(*(ecg.score({"gap": Signal(samples=one, **facts)}) for one in (masked, masked.filled(np.nan))))
+
+
+def test_forget_spares_other_patients_whose_ecgs_have_the_same_name(study, caplog, monkeypatch):
+    place = Workspace.open(study)
+    ecg, header = wardflow.load(place.root, "ecg@1"), min((study / "data/synthetic/ecg").rglob("*.hea"))
+    files = {path.name: path.read_bytes() for path in header.parent.glob(f"{header.stem}.*")}
+
+    def of(patient, **more):
+        table = f"record_id,patient_id\n{header.stem},{patient}\n"
+        return ecg.score(files | {"records.csv": table.encode()} | more)
+
+    theirs, other = of("PATIENT-A"), of("PATIENT-B")
+    place.scores.mkdir(parents=True, exist_ok=True)
+    pd.concat([theirs, other]).to_parquet(place.scores / "both.parquet")
+    done = forget(place, "PATIENT-A", "Privacy office", "Withdrew")
+    assert (done["versions"], done["prediction_batches"]) == ([], 1)
+    assert pd.read_parquet(place.scores / "both.parquet")["prediction_id"].tolist() == [
+        *other["prediction_id"]
+    ]
+    assert trace_prediction(Registry.open(place), other["prediction_id"].item())["replay"]["matches"]
+    assert not place.forgotten().covers_file(header.name)
+    monkeypatch.setattr(LOGGER, "handlers", [caplog.handler])
+    same(of("PATIENT-C", **{"letter.pdf": b"%PDF"}), other)
+    assert "1 files are no ECG record" in caplog.text
+    for barred in (lambda: of("PATIENT-A"), lambda: ecg.score(files)):
+        with pytest.raises(DataRefused, match="forgotten"):
+            barred()
 
 
 def test_typed_cells_keep_their_meaning_whatever_the_exports_spelling():

@@ -77,7 +77,7 @@ def test_an_installed_package_that_changed_is_refused_or_told_of(tmp_path, monke
         Loaded(code)
     write(site, {"ward_lab-1.dist-info/METADATA": "Name: ward_lab\nVersion: 2"})
     installed_version.cache_clear()
-    monkeypatch.setattr(LOGGER, "info", said.append)
+    monkeypatch.setattr(LOGGER, "log", lambda level, text: said.append(text))
     Loaded(code)
     assert said == ["Warning: ward_lab.f was trained with ward_lab 1, and the installed version is 2."]
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from wardflow.api.messages import read_body
 from wardflow.core.errors import ConfigError
 
 Resource = dict[str, Any]
@@ -23,7 +24,7 @@ class Bundle:
         self._references: dict[tuple[str, str], str] = {}
         self._starts: dict[str, object] = {}
         try:
-            content = json.loads(body, object_hook=self._note)
+            content = read_body(body, self._note)
             json.dumps(content, ensure_ascii=False).encode()  # refuses an escape that is half of a character
             self.text = json.dumps(content)
             """In ASCII, so that it can be written in whichever encoding the version's exports have."""
@@ -34,7 +35,11 @@ class Bundle:
         if not isinstance(content.get("entry", []), list):
             raise ConfigError("The Bundle's entry must be a list.")
 
-    def _note(self, part: Resource) -> Resource:
+    def _note(self, part: Resource) -> None:
+        if part.get("relation") in ("next", "previous", "prev"):
+            raise ConfigError(
+                "The Bundle is one page of several. Send the entries of all its pages in one Bundle."
+            )
         if isinstance(reference := part.get("reference"), str):
             kind, _, name = reference.partition("/_history/")[0].rpartition("/")
             self._references.setdefault((kind.rpartition("/")[2], name), reference)
@@ -44,7 +49,6 @@ class Bundle:
             self._references[kind, name] = f"{kind}/{name}" if "id" in resource else address
             if kind == "Encounter" and isinstance(period := resource.get("period"), dict):
                 self._starts[name] = period.get("start")
-        return part
 
     def answer(
         self, scores: Sequence[Mapping[str, Any]], warnings: Sequence[str], zone: str | None

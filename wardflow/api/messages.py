@@ -2,10 +2,13 @@
 
 import json
 from base64 import b64decode
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from wardflow.core.errors import ConfigError
 
 JSON, FHIR_JSON = "application/json", "application/fhir+json"
 
@@ -74,6 +77,20 @@ class Answer:
     version: str = ""
     results: dict[str, int] = field(default_factory=dict)
     """How many rows were `scored`, `cautioned` and `not_scored`."""
+
+
+def read_body(body: bytes, note: Callable[[dict[str, Any]], object] = id) -> Any:
+    """Parse JSON, and show each object to `note`. A parser alone would keep the last of two equal names."""
+
+    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ConfigError(
+                "An object in the body has the same name twice. Send each table and column once."
+            )
+        note(found)
+        return found
+
+    return json.loads(body, object_pairs_hook=as_object)
 
 
 def refusal(status: int, cause: str, *, is_fhir: bool = False) -> Answer:

@@ -9,10 +9,9 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 import pandas as pd
-from pydantic import ValidationError
 
 from wardflow.api.fhir import Bundle
-from wardflow.api.messages import FHIR_JSON, JSON, Answer, Call, ScoreRequest, refusal
+from wardflow.api.messages import FHIR_JSON, JSON, Answer, Call, ScoreRequest, read_body, refusal
 from wardflow.core.errors import ConfigError, DataRefused, WardflowError, safe_message
 from wardflow.core.given import Export
 from wardflow.core.progress import LOGGER
@@ -116,8 +115,8 @@ def _score(model: LoadedModel, call: Call) -> Answer:
 
 def _given(body: bytes) -> Export:
     try:
-        request = ScoreRequest.model_validate_json(body)
-    except ValidationError:
+        request = ScoreRequest.model_validate(read_body(body))
+    except (ValueError, RecursionError):
         raise ConfigError(_SHAPE) from None  # pydantic's message quotes the input
     if bool(request.tables) == bool(request.files):
         raise ConfigError(_SHAPE)
@@ -140,12 +139,9 @@ def _newest(scores: pd.DataFrame, key: str) -> pd.DataFrame:
 def _warnings() -> Iterator[list[str]]:
     """Those that `score` would print. The list is filled when the block ends."""
     found: list[str] = []
-    handler, level = BufferingHandler(capacity=2**30), LOGGER.level
-    LOGGER.addHandler(handler)
-    LOGGER.setLevel(logging.INFO)
+    LOGGER.addHandler(handler := BufferingHandler(capacity=2**30))
     try:
         yield found
-        found += [text for record in handler.buffer if (text := record.getMessage()).startswith("Warning")]
+        found += [record.getMessage() for record in handler.buffer if record.levelno >= logging.WARNING]
     finally:
         LOGGER.removeHandler(handler)
-        LOGGER.setLevel(level)

@@ -12,8 +12,11 @@ _TALLY_EVERY_S = 5
 
 
 def progress(text: str) -> None:
-    """Say how far long work has come. The line may reach the console: counts and metrics only."""
-    LOGGER.info(text)
+    """Say how far long work has come. The line may reach the console: counts and metrics only.
+
+    One that starts with "Warning" is logged as such, so that it also shows where nobody asked for progress.
+    """
+    LOGGER.log(logging.WARNING if text.startswith("Warning") else logging.INFO, text)
 
 
 def tally(verb: str, done: int, total: int, things: str) -> None:
@@ -40,7 +43,7 @@ class Console(logging.Handler):
         text = record.getMessage()
         line, end = self._prefix + text, "\n"
         if self._stream.isatty():
-            passes = self._prefix and record.levelno == logging.INFO and not text.startswith("Warning")
+            passes = self._prefix and record.levelno == logging.INFO
             if passes or getattr(record, "midway", False):
                 line, end = line[: (os.get_terminal_size(self._stream.fileno()).columns or 80) - 1], ""
             line = f"\r\x1b[K{line}"

@@ -23,7 +23,7 @@ class Signal:
     """One recording, for `score({"record id": Signal(...)})`. Its rate, leads and unit are never assumed."""
 
     samples: ArrayLike
-    """A row for each moment and a column for each lead, with NaN in gaps."""
+    """A row for each moment and a column for each lead, with gaps NaN or masked."""
     rate_hz: float
     leads: Sequence[str]
     """The name of each column, such as "II" or "V1"."""
@@ -49,7 +49,12 @@ def write_signals(given: Mapping[str, Any], folder: Path) -> pd.DataFrame:
 
 
 def _write(signal: Signal, header: Path, name: str) -> None:
-    samples = np.asarray(signal.samples, dtype=float)
+    named = [name for name in getattr(signal.samples, "columns", ()) if isinstance(name, str)]
+    if named and named != list(signal.leads):
+        raise ConfigError(
+            "A Signal's samples have named columns, so its leads must be those names, in their order."
+        )
+    samples = np.ma.asarray(signal.samples, dtype=float).filled(np.nan)
     samples = samples[:, None] if samples.ndim == 1 else samples
     if samples.ndim != 2 or samples.shape[1] != len(signal.leads):
         raise ConfigError(

@@ -24,7 +24,7 @@ class AlertReason(TypedDict):
     variable: str
     name: str
     value: float | None
-    """The newest that the model had at the alert. None if it had none."""
+    """The newest that the model had at the alert, with an hour's repeats combined. None if it had none."""
     unit: str
     hour: int | None
     """The hour by whose end that value was known. None for a fact such as age."""

@@ -1,9 +1,11 @@
 """The first settings for an export, which `wardflow init` writes for the user to check."""
 
+from logging import LogRecord
 from typing import Any
 
 from wardflow.config.decisions import require_settled, without_open_choices
 from wardflow.core.errors import ConfigError, suggest
+from wardflow.core.progress import LOGGER
 from wardflow.icu.config import IcuData
 from wardflow.icu.sources.catalog import FORMATS, format_of
 from wardflow.icu.sources.mapping import OF_OUTCOMES
@@ -31,7 +33,11 @@ def draft_section(format: str, path: str, encoding: str = UTF_8) -> dict[str, An
 
 def for_format(config: IcuData, format: str, path: str) -> IcuData:
     """How to read an export of another format than the workspace's, whose tables and codes do not fit it."""
-    drafted = draft_section(format, path, config.source.encoding)
+    LOGGER.addFilter(_not_about_the_task)
+    try:
+        drafted = draft_section(format, path, config.source.encoding)
+    finally:
+        LOGGER.removeFilter(_not_about_the_task)
     source = config.source.model_dump(include=_SAME_IN_ANY_FORMAT) | drafted["source"]
     variables = drafted.get("variables", {})
     # No score depends on outcomes, nor on whether patients repeat.
@@ -53,6 +59,11 @@ def for_format(config: IcuData, format: str, path: str) -> IcuData:
         "these, copy icu.source and any new codes to this workspace, and adopt them with `wardflow remap`:",
     )
     return IcuData.model_validate({"source": source, "variables": variables})
+
+
+def _not_about_the_task(line: LogRecord) -> bool:
+    """The version has its own, whatever this export records."""
+    return "icu.task" not in line.getMessage()
 
 
 def _times(tables: dict[str, Any]) -> set[str]:
