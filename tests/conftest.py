@@ -22,11 +22,10 @@ from tests.support import (
     set_params,
     wardflow,
 )
+from wardflow.core.cores import use_one_thread
 from wardflow.core.processes import collect_less_often
 
-# Tests run side by side, and thread pools that fight over the cores are slower than one thread each.
-for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-    os.environ.setdefault(variable, "1")
+use_one_thread()
 collect_less_often()
 
 ARCHIVES = Path(os.environ.get("WARDFLOW_TEST_DATA", REPOSITORY.parent / "shared" / "data"))

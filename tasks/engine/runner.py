@@ -17,6 +17,7 @@ from typing import TypedDict
 
 from wardflow.config.document import parse_params
 from wardflow.core.cluster import working
+from wardflow.core.cores import use_one_thread
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
 from wardflow.core.files import read_json, sha256, write_json, write_text
 from wardflow.core.journal import recover
@@ -57,6 +58,7 @@ def main(name: str) -> int:
     os.umask(0o077)
     end_with_parent()
     collect_less_often()
+    use_one_thread()
     workspace = Workspace(Path.cwd())
     log = workspace.log(Path(name).name)
     _divert_output(log, name)

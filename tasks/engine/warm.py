@@ -15,6 +15,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TypedDict
@@ -22,15 +23,11 @@ from typing import TypedDict
 ADDRESS = "WARDFLOW_WARM"
 _STDERR = 2
 
-# By the name in a stage's stamp. None of these starts work on import, so forking afterwards is safe.
-_HEAVY = {
-    "pandas": ["pandas", "pyarrow.parquet"],
-    "scipy": ["scipy.signal", "scipy.stats"],
-    "scikit-learn": ["sklearn.base"],
-    "torch": ["torch", "torch._dynamo"],
-    "lightgbm": ["lightgbm"],
-    "numba": ["numba"],
-    "matplotlib": ["matplotlib.figure"],
+# What libraries load only on their first use, by the name in a stage's stamp.
+_LATE = {
+    "pyarrow": ["pyarrow.dataset"],
+    "torch": ["torch._dynamo"],
+    "matplotlib": ["matplotlib.backends.backend_svg"],
 }
 
 
@@ -107,11 +104,13 @@ def _send(connection: socket.socket, stages: list[str], *, run: bool) -> None:
 
 def _serve(listener: socket.socket) -> None:
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    from wardflow.core.cores import use_one_thread
     from wardflow.core.processes import WATCHER, collect_less_often, end_with_parent
     from wardflow.tasks.engine.runner import main
 
     end_with_parent()
     collect_less_often()
+    use_one_thread()
     while True:
         with listener.accept()[0] as connection, connection.makefile("rb") as lines, ExitStack() as closing:
             consoles = socket.recv_fds(connection, 1, 1)[1]
@@ -147,17 +146,30 @@ def _serve(listener: socket.socket) -> None:
 
 
 def _load_libraries(root: Path, name: str) -> None:
+    """Import the modules that a stage's stamp lists. None may start a thread or other work, which a fork would lack."""
     from wardflow.core.files import read_json
     from wardflow.tasks.engine.stamp import stamp_file
 
+    if name.endswith(("manifest", "gate")):  # These always run, and seldom need what they could reach.
+        return
     # Whatever is wrong here, the stage will meet it too, and can say so.
     with suppress(Exception):
-        libraries = (
-            read_json(root / stamp_file(name))["libraries"] if not name.endswith(("manifest", "gate")) else {}
-        )
-        modules = [module for library, names in _HEAVY.items() if library in libraries for module in names]
-        for module in [*modules, *(["great_expectations"] if name.endswith("_validate") else [])]:
-            import_module(module)
+        stamp = read_json(root / stamp_file(name))
+        modules = [module for library in stamp["libraries"] for module in _LATE.get(library, ())]
+        modules += ["great_expectations"] if name.endswith("_validate") else []
+        for module in (*modules, *(module for module in stamp["code"] if module.startswith("wardflow."))):
+            with suppress(ImportError):  # The stamp also lists functions.
+                import_module(module)
+        if "numba" in sys.modules:
+            start_numba()
+
+
+@cache
+def start_numba() -> None:
+    """numba fills its tables on the first call of any function."""
+    import numba
+
+    numba.njit(lambda: 0)()
 
 
 def _end_with_caller(connection: socket.socket) -> None:

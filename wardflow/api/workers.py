@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from wardflow.api.messages import Answer, Call, refusal
-from wardflow.core.parallel import use_one_thread
+from wardflow.core.cores import use_one_thread
 from wardflow.core.processes import collect_less_often, end_with_parent
 from wardflow.core.workspace import Workspace
 

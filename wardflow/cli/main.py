@@ -21,6 +21,7 @@ from wardflow.cli import (
     operate,
     pipeline,
 )
+from wardflow.core.cores import use_one_thread
 from wardflow.core.errors import WardflowError, safe_message
 from wardflow.core.processes import collect_less_often
 from wardflow.core.progress import show_progress
@@ -58,6 +59,7 @@ def options(
 def main() -> None:
     os.umask(0o077)
     collect_less_often()
+    use_one_thread()
     show_progress()
     try:
         app(prog_name="wardflow")

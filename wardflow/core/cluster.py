@@ -29,9 +29,10 @@ from pathlib import Path
 from typing import Any
 
 from wardflow.config.operations import Workers
+from wardflow.core.cores import use_one_thread
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message
 from wardflow.core.files import digest, sha256
-from wardflow.core.parallel import Pool, run_alone, use_one_thread, using
+from wardflow.core.parallel import Pool, run_alone, using
 from wardflow.core.workspace import Workspace
 
 _JOBS = "jobs.pickle"

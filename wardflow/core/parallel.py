@@ -4,7 +4,6 @@ Results come back in the order of the items, and are the same bytes wherever the
 """
 
 import multiprocessing
-import os
 import pickle
 import signal
 import sys
@@ -17,6 +16,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from wardflow.core.cores import usable_cores, use_one_thread
 from wardflow.core.errors import WardflowError
 from wardflow.core.processes import WATCHER, end_with_parent
 
@@ -60,7 +60,7 @@ def spread(
     [0, 1, 4, 9]
     """
     items, pool = list(items), _POOL.get(Pool())
-    count = min(len(items), pool.cores or min(_own_cores(), MOST_CORES))
+    count = min(len(items), pool.cores or min(usable_cores(), MOST_CORES))
     if pool.remote and len(items) > 1:
         return pool.remote(function, items)
     if count > 1 and threads:
@@ -72,19 +72,6 @@ def run_alone(function: Callable[[Item], Result], item: Item) -> Result:
     """Run one job, keeping any `spread` inside it on one core."""
     with using(Pool(cores=1)):
         return function(item)
-
-
-def use_one_thread() -> None:
-    """Limit a worker's libraries to one thread. Other workers use the other cores, and a fork lacks OpenMP's."""
-    from threadpoolctl import threadpool_limits
-
-    threadpool_limits(1)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
-
-
-def _own_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _can_fork() -> bool:
