@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from wardflow.core.dvc_repo.stages import forget_hashes
 from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
@@ -18,8 +19,10 @@ from wardflow.operations.pruning import mend_pinned_files, prune_cache, prune_le
 from wardflow.operations.validation import validation_figures
 from wardflow.registry.registry import AWAITING, Registry
 from wardflow.registry.wording import describe_event
-from wardflow.tasks.engine.driver import Driver, drive
+from wardflow.tasks.engine.driver import Driver, Outcome, drive
+from wardflow.tasks.engine.settled import Glance
 from wardflow.tasks.engine.warm import expect
+from wardflow.tasks.table import stage_table, upstream
 
 
 def retrain(
@@ -28,34 +31,67 @@ def retrain(
     *,
     wait_s: float = 0,
     as_of: str | None = None,
+    rehash: bool = False,
     served: bool = False,
 ) -> FlowResult:
     """Bring a workspace up to date, or as far as the named stages. A failed model does not stop another.
 
-    `served` says that the caller is a Prefect flow already. Otherwise Prefect is started if there is work.
+    `rehash` reads every byte even if no file looks changed. `served` says that the caller is a Prefect flow
+    already. Otherwise Prefect is started if there is work.
     """
     place = Workspace.open(workspace)
     with hold(place, "run", max(wait_s, GLANCE_S)):
         result = FlowResult("retrain", details={"stages": {}, "registered": []})
-        result.attempt(place, "retrain", lambda: _retrain(place, list(stages), as_of, served, result))
+        result.attempt(place, "retrain", lambda: _retrain(place, list(stages), as_of, rehash, served, result))
         return conclude(place, result)
 
 
 def _retrain(
-    place: Workspace, stages: list[str], as_of: str | None, served: bool, result: FlowResult
+    place: Workspace, targets: list[str], as_of: str | None, rehash: bool, served: bool, result: FlowResult
 ) -> None:
     if as_of and not place.params().dated_branches:
         raise ConfigError("--as-of applies to an ICU source, and params.yaml has none.")
-    known, waits = len(Registry.open(place).history), list(place.params().runs.retry_seconds)
-    with drive(place, stages, as_of) as driver:
-        while True:
-            worked = _one_pass(driver, served)
-            if not waits or not any(outcome.passing for outcome in driver.outcomes.values()):
-                break
-            progress(f"The source is away or changing. Trying again in {waits[0]:g} s")
-            time.sleep(waits.pop(0))
-            driver.start_again()
-        driver.report_what_finished()
+    known, table = len(Registry.open(place).history), stage_table(place.params())
+    driver = Driver(place, upstream(table, targets) if targets else table)
+    glance = Glance.take(place, driver.stages, as_of)
+    if not rehash and glance.finds_nothing_to_do():
+        driver.outcomes = dict.fromkeys(driver.edges, Outcome("unchanged"))
+        if served:
+            _run_tasks(driver)
+        _tell_of_stages(driver, known, result)
+    else:
+        glance.forget()
+        with drive(place, as_of):
+            if rehash:
+                forget_hashes(place)
+            worked = _with_retries(driver, served)
+        _tell_of_stages(driver, known, result)
+        mend_pinned_files(place)
+        if worked:
+            prune_cache(place)
+        if all(outcome.ok for outcome in driver.outcomes.values()):
+            glance.remember()
+    prune_removed_models(place)
+    prune_leftovers(place)
+
+
+def _with_retries(driver: Driver, served: bool) -> bool:
+    """Settle every stage, again while a source is away, and say whether there was work."""
+    waits = list(driver.workspace.params().runs.retry_seconds)
+    while True:
+        worked = _one_pass(driver, served)
+        if not waits or not any(outcome.passing for outcome in driver.outcomes.values()):
+            break
+        progress(f"The source is away or changing. Trying again in {waits[0]:g} s")
+        time.sleep(waits.pop(0))
+        driver.start_again()
+    driver.report_what_finished()
+    return worked
+
+
+def _tell_of_stages(driver: Driver, known: int, result: FlowResult) -> None:
+    """Add to the result how each stage ended, the new versions, and the figures of a run that ended with a choice."""
+    place = driver.workspace
     for name, outcome in driver.outcomes.items():
         result.details["stages"][name] = asdict(outcome)
         if outcome.status == "failed":
@@ -68,11 +104,6 @@ def _retrain(
             result.details.setdefault("validation", {})[stage.model] = validation_figures(
                 place, stage.model, rows
             )
-    mend_pinned_files(place)
-    if worked:
-        prune_cache(place)
-    prune_removed_models(place)
-    prune_leftovers(place)
 
 
 def _one_pass(driver: Driver, served: bool) -> bool:

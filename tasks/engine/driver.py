@@ -27,7 +27,7 @@ from wardflow.core.workspace import Workspace
 from wardflow.tasks.engine.runner import AS_OF, DRIVEN, INTERRUPTED, StageExit, outcome_file, refresh_dvc_yaml
 from wardflow.tasks.engine.stage import Stage
 from wardflow.tasks.engine.warm import warm_process
-from wardflow.tasks.table import STAMP, stage_table, upstream
+from wardflow.tasks.table import STAMP, stage_table
 
 Status = Literal["ran", "restored", "unchanged", "failed", "blocked"]
 
@@ -147,17 +147,15 @@ class Driver:
 
 
 @contextmanager
-def drive(workspace: Workspace, targets: list[str], as_of: str | None = None) -> Iterator[Driver]:
-    """A run as far as the targets, or all of it. The caller holds the workspace's run lock."""
-    table = stage_table(workspace.params())
-    stages = upstream(table, targets) if targets else table
+def drive(workspace: Workspace, as_of: str | None = None) -> Iterator[None]:
+    """Inside this block a `Driver` can run stages. The caller holds the workspace's run lock."""
     with _stage_environment(workspace, as_of):
         ensure_repo(workspace)
-        refresh_dvc_yaml(workspace, table)
+        refresh_dvc_yaml(workspace, stage_table(workspace.params()))
         with hold(workspace, "stage", wait_s=3):
             recover_from_crash(workspace)
         with warm_process(workspace.root):
-            yield Driver(workspace, stages)
+            yield
 
 
 @contextmanager

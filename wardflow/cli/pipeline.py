@@ -99,19 +99,27 @@ def run(
     as_of: Annotated[
         str | None, typer.Option(metavar="DATE", help="Use only ICU data known by then.")
     ] = None,
+    rehash: Annotated[
+        bool, typer.Option("--rehash", help="Read every byte, even if no file's size or times have changed.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Validate, train, evaluate and register whatever has changed."""
-    _run(workspace(context), stages or [], as_json, wait, as_of)
+    _run(workspace(context), stages or [], as_json, wait, as_of, rehash)
 
 
 def _run(
-    place: "Workspace", stages: list[str], as_json: bool, wait_s: float = 0, as_of: str | None = None
+    place: "Workspace",
+    stages: list[str],
+    as_json: bool,
+    wait_s: float = 0,
+    as_of: str | None = None,
+    rehash: bool = False,
 ) -> None:
     from wardflow.flows.retrain import retrain
     from wardflow.registry.registry import Registry
 
-    result = retrain(place.root, stages, wait_s=wait_s, as_of=as_of)
+    result = retrain(place.root, stages, wait_s=wait_s, as_of=as_of, rehash=rehash)
     new = [Registry.open(place).versions[name] for name in result.details["registered"]]
     lines = [f"Registered {version.name}: {figures(version.headline)}" for version in new] or [
         "No new version."

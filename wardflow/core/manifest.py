@@ -37,11 +37,8 @@ class Source:
 
     @classmethod
     def scan(cls, path: Path) -> "Source":
-        """Hash one file, or every file below a folder. Hidden files and folders are left out."""
-        if not path.exists():
-            raise ConfigError("The source path does not exist. Check it, and that its drive is mounted.")
-        root = path if path.is_dir() else path.parent
-        names = sorted(_walk(path)) if path.is_dir() else [path.name]
+        """Hash the files of `list_files`."""
+        root, names = list_files(path)
         parts = (names[first : first + _FILES_PER_JOB] for first in range(0, len(names), _FILES_PER_JOB))
         hashes = chain.from_iterable(
             spread(lambda part: [_hash(f"{root}/{name}") for name in read_ahead(root, part)], parts)
@@ -107,6 +104,13 @@ class Source:
     def _require_readable(self, name: str) -> None:
         if self.hashes[name] == UNREADABLE:
             raise PermissionError("the file cannot be opened")
+
+
+def list_files(path: Path) -> tuple[Path, list[str]]:
+    """A root, and the names of one file or of every file below a folder. Hidden files and folders are left out."""
+    if not path.exists():
+        raise ConfigError("The source path does not exist. Check it, and that its drive is mounted.")
+    return (path, sorted(_walk(path))) if path.is_dir() else (path.parent, [path.name])
 
 
 def read_ahead(root: Path, names: Sequence[str]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def _await_marker(path: str | Path, feed: Arrival, setting: str) -> None:
         return
     marker = (path if path.suffix == "" or path.is_dir() else path.parent) / feed.marker
     deadline = time.monotonic() + 60 * feed.wait_minutes
-    if not marker.exists():
+    if feed.wait_minutes and not marker.exists():
         progress(f"Waiting up to {feed.wait_minutes:g} minutes for the export's marker")
     while not marker.exists():
         if time.monotonic() >= deadline:

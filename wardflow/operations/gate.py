@@ -31,25 +31,39 @@ def pass_through_gate(workspace: Workspace, model: str, config: Governed) -> Ver
     It is judged again only if the criteria or the champion changed, and never once it has been champion.
     """
     registry = Registry.open(workspace)
-    version, criteria = registry.resolve(model), config.gate
-    champion, verdict = registry.champion(version.model), registry.verdicts.get(model)
-    if registry.statuses[model] in ("champion", "former champion", "rolled back", "retired"):
-        return verdict
-    if not (
-        verdict
-        and criteria.is_as(verdict["criteria"])
-        and verdict["champion"] == (champion and champion.name)
-    ):
-        event = _judge(registry, version, criteria)
+    if _needs_verdict(registry, model, config.gate):
+        event = _judge(registry, registry.resolve(model), config.gate)
         with change(workspace) as pending:
             pending.events.append(event)
         progress(f"{model} {'passed' if event['passed'] else 'failed'} its gate")
         registry = Registry.open(workspace)
-    is_due = config.promotion == "automatic" and registry.statuses[model] == AWAITING
-    alerted = registry.verdicts[model].get("alerted")
-    if is_due and not (alerted and alerted["holds_promotion"]) and not obstacles(registry, version, criteria):
+    if _needs_promotion(registry, model, config):
         promote(workspace, model, "wardflow", "It passed its gate, and promotion is set to automatic.")
-    return registry.verdicts[model]
+    return registry.verdicts.get(model)
+
+
+def is_gate_due(registry: Registry, model: str, config: Governed) -> bool:
+    """Whether `pass_through_gate` would record anything."""
+    return _needs_verdict(registry, model, config.gate) or _needs_promotion(registry, model, config)
+
+
+def _needs_verdict(registry: Registry, model: str, criteria: Criteria) -> bool:
+    champion, verdict = registry.champion(registry.resolve(model).model), registry.verdicts.get(model)
+    if registry.statuses[model] in ("champion", "former champion", "rolled back", "retired"):
+        return False
+    return not (
+        verdict
+        and criteria.is_as(verdict["criteria"])
+        and verdict["champion"] == (champion and champion.name)
+    )
+
+
+def _needs_promotion(registry: Registry, model: str, config: Governed) -> bool:
+    if config.promotion != "automatic" or registry.statuses[model] != AWAITING:
+        return False
+    alerted = registry.verdicts[model].get("alerted")
+    is_held = alerted and alerted["holds_promotion"]
+    return not is_held and not obstacles(registry, registry.resolve(model), config.gate)
 
 
 def _judge(registry: Registry, version: Version, criteria: Criteria) -> Verdict:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from wardflow.core.dvc_repo.quick_yaml import quick_yaml
 from wardflow.core.errors import Busy
 from wardflow.core.files import write_text
 from wardflow.core.workspace import Workspace
@@ -24,7 +25,8 @@ CONFIG = f"""[core]
     site_cache_dir = {SITE_CACHE}
 """
 # It gives today's status with its date, which must neither reach dvc.lock nor make a stage run again.
-_LIVE_PAGE = "/reports/latest/report.html"
+LIVE_PAGE = "/reports/latest/report.html"
+SETTINGS_FILES = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/config.local")
 
 
 def ensure_repo(workspace: Workspace) -> None:
@@ -34,8 +36,8 @@ def ensure_repo(workspace: Workspace) -> None:
         write_text(config, CONFIG)
     ignored = workspace.root / ".dvcignore"
     lines = ignored.read_text(encoding="utf-8").splitlines() if ignored.exists() else []
-    if _LIVE_PAGE not in lines:
-        write_text(ignored, "\n".join([*lines, _LIVE_PAGE, ""]))
+    if LIVE_PAGE not in lines:
+        write_text(ignored, "\n".join([*lines, LIVE_PAGE, ""]))
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def open_repo(workspace: Workspace, extra: dict[str, object] | None = None) -> I
     # DVC takes a relative site cache from the current folder, which need not be the workspace.
     settings = {"core": {"site_cache_dir": str(workspace.root / SITE_CACHE)}, **(extra or {})}
     try:
-        with Repo(str(workspace.root), config=settings) as repo:
+        with quick_yaml(), Repo(str(workspace.root), config=settings) as repo:
             yield repo
     except LockError:
         raise Busy("The workspace is busy: a DVC command is running in it. Try again when it ends.") from None

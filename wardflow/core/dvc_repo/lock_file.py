@@ -7,6 +7,7 @@ from typing import NotRequired, Self, TypedDict
 
 import yaml
 
+from wardflow.core.dvc_repo.quick_yaml import LOADER
 from wardflow.core.files import write_text
 from wardflow.core.workspace import Workspace
 
@@ -36,7 +37,7 @@ class LockFile:
     @classmethod
     def read(cls, workspace: Workspace) -> Self:
         path = lock_path(workspace)
-        return cls(yaml.safe_load(path.read_bytes())["stages"] if path.exists() else {})
+        return cls(yaml.load(path.read_bytes(), LOADER)["stages"] if path.exists() else {})
 
     def write(self, path: Path) -> None:
         write_text(path, yaml.safe_dump({"schema": "2.0", "stages": self._stages}, sort_keys=False))

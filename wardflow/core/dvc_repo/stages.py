@@ -1,11 +1,13 @@
 """Ask DVC which stages are out of date, and have it restore or run one."""
 
 import json
+import shutil
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from wardflow.core.dvc_repo import open_repo
+from wardflow.core.dvc_repo import SITE_CACHE, open_repo
 from wardflow.core.dvc_repo.cache import Cache
 from wardflow.core.dvc_repo.lock_file import lock_path
 from wardflow.core.errors import WardflowError, safe_message
@@ -22,8 +24,14 @@ class NotRecorded(WardflowError):
 
 
 def any_out_of_date(workspace: Workspace, names: list[str]) -> bool:
-    with open_repo(workspace) as repo:
-        return bool(repo.status(targets=names))
+    """Whether one of these stages has an input or output that differs from dvc.lock."""
+    with chdir(workspace.root), open_repo(workspace) as repo:
+        return any(why != ["always changed"] for why in repo.status(targets=names).values())
+
+
+def forget_hashes(workspace: Workspace) -> None:
+    """Have DVC hash the outputs again. It trusts a file whose size, time of modification and inode are the same."""
+    shutil.rmtree(workspace.root / SITE_CACHE, ignore_errors=True)
 
 
 def restore_or_run(workspace: Workspace, name: str, has_run: Callable[[], bool]) -> bool:
