@@ -13,15 +13,18 @@ SITE_PACKAGES := "import sysconfig; print(sysconfig.get_path('purelib'))"
 
 install: .venv/installed-dev
 
-.venv/installed: pyproject.toml
+.venv/torch:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 $(TORCH_FLAGS)
+	touch $@
+
+.venv/installed: pyproject.toml .venv/torch
 	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml .venv/torch
 	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[dev]"
-	touch $@
+	touch .venv/installed $@
 
 demo: .venv/installed
 	$(BIN)/wardflow demo
@@ -44,7 +47,7 @@ $(LOWEST)/installed: .venv/installed-dev
 	$(BIN)/python -m venv --clear $(LOWEST)
 	$(BIN)/python -c $(SITE_PACKAGES) > "$$($(LOWEST)/bin/python -c $(SITE_PACKAGES))/rest.pth"
 	grep -oE '"[a-z0-9-]+(\[.*\])?>=[0-9.]+' pyproject.toml | grep -v setuptools | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
-	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[cluster,s3]"
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/bounds.txt --editable ".[cluster,s3]"
 	touch $@
 
 # What the last tests with PYTEST_ADDOPTS=--cov covered, by package.

@@ -185,13 +185,6 @@ def kill_at_each_step(folder, work, command, every_step):
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
-    # Loaded once, for all forks.
-    import dvc.repo  # noqa: F401
-    import lightgbm  # noqa: F401
-
-    import wardflow.icu.models.trees
-    import wardflow.icu.scoring.model
-    import wardflow.icu.sources.exports.assemble
-    import wardflow.operations.delivery
+    import tests.preloaded  # noqa: F401
 
     print(*kill_at_each_step(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], "--every-step" in sys.argv))

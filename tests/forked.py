@@ -10,21 +10,28 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, chdir
 from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
 
 from wardflow.tasks.engine.warm import ADDRESS, listening_in
 
-# Without Prefect, which reads its settings from the environment as it is imported.
-_LIBRARIES = [
-    *("pandas", "pyarrow.parquet", "pyarrow.dataset", "duckdb", "sqlalchemy", "dvc.repo", "typer", "jinja2"),
-    *("scipy.signal", "scipy.stats", "sklearn.metrics", "lightgbm", "numba", "torch", "matplotlib.figure"),
-    "great_expectations",
-]
-_FORKS = multiprocessing.get_context("forkserver")
-# wardflow comes first, as it turns the libraries' telemetry off. Each fork imports the test runner's script again.
-_FORKS.set_forkserver_preload(["wardflow", "pytest", *_LIBRARIES])
+
+@cache
+def _forks():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.preloaded"])
+    with chdir(Path(__file__).parent.parent):  # Only from there can it import `tests`.
+        forkserver.ensure_running()
+    return context
+
+
+def call_forked(function, *arguments):
+    """A function's result, from a process that has everything loaded and no threads."""
+    with ProcessPoolExecutor(1, _forks()) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 @cache
@@ -61,7 +68,7 @@ def run_forked(words, cwd, env, prefect=None):
     """
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        process = _FORKS.Process(target=_be_wardflow, args=(words, cwd, env, outputs, prefect))
+        process = _forks().Process(target=_be_wardflow, args=(words, cwd, env, outputs, prefect))
         process.start()
         process.join()
         return subprocess.CompletedProcess(words, process.exitcode, *(path.read_text() for path in outputs))

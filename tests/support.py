@@ -128,7 +128,7 @@ def run_page(name, cwd):
     """Run the `sh` blocks of a page of the docs, and return what they printed."""
     blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (REPOSITORY / "docs" / name).read_text())
     assert blocks
-    return command("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=cwd).stdout
+    return command("bash", "-euo", "pipefail", "-c", "\n".join(blocks), cwd=cwd, **warm_stages()).stdout
 
 
 def examples(page, **paths):

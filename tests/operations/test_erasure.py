@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-import sys
 import threading
 from contextlib import closing, suppress
 
@@ -13,9 +12,10 @@ import pytest
 import wardflow
 from tests import crashes
 from tests.crashes import FORMER_ID, PATIENT, STAY, WHO, holdings_of
+from tests.forked import call_forked
 from tests.icu.hospital import run_stages
 from tests.icu.scoring import ward
-from tests.support import REPOSITORY, answer, command, copy_workspace, files_holding, set_params
+from tests.support import answer, command, copy_workspace, files_holding, set_params
 from wardflow.core.dvc_repo.remote import Remote
 from wardflow.core.errors import DataRefused, WardflowError
 from wardflow.core.files import hash_tree
@@ -53,18 +53,10 @@ def but_for(held, stays):
     return {key: rows for key, rows in held.items() if key[1] not in stays}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "forget",
-        "promote",
-        "score",
-        *(pytest.param(n, marks=pytest.mark.long) for n in ("retire", "backup", "restore")),
-    ],
-)
+@pytest.mark.parametrize("name", ["forget", "promote", "score", "retire", "backup", "restore"])
 def test_a_kill_and_a_rerun_give_what_one_run_gives(nightly, tmp_path, name):
-    done = command(sys.executable, "-m", "tests.crashes", nightly, tmp_path, name, cwd=REPOSITORY)
-    assert int(done.stdout.split()[1]) >= 3
+    _, kills = call_forked(crashes.kill_at_each_step, nightly, tmp_path, name, False)
+    assert kills >= 3
 
 
 def test_a_merged_id_takes_its_patient_from_every_file_and_nobody_else(place):

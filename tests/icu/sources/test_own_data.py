@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from tests.forked import warm_stages
 from tests.icu.hospital import merged, save, ward
 from tests.support import ICU, REPOSITORY, command
 
@@ -20,7 +21,7 @@ def test_the_page_leads_from_a_csv_to_scores(tmp_path):
     small_models = {name: ICU[name] for name in ("trees", "gil", "corex")}
     for language, text in re.findall(r"```(sh|yaml)\n(.*?)```", page, re.DOTALL):
         if language == "sh":
-            printed.append(command("sh", "-ec", text, cwd=tmp_path).stdout)
+            printed.append(command("sh", "-ec", text, cwd=tmp_path, **warm_stages()).stdout)
         else:
             edited = merged(yaml.safe_load(params.read_text()), yaml.safe_load(text))
             params.write_text(yaml.safe_dump(merged(edited, {"icu": small_models})))
