@@ -138,9 +138,19 @@ class SkippedDrvae(TypedDict):
     """Why."""
 
 
+class LeadSetCalibration(TypedDict):
+    """The line is that of all labels' risks together."""
+
+    slope: Estimate
+    intercept: Estimate
+    uncalibrated: list[str]
+
+
 class LeadSet(TypedDict):
     leads: Sequence[str]
     auroc: Estimate
+    calibration: NotRequired[LeadSetCalibration]
+    """A version of 0.1.0 has none: one calibration served whatever leads an ECG had."""
 
 
 class AutoencoderEvaluation(ReconstructionErrors):

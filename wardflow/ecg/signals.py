@@ -78,7 +78,7 @@ class Signals:
     rate_hz = RATE_HZ
 
     def __init__(self, folder: Path | str) -> None:
-        folder = Path(folder)
+        folder = self._folder = Path(folder).resolve()
         description = read_json(folder / "signals.json")
         table = pd.read_parquet(folder / "records.parquet")
         self.records: pd.DataFrame = table[list(RECORD_COLUMNS)]
@@ -91,11 +91,15 @@ class Signals:
         self._offsets: list[int] = table["offset"].tolist()
         self._lengths: list[int] = table["samples"].tolist()
         self._shards: list[str] = table["shard"].tolist()
-        self._map = lru_cache(_OPEN_SHARDS)(partial(_map_shard, folder.resolve()))
+        self._map = lru_cache(_OPEN_SHARDS)(partial(_map_shard, folder))
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
         return cls(folder)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
+        """A worker opens the store for itself."""
+        return type(self), (self._folder,)
 
     def __len__(self) -> int:
         return len(self._offsets)

@@ -16,7 +16,7 @@ from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.data import dipole
 from wardflow.ecg.scoring.checks.verdicts import OLD, ONE_WAVE, PACED, PARTLY_NOISE, UNLIKE, UNREAD, YOUNG
-from wardflow.ecg.scoring.model import Model
+from wardflow.ecg.scoring.model import OTHER_LEADS, Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources import stored
 from wardflow.ecg.synthetic import FAULT_PERIOD, FAULTS, write_archive
@@ -187,7 +187,9 @@ def test_unusable_leads_and_stretches_are_named(ward):
         [ecg, flat, noisy, gapped, np.hstack([ecg, noise, ecg]), np.hstack([noise, ecg, noise])]
     )
     said = scores["caution"].fillna("").tolist()
-    assert said[:2] == ["", "leads V2, V3 are not usable"] and "lead V5 is not usable" in said[2]
+    assert (
+        said[:2] == ["", f"leads V2, V3 are not usable; {OTHER_LEADS}"] and "lead V5 is not usable" in said[2]
+    )
     assert said[3:5] == ["lead V6 is not usable in part", PARTLY_NOISE]
     assert scores["not_scored"].notna().tolist() == [False] * 5 + [True]
 

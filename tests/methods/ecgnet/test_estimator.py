@@ -3,9 +3,11 @@ import copy
 import numpy as np
 import pytest
 import torch
+from scipy.signal import butter, lfilter
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from wardflow.methods.ecgnet.augment import HIGH_PASSES, high_passed
 from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.methods.ecgnet.head import fit_head
 from wardflow.methods.ecgnet.recordings import InMemory
@@ -112,6 +114,38 @@ def test_a_new_head_learns_another_label_and_keeps_a_rare_one(net):
         > 0.9
     )
     assert again.predict_proba(X)[:, 1].mean() < 0.05
+
+
+def test_a_copy_for_one_lead_reads_no_other_and_leaves_the_first_as_it_was(net, tmp_path):
+    X, y = recordings(80, 1)
+    before = net.decision_function(X)
+    net.for_leads([2], *recordings(60, 0)).save(tmp_path)
+    narrow = ECGNet.load(tmp_path)
+    logits = narrow.decision_function(X)
+    np.testing.assert_array_equal(net.decision_function(X), before)
+    assert roc_auc_score(y, logits, average=None).min() > 0.9
+    for signal in X:
+        signal[0], signal[1] = np.nan, 5 * signal[1]
+    np.testing.assert_array_equal(narrow.decision_function(X), logits)
+    with pytest.raises(ValueError, match="leads that it reads"):
+        narrow.for_leads([0], X, y)
+
+
+def test_averaged_seeds_give_the_mean_logit_also_after_saving(net, tmp_path):
+    X, y = recordings(6, 2)
+    other = ECGNet(width=8, epochs=1, random_state=1).fit(X, y)
+    ECGNet.averaged([net, other]).save(tmp_path)
+    mean = (net.decision_function(X) + other.decision_function(X)) / 2
+    np.testing.assert_allclose(ECGNet.load(tmp_path).decision_function(X), mean, atol=1e-5)
+
+
+def test_training_filters_are_causal_butterworths_that_keep_the_mask():
+    window = np.random.default_rng(0).normal(2, 1, (2, 256)).astype(np.float32)
+    settled = lfilter(*butter(1, 0.67, "high", fs=100), np.tile(window[0], 6))[-256:]
+    window[1, 40:90] = np.nan
+    (passed,) = high_passed(torch.tensor(window[None]), torch.tensor([HIGH_PASSES.index((1, 0.67))]))
+    np.testing.assert_allclose(passed[0], settled, atol=1e-4)
+    np.testing.assert_array_equal(passed.isnan(), np.isnan(window))
 
 
 def test_a_head_from_zero_is_ridge_logistic_regression():

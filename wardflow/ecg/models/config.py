@@ -3,10 +3,14 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from wardflow.config.imported import Imported
 from wardflow.config.section import Section
+
+# Those of `waveforms.channels`, which would load numpy whenever settings are read.
+_LIMB_LEADS = ("I", "II", "III", "aVR", "aVL", "aVF")
+_LEADS = (*_LIMB_LEADS, "V1", "V2", "V3", "V4", "V5", "V6")
 
 
 class Predictor(Section):
@@ -15,6 +19,28 @@ class Predictor(Section):
         32, ge=4, le=512, description="Channels of the first layer. Later layers grow with it."
     )
     learning_rate: float = Field(0.01, gt=0, le=1, description="The highest rate of the schedule.")
+    seeds: int = Field(
+        1,
+        ge=1,
+        le=32,
+        description="Networks to train, a core each, and average. Scoring takes as many times as long.",
+    )
+    lead_sets: tuple[tuple[str, ...], ...] = Field(
+        (("II", "V1", "V5"), ("I",)),
+        description="Each set gets a network and a calibration of its own, for ECGs that have just these leads.",
+    )
+
+    @field_validator("lead_sets")
+    @classmethod
+    def _in_standard_order(cls, sets: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
+        for leads in sets:
+            if not leads or not set(leads) <= set(_LEADS):
+                raise ValueError(f"each set must name one or more of {', '.join(_LEADS)}")
+            if 1 < len(set(leads) & set(_LIMB_LEADS)) < len(_LIMB_LEADS):
+                raise ValueError(
+                    f"two limb leads give the others, so name one or all of {', '.join(_LIMB_LEADS)}"
+                )
+        return tuple(dict.fromkeys(tuple(lead for lead in _LEADS if lead in leads) for leads in sets))
 
 
 class Network(Imported):

@@ -1,6 +1,7 @@
 """Score the test patients once."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,19 @@ from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.strips import beat_rows
-from wardflow.ecg.results import AutoencoderEvaluation, EcgEvaluation, LeadSet, Reconstruction
+from wardflow.ecg.results import (
+    AutoencoderEvaluation,
+    EcgEvaluation,
+    LeadSet,
+    LeadSetCalibration,
+    Reconstruction,
+)
 from wardflow.ecg.scoring.model import risk_columns
 from wardflow.ecg.signals import Signals
+from wardflow.evaluation.calibration import calibration_estimates
 from wardflow.evaluation.results import Estimate
 from wardflow.methods.drvae.base import LatentModel
 from wardflow.waveforms.channels import LEADS
-
-LEAD_SETS = (("I", "II", "V1", "V2", "V3", "V4", "V5", "V6"), ("II", "V1", "V5"), ("I",))
 
 _MAX_BEATS = 3000
 
@@ -33,7 +39,10 @@ def evaluate(
 ) -> None:
     """Write `summary.json`, and the private `predictions.parquet` with a row for each test ECG."""
     test = Cohort.of(signals, "test")
-    rows = _predictions(test, predictor.labels, predictor.risks(test))
+    # As in scoring, an ECG gets no risk from leads that no training ECG had.
+    test = Cohort(signals, test.positions[(test.present & predictor.reads).any(axis=1)])
+    risks = predictor.risks(test)
+    rows = _predictions(test, predictor.labels, risks)
     rows.to_parquet(out / "predictions.parquet", index=False)
     figures = label_figures(rows, predictor.labels, seed)
     progress(f"Scored {len(test):,} test ECGs")
@@ -42,8 +51,12 @@ def evaluate(
     summary: EcgEvaluation = {
         **figures,
         "lead_sets": [
-            {"leads": LEADS, "auroc": figures["macro"]["auroc"]},
-            *(_with_leads(replace(test, leads=leads), predictor, seed) for leads in LEAD_SETS),
+            {
+                "leads": tuple(compress(LEADS, predictor.reads)),
+                "auroc": figures["macro"]["auroc"],
+                "calibration": _calibration(predictor, test, risks),
+            },
+            *_with_fewer_leads(predictor, test, seed),
         ],
         "reconstruction": reconstruction,
     }
@@ -59,11 +72,19 @@ def _predictions(test: Cohort, names: list[str], risks: NDArray[np.float64]) -> 
     return pd.concat(columns, axis=1)
 
 
-def _with_leads(test: Cohort, predictor: Predictor, seed: int) -> LeadSet:
-    risks = predictor.risks(test)
-    scored = ~np.isnan(risks).any(axis=1)
-    macro = macro_metrics(test.labels[scored], risks[scored], test.patients[scored], seed)
-    return {"leads": test.leads, "auroc": macro["auroc"]}
+def _with_fewer_leads(predictor: Predictor, test: Cohort, seed: int) -> Iterator[LeadSet]:
+    for leads, own in predictor.lead_sets.items():
+        having = test.with_only(leads)
+        if len(set(having.patients)) >= MIN_PATIENTS:
+            risks = predictor.risks(having)
+            auroc = macro_metrics(having.labels, risks, having.patients, seed)["auroc"]
+            yield {"leads": leads, "auroc": auroc, "calibration": _calibration(own, having, risks)}
+
+
+def _calibration(predictor: Predictor, test: Cohort, risks: NDArray[np.float64]) -> LeadSetCalibration:
+    patients = np.repeat(test.patients, risks.shape[1])
+    slope, intercept = calibration_estimates(test.labels.ravel().astype(float), risks.ravel(), patients)
+    return {"slope": slope, "intercept": intercept, "uncalibrated": predictor.uncalibrated}
 
 
 def _reconstruction(autoencoders: BeatAutoencoders, sample: Cohort, seed: int) -> Reconstruction | None:

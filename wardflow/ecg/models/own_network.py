@@ -22,9 +22,8 @@ from wardflow.core.progress import progress
 from wardflow.ecg.models.config import Network
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.methods.ecgnet.augment import augment
-from wardflow.methods.ecgnet.estimator import Input
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES
-from wardflow.methods.ecgnet.recordings import InMemory, Recordings
+from wardflow.methods.ecgnet.recordings import Input, as_recordings
 from wardflow.methods.torch_support import WEIGHTS_FILE, choose_device, seeded
 from wardflow.waveforms.channels import LEADS
 
@@ -147,7 +146,7 @@ class OwnNetwork:
     @torch.no_grad()
     def decision_function(self, X: Input) -> NDArray[np.float64]:
         """Logits [recordings, labels]: the mean over strips of 10 s, each weighted by how much of it was observed."""
-        data = X if isinstance(X, Recordings) else InMemory(X)
+        data = as_recordings(X)
         places = [
             (index, start)
             for index, length in enumerate(data.lengths.tolist())

@@ -1,7 +1,7 @@
 """The predictor that is registered: the network, with a name and a calibration for each label."""
 
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from wardflow.core.own_code.sources import DESCRIPTION
 from wardflow.ecg.models.config import Compute
 from wardflow.ecg.models.own_network import OwnNetwork
 from wardflow.evaluation.calibration import Calibrator
-from wardflow.methods.ecgnet.estimator import ECGNet, Input
+from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES
+from wardflow.methods.ecgnet.recordings import Input, Recordings, Subset, as_recordings, leads_present
 from wardflow.methods.torch_support import choose_device, cpu_threads
+from wardflow.waveforms.channels import LEADS
 
 UNCALIBRATED = Calibrator(slope=1.0, intercept=0.0)
 
@@ -27,11 +29,18 @@ SCORING = Compute(device="cpu", threads=1)
 
 @dataclass(frozen=True)
 class Predictor:
-    """`calibrators` is by label, in the order of the network's outputs. `contract` is the training data's."""
+    """A network and its calibration, and likewise for some sets of fewer leads.
+
+    Attributes:
+        calibrators: by label, in the order of the network's outputs.
+        contract: the training data's.
+        lead_sets: the predictors of ECGs that have just these leads.
+    """
 
     net: ECGNet | OwnNetwork
     calibrators: dict[str, Calibrator]
     contract: dict[str, Any]
+    lead_sets: "dict[tuple[str, ...], Predictor]" = field(default_factory=dict)
 
     @property
     def labels(self) -> list[str]:
@@ -42,35 +51,87 @@ class Predictor:
         """Of a signal that `logits` takes."""
         return WINDOW_SAMPLES if isinstance(self.net, ECGNet) else STRIP_SAMPLES
 
-    def risks(self, recordings: Input) -> NDArray[np.float64]:
-        """Calibrated risks [recordings, labels], NaN for a recording with no observed sample."""
-        logits = self.net.decision_function(recordings)
-        return np.column_stack(
-            [f(column) for f, column in zip(self.calibrators.values(), logits.T, strict=True)]
+    @property
+    def uncalibrated(self) -> list[str]:
+        return [name for name, calibrator in self.calibrators.items() if calibrator == UNCALIBRATED]
+
+    @property
+    def reads(self) -> NDArray[np.bool_]:
+        """For each of LEADS, whether the network looks at it."""
+        return np.isin(
+            range(len(LEADS)), self.net.reads_ if isinstance(self.net, ECGNet) else range(len(LEADS))
         )
+
+    def routes(self, present: NDArray[np.bool_]) -> "list[tuple[Predictor, NDArray[np.intp]]]":
+        """The predictors that score ECGs with these leads [ECGs, LEADS], each with its ECGs' positions."""
+        read = present & self.reads
+        matches = [(read == np.isin(LEADS, leads)).all(axis=1) for leads in self.lead_sets]
+        rest = ~np.any([np.zeros(len(present), dtype=bool), *matches], axis=0)
+        routes = zip([self, *self.lead_sets.values()], [rest, *matches], strict=True)
+        return [(predictor, np.flatnonzero(chosen)) for predictor, chosen in routes if chosen.any()]
+
+    def for_signal(self, signal_mv: NDArray[np.float32]) -> "Predictor":
+        """The one that scores this ECG."""
+        return self.routes(~np.isnan(signal_mv).all(axis=1)[None])[0][0]
+
+    def risks(self, recordings: Input) -> NDArray[np.float64]:
+        """Calibrated risks [recordings, labels], NaN for a recording with no observed sample in a lead that is read."""
+        data = as_recordings(recordings)
+        risks = np.empty((len(data.lengths), len(self.calibrators)))
+        for predictor, positions in self.routes(leads_present(data)):
+            risks[positions] = predictor._own_risks(Subset(data, positions))
+        return risks
 
     def logits(self, signal_mv: torch.Tensor) -> torch.Tensor:
         """The logits of those same risks, as a differentiable function of [batch, 12, samples]."""
-        slopes, intercepts = signal_mv.new_tensor(
-            [[c.slope, c.intercept] for c in self.calibrators.values()]
-        ).T
-        return self.net.network_(signal_mv) * slopes + intercepts
+        if not signal_mv[:, :, 0].isnan().any():
+            return self._own_logits(signal_mv)
+        logits = signal_mv.new_empty(len(signal_mv), len(self.calibrators))
+        for predictor, positions in self.routes(~signal_mv.isnan().all(dim=2).cpu().numpy()):
+            logits[positions] = predictor._own_logits(signal_mv[positions])
+        return logits
 
     def save(self, folder: Path) -> None:
         self.net.save(folder / "network")
-        labels = [{"name": name, **asdict(calibrator)} for name, calibrator in self.calibrators.items()]
-        write_json(folder / "predictor.json", {"labels": labels, "contract": self.contract})
+        for leads, predictor in self.lead_sets.items():
+            if predictor.net is not self.net:
+                predictor.net.save(_network_folder(folder, leads))
+        sets = [{"leads": leads, "labels": each._stored_labels()} for leads, each in self.lead_sets.items()]
+        stored = {"labels": self._stored_labels(), "contract": self.contract, "lead_sets": sets}
+        write_json(folder / "predictor.json", stored)
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "Predictor":
         stored = read_json(folder / "predictor.json")
-        calibrators = {
-            label["name"]: Calibrator(label["slope"], label["intercept"]) for label in stored["labels"]
-        }
         # A version from before this setting must go on reading its inputs as it did.
         contract = {"derive_limb_leads": False} | stored["contract"]
-        kind = OwnNetwork if (folder / "network" / DESCRIPTION).exists() else ECGNet
-        return cls(kind.load(folder / "network", device), calibrators, contract)
+        is_own = (folder / "network" / DESCRIPTION).exists()
+        net = (OwnNetwork if is_own else ECGNet).load(folder / "network", device)
+        lead_sets = {}
+        for entry in stored.get("lead_sets", ()):
+            leads = tuple(entry["leads"])
+            narrow = net if is_own else ECGNet.load(_network_folder(folder, leads), device)
+            lead_sets[leads] = cls(narrow, _calibrators(entry["labels"]), contract)
+        return cls(net, _calibrators(stored["labels"]), contract, lead_sets)
+
+    def _own_risks(self, data: Recordings) -> NDArray[np.float64]:
+        columns = zip(self.calibrators.values(), self.net.decision_function(data).T, strict=True)
+        return np.column_stack([calibrator(logits) for calibrator, logits in columns])
+
+    def _own_logits(self, signal_mv: torch.Tensor) -> torch.Tensor:
+        lines = signal_mv.new_tensor([[c.slope, c.intercept] for c in self.calibrators.values()])
+        return self.net.network_(signal_mv) * lines[:, 0] + lines[:, 1]
+
+    def _stored_labels(self) -> list[dict[str, Any]]:
+        return [{"name": name, **asdict(calibrator)} for name, calibrator in self.calibrators.items()]
+
+
+def _calibrators(stored: list[dict[str, Any]]) -> dict[str, Calibrator]:
+    return {label["name"]: Calibrator(label["slope"], label["intercept"]) for label in stored}
+
+
+def _network_folder(folder: Path, leads: tuple[str, ...]) -> Path:
+    return folder / "-".join(("network", *leads))
 
 
 def computing(compute: Compute) -> AbstractContextManager[None]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardflow.ecg.signals import Signals
+from wardflow.methods.ecgnet.recordings import leads_present
 from wardflow.waveforms.channels import LEADS
 
 
@@ -47,6 +48,15 @@ class Cohort:
         batch = self.signals.crops(self.positions[indices], starts, samples)
         batch[:, [lead not in self.leads for lead in LEADS]] = np.nan
         return batch
+
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """[ECGs, LEADS]: whether any sample is observed."""
+        return leads_present(self)
+
+    def with_only(self, leads: tuple[str, ...]) -> "Cohort":
+        """The ECGs that have all these leads, with the others masked."""
+        return Cohort(self.signals, self.positions[self.present[:, np.isin(LEADS, leads)].all(axis=1)], leads)
 
     def at_most(self, count: int, seed: int) -> "Cohort":
         """A random sample, in the same order."""

@@ -1,11 +1,17 @@
 """Train the predictor on training patients, and calibrate it on validation patients."""
 
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from wardflow.core.own_code.sources import OwnCode
-from wardflow.core.privacy import shown
+from wardflow.core.parallel import Pool, using
+from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
 from wardflow.core.summary import write_summary
@@ -19,20 +25,32 @@ from wardflow.ecg.signals import Signals
 from wardflow.evaluation.binary import count_patients
 from wardflow.evaluation.calibration import Calibrator
 from wardflow.methods.ecgnet.estimator import ECGNet
+from wardflow.waveforms.channels import LEADS
+
+Leads = tuple[str, ...]
+Net = ECGNet | OwnNetwork
 
 _MAX_HEAD_RECORDS = 50_000  # their features are held in memory
+_SEED_STEP = (
+    1000  # no member shares a seed with the second predictor of the morphs, or with a run of the next seed
+)
 
 
 def train_predictor(
     signals: Signals, config: ecg_models.Predictor, out: Path, store: Store, *, seed: int, device: str
 ) -> None:
     training = Cohort.of(signals, "train")
-    net, learnt = _network(signals, config, store, seed, device)
+    net, narrow, learnt = _networks(signals, config, store, seed, device)
     output_of = {name.casefold(): output for output, name in enumerate(learnt)}
+    like = [output_of.get(name.casefold()) for name in signals.label_names]
     sample = training.at_most(_MAX_HEAD_RECORDS, seed)
     progress(f"Predictor: fitting the last layer to {len(sample):,} whole ECGs")
-    net.refit_head(sample, sample.labels, [output_of.get(name.casefold()) for name in signals.label_names])
-    write_summary(out, _calibrate(net, signals, config.epochs, out, seed))
+    net.refit_head(sample, sample.labels, like)
+    lead_sets = {leads: narrow[leads] for leads in _useful_lead_sets(training, config) if leads in narrow}
+    for leads, each in lead_sets.items():
+        having = training.with_only(leads).at_most(_MAX_HEAD_RECORDS, seed)
+        each.refit_head(having, having.labels, like, thin=False)
+    write_summary(out, _calibrate(net, lead_sets, signals, config.epochs, out, seed))
 
 
 def tried_network(
@@ -54,25 +72,38 @@ def train_own_predictor(
     if epochs := 0 if config.network.weights else plan.epochs:
         net.fit(training, epochs, plan.learning_rate, seed)
         net.require_usable(training, scratch / "trained")
-    write_summary(
-        out, _calibrate(net, signals, epochs, out, seed) | {"import_path": net.network_.own.code.import_path}
+    summary = _calibrate(
+        net, dict.fromkeys(_useful_lead_sets(training, plan), net), signals, epochs, out, seed
     )
+    write_summary(out, summary | {"import_path": net.network_.own.code.import_path})
+
+
+def _useful_lead_sets(training: Cohort, config: ecg_models.Predictor) -> list[Leads]:
+    """Those that the contract admits, that enough training patients have, and that leave some lead out."""
+    fewest, seen = training.signals.contract["min_leads"], training.present.any(axis=0).sum()
+    return [
+        leads
+        for leads in config.lead_sets
+        if fewest <= len(leads) < seen and len(set(training.with_only(leads).patients)) >= MIN_PATIENTS
+    ]
 
 
 def _calibrate(
-    net: ECGNet | OwnNetwork, signals: Signals, epochs: int, out: Path, seed: int
+    net: Net, lead_sets: Mapping[Leads, Net], signals: Signals, epochs: int, out: Path, seed: int
 ) -> PredictorSummary:
-    """Store the network in `out`, with a calibration for each label."""
+    """Store the networks in `out`, each with a calibration for each label."""
     training, validation = Cohort.of(signals, "train"), Cohort.of(signals, "validation")
-    logits = net.decision_function(validation)
-    # A line fitted to a handful of cases would be worse than the network's own risks.
-    calibrators = {
-        name: Calibrator.fit(truth, column)
-        if has_cases_and_controls(truth, validation.patients)
-        else UNCALIBRATED
-        for name, truth, column in zip(signals.label_names, validation.labels.T, logits.T, strict=True)
+    narrow = {
+        leads: Predictor(each, _calibrators(each, validation.with_only(leads)), signals.contract)
+        for leads, each in lead_sets.items()
     }
-    Predictor(net, calibrators, signals.contract).save(out)
+    raw = Predictor(net, dict.fromkeys(signals.label_names, UNCALIBRATED), signals.contract, narrow)
+    # In a mixed archive, the main network is calibrated on the ECGs that it will score.
+    own = next((rows for each, rows in raw.routes(validation.present) if each is raw), slice(0))
+    predictor = replace(raw, calibrators=_calibrators(net, Cohort(signals, validation.positions[own])))
+    predictor.save(out)
+    risks = predictor.risks(validation)
+    scored = ~np.isnan(risks).any(axis=1)
     return {
         "weights": sum(parameter.numel() for parameter in net.network_.parameters()),
         "epochs": epochs,
@@ -80,30 +111,70 @@ def _calibrate(
             name: shown(count_patients(truth, training.patients)[1])
             for name, truth in zip(signals.label_names, training.labels.T, strict=True)
         },
-        "uncalibrated": [name for name, calibrator in calibrators.items() if calibrator is UNCALIBRATED],
-        "validation": macro_metrics(validation.labels, logits, validation.patients, seed),
+        "uncalibrated": predictor.uncalibrated,
+        "validation": macro_metrics(
+            validation.labels[scored], risks[scored], validation.patients[scored], seed
+        ),
     }
 
 
-def _network(
+def _calibrators(net: Net, validation: Cohort) -> dict[str, Calibrator]:
+    logits = net.decision_function(validation)
+    scored = ~np.isnan(logits).any(axis=1)
+    columns = zip(validation.signals.label_names, validation.labels[scored].T, logits[scored].T, strict=True)
+    # A line fitted to a handful of cases would be worse than the network's own risks.
+    return {
+        name: Calibrator.fit(truth, column)
+        if has_cases_and_controls(truth, validation.patients[scored])
+        else UNCALIBRATED
+        for name, truth, column in columns
+    }
+
+
+def _networks(
     signals: Signals, config: ecg_models.Predictor, store: Store, seed: int, device: str
-) -> tuple[ECGNet, list[str]]:
-    """A network of the archive's findings, or of its labels if it has none, and the names of its outputs.
+) -> tuple[ECGNet, dict[Leads, ECGNet], list[str]]:
+    """The main network, that of each lead set, and the names of their outputs.
 
-    Findings do not depend on the choice of labels, so another choice finds this network in the store.
+    They learn the archive's findings, or its labels if it has none. Findings do not depend on the choice of labels,
+    so another choice finds these networks in the store.
     """
-    cohort = Cohort(signals, np.flatnonzero(signals.records["split"] == "train"))
     if signals.finding_names:
-        names, targets = signals.finding_names, signals.findings[cohort.positions].astype(np.float32)
+        cohort = Cohort(signals, np.flatnonzero(signals.records["split"] == "train"))
+        names, targets = signals.finding_names, signals.findings
     else:
-        cohort = Cohort.of(signals, "train")
-        names, targets = signals.label_names, cohort.labels
-    key = [cohort.fingerprint(targets), config.model_dump(), seed]
+        cohort, names, targets = Cohort.of(signals, "train"), signals.label_names, signals.labels
+    settings = config.model_dump(exclude={"seeds", "lead_sets"})
+    key = [cohort.fingerprint(targets[cohort.positions].astype(np.float32)), settings]
 
-    def train(folder: Path) -> None:
-        checkpoint = store.folder([*key, "checkpoint"]) / "checkpoint.safetensors"
-        net = ECGNet(**config.model_dump(), random_state=seed, device=device)
-        net.fit(cohort, targets, checkpoint=checkpoint).save(folder)
+    def train(seed: int, unfinished: Path, folder: Path) -> None:
+        net, checkpoint = (
+            ECGNet(**settings, random_state=seed, device=device),
+            unfinished / "checkpoint.safetensors",
+        )
+        net.fit(cohort, targets[cohort.positions], checkpoint=checkpoint).save(folder)
         checkpoint.unlink()
 
-    return ECGNet.load(store.cached(key, train), device), names
+    def narrow(leads: Leads, start: Path, folder: Path) -> None:
+        progress(f"Predictor: training further for {', '.join(leads)} alone")
+        having, reads = cohort.with_only(leads), [LEADS.index(lead) for lead in leads]
+        ECGNet.load(start, device).for_leads(reads, having, targets[having.positions]).save(folder)
+
+    seeds = range(seed, seed + _SEED_STEP * config.seeds, _SEED_STEP)
+    sets = _useful_lead_sets(cohort, config)
+    # A fork can use neither a GPU nor several threads.
+    with using(Pool(cores=1)) if torch.cuda.is_available() or torch.get_num_threads() > 1 else nullcontext():
+        members = list(
+            store.cached_each(
+                ([*key, n], partial(train, n, store.folder([*key, n, "checkpoint"]))) for n in seeds
+            )
+        )
+        folders = list(
+            store.cached_each(([*key, seed, leads], partial(narrow, leads, members[0])) for leads in sets)
+        )
+    net = ECGNet.averaged([ECGNet.load(folder, device) for folder in members])
+    return (
+        net,
+        {leads: ECGNet.load(folder, device) for leads, folder in zip(sets, folders, strict=True)},
+        names,
+    )

@@ -53,7 +53,7 @@ RULES: Mapping[str, Rules] = {
         "records": total(patients_around),
         "macro": figure,
         "labels": {"*": BINARY},
-        "lead_sets": {"auroc": figure},
+        "lead_sets": {"auroc": figure, "calibration": {"slope": figure, "intercept": figure}},
         "reconstruction": {
             "beats_auroc": figure,
             "*": {"auroc": figure, **dict.fromkeys(("generative", "discriminative", "logit_rmse"), safe)},

@@ -1,6 +1,6 @@
 """The ECG branch's report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
@@ -8,15 +8,23 @@ from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.report import data as ecg_data
 from wardflow.ecg.report import morphs as ecg_morphs
 from wardflow.ecg.report.words import label_names
-from wardflow.ecg.results import EcgEvaluation, EcgResults, PredictorSummary
+from wardflow.ecg.results import EcgEvaluation, EcgResults, LeadSet, PredictorSummary
 from wardflow.evaluation.results import BinaryEvaluation
 from wardflow.reports import curves, factors
 from wardflow.reports.blocks import COLOURS, Section, cell, count, details, note, paragraph, table, tiles
+from wardflow.waveforms.channels import LEADS
 
 _TRAINED_ELSEWHERE = "Its weights were trained elsewhere. If it saw these patients, the figures flatter."
-_DERIVED = (
-    "The other leads are masked here. A file with leads I and II has its other limb leads derived instead."
+_FEWER_LEADS = (
+    "The first row is the test ECGs as they are. Each other is those that have these leads, with the rest masked. "
+    "A file with leads I and II has its other limb leads derived."
 )
+_OWN_CALIBRATIONS = (
+    "Each row has its own calibration, which scoring applies to an ECG with just those leads. Slope and intercept "
+    "are of all labels' risks together, and ideally 1 and 0. Any other set of leads gets the first row's "
+    "calibration, and a caution. To calibrate one, add it to ecg.predictor.lead_sets."
+)
+_ONE_CALIBRATION = "This version is calibrated for the first row only. With fewer leads, its risks are not."
 
 
 def sections(results: EcgResults) -> list[Section]:
@@ -59,10 +67,6 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary, names: Mapping[st
         "Macro AUPRC": cell(macro["auprc"]["value"]),
         "Test patients": cell(test["patients"]),
     }
-    lead_sets = (
-        [len(row["leads"]), "all" if number == 0 else ", ".join(row["leads"]), row["auroc"]]
-        for number, row in enumerate(test["lead_sets"])
-    )
     return [
         tiles(headline),
         paragraph(
@@ -76,19 +80,27 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary, names: Mapping[st
         *([] if predictor["epochs"] else [note(_TRAINED_ELSEWHERE)]),
         *_cautions(labels, [names.get(label, label) for label in predictor["uncalibrated"]]),
         curves.metrics_table(labels, "Label"),
-        *(
-            [
-                details(
-                    "With fewer leads",
-                    table(["Leads", "Which", "Macro AUROC"], lead_sets),
-                    paragraph(_DERIVED),
-                )
-            ]
-            if test["lead_sets"]
-            else []
-        ),
+        *([_lead_sets(test["lead_sets"], names)] if test["lead_sets"] else []),
         *([details("By subgroup", curves.subgroup_table(test["subgroups"]))] if test["subgroups"] else []),
     ]
+
+
+def _lead_sets(sets: Sequence[LeadSet], names: Mapping[str, str]) -> Markup:
+    lines = [row["calibration"] for row in sets if "calibration" in row]
+    which = ["all" if len(row["leads"]) == len(LEADS) else ", ".join(row["leads"]) for row in sets]
+    columns: dict[str, Sequence[object]] = {"Leads": which, "Macro AUROC": [row["auroc"] for row in sets]}
+    if lines:
+        columns["Calibration slope"] = [line["slope"] for line in lines]
+        columns["Intercept"] = [line["intercept"] for line in lines]
+        columns["Left uncalibrated"] = [
+            ", ".join(names[label] for label in line["uncalibrated"]) or "none" for line in lines
+        ]
+    return details(
+        "With fewer leads",
+        table(list(columns), zip(*columns.values(), strict=True)),
+        paragraph(_FEWER_LEADS),
+        paragraph(_OWN_CALIBRATIONS if lines else _ONE_CALIBRATION),
+    )
 
 
 def _cautions(labels: Mapping[str, BinaryEvaluation], uncalibrated: list[str]) -> list[Markup]:

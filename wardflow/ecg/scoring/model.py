@@ -1,7 +1,7 @@
 """A registered ECG model, ready to score and to explain."""
 
 from collections.abc import Callable, Mapping
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,16 @@ from wardflow.ecg.scoring.records import (
     write_probe,
 )
 from wardflow.ecg.sources.ingest import RECORDS
+from wardflow.methods.ecgnet.recordings import InMemory, leads_present
 from wardflow.waveforms.arrays import write_signals
+from wardflow.waveforms.channels import LEADS
 
 if TYPE_CHECKING:
     from wardflow.reports.page import Chapter
 
 MAX_EXPLAINED = 3
+NO_KNOWN_LEAD = "none of its usable leads was in the training data"
+OTHER_LEADS = "the risks are not calibrated for this set of leads"
 
 _VERDICT_TYPES = {"not_scored": "str", "caution": "str", "log_gain": "float64"}
 
@@ -71,6 +75,10 @@ class Model:
 
         def score(batch: list[ScoringRecord]) -> pd.DataFrame:
             verdicts = judge(batch, [ages[record.record_id] for record in batch], contract)
+            for place in self._without_calibration(batch, contract):
+                if not (verdict := verdicts[place]).not_scored:
+                    caution = "; ".join(filter(None, (verdict.caution, OTHER_LEADS)))
+                    verdicts[place] = verdict._replace(caution=caution)
             table = pd.DataFrame(verdicts, columns=list(Verdict._fields)).astype(_VERDICT_TYPES)
             # Withheld ECGs pass through the network too: in other batches the rest would round differently.
             return self._score(batch).assign(**table)
@@ -112,10 +120,33 @@ class Model:
     ) -> pd.DataFrame:
         def score_shard(shard: Shard) -> list[pd.DataFrame]:
             with computing(SCORING):
-                return [score(batch) for batch in batches(shard, self.predictor.contract)]
+                return [score(self._readable(batch)) for batch in batches(shard, self.predictor.contract)]
 
         tables = list(chain.from_iterable(spread(score_shard, shards_of(folder, patients))))
         return pd.concat(tables or [score([])], ignore_index=True)
+
+    def _readable(self, batch: list[ScoringRecord]) -> list[ScoringRecord]:
+        """With a reason in place of each signal that has none of the network's leads."""
+        if (reads := self.predictor.reads).all():
+            return batch
+        return [
+            ScoringRecord(record.record_id, None, NO_KNOWN_LEAD)
+            if record.signal is not None and np.isnan(record.signal[reads]).all()
+            else record
+            for record in batch
+        ]
+
+    def _without_calibration(self, batch: list[ScoringRecord], contract: InputContract) -> list[int]:
+        """The places of the ECGs that lack a usual lead, and whose set of leads has no calibration of its own."""
+        sound = {place: record.signal for place, record in enumerate(batch) if record.signal is not None}
+        if not sound:
+            return []
+        main, present = self.predictor, leads_present(InMemory(list(sound.values())))
+        lacking = ~present[:, np.isin(LEADS, contract.leads) & main.reads].all(axis=1)
+        for own, rows in main.routes(present):
+            if own is not main:
+                lacking[rows] = not set(own.uncalibrated) <= set(main.uncalibrated)
+        return list(compress(sound, lacking))
 
     def _score(self, batch: list[ScoringRecord]) -> pd.DataFrame:
         risks = np.full((len(batch), len(self.predictor.labels)), np.nan)

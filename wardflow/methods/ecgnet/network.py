@@ -1,6 +1,8 @@
 """A strided residual network over millivolts and their mask."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -66,11 +68,12 @@ class Network(nn.Module):
 
     Any length will do. The logits are the mean over overlapping windows, each weighted by how much of it was
     observed. Amplitudes are not normalised, since voltage is itself a finding: the head also reads each lead's
-    highest and lowest point. Rhythm is read from the whole input at once.
+    highest and lowest point. Rhythm is read from the whole input at once. Only the leads at `reads` are looked at.
     """
 
-    def __init__(self, leads: int, labels: int, width: int) -> None:
+    def __init__(self, reads: Sequence[int], labels: int, width: int) -> None:
         super().__init__()
+        self.reads, leads = list(reads), len(reads)
         channels = [round(width * growth) for growth in _GROWTH]
         self.trunk = nn.Sequential(
             _Convolution(2 * leads, channels[0], 7, 2),
@@ -82,21 +85,35 @@ class Network(nn.Module):
         self.head = nn.Linear(2 * channels[-1] + 2 * leads + RhythmReader.features, labels)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def freeze(self) -> None:
-        self.eval().requires_grad_(False)
-        for module in self.modules():
-            if isinstance(module, _Convolution):
-                module.fold()
+    def weights_for(self, reads: Sequence[int]) -> dict[str, Tensor]:
+        """The state of a network that reads only these of this one's leads."""
+        state, first, count = self.state_dict(), "trunk.0.0.weight", len(self.reads)
+        # Each lead has two inputs, its value and mask, and two features, its highest and lowest point.
+        pairs = [half + self.reads.index(lead) for half in (0, count) for lead in reads]
+        rest = self.head.in_features - 2 * count - RhythmReader.features
+        shapes, peaks, rhythm = state["head.weight"].split([rest, 2 * count, RhythmReader.features], dim=1)
+        head = torch.cat([shapes, peaks[:, pairs], rhythm], dim=1)
+        return state | {first: state[first][:, pairs], "head.weight": head}
 
     @property
     def _takes_no_mask(self) -> bool:
         return isinstance(first := self.trunk[0], _Convolution) and first.folded_kernel is not None
 
-    def forward(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
-        return self.head(self.dropout(self.features(signal_mv, correlation)))
+    def forward(self, signal_mv: Tensor) -> Tensor:
+        return self.head(self.features(signal_mv))
 
-    def features(self, signal_mv: Tensor, correlation: Tensor | None = None) -> Tensor:
-        """What the head reads. Training passes one window, with the `autocorrelation` of the strip around it."""
+    def features(self, signal_mv: Tensor) -> Tensor:
+        """What the head reads."""
+        return self._features(self.own_leads(signal_mv), None)
+
+    def own_leads(self, signal_mv: Tensor) -> Tensor:
+        return signal_mv if signal_mv.shape[1] == len(self.reads) else signal_mv[:, self.reads]
+
+    def training_logits(self, window_mv: Tensor, correlation: Tensor) -> Tensor:
+        """From one window of its `own_leads`, and the `autocorrelation` of the strip around it."""
+        return self.head(self.dropout(self._features(window_mv, correlation)))
+
+    def _features(self, signal_mv: Tensor, correlation: Tensor | None) -> Tensor:
         short = max(WINDOW_SAMPLES - signal_mv.shape[2], 0)
         signal_mv = functional.pad(signal_mv, (0, short), value=torch.nan) if short else signal_mv
         # Most ECGs have no masked sample, and scoring them is a quarter faster without the mask's channels.
@@ -121,6 +138,43 @@ class Network(nn.Module):
         rhythm = self.rhythm(autocorrelation(signal_mv) if correlation is None else correlation)
         # The head is linear, so the mean of its inputs gives the mean of the windows' logits.
         return torch.cat([(pooled * weights).sum(dim=2) / weights.sum(dim=2), rhythm.to(level.dtype)], dim=1)
+
+
+class Ensemble(nn.Module):
+    """Networks side by side under one head, which starts as the mean of their logits."""
+
+    def __init__(self, members: Sequence[Network], labels: int) -> None:
+        super().__init__()
+        self.reads, self.members = members[0].reads, nn.ModuleList(members)
+        self.head = nn.Linear(sum(member.head.in_features for member in members), labels)
+        for member in members:
+            del member.head
+
+    @staticmethod
+    def weights_of(members: Sequence[nn.Module]) -> dict[str, Tensor]:
+        """The state of the ensemble of these networks."""
+        states = [member.state_dict() for member in members]
+        head = {
+            "head.weight": torch.cat([state.pop("head.weight") for state in states], dim=1) / len(states),
+            "head.bias": torch.stack([state.pop("head.bias") for state in states]).mean(dim=0),
+        }
+        return head | {
+            f"members.{n}.{name}": t for n, state in enumerate(states) for name, t in state.items()
+        }
+
+    def forward(self, signal_mv: Tensor) -> Tensor:
+        return self.head(self.features(signal_mv))
+
+    def features(self, signal_mv: Tensor) -> Tensor:
+        return torch.cat([cast(Network, member).features(signal_mv) for member in self.members], dim=1)
+
+
+def freeze(network: nn.Module) -> None:
+    """Ready a network for scoring. Its weights change no more."""
+    network.eval().requires_grad_(False)
+    for module in network.modules():
+        if isinstance(module, _Convolution):
+            module.fold()
 
 
 def without_baseline(values: Tensor, observed: Tensor) -> Tensor:

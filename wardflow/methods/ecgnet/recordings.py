@@ -17,6 +17,22 @@ class Recordings(Protocol):
         """[len(indices), leads, samples] in millivolts, NaN where masked or past the recording's end."""
 
 
+Input = Recordings | Sequence[ArrayLike] | NDArray[np.floating]
+
+
+def leads_present(data: Recordings) -> NDArray[np.bool_]:
+    """[recordings, leads]: whether any sample is observed."""
+    everyone = np.arange(len(data.lengths))
+    present = ~np.isnan(data.crops(everyone, np.zeros_like(everyone), 1)[:, :, 0])
+    for index in everyone[~present.all(axis=1), None]:
+        present[index] = ~np.isnan(data.crops(index, 0 * index, data.lengths[index].item())).all(axis=2)
+    return present
+
+
+def as_recordings(X: Input) -> Recordings:
+    return X if isinstance(X, Recordings) else InMemory(X)
+
+
 class InMemory:
     """Arrays of [leads, samples], which may differ in length."""
 
@@ -35,14 +51,17 @@ class InMemory:
         return batch
 
 
-class Thinned:
+class Subset:
     """The recordings at `positions`, each without the leads that its row of `absent` marks."""
 
-    def __init__(self, data: Recordings, positions: NDArray[np.intp], absent: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, data: Recordings, positions: NDArray[np.intp], absent: NDArray[np.bool_] | None = None
+    ) -> None:
         self._data, self._positions, self._absent = data, positions, absent
         self.lengths = data.lengths[positions]
 
     def crops(self, indices: NDArray[np.intp], starts: NDArray[np.intp], samples: int) -> NDArray[np.float32]:
         batch = self._data.crops(self._positions[indices], starts, samples)
-        batch[self._absent[indices]] = np.nan
+        if self._absent is not None:
+            batch[self._absent[indices]] = np.nan
         return batch

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from wardflow.methods.ecgnet.augment import augment
+from wardflow.methods.ecgnet.augment import SHARE_WITH_ABSENT_LEADS, augment
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
 from wardflow.methods.ecgnet.recordings import Recordings
 from wardflow.methods.ecgnet.rhythm import LAGS, autocorrelation
 from wardflow.methods.torch_support import seeded
 
-_BATCH_SIZE = 64
-_MIN_STEPS_PER_EPOCH = 12
+# A step has a large fixed cost, so a large archive takes larger batches. A small one needs the steps.
+_BATCH_SIZE, _LARGE_BATCH_SIZE = 64, 128
+_MIN_STEPS_PER_EPOCH, _AMPLE_STEPS_PER_EPOCH = 12, 128
 _WARM_UP_SHARE = 0.1
-_TOTAL_DECAY = 500  # weight decay times steps: a small archive gets few steps, and needs strong decay
 _MAX_DECAY = 1.0
 _MOMENTUM = 0.9
 _KERNEL_RATE_FACTOR = 2
@@ -36,6 +36,9 @@ class Plan:
     epochs: int
     learning_rate: float
     seed: int
+    total_decay: float = 500
+    """Weight decay times steps: a small archive gets few steps, and needs strong decay."""
+    share_with_absent_leads: float = SHARE_WITH_ABSENT_LEADS
 
 
 class Trainer:
@@ -48,12 +51,11 @@ class Trainer:
         self._network, self._data, self._plan = network, data, plan
         self._device = network.head.weight.device
         self._targets = targets.to(self._device)
-        prevalence = (self._targets.sum(dim=0) + 0.5) / (len(targets) + 1)
-        network.head.bias.data = torch.logit(prevalence)
+        prevalence = prevalence_of(self._targets)
         weights = (prevalence / _COMMON).sqrt().clamp(_LEAST_WEIGHT, 1)
         self._weights, self._case_weights = weights / weights.sum(), (_RARE / prevalence).clamp(min=1).sqrt()
-        self._steps_per_epoch = max(len(targets) // _BATCH_SIZE, min(_MIN_STEPS_PER_EPOCH, len(targets)))
-        self._decay = min(_TOTAL_DECAY / (plan.epochs * self._steps_per_epoch), _MAX_DECAY)
+        self._steps_per_epoch = _steps_per_epoch(len(targets))
+        self._decay = min(plan.total_decay / (plan.epochs * self._steps_per_epoch), _MAX_DECAY)
         self._kernels = [p for p in network.parameters() if p.ndim == 4]
         self._momenta = [torch.zeros_like(kernel) for kernel in self._kernels]
         others = [p for p in network.parameters() if p.ndim != 4 and p is not network.head.bias]
@@ -74,7 +76,8 @@ class Trainer:
         self._network.train()
         with seeded(int(rng.integers(2**31)), self._device):
             for step, indices in enumerate(batches, self.epochs_done * self._steps_per_epoch):
-                windows = augment(self._random_crops(indices, WINDOW_SAMPLES, rng))
+                windows = self._random_crops(indices, WINDOW_SAMPLES, rng)
+                windows = augment(windows, self._plan.share_with_absent_leads)
                 poor = (rng.random(len(indices)) < _SHARE_WITH_A_POOR_RHYTHM_STRIP).astype(np.intp)
                 inputs = windows.to(self._device), correlations[poor, indices].to(self._device, torch.float32)
                 total += self._step(inputs, self._targets[indices], self._rate(step))
@@ -127,7 +130,7 @@ class Trainer:
 
     def _random_crops(self, indices: NDArray[np.intp], samples: int, rng: np.random.Generator) -> Tensor:
         starts = rng.integers(np.maximum(self._data.lengths[indices] - samples, 0) + 1)
-        return torch.from_numpy(self._data.crops(indices, starts, samples))
+        return self._network.own_leads(torch.from_numpy(self._data.crops(indices, starts, samples)))
 
     def _rate(self, step: int) -> float:
         steps = self._plan.epochs * self._steps_per_epoch
@@ -136,7 +139,7 @@ class Trainer:
 
     def _step(self, inputs: tuple[Tensor, Tensor], targets: Tensor, rate: float) -> float:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._half):
-            logits = self._network(*inputs)
+            logits = self._network.training_logits(*inputs)
         losses = binary_cross_entropy_with_logits(
             logits.float(), targets, pos_weight=self._case_weights, reduction="none"
         )
@@ -157,6 +160,16 @@ class Trainer:
             ahead = kernel.grad.lerp(momentum, _MOMENTUM).flatten(1)
             update = orthogonalised(ahead.bfloat16() if self._half else ahead)
             kernel.mul_(1 - rate * self._decay).sub_(update.view(kernel.shape), alpha=rate)
+
+
+def prevalence_of(targets: Tensor) -> Tensor:
+    """Of each label, and never quite 0 or 1."""
+    return (targets.sum(dim=0) + 0.5) / (len(targets) + 1)
+
+
+def _steps_per_epoch(recordings: int) -> int:
+    usual = min(recordings // _BATCH_SIZE, _AMPLE_STEPS_PER_EPOCH)
+    return max(recordings // _LARGE_BATCH_SIZE, usual, min(_MIN_STEPS_PER_EPOCH, recordings))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
