@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.signal import butter, sosfilt
 
 from wardflow.config.document import parse_params
 from wardflow.core.files import read_json
@@ -27,11 +28,13 @@ from wardflow.core.store import Store
 from wardflow.ecg.config import EcgLabels
 from wardflow.ecg.data.signal_store import build_signals
 from wardflow.ecg.data.validate import validate
+from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.evaluation import evaluate
 from wardflow.ecg.models.factors import fit_ecg_factors
 from wardflow.ecg.models.metrics import macro_metrics
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
+from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.train_autoencoders import train_autoencoders
 from wardflow.ecg.models.train_predictor import train_predictor
 from wardflow.ecg.outcomes.cohort import write_cohort
@@ -40,7 +43,9 @@ from wardflow.ecg.scoring.model import Model
 from wardflow.ecg.signals import Signals
 from wardflow.ecg.sources.ingest import ingest
 from wardflow.evaluation.gate import judge_alone
+from wardflow.methods.ecgnet.network import STRIP_SAMPLES
 from wardflow.reports.blocks import cell
+from wardflow.waveforms.channels import LEADS
 
 LABEL_SETS = {
     "superclasses": EcgLabels(),
@@ -51,6 +56,7 @@ LABEL_SETS = {
 PARTS = ("superclasses", "drvae", "statements", "rhythm", "chapman", "rhythm-morphs", "future")
 PUBLISHED = {"superclasses": 0.930, "statements": 0.925, "rhythm": 0.957}
 ATRIAL_FIBRILLATION = "164889003"  # SNOMED CT
+COMMON_CASES = 200
 
 
 class Study:
@@ -110,13 +116,33 @@ def accuracy(study: Study) -> None:
     print(f"{study.name}: {len(test['labels'])} labels, {test['records']:,} test ECGs")
     print(f"  macro AUROC {cell(test['macro']['auroc'], 4)}; fold 9 {cell(validation['value'], 4)}")
     print(f"  published {cell(PUBLISHED.get(study.name))}")
-    print(
-        "  by leads:", "; ".join(f"{len(x['leads'])}: {cell(x['auroc']['value'])}" for x in test["lead_sets"])
-    )
+    away_from_home(study)
     rows = pd.read_parquet(study.folder / "evaluate" / "predictions.parquet")
     for finding in judge_alone(rows, study.config.gate, test["headline"]):
         print(
             f"  gate: {finding.criterion}: {'passed' if finding.passed else 'FAILED'}, {cell(finding.value)}"
+        )
+
+
+def away_from_home(study: Study) -> None:
+    """The test ECGs as monitors and wearables record them, through the predictor that scoring uses."""
+    predictor, test = study.predictor(), Cohort.of(study.signals(), "test")
+    clean = test.crops(np.arange(len(test)), np.zeros(len(test), dtype=np.intp), STRIP_SAMPLES)
+    forms = {"12 leads": clean}
+    for order in (1, 2, 4):
+        passed = sosfilt(butter(order, 0.67, "highpass", fs=RATE_HZ, output="sos"), np.nan_to_num(clean))
+        forms[f"causal 0.67 Hz high-pass of order {order}"] = (passed + 0 * clean).astype(np.float32)
+    for leads in predictor.lead_sets:
+        forms[", ".join(leads)] = np.where(np.isin(LEADS, leads)[:, None], clean, np.nan)
+    common = test.labels.sum(axis=0) >= COMMON_CASES
+    for name, signals in forms.items():
+        risks = predictor.risks(signals)
+        scored = ~np.isnan(risks[:, 0])
+        truth, risks, patients = test.labels[scored], risks[scored], test.patients[scored]
+        ratios = (truth.sum(axis=0) / risks.sum(axis=0))[common]
+        print(
+            f"  {name}: macro AUROC {cell(macro_metrics(truth, risks, patients, study.seed)['auroc'], 4)};",
+            f"cases over expected {ratios.min():.2f} to {ratios.max():.2f}" if common.any() else "",
         )
 
 

@@ -214,7 +214,7 @@ def test_another_choice_of_labels_reuses_the_network_of_the_findings(tmp_path):
         assert predictor.labels == [name]
         trunks.append(predictor.net.network_.trunk.state_dict())
     torch.testing.assert_close(*trunks, atol=0, rtol=0)
-    assert len(list((tmp_path / "store").glob("*/content"))) == 1
+    assert len(list((tmp_path / "store").glob("*/content"))) == 1 + len(QUICK.predictor.lead_sets)
 
 
 def test_files_score_as_in_evaluation_alone_or_together(study, tmp_path):

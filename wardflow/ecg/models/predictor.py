@@ -72,7 +72,7 @@ class Predictor:
 
     def for_signal(self, signal_mv: NDArray[np.float32]) -> "Predictor":
         """The one that scores this ECG."""
-        return self.routes(~np.isnan(signal_mv).all(axis=1)[None])[0][0]
+        return self.routes(leads_present(as_recordings([signal_mv])))[0][0]
 
     def risks(self, recordings: Input) -> NDArray[np.float64]:
         """Calibrated risks [recordings, labels], NaN for a recording with no observed sample in a lead that is read."""

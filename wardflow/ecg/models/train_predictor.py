@@ -141,11 +141,11 @@ def _networks(
     """
     if signals.finding_names:
         cohort = Cohort(signals, np.flatnonzero(signals.records["split"] == "train"))
-        names, targets = signals.finding_names, signals.findings
+        names, targets = signals.finding_names, signals.findings.astype(np.float32)
     else:
         cohort, names, targets = Cohort.of(signals, "train"), signals.label_names, signals.labels
     settings = config.model_dump(exclude={"seeds", "lead_sets"})
-    key = [cohort.fingerprint(targets[cohort.positions].astype(np.float32)), settings]
+    key = [cohort.fingerprint(targets[cohort.positions]), settings]
 
     def train(seed: int, unfinished: Path, folder: Path) -> None:
         net, checkpoint = (

@@ -142,7 +142,7 @@ class Model:
         if not sound:
             return []
         main, present = self.predictor, leads_present(InMemory(list(sound.values())))
-        lacking = ~present[:, np.isin(LEADS, contract.leads) & main.reads].all(axis=1)
+        lacking = (~present & np.isin(LEADS, contract.leads) & main.reads).sum(axis=1) > 0
         for own, rows in main.routes(present):
             if own is not main:
                 lacking[rows] = not set(own.uncalibrated) <= set(main.uncalibrated)
