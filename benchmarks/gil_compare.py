@@ -1,11 +1,11 @@
-"""GIL beside its controls and beside impute-then-predict, on sepsis windows and on digits.
+"""GIL beside impute-then-predict, on sepsis windows and on digits.
 
     pip install -e '.[benchmarks]'
-    python benchmarks/gil_compare.py SEPSIS_DIR --plot docs/images/gil_digits.png
+    python benchmarks/gil_compare.py SEPSIS_DIR --plot features.png
 
 SEPSIS_DIR holds the 2019 Challenge's .psv files, in a folder for each hospital. Every method trains the same
 predictor with the same seeds. Validation cases choose checkpoints and imputers' settings, and the test cases
-are scored once. The last column is the difference from a = 1 at placeholder 0, with a 95% interval from
+are scored once. The last column is the difference from a = 1, with a 95% interval from
 resampling test patients or images.
 """
 
@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import torch
 from gil_imputers import DETERMINISTIC, IMPUTERS, imputation_error
-from gil_tasks import MASKS_PER_IMAGE, PLACEHOLDERS, Part, Task, digits_task, fit, sepsis_task
+from gil_tasks import MASKS_PER_IMAGE, Part, Task, digits_task, fit, resampled, sepsis_task
 from matplotlib.figure import Figure
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import TSNE
@@ -30,9 +30,7 @@ from threadpoolctl import threadpool_limits
 
 from wardflow.methods.gil.cases import Array
 
-RESAMPLES = 2000
-VARIANTS = {"plain": "a = 1", "random": "random a", "gil": "GIL", "gil-d": "GIL-D", "gil-h": "GIL-H"}
-PLOTTED = ("GIL, 0", "GIL-D, 0", "a = 1, 0", "GIL-H, -5", "EM", "MIWAE")
+PLOTTED = ("a = 1", "GIL", "GIL-D", "mean", "EM", "MIWAE")
 
 
 @dataclass(frozen=True)
@@ -75,15 +73,10 @@ def impute(task: Task, name: str, seed: int) -> tuple[Task, float, float]:
 
 
 def contenders(task: Task, seeds: range, impute_once: bool) -> Iterator[tuple[str, list[Result]]]:
-    settings = {
-        f"{name}, {placeholder}": {"variant": variant, "placeholder": placeholder}
-        for placeholder in PLACEHOLDERS
-        for variant, name in VARIANTS.items()
-    }
-    settings["a = 1, masks"] = {"variant": "plain", "inputs": "masks"}
+    settings = {"a = 1": {"variant": "plain"}, "GIL": {"variant": "gil"}, "GIL-D": {"variant": "gil-d"}}
+    settings["GIL, masks"] = {"inputs": "masks"}
     if task.sequential:
-        settings["a = 1, history"] = {"variant": "plain", "inputs": "history"}
-        settings["GIL, history"] = {"variant": "gil", "inputs": "history"}
+        settings["GIL, history"] = {"inputs": "history"}
     for name, params in settings.items():
         yield name, [run(task, seed, **params) for seed in seeds]
     for name in IMPUTERS:
@@ -93,21 +86,6 @@ def contenders(task: Task, seeds: range, impute_once: bool) -> Iterator[tuple[st
                 completed, seconds, error = impute(task, name, seed)
             results.append(run(completed, seed, seconds, error, variant="plain"))
         yield name, results
-
-
-def resampled(task: Task, results: list[Result]) -> Array:
-    """The seeds' mean AUROC, or accuracy on digits, in resamples that are the same for every method."""
-    test = task.test
-    owners = np.unique(test.owners, return_inverse=True)[1]
-    count = owners.max() + 1
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, owners]
-    probabilities = np.stack([result.probabilities for result in results])
-    if not task.sequential:
-        return weights @ (probabilities.argmax(-1) == test.y).mean(0) / weights.sum(1)
-    risks, septic = probabilities[..., 1], test.y == 1
-    wins = (1 + np.sign(risks[:, septic, None] - risks[:, None, ~septic])).mean(0) / 2
-    cases, controls = weights[:, septic], weights[:, ~septic]
-    return (cases @ wins * controls).sum(1) / (cases.sum(1) * controls.sum(1))
 
 
 def scores(test: Part, probabilities: Array) -> tuple[float, float]:
@@ -123,7 +101,7 @@ def compare(task: Task, seeds: range, impute_once: bool) -> dict[str, list[Resul
     found, reference = {}, None
     for name, results in contenders(task, seeds, impute_once):
         found[name] = results
-        draws = resampled(task, results)
+        draws = resampled(task, np.stack([result.probabilities for result in results]))
         reference = draws if reference is None else reference
         low, high = np.percentile(draws - reference, [2.5, 97.5])
         seconds, error, loss = np.mean(
@@ -147,8 +125,7 @@ def plot_features(task: Task, found: dict[str, list[Result]], path: Path) -> Non
         points = TSNE(random_state=0).fit_transform(result.features[::MASKS_PER_IMAGE])
         dots = axes.scatter(*points.T, c=digits, cmap="tab10", vmin=-0.5, vmax=9.5, s=14)
         accuracy = scores(task.test, result.probabilities)[0]
-        title = name.replace(", ", ", placeholder ")
-        axes.set(title=f"{title}: {accuracy:.0%} correct", xticks=[], yticks=[])
+        axes.set(title=f"{name}: {accuracy:.0%} correct", xticks=[], yticks=[])
     figure.legend(*dots.legend_elements(), title="Digit", loc="outside right center", frameon=False)
     figure.suptitle("First-layer features of test digits with 90% of pixels missing (t-SNE, first seed)")
     figure.savefig(path, dpi=90)

@@ -1,15 +1,14 @@
 """What GIL costs, on one thread.
 
     python benchmarks/gil_step.py
-A mean training step, actor and critic included, beside a plain step of the same LSTM and beside torch's stock
+A mean training step, the policy's learning included, beside a plain step of the same LSTM and beside torch's stock
 LSTM with a linear head and fused Adam. The input is synthetic: 48 steps, batch 128, 40 variables.
 
     python benchmarks/gil_step.py --mortality DIR
-Whole fits on sets a and b of the 2012 Challenge: every variant and control, and GRU-D (pip install pypots).
+Whole fits on sets a and b of the 2012 Challenge: GIL, a = 1 and GRU-D (pip install pypots).
 """
 
 import argparse
-import io
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from gil_tasks import read_deaths, read_events
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from wardflow.methods.gil.batches import Batch, gather
@@ -27,7 +27,7 @@ from wardflow.methods.gil.classifier import DEFAULTS, GILClassifier
 from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Scaler, encode
 from wardflow.methods.gil.policy import PolicySettings
 from wardflow.methods.gil.predictors import LSTM
-from wardflow.methods.gil.step import VARIANTS, StepSettings, Trainer
+from wardflow.methods.gil.step import VARIANTS, StepSettings, new_trainer
 
 STEPS, CASES, VARIABLES = 48, 128, 40
 UNITS = DEFAULTS["lstm"]["units"]
@@ -59,10 +59,8 @@ def stock_step(batch: Batch) -> Callable[[], None]:
 def variant_step(batch: Batch, inputs: str, variant: str) -> Callable[[], None]:
     defaults = GILClassifier()
     predictor = LSTM(VARIABLES * COLUMNS_PER_VARIABLE[inputs], UNITS, 2, defaults.dropout)
-    # Exploring skips the actor's pass. Without it every step is the dearest kind.
-    policy = PolicySettings(random_share=0, heuristic_share=0)
-    settings = StepSettings(variant, defaults.learning_rate, defaults.weight_decay, policy)
-    trainer = Trainer(predictor, VARIABLES, settings)
+    settings = StepSettings(variant, defaults.learning_rate, defaults.weight_decay, PolicySettings())
+    trainer = new_trainer(predictor, VARIABLES, settings)
     weights = torch.full((STEPS, CASES), 1 / (STEPS * CASES))
     return lambda: trainer.step(batch, LABELS.expand(STEPS, -1), weights)
 
@@ -90,15 +88,11 @@ def compare_steps(repeats: int) -> None:
 def read_mortality(folder: Path) -> tuple[Any, Any]:
     """[stays, 48 hours, variables] with each hour's last value, and whether the patient died in hospital."""
     files = sorted(folder.glob("set-[ab]/*.txt"))
-    bodies = [file.read_text().strip().partition("\n")[2] for file in files]
-    events = pd.read_csv(io.StringIO("\n".join(bodies)), names=["time", "name", "value"])
-    events["stay"] = (events["name"] == "RecordID").cumsum() - 1
-    events = events[events["name"].notna() & (events["name"] != "RecordID") & (events["value"] >= 0)]
+    events = read_events(files)
     variables, names = pd.factorize(events["name"], sort=True)
     X = np.full((len(files), STEPS, len(names)), np.nan, dtype=np.float32)
-    X[events["stay"], events["time"].str[:2].astype(int).clip(upper=STEPS - 1), variables] = events["value"]
-    outcomes = pd.concat(pd.read_csv(file, index_col="RecordID") for file in folder.glob("Outcomes-[ab].txt"))
-    return X, outcomes.loc[[int(file.stem) for file in files], "In-hospital_death"].to_numpy()
+    X[events["stay"], events["hour"].astype(int).clip(upper=STEPS - 1), variables] = events["value"]
+    return X, read_deaths(folder)[[int(file.stem) for file in files]].to_numpy()
 
 
 def fit_gil(training: Any, validation: Any, seed: int, **params: Any) -> Callable[[Any], Any]:
@@ -132,10 +126,7 @@ def compare_fits(folder: Path, seeds: int) -> None:
     contenders: dict[str, Any] = {
         "gil": fit_gil,
         "GRU-D": partial(fit_gru_d, GRUD),
-        **{name: partial(fit_gil, variant=name) for name in VARIANTS[1:]},
-        "gil, values": partial(fit_gil, inputs="values", placeholder=-5),
-        "plain, values": partial(fit_gil, variant="plain", inputs="values", placeholder=-5),
-        "plain, masks": partial(fit_gil, variant="plain", inputs="masks"),
+        "plain": partial(fit_gil, variant="plain"),
     }
     print(f"{'model':15}{'CPU s':>8}{'AUROC':>8}{'AUPRC':>8}")
     for name, fit in contenders.items():

@@ -9,7 +9,7 @@ from wardflow.methods.parameters import check_parameters
 @pytest.mark.parametrize(
     ("kind", "name", "value", "allowed"),
     [
-        (GILClassifier, "variant", "gill", "'gil', 'gil-d', 'gil-h', 'plain' or 'random'"),
+        (GILClassifier, "variant", "gill", "'gil', 'gil-ddpg', 'gil-d', 'gil-h', 'plain' or 'random'"),
         (GILClassifier, "dropout", 1, "less than 1"),
         (GILClassifier, "placeholder", np.nan, "a finite number"),
         (GILClassifier, "batch_size", "64", "a valid integer"),

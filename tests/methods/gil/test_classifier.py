@@ -151,7 +151,26 @@ def test_importance_is_reported_for_observed_and_missing_entries(fitted, stays):
     assert heuristic.importance_missing_.tolist() == [0] * 4
     learned = np.stack([fitted.importance_observed_, fitted.importance_missing_])
     assert ((learned > 0) & (learned < 1)).all()
-    assert len(np.unique(learned)) == 8
+
+
+@pytest.mark.slow
+def test_both_actors_learn_to_discount_a_harmful_placeholder_and_a_frozen_one_does_not():
+    X, y = (np.repeat(array, 4, axis=0) for array in load_digits(return_X_y=True))
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.7, np.nan, X / 16)
+
+    def gaps(variant, **params):
+        model = GILClassifier(variant, scaling="none", placeholder=-1, units=32, max_epochs=4, **params).fit(
+            X, y
+        )
+        both = np.stack(
+            [[model.importance_observed_, model.importance_missing_], *model.repeated_importance_]
+        )
+        return (both[:, 0] - both[:, 1]).mean(1)
+
+    first, *repeats = gaps("gil", importance_repeats=2)
+    assert first > 0.3 and min(repeats) > 0.1 and repeats[0] != repeats[1]
+    assert gaps("gil-ddpg") > 0.3
+    assert gaps("gil", policy=PolicySettings(actor_rate=0)) == 0
 
 
 def test_the_seed_fixes_the_files_and_global_random_state_is_untouched(fitted, stays, tmp_path):
@@ -167,13 +186,16 @@ def test_the_seed_fixes_the_files_and_global_random_state_is_untouched(fitted, s
 
 def test_a_loaded_model_has_the_same_parameters_and_scores(fitted, stays, tmp_path):
     table = pd.DataFrame(np.concatenate(stays[0])[:200], columns=list("abcd"))
-    mlp = small(units=(6, 5), policy=PolicySettings(units=(8, 8))).fit(table, ["no", "yes"] * 100)
+    mlp = small(units=(6, 5), scaling="none", importance_repeats=1, policy=PolicySettings(units=(8, 8))).fit(
+        table, ["no", "yes"] * 100
+    )
     for model, X in [(fitted, stays[0]), (mlp, table)]:
         model.save(tmp_path)
         loaded = GILClassifier.load(tmp_path)
         assert loaded.get_params() == model.get_params()
         np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
         np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+        np.testing.assert_array_equal(loaded.repeated_importance_, model.repeated_importance_)
 
 
 def test_changing_parameters_after_fitting_changes_no_score(stays, tmp_path):

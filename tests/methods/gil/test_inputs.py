@@ -25,6 +25,11 @@ def test_a_constant_scales_to_zero_and_a_missing_value_to_the_placeholder(scalin
     assert scale(np.array([7, np.nan, 7]), scaling).tolist() == [0, -5, 0]
 
 
+def test_without_scaling_values_pass_unchanged():
+    assert scale(np.array([255, np.nan, -0.25, 0]), "none").tolist() == [255, -5, -0.25, 0]
+    assert Scaler.fit(np.array([[1, np.nan]]), "none").never_observed.tolist() == [False, True]
+
+
 def test_history_is_each_stays_own_forward_fill(stays):
     sequences = [sequence[1:] for sequence in stays[0]]
     cases = read_sequences(sequences)

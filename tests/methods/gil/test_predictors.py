@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from wardflow.methods.gil import predictors
-from wardflow.methods.gil.predictors import LSTM, MLP, follow
+from wardflow.methods.gil.predictors import LSTM, MLP, NO_PROBES, Probes, Trailing
 from wardflow.methods.gil.step import cross_entropy
 from wardflow.methods.torch_support import seeded
 
@@ -16,10 +16,10 @@ def loss(logits, batch):
     return (cross_entropy(logits, labels) * batch.valid).sum() / logits.shape[1]
 
 
-def gradients(predictor, batch, importance):
+def gradients(predictor, batch, importance, probes=NO_PROBES):
     """The logits, the gradient of the first layer's input weights, and all other gradients."""
     predictor.zero_grad()
-    logits = predictor(batch, importance).logits
+    logits = predictor(batch, importance, probes).logits
     loss(logits, batch).backward()
     first, *others = (weight.grad.clone() for weight in predictor.parameters())
     return logits.detach(), first, others
@@ -78,6 +78,23 @@ def test_the_weighted_gradient_is_the_sum_of_outer_products(kind, context, make_
     assert (gradients(predictor, batch, averaged)[1] - expected).abs().max() > 1e-3
 
 
+@pytest.mark.parametrize("with_delta", [False, True])
+@pytest.mark.parametrize("kind", [MLP, LSTM])
+def test_probes_change_nothing_and_show_the_ordinary_gradient(kind, with_delta, make_batch):
+    batch, predictor = make_batch(SHAPES[kind], context=2), kind(5, (8,), 2, 0.0)
+    importance, weights = torch.rand_like(batch.values), predictor.input_weights
+    delta = torch.zeros(*batch.valid.shape, len(weights), requires_grad=True) if with_delta else None
+    probes = Probes(delta, torch.zeros_like(weights, requires_grad=True))
+    probed = gradients(predictor, batch, importance, probes)
+    torch.testing.assert_close(probed, gradients(predictor, batch, importance))
+    torch.testing.assert_close(probes.ordinary.grad, gradients(predictor, batch, None)[1])
+
+
+def test_the_mlps_dropout_drops_its_share_and_keeps_the_mean():
+    kept = MLP(3, (4,), 2, 0.25).drop(torch.ones(20_000))
+    assert [(kept == 0).float().mean(), kept.mean()] == pytest.approx([0.25, 1], abs=0.015)
+
+
 @pytest.mark.parametrize("kind", [MLP, LSTM])
 def test_the_policy_sees_the_state_of_this_pass(kind, make_batch):
     batch, predictor, seen = make_batch(SHAPES[kind]), kind(3, (8,), 2, 0.3), []
@@ -95,10 +112,13 @@ def test_running_the_kernel_in_pieces_changes_nothing(make_batch, monkeypatch):
 
 
 def test_follow_moves_weights_and_statistics(make_batch):
-    source, target = MLP(3, (4,), 2, 0.0), MLP(3, (4,), 2, 0.0)
+    source = MLP(3, (4,), 2, 0.0)
+    trailing = Trailing(source)
+    target = trailing.module
+    torch.nn.init.normal_(source.first.weight)
     source(make_batch([1] * 6))
     expected = 0.1 * source.first.weight + 0.9 * target.first.weight
-    follow(target, source, 0.1)
+    trailing.follow(0.1)
     torch.testing.assert_close(target.first.weight, expected)
     torch.testing.assert_close(target.activation[0].running_mean, 0.1 * source.activation[0].running_mean)
 

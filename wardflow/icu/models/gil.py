@@ -15,12 +15,13 @@ from wardflow.icu.data.sequences import channel_names, sequences
 from wardflow.icu.grid import Grid, GridSpec
 from wardflow.icu.models.predictors.gil import Gil
 from wardflow.icu.models.targets import gains
-from wardflow.icu.results.predictors import GilSummary
+from wardflow.icu.results.predictors import GilSummary, GradientWeights
 from wardflow.methods.gil.classifier import GILClassifier
-from wardflow.methods.torch_support import choose_device, cpu_threads
+from wardflow.methods.torch_support import choose_device
 
 # Cases limit what can be learned, so past this many other stays every k-th is taken, with k times the weight.
 QUIET_STAYS = 13_000
+IMPORTANCE_REPEATS = 2
 _SMALLEST_PROBABILITY = 1e-9
 
 
@@ -44,6 +45,7 @@ class GilModel:
             units=config.hidden_units,
             learning_rate=config.learning_rate,
             max_epochs=config.epochs,
+            importance_repeats=IMPORTANCE_REPEATS,
             device=config.device,
             random_state=seed,
         )
@@ -59,23 +61,20 @@ class GilModel:
         )
 
     def logits(self, grid: Grid, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        """The uncalibrated score at these rows, on one thread so that it is the same wherever it runs."""
-        with cpu_threads(1):
-            probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
+        """The uncalibrated score at these rows."""
+        probability = np.concatenate(self.classifier.predict_step_proba(sequences(grid)))[rows, 1]
         return logit(probability.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY))
 
     def summary(self, spec: GridSpec) -> GilSummary:
         fitted = self.classifier
-        importance = np.stack([fitted.importance_observed_, fitted.importance_missing_], axis=1).round(4)
-        pairs = [[None if np.isnan(weight) else weight for weight in pair] for pair in importance.tolist()]
+        importance = np.stack([fitted.importance_observed_, fitted.importance_missing_])
+        by_seed = np.ma.masked_invalid([importance, *fitted.repeated_importance_]).mean(-1).filled(np.nan)
         return {
             "variant": fitted.variant,
             "validation_losses": fitted.validation_losses_,
             "best_epoch": fitted.best_epoch_,
-            "importance": {
-                name: {"observed": observed, "missing": missing}
-                for name, (observed, missing) in zip(channel_names(spec), pairs, strict=True)
-            },
+            "importance": dict(zip(channel_names(spec), map(_weights, importance.T), strict=True)),
+            "importance_by_seed": [_weights(pair) for pair in by_seed],
         }
 
     def save(self, folder: Path) -> None:
@@ -84,6 +83,11 @@ class GilModel:
     @classmethod
     def load(cls, folder: Path) -> "GilModel":
         return cls(GILClassifier.load(folder, "cpu"))
+
+
+def _weights(pair: NDArray[np.float64]) -> GradientWeights:
+    observed, missing = (None if np.isnan(weight) else weight for weight in pair.round(4).tolist())
+    return {"observed": observed, "missing": missing}
 
 
 def _examples(grids: Sequence[Grid]) -> tuple[list[Any], list[Any], list[Any]]:

@@ -16,20 +16,15 @@ from wardflow.icu.report.alarm import comparator_name, too_small
 from wardflow.icu.results import IcuResults
 from wardflow.icu.results.data import TaskSummary
 from wardflow.icu.results.evaluation import HeldOutFigures, SelectionSummary, StayEvaluation
-from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, GradientWeights, TreesSummary
-from wardflow.icu.words import feature_name, in_words, variable_name
+from wardflow.icu.results.predictors import ClassifierSummary, GilSummary, TreesSummary
+from wardflow.icu.words import feature_name, in_words
 from wardflow.reports import factors
 from wardflow.reports.blocks import (
-    GREY,
     Section,
     bar,
     cell,
     count,
-    details,
-    figure,
-    legend,
     note,
-    panel,
     paragraph,
     table,
     tiles,
@@ -46,7 +41,8 @@ _METRICS: Mapping[Literal["utility", "auroc", "auprc", "calibration_slope"], str
     "auprc": "AUPRC",
     "calibration_slope": "Calibration slope",
 }
-_FEATURES_SHOWN, _VARIABLES_DRAWN = 15, 25
+_FEATURES_SHOWN = 15
+_SMALLEST_IMPORTANCE_GAP = 0.1
 
 
 def sections(results: IcuResults) -> list[Section]:
@@ -196,39 +192,33 @@ def _drivers(trees: TreesSummary, gil: GilSummary) -> Section:
         ["Feature", "Share of the trees' gain"],
         ([sentence_case(feature_name(name)), bar(share / most, f"{share:.0%}")] for name, share in leading),
     )
-    weights = {sentence_case(variable_name(name)): weight for name, weight in gil["importance"].items()}
-    importance = table(
-        ["Variable", "When observed", "When missing"],
-        ([name, weight["observed"], weight["missing"]] for name, weight in weights.items()),
-        "The mean weight, from 0 to 1, that GIL's policy gave a variable's gradient in training. "
-        "It is not the variable's effect on risk.",
-    )
     blocks = [
         paragraph(
             f"The leading {len(leading)} of the trees' {trees['features']:,} features. How often and how lately "
             "something was measured reflects what clinicians ordered."
         ),
         features,
-        _importance_plot(weights),
-        details("GIL's importance", importance),
+        _importance(gil),
     ]
     return Section("What the models use", blocks)
 
 
-def _importance_plot(importance: Mapping[str, GradientWeights]) -> Markup:
-    names = list(importance)[:_VARIABLES_DRAWN]
-    observed, missing = np.array(
-        [(importance[name]["observed"], importance[name]["missing"]) for name in names], dtype=float
-    ).T
-    axes, places = panel(5, 1 + 0.16 * len(names)), np.arange(len(names))
-    axes.hlines(places, observed, missing, color=GREY, linewidth=1)
-    axes.plot(observed, places, "o", markersize=4, label="When observed")
-    axes.plot(missing, places, "o", markersize=7, markerfacecolor="none", label="When missing")
-    axes.set_yticks(places, names, fontsize=8)
-    axes.set(xlabel="Importance", xlim=(-0.03, 1.03), ylim=(len(names), -1))
-    legend(axes)
-    caption = (
-        "GIL's learned importance: the weight that its policy gave each variable's gradient in training."
+def _importance(gil: GilSummary) -> Markup:
+    """GIL's importance, if every seed sets observed entries apart from missing ones in the same way."""
+    if gil["variant"] == "gil-h":
+        return paragraph("GIL's importance was not learned: it is 1 where observed and 0 where missing.")
+    seeds = [(weight["observed"], weight["missing"]) for weight in gil.get("importance_by_seed", [])]
+    if len(seeds) < 2:
+        return paragraph("GIL's importance is not shown, as it was not checked with other seeds.")
+    observed, missing = np.array(seeds, dtype=float).T
+    if not any((gap >= _SMALLEST_IMPORTANCE_GAP).all() for gap in (observed - missing, missing - observed)):
+        return paragraph(
+            f"GIL's importance is not shown: over {len(seeds)} seeds, it did not consistently differ from a constant."
+        )
+    names = ["This model", *["A short start with another seed"] * (len(seeds) - 1)]
+    return table(
+        ["GIL's importance", "When observed", "When missing"],
+        ([name, *(cell(weight, 2) for weight in pair)] for name, pair in zip(names, seeds, strict=True)),
+        "The mean weight, from 0 to 1, that GIL learned to give an entry's gradient in training. "
+        "All variables share the rule. It is not an effect on risk.",
     )
-    rest = f" These are the first {len(names)}; the table has all." if len(names) < len(importance) else ""
-    return figure([axes], caption + rest)

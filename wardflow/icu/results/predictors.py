@@ -1,6 +1,7 @@
 """The summaries of the steps that train predictors."""
 
 from collections.abc import Mapping
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -31,3 +32,5 @@ class GilSummary(TypedDict):
     validation_losses: list[float]
     best_epoch: int
     importance: Mapping[str, GradientWeights]
+    importance_by_seed: NotRequired[list[GradientWeights]]
+    """Means over the variables: the model's own, then those of short starts with other seeds."""

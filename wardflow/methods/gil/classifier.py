@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -31,9 +31,9 @@ from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Encoded, Scaler,
 from wardflow.methods.gil.policy import TABLE_POLICY, PolicySettings
 from wardflow.methods.gil.predictors import LSTM, MLP, Predictor
 from wardflow.methods.gil.step import StepSettings, Variant
-from wardflow.methods.gil.training import Schedule, train
+from wardflow.methods.gil.training import Schedule, repeat_importance, train
 from wardflow.methods.parameters import RandomState, TwoOrMore, check_parameters
-from wardflow.methods.torch_support import choose_device, load_model, save_model, seeded
+from wardflow.methods.torch_support import choose_device, cpu_threads, load_model, save_model, seeded
 
 KIND = "gil"
 FORMAT_VERSION = 1
@@ -65,19 +65,21 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    variant : "gil", "gil-d" (class separation in the reward), "gil-h" (importance is the mask), or the
-        controls "plain" (importance 1) and "random".
+    variant : "gil" (the actor climbs the exact slope of the next batch's loss), "gil-ddpg" (it climbs a
+        critic, as in the paper), "gil-d" (that, with class separation in the reward), "gil-h" (importance
+        is the mask), or the controls "plain" (importance 1) and "random".
     inputs : what the predictor reads. "values", as in the paper; "masks" adds the masks; "history" carries
         values forward and adds the masks and the time since each was measured. None means "history" for
         sequences and "values" for tables.
     placeholder : the scaled value that stands for a missing one.
-    scaling : "quantile" (normal scores) or "standard" (z-scores clipped at 4).
+    scaling : "quantile" (normal scores), "standard" (z-scores clipped at 4) or "none" (values as given).
     time_column : the variable that holds each row's time, for sequences at raw times. None counts steps.
     units : hidden layer sizes. None means (64,) for the LSTM and (128, 128) for the MLP.
     dropout, learning_rate, weight_decay, batch_size : of the predictor, which AdamW trains.
     max_epochs, patience : training stops once `patience` epochs lower the validation loss by under 0.5%.
     validation_fraction : the share held out when `fit` gets no validation data.
-    policy : the actor's and the critic's `PolicySettings`.
+    policy : the `PolicySettings` by which importance is learned.
+    importance_repeats : how many short further starts, with other seeds, check the importance.
     device : "auto" uses a GPU when there is one.
     random_state : the same seed and data give the same model.
 
@@ -88,6 +90,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
     validation_losses_, best_epoch_ : the loss after each epoch, and the one kept, counted from 1.
     importance_observed_, importance_missing_ : each variable's mean importance over training entries where
         it was observed, and where it was missing. NaN where it has no such entry.
+    repeated_importance_ : [importance_repeats, 2, variables], the same two for each further start.
     """
 
     def __init__(
@@ -96,7 +99,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         *,
         inputs: Literal["values", "masks", "history"] | None = None,
         placeholder: float = 0.0,
-        scaling: Literal["quantile", "standard"] = "quantile",
+        scaling: Literal["quantile", "standard", "none"] = "quantile",
         time_column: NonNegativeInt | None = None,
         units: PositiveInt | tuple[PositiveInt, ...] | None = None,
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1,
@@ -107,6 +110,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         patience: PositiveInt | None = None,
         validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15,
         policy: InstanceOf[PolicySettings] | None = None,
+        importance_repeats: NonNegativeInt = 0,
         device: str | None = "auto",
         random_state: RandomState = 0,
     ) -> None:
@@ -124,9 +128,11 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         self.patience = patience
         self.validation_fraction = validation_fraction
         self.policy = policy
+        self.importance_repeats = importance_repeats
         self.device = device
         self.random_state = random_state
 
+    @cpu_threads(1)
     def fit(
         self,
         X: Any,
@@ -175,11 +181,18 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         limits = DEFAULTS[self.design_.architecture]
         epochs, patience = self.max_epochs or limits["max_epochs"], self.patience or limits["patience"]
         schedule = Schedule(self.batch_size, epochs, patience)
+        settings = self._step_settings()
         with seeded(seed, device):
             predictor = self._new_predictor().to(device)
-            trained = train(predictor, encoded[0], encoded[1], self._step_settings(), schedule, rng)
+            trained = train(predictor, encoded[0], encoded[1], settings, schedule, rng)
+            repeats = [
+                repeat_importance(
+                    self._new_predictor().to(device), encoded[0], settings, schedule, trained, rng
+                )
+                for _ in range(self.importance_repeats)
+            ]
         predictor.zero_grad()
-        self._keep(predictor, trained.validation_losses, trained.importance)
+        self._keep(predictor, trained.validation_losses, np.concatenate([trained.importance, *repeats]))
         return self
 
     def predict(self, X: Any) -> Array:
@@ -208,9 +221,8 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
             "feature_names": _plain(getattr(self, "feature_names_in_", None)),
             "validation_losses": self.validation_losses_,
         }
-        arrays = asdict(self.scaler_) | {
-            "importance": np.stack([self.importance_observed_, self.importance_missing_])
-        }
+        importance = [self.importance_observed_, self.importance_missing_, *self.repeated_importance_]
+        arrays = asdict(self.scaler_) | {"importance": np.vstack(importance)}
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         save_model(folder, KIND, FORMAT_VERSION, settings, tensors | self.predictor_.state_dict())
 
@@ -256,11 +268,7 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         return Design(architecture, inputs, float(self.placeholder), _plain(self.time_column), tuple(units))
 
     def _step_settings(self) -> StepSettings:
-        policy = PolicySettings() if self._on_sequences else TABLE_POLICY
-        if self.variant == "gil-d" and self._on_sequences:
-            policy = replace(policy, buffer_size=10_000)
-        elif self.variant == "gil-d":
-            policy = replace(policy, actor_rate=5e-5, heuristic_floor=0.1)
+        policy = PolicySettings() if self._on_sequences or self.variant == "gil" else TABLE_POLICY
         return StepSettings(self.variant, self.learning_rate, self.weight_decay, self.policy or policy)
 
     def _read(self, X: Any, reset: bool = False) -> Cases:
@@ -320,11 +328,14 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         return kind(width, self.design_.units, len(self.classes_), self.dropout)
 
     def _keep(self, predictor: Predictor, validation_losses: list[float], importance: Array) -> None:
+        """`importance` has a row for observed and one for missing entries, and then each repeat's two."""
         self.predictor_ = predictor.cpu().eval()
         self.validation_losses_ = validation_losses
         self.best_epoch_ = int(np.argmin(validation_losses)) + 1
-        self.importance_observed_, self.importance_missing_ = importance
+        self.importance_observed_, self.importance_missing_ = importance[:2]
+        self.repeated_importance_ = importance[2:].reshape(-1, 2, importance.shape[1])
 
+    @cpu_threads(1)
     @torch.no_grad()
     def _probabilities(self, X: Any) -> tuple[Array, Array]:
         check_is_fitted(self)

@@ -18,6 +18,7 @@ class Scaler:
     """A piecewise-linear map for each variable, flat beyond its ends. Both arrays are [variables, KNOTS].
 
     A variable that training never saw has NaN knots. It stays missing, as its weights learned nothing.
+    With scaling "none" there is one knot, which tells only that.
     """
 
     knots: Array
@@ -25,6 +26,9 @@ class Scaler:
 
     @classmethod
     def fit(cls, rows: Array, scaling: str) -> "Scaler":
+        if scaling == "none":
+            unseen = np.where(np.isnan(rows).all(axis=0), np.nan, 0.0)[:, None]
+            return cls(unseen, unseen)
         knots, scores = np.full((2, rows.shape[1], KNOTS), np.nan)
         fit_variable = _normal_scores if scaling == "quantile" else _z_scores
         for variable, column in enumerate(rows.T):
@@ -36,6 +40,14 @@ class Scaler:
     @property
     def never_observed(self) -> Array:
         return np.isnan(self.knots[:, 0])
+
+    def scale(self, rows: Array, observed: Array, placeholder: float) -> Array:
+        values = np.where(observed, rows, np.float32(placeholder)).astype(np.float32, order="C", copy=False)
+        if self.knots.shape[1] > 1:
+            for variable, (knots, scores) in enumerate(zip(self.knots, self.scores, strict=True)):
+                seen = np.flatnonzero(observed[:, variable])
+                values[seen, variable] = np.interp(rows[seen, variable], knots, scores)
+        return values
 
 
 @dataclass(frozen=True)
@@ -54,23 +66,17 @@ def encode(cases: Cases, scaler: Scaler, inputs: str, placeholder: float, time_c
     starts = first_rows(cases.lengths)
     # Rows from pandas lie column by column, and `take` would then copy the whole array for every batch.
     observed = np.ascontiguousarray(~np.isnan(cases.rows) & ~scaler.never_observed)
-    values = np.empty(cases.rows.shape, dtype=np.float32)
+    values = scaler.scale(cases.rows, observed, placeholder)
     gaps = np.empty(cases.rows.shape if inputs == "history" else 0, dtype=np.float16)
     positions = np.arange(len(values))
     case_starts = np.repeat(starts, cases.lengths)
     times = positions if time_column is None else _read_times(cases, time_column, starts)
-    for variable in range(cases.rows.shape[1]):
-        seen = np.flatnonzero(observed[:, variable])
-        column = np.full(len(values), placeholder, dtype=np.float32)
-        column[seen] = np.interp(cases.rows[seen, variable], scaler.knots[variable], scaler.scores[variable])
-        if inputs == "history":
+    if inputs == "history":
+        for variable in range(cases.rows.shape[1]):
             # Before its first measurement, a variable points at the case's first row, a placeholder.
-            latest = case_starts.copy()
-            latest[seen] = seen
-            np.maximum.accumulate(latest, out=latest)
-            column = column[latest]
+            latest = np.maximum.accumulate(np.where(observed[:, variable], positions, case_starts))
+            values[:, variable] = values[latest, variable]
             gaps[:, variable] = np.log1p((times - times[latest]).astype(np.float32)) / CLIP_SD
-        values[:, variable] = column
     context = (observed, gaps)[: COLUMNS_PER_VARIABLE[inputs] - 1]
     return Encoded(values, observed, context, cases.lengths, starts)
 

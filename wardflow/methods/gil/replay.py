@@ -14,7 +14,7 @@ class Transitions(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What one optimiser step did: [steps, cases, ...] states and actions, and a reward for each case."""
+    """What one optimiser step did: [steps, cases, ...] states, actions and rewards."""
 
     states: Tensor
     actions: Tensor
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 def transitions(outcome: Outcome, next_states: Tensor, next_lengths: Tensor) -> Transitions:
-    """One for every real step of every case, with that case's reward.
+    """One for every real step of every case.
 
     The next state is the one at the same place in the next batch. Where that batch has fewer cases or steps,
     a real one stands in: padding is never a state.
@@ -34,7 +34,7 @@ def transitions(outcome: Outcome, next_states: Tensor, next_lengths: Tensor) -> 
     return Transitions(
         _pick(outcome.states, steps, cases),
         _pick(outcome.actions, steps, cases),
-        outcome.rewards[cases],
+        outcome.rewards[steps, cases],
         _pick(next_states, next_steps, next_cases),
     )
 

@@ -1,6 +1,5 @@
 """Epochs of training, with the checkpoint chosen on validation cases."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 
@@ -18,18 +17,20 @@ from wardflow.methods.gil.batches import (
 )
 from wardflow.methods.gil.cases import Array, Targets, case_classes
 from wardflow.methods.gil.encoding import Encoded
-from wardflow.methods.gil.predictors import Predictor, follow
-from wardflow.methods.gil.step import StepSettings, Trainer, cross_entropy
+from wardflow.methods.gil.predictors import Predictor, Trailing
+from wardflow.methods.gil.step import StepSettings, Trainer, cross_entropy, new_trainer
 from wardflow.methods.torch_support import copy_state
 
 # A small cohort gets smaller batches, or an epoch would be too few steps to learn from.
 MIN_BATCHES = 16
 MIN_BATCH_SIZE = 16
-IMPORTANCE_BATCHES = 32
+IMPORTANCE_BATCHES = 16
 EARLY_STEP_SHARE = 0.5
 MIN_GAIN = 0.005
 # A slow start is not yet a plateau.
 MIN_STEPS = 150
+# The exact slope shows its direction within a dozen updates.
+REPEAT_STEPS = 48
 
 Labelled = tuple[Encoded, Targets]
 
@@ -47,6 +48,7 @@ class Trained:
 
     validation_losses: list[float]
     importance: Array
+    steps: int
 
 
 def train(
@@ -62,21 +64,36 @@ def train(
     losses: list[float] = []
     for epoch in range(schedule.max_epochs):
         epochs.run_one()
-        losses.append(mean_loss(epochs.averaged, *validation))
+        losses.append(mean_loss(epochs.averaged.module, *validation))
         progress(f"GIL epoch {epoch + 1} of at most {schedule.max_epochs}: validation loss {losses[-1]:.4f}")
         if not math.isfinite(losses[-1]):
             raise ValueError("Training diverged. Lower the learning_rate.")
         if np.argmin(losses) == epoch:
-            checkpoint = copy_state(epochs.averaged)
-            policy = copy_state(epochs.trainer.agent.actor) if epochs.trainer.learns_importance else None
+            checkpoint = copy_state(epochs.averaged.module)
+            policy = copy_state(epochs.trainer.actor)
         earlier_best = min(losses[: -schedule.patience], default=math.inf)
         if epochs.trainer.steps >= MIN_STEPS and min(losses) > (1 - MIN_GAIN) * earlier_best:
             break
     predictor.load_state_dict(checkpoint)
-    if policy is not None:
-        epochs.trainer.agent.actor.load_state_dict(policy)
+    epochs.trainer.actor.load_state_dict(policy)
     predictor.eval()
-    return Trained(losses, _mean_importance(epochs.trainer, training[0], rng))
+    return Trained(losses, _mean_importance(epochs.trainer, training[0], rng), epochs.trainer.steps)
+
+
+def repeat_importance(
+    predictor: Predictor,
+    training: Labelled,
+    settings: StepSettings,
+    schedule: Schedule,
+    first: Trained,
+    rng: np.random.Generator,
+) -> Array:
+    """The importance that a new predictor and actor reach in a short start, at most a quarter of `first`."""
+    epochs = _Epochs(predictor, training, settings, schedule, rng)
+    steps = min(REPEAT_STEPS, first.steps // 4)
+    while epochs.trainer.steps < steps:
+        epochs.run_one(most_steps=steps - epochs.trainer.steps)
+    return _mean_importance(epochs.trainer, training[0], rng)
 
 
 @torch.no_grad()
@@ -112,18 +129,19 @@ class _Epochs:
         if policy.reward_threshold is None:
             policy = replace(policy, reward_threshold=float(xlogy(prior, prior).sum()))
         settings = replace(settings, policy=policy, balanced_classes=len(np.unique(self.classes)))
-        self.trainer = Trainer(predictor, self.data.values.shape[1], settings)
-        self.averaged = copy.deepcopy(predictor).eval()
+        self.trainer = new_trainer(predictor, self.data.values.shape[1], settings)
+        self.averaged = Trailing(predictor)
+        self.averaged.module.eval()
 
-    def run_one(self) -> None:
+    def run_one(self, most_steps: int | None = None) -> None:
         predictor = self.trainer.predictor
         batches = self._draw_batches()
-        for cases in batches:
+        for cases in batches[:most_steps]:
             batch = gather(self.data, cases, predictor.head.weight.device)
             labels, weights = gather_targets(self.targets, batch)
             # One divisor for all batches: a mean within each would discount the long stays' steps.
             self.trainer.step(batch, labels, weights * len(batches))
-            follow(self.averaged, predictor, max(1 / len(batches), 4 / (self.trainer.steps + 3)))
+            self.averaged.follow(max(1 / len(batches), 4 / (self.trainer.steps + 3)))
 
     def _draw_batches(self) -> list[Array]:
         if self.balanced:

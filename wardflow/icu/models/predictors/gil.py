@@ -11,8 +11,10 @@ from wardflow.icu.results.predictors import GilSummary
 
 
 class Gil(Section):
-    variant: Literal["gil", "gil-d", "gil-h"] = Field(
-        "gil", description="gil, gil-d (rewards separating the classes) or gil-h (importance is the mask)."
+    variant: Literal["gil", "gil-ddpg", "gil-d", "gil-h"] = Field(
+        "gil",
+        description="How importance is found: gil (exact slope), gil-ddpg (actor and critic), "
+        "gil-d (also rewards separating the classes) or gil-h (the mask).",
     )
     hidden_units: int = Field(64, ge=1, le=4096, description="Size of the LSTM.")
     epochs: int = Field(16, ge=1, description="Most passes over the stays. Validation picks the checkpoint.")
@@ -43,5 +45,5 @@ GIL = PredictorKind(
     settings=Gil,
     train=train,
     load=load,
-    published=("validation_losses", "best_epoch", "importance"),
+    published=("validation_losses", "best_epoch", "importance", "importance_by_seed"),
 )
