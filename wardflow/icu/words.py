@@ -27,6 +27,7 @@ _VARIABLES = {
     "bilirubin_direct": "direct bilirubin",
     "bilirubin_total": "total bilirubin",
     "bun": "urea nitrogen",
+    "ionised_calcium": "ionised calcium",
     "paco2": "PaCO₂",
     "pao2": "PaO₂",
     "ph": "pH",

@@ -13,9 +13,10 @@ from tests.icu.exports import (
     scored,
     sepsis_stay,
     series,
+    ward,
     write,
 )
-from wardflow.core.errors import ConfigError
+from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.icu.grid import Reason
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 
@@ -30,10 +31,12 @@ def test_real_stays_equal_what_pandas_reads(real_data, tmp_path):
     grid = Study(tmp_path / "export", tmp_path, configured()).run().grid()
     files = [pd.read_csv(path, sep="|") for path in paths]
     rows = pd.concat(files)
-    expected = rows[list(VARIABLES)].to_numpy(np.float32)
+    ionised = rows["Calcium"] < 2
+    rows = rows.assign(Ionised=rows["Calcium"].where(ionised), Calcium=rows["Calcium"].mask(ionised))
+    expected = rows[[*VARIABLES, "Ionised"]].to_numpy(np.float32)
     low, high = np.array([(entry.low, entry.high) for entry in grid.spec.variables], np.float32).T
     outside = (expected < low) | (expected > high)
-    assert outside.any()
+    assert outside.any() and ionised.any()
     np.testing.assert_array_equal(grid.values, np.where(outside, np.nan, expected))
     np.testing.assert_array_equal(grid.reasons == Reason.IMPLAUSIBLE, outside)
     np.testing.assert_array_equal(grid.reasons == Reason.OBSERVED, grid.counts == 1)
@@ -82,6 +85,28 @@ def test_bad_values_are_masked_with_their_reason_and_the_ranges_ends_are_kept(tm
     np.testing.assert_array_equal(series(grid, "fio2"), np.array([0.2, 1, *[np.nan] * 5], np.float32))
     assert series(grid, "fio2", "reasons").tolist() == [0, 0, 2, 2, 3, 1, 1]
     assert grid.stays["age"].isna().all()
+
+
+def test_low_calcium_is_ionised_only_for_a_model_that_has_that_variable(tmp_path):
+    nan, charted = np.nan, [0.4, 0.5, 1.2, 1.99, 2.2, 8.5]
+    export = write(tmp_path / "export", {"p1.psv": sepsis_stay(hours=6, Calcium=charted)})
+    grid, _ = scored(export)
+    np.testing.assert_allclose(series(grid, "ionised_calcium"), [nan, 0.5, 1.2, 1.99, nan, nan], 1e-6)
+    assert series(grid, "calcium", "reasons").tolist() == [2, 1, 1, 1, 2, 0]
+    without, _ = scored(export, configured(task={"not_features": ["ionised_calcium"]}))
+    assert series(without, "calcium", "reasons").tolist() == [2, 2, 2, 2, 2, 0]
+    wide, _ = scored(export, configured(contract={"ranges": {"calcium": [0, 30]}}))
+    np.testing.assert_allclose(series(wide, "calcium"), charted, 1e-6)
+    assert "ionised_calcium" not in wide.spec.variable_names
+
+
+def test_validation_tells_of_ionised_calcium_and_refuses_total_calcium_in_its_unit(tmp_path):
+    study = Study(write(tmp_path / "mixed", ward(12, Calcium=[1.2, 8.5, 9] * 4)), tmp_path / "one").run()
+    [told] = [check for check in study.results["validate"]["checks"] if "declares" in check["advice"]]
+    assert (told["rows"], told["unexpected"], study.results["validate"]["masked"]) == (144, 48, {})
+    assert np.nansum(series(study.grid(), "ionised_calcium") > 0) == 48
+    with pytest.raises(DataRefused, match=r"calcium \(96 of 96 values; looks like mmol/L"):
+        Study(write(tmp_path / "molar", ward(12, Calcium=[1.9, 2.1, 2.3] * 4)), tmp_path / "two").run()
 
 
 @pytest.mark.parametrize(

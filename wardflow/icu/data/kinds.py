@@ -2,10 +2,12 @@
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wardflow.icu.data.spellings import fits
 from wardflow.icu.grid import Columns, Variable
 from wardflow.icu.rules.derive import derived_events
+from wardflow.icu.sources.dictionary import SECOND_VARIABLES
 from wardflow.icu.sources.families import SEPARATOR as SEPARATOR
 from wardflow.icu.sources.tables import HOUR_S, Tables, coded, numbers, positions, reason_column, with_columns
 
@@ -17,8 +19,10 @@ def source_name(column: Variable) -> str:
 def as_numbers(tables: Tables, spec: Columns) -> Tables:
     """A categorical value becomes a 0 or 1 in each of its columns, and an interval a value in each hour.
 
-    A derived variable gets its rows here, in place of any that bear its name.
+    A derived variable gets its rows here, in place of any that bear its name. So does a `SecondVariable`, which
+    takes them from the first of its column.
     """
+    tables = Tables(tables.stays, _with_second_variables(tables.events, spec), tables.outcomes)
     derived = [column for column in spec.variables if column.formula]
     intervals = [column for column in spec.variables if column.kind == "interval"]
     categories = _by_variable(spec.variables)
@@ -37,6 +41,23 @@ def as_numbers(tables: Tables, spec: Columns) -> Tables:
             variable = coded(np.zeros(len(rows), dtype=int), [name])
             parts.append(with_columns(rows, {"variable": variable, "number": value}))
     return Tables(stays, pa.concat_tables(parts).unify_dictionaries().combine_chunks(), tables.outcomes)
+
+
+def _with_second_variables(events: pa.Table, spec: Columns) -> pa.Table:
+    for column in spec.variables:
+        second = SECOND_VARIABLES.get(column.name)
+        if second is None or second.entry.unit != column.unit:
+            continue
+        if (is_marked := positions(events["category"], [second.mark]) == 0).any():
+            texts = {"variable": column.name, "unit": column.unit}
+            events = with_columns(events, {key: _put(events[key], is_marked, texts[key]) for key in texts})
+    return events
+
+
+def _put(column: pa.ChunkedArray, rows: NDArray[np.bool_], text: str) -> pa.Array:
+    """The text column with `text` in these rows."""
+    words = list(dict.fromkeys([text, *column.combine_chunks().dictionary.to_pylist()]))
+    return coded(np.where(rows, 0, positions(column, words)), words)
 
 
 def _by_variable(columns: tuple[Variable, ...]) -> dict[str, list[Variable]]:

@@ -15,6 +15,7 @@ from wardflow.icu.config import IcuContract
 from wardflow.icu.data.facts import MASKED_AS, Facts, likely_unit
 from wardflow.icu.data.rules import Rule, between, check_rules, enough_values, few_bad_values
 from wardflow.icu.grid import Columns
+from wardflow.icu.sources.dictionary import SECOND_VARIABLES
 from wardflow.icu.sources.tables import IMPLAUSIBLE, OUTSIDE_STAY, STAYS, UNKNOWN_UNIT, UNPARSEABLE
 from wardflow.icu.sources.variable_map import CLINICIANS_ACTIONS
 
@@ -41,6 +42,8 @@ def check_source(
         [c.name for c in (*columns.variables, *columns.statics) if c.group not in CLINICIANS_ACTIONS]
     )
     is_broken = measured.bad_shares > contract.max_masked_per_variable
+    seconds = [name for name in SECOND_VARIABLES if name in facts.counts.index and facts.dropped is None]
+    firsts = facts.of(facts.counts.index.difference(seconds))
     sound = measured.of(is_broken.index[~is_broken])
     any_is_sound = sound.counts.loc[sound.counts.index.isin(columns.variable_names), "values"].any()
     return check_rules(
@@ -56,7 +59,8 @@ def check_source(
                 *_export_rules(measured, contract, masked_list),
             ],
         ),
-        (_by_variable(facts), _variable_rules(facts)),
+        (_by_variable(firsts), _variable_rules(firsts)),
+        *(_second_variable(facts, name) for name in seconds),
         (extremes.astype(float), _range_rules(facts, columns)),
     )
 
@@ -152,6 +156,19 @@ def _variable_rules(facts: Facts) -> Iterator[Rule]:
     )
     never = ", ".join(frame.index[frame["usable"] == 0])
     yield Rule(_OBSERVED, between("usable", 1), f"Never observed: {never}.", False)
+
+
+def _second_variable(facts: Facts, name: str) -> tuple[pd.DataFrame, list[Rule]]:
+    """Tells of the values that a format takes for another variable than their column's. It need have none."""
+    second, values = SECOND_VARIABLES[name], facts.counts["values"]
+    rule = Rule(
+        f"The column of {second.first} holds no other variable",
+        between("values", high=0),
+        second.declaration,
+        blocking=False,
+        counted=(values[second.first] + values[name], values[name]),
+    )
+    return pd.DataFrame({"values": [values[name]]}), [rule]
 
 
 def _range_rules(facts: Facts, columns: Columns) -> Iterator[Rule]:

@@ -137,3 +137,30 @@ _ENTRIES = (
 )
 
 DICTIONARY = {entry.name: entry for entry in _ENTRIES}
+
+
+@dataclass(frozen=True)
+class SecondVariable:
+    """A variable that a format declares to share the column of another, `first`. Its range tells them apart.
+
+    It is no built-in variable, so no other format has it. The reader leaves its values under `first`, with `mark`
+    as their category. A model that lacks it therefore reads them as values of `first`, and masks them.
+    """
+
+    entry: Entry
+    first: str
+    declaration: str
+
+    @property
+    def mark(self) -> str:
+        return f"@{self.entry.name}"
+
+
+# Total calcium in mmol/L is mostly higher. Such values stay masked, so that an export in that unit is refused.
+IONISED_CALCIUM = SecondVariable(
+    _lab("ionised_calcium", "", "mmol/L", 0.5, 1.99),
+    "calcium",
+    "The format sepsis-2019 declares values from 0.5 to 1.99 in the column `Calcium` to be ionised calcium in "
+    "mmol/L, a variable of its own. The files themselves do not say so.",
+)
+SECOND_VARIABLES = {second.entry.name: second for second in (IONISED_CALCIUM,)}

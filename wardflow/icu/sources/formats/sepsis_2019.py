@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wardflow.icu.grid import TaskSpec
 from wardflow.icu.sources.accounts import REPEATED
+from wardflow.icu.sources.dictionary import IONISED_CALCIUM
 from wardflow.icu.sources.stay_files import parsing
 from wardflow.icu.sources.stay_files.format import StayFileFormat
 from wardflow.icu.sources.tables import (
@@ -73,18 +74,25 @@ def parse(names: Sequence[str], files: Sequence[Rows]) -> parsing.Batch:
     statics = _statics(numbers, file[row], column, len(names))
     stays = parsing.build_stays(names, statics, start_s=first_s, end_s=last_s, out_of_order=out_of_order)
     is_event = (column < len(VARIABLES)) & (numbers.unparseable | ~np.isnan(numbers.values))
-    row = row[is_event]
+    row, column, number = row[is_event], column[is_event], parsing.as_float32(numbers.values[is_event])
     events = build_table(
         EVENTS,
         len(row),
-        **parsing.event_columns(names, file[row], _FILES.variables, column[is_event]),
+        **parsing.event_columns(names, file[row], _FILES.variables, column),
         measured_s=hour[row] * HOUR_S,
-        number=parsing.as_float32(numbers.values[is_event]),
+        number=number,
+        category=_ionised_marks(column, number),
         absent_reason=coded(np.where(numbers.unparseable[is_event], 0, -1), [UNPARSEABLE]),
         source_row=source_row[row],
     )
     outcomes = _outcomes(stays, _column(table, LABEL), file, hour)
     return parsing.Batch(Tables(stays, events, outcomes), faults, file_of_row, {REPEATED: is_repeat})
+
+
+def _ionised_marks(column: _Index, number: NDArray[np.float32]) -> pa.Array:
+    entry, is_calcium = IONISED_CALCIUM.entry, column == _FILES.variables.index(IONISED_CALCIUM.first)
+    is_ionised = is_calcium & (number >= np.float32(entry.low)) & (number <= np.float32(entry.high))
+    return coded(np.where(is_ionised, 0, -1), [IONISED_CALCIUM.mark])
 
 
 def _hours(table: pa.Table, file: _Index, files: int) -> tuple[_Index, list[tuple[str, _Index]]]:
@@ -191,6 +199,7 @@ _FILES = parsing.StayFiles(
     variables=tuple(VARIABLES.values()),
     statics=tuple(STATICS.values()),
     parse=parse,
+    second_variables=(IONISED_CALCIUM,),
 )
 FORMAT = StayFileFormat(
     _FILES,

@@ -78,13 +78,24 @@ class StayFileFormat(IcuFormat):
             raise self._brings_its_own()
         if config.source.families:
             raise ConfigError(f"{self.name} has neither diagnoses nor drugs. Take out icu.source.families.")
-        names = self.files.variables + self.files.statics
-        return [Mapped(DICTIONARY[name], VariableMap(), (), ()) for name in names]
+        ranges, seconds = config.contract.ranges, []
+        for second in self.files.second_variables:
+            # A user's range that takes these values in says that they are of the column's first variable.
+            low, high = ranges.get(
+                second.first, (DICTIONARY[second.first].low, DICTIONARY[second.first].high)
+            )
+            if second.entry.high < low or high < second.entry.low:
+                seconds.append(second.entry)
+        timed, statics = (
+            [DICTIONARY[name] for name in part] for part in (self.files.variables, self.files.statics)
+        )
+        return [Mapped(entry, VariableMap(), (), ()) for entry in (*timed, *seconds, *statics)]
 
     def variables_in_absent_columns(self, config: IcuData) -> list[str]:
         files, optional = self.files, self.files.for_source(config.source).optional
         pairs = zip(files.columns, files.variables + files.statics, strict=False)
-        return [name for column, name in pairs if column in optional]
+        absent = [name for column, name in pairs if column in optional]
+        return absent + [second.entry.name for second in files.second_variables if second.first in absent]
 
     def task(self, config: IcuData) -> TaskSpec:
         hour, last_hour = config.task.prediction_hour, self.own_task.prediction_hour

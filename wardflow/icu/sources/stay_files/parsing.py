@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuSource
-from wardflow.icu.sources.dictionary import DICTIONARY
+from wardflow.icu.sources.dictionary import DICTIONARY, SecondVariable
 from wardflow.icu.sources.tables import (
     EVENTS,
     OUTCOMES,
@@ -80,6 +80,7 @@ class StayFiles:
     statics: tuple[str, ...]
     parse: Callable[[Sequence[str], Sequence[Rows]], Batch]
     outcome_files: OutcomeFiles | None = None
+    second_variables: tuple[SecondVariable, ...] = ()
     encoding: Encoding = _DEFAULT_ENCODING
 
     def for_source(self, source: IcuSource) -> "StayFiles":
