@@ -16,22 +16,26 @@ CURVE_POINTS = 101
 
 
 class Ranking:
-    """Rows sorted by risk once, so that each resample costs two cumulative sums.
+    """Rows sorted by risk once, so that each resample costs one pass over them.
 
     The results equal scikit-learn's with `sample_weight`, which sorts again on every call.
     """
 
     def __init__(self, labels: ArrayLike, risks: ArrayLike) -> None:
-        scores = np.asarray(risks, dtype=np.float64)
-        self._order = np.argsort(-scores, kind="stable")
-        self._labels = np.asarray(labels, dtype=np.float64)[self._order]
-        self._last_of_tie = np.flatnonzero(np.diff(scores[self._order], append=-np.inf))
+        scores, is_case = np.asarray(risks, dtype=np.float64), np.asarray(labels, dtype=float) == 1
+        order = np.argsort(-scores, kind="stable")
+        tie = np.cumsum(np.diff(scores[order], prepend=np.inf) != 0)
+        has_case = np.bincount(tie, is_case[order]) > 0
+        # Between two risks that cases have, both curves run straight, so all the rows there make one step.
+        step = np.cumsum(has_case | np.append(False, has_case[:-1]))
+        self._cell = np.empty(len(order), dtype=np.intp)
+        self._cell[order] = 2 * step[tie] + is_case[order]
+        self._cells = 2 * (int(step.max(initial=0)) + 1)
 
     def counts(self, weights: Weights | None = None) -> tuple[Weights, Weights]:
-        """True and false positives at each threshold, from above the highest risk down."""
-        weight = np.ones(len(self._order)) if weights is None else weights[self._order]
-        true = np.cumsum(weight * self._labels)[self._last_of_tie]
-        false = np.cumsum(weight)[self._last_of_tie] - true
+        """True and false positives at the corners of the ROC curve, from above the highest risk down."""
+        steps = np.bincount(self._cell, weights, self._cells).reshape(-1, 2)
+        false, true = np.cumsum(steps, axis=0, dtype=np.float64).T
         return np.append(0.0, true), np.append(0.0, false)
 
     def metrics(self, weights: Weights | None = None) -> dict[str, float]:
