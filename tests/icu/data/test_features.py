@@ -68,7 +68,7 @@ def test_windows_equal_a_slow_loop(window_h, step):
     starts = grid.offsets[grid.stay_of_row[rows]]
     for values, counts in zip(grid.values.T.copy(), grid.counts.T.copy(), strict=True):
         found = np.empty((len(STATISTICS), len(rows)), dtype=np.float32)
-        summarise(values, counts, rows, starts, window_h, found)
+        summarise(values, counts, rows, starts, window_h, np.arange(len(STATISTICS)), found)
         for row, start, column in zip(rows, starts, found.T, strict=True):
             window = slice(max(start, row - window_h + 1) if window_h else start, row + 1)
             expected = slow_statistics(values[window], counts[window])

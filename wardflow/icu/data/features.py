@@ -6,6 +6,7 @@ never a label, a later row, or the length of the record.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,7 @@ ONCE_PER_STAY: Plan = {
     "clinical": {WHOLE_STAY: ("last", "min", "max", "mean", "slope"), 12: ("mean",), 24: ("mean",)},
     "tally": {WHOLE_STAY: ("since_h",), 24: ("sum",)},
 }
+_MADE_FROM = {"rate": "count", "shift": "mean"}
 # What a variable that adds up, such as urine, gets on top of its group's statistics.
 _TOTALS = dict.fromkeys((WHOLE_STAY, 6, 12, 24), ("sum",))
 
@@ -66,21 +68,26 @@ def features(grid: Grid, rows: NDArray[np.int64]) -> Features:
     width = len(names) + sum(len(statistics) for _, windows, *_ in series for statistics in windows.values())
     columns = np.empty((width, len(rows)), dtype=np.float32)
     columns[: len(names)] = grid.hour[rows], charted_h, *grid.statics_at(rows).T
-    table = np.empty((len(STATISTICS), len(rows)), dtype=np.float32)
-    found = dict(zip(STATISTICS, table, strict=True))
     for name, windows, values, counts in series:
         values, counts = np.ascontiguousarray(values), np.ascontiguousarray(counts)
         for window_h, statistics in sorted(windows.items()):
-            summarise(values, counts, rows, starts, window_h, table)
+            table = columns[len(names) : len(names) + len(statistics)]
+            summarise(values, counts, rows, starts, window_h, _positions(statistics), table)
+            found = dict(zip(statistics, table, strict=True))
             if window_h == WHOLE_STAY:
-                found["rate"], stay_mean = found["count"] / charted_h, found["mean"].copy()
-            if "shift" in statistics:
-                found["shift"] = found["mean"] - stay_mean
+                of_stay = found
+            if "rate" in found:
+                found["rate"] /= charted_h
+            if "shift" in found:
+                found["shift"] -= of_stay["mean"]
             suffix = "" if window_h == WHOLE_STAY else f".{window_h}h"
-            for kind in statistics:
-                columns[len(names)] = found[kind]
-                names.append(f"{name}.{kind}{suffix}")
+            names += [f"{name}.{kind}{suffix}" for kind in statistics]
     return Features(names, columns.T)
+
+
+@cache
+def _positions(statistics: tuple[str, ...]) -> NDArray[np.int64]:
+    return np.array([STATISTICS.index(_MADE_FROM.get(name, name)) for name in statistics])
 
 
 def bedside_series(grid: Grid) -> dict[str, Series]:

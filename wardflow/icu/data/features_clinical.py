@@ -112,5 +112,7 @@ def _pressures(latest: Mapping[str, Series]) -> dict[str, Series]:
 
 
 def _points(values: Series, cuts: tuple[float, ...], points: tuple[int, ...]) -> Series:
-    band = np.searchsorted(np.array(cuts, dtype=np.float32), values)
-    return np.where(np.isnan(values), np.float32(0), np.array(points, dtype=np.float32)[band])
+    """0 for an unknown value."""
+    values = np.ascontiguousarray(values)
+    band = (values > np.array(cuts, dtype=np.float32)[:, None]).sum(axis=0, dtype=np.uint8)
+    return np.array([0, *points], dtype=np.float32).take(band + ~np.isnan(values))
