@@ -3,17 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from wardflow.core.files import read_json
-from wardflow.icu.data.features_habits import Usual
+from wardflow.icu.data.features import features
+from wardflow.icu.data.features_habits import Usual, delayed
 from wardflow.icu.grid import concatenate, read_grids
 from wardflow.icu.models import studies
 from wardflow.icu.models.evaluation import evaluate, periods, predictions
 from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
 from wardflow.icu.models.selection import AlertRule, Selection
-from wardflow.icu.models.stress import stress_test
-from wardflow.icu.models.targets import gains, outcomes
+from wardflow.icu.models.stress import risks_after, stress_test
+from wardflow.icu.models.targets import gains, labelled_rows, outcomes
 from wardflow.icu.models.trees import HOURLY
 from wardflow.icu.report import alarm as icu_alarm
 from wardflow.icu.report import studies as icu_studies
@@ -96,10 +98,12 @@ def test_refits_never_learn_from_those_they_are_judged_on(stays, monkeypatch):
     result = studies.Studies(training, validation, test, settings, AlertRule(), 0).run(Usual.of(training))
     assert all(set(rows["stay_id"]) <= set(training[0].stays["stay_id"]) for rows in fitted_on)
     assert [site["site"] for site in result["sites"]] == ["A", "B"]
-    # The two fits run side by side, so either may come first.
-    assert sorted(list(rows["site"].unique()) for rows in fitted_on[3:5]) == [["A"], ["B"]]
+    # The fits run side by side, so any may come first.
+    apart = [rows for rows in fitted_on if rows["stay_id"].nunique() < len(training[0].stays)]
+    by_sites = {"".join(sorted(rows["site"].unique())): rows for rows in apart}
+    assert len(apart) == 3 and by_sites.keys() == {"A", "B", "AB"}
     latest = test[0].stays["start"].nlargest(result["later"]["patients"])
-    assert fitted_on[5]["time"].max() < latest.min()
+    assert by_sites["AB"]["time"].max() < latest.min()
     assert all(study["left_out"]["auroc"]["value"] > 0.6 for study in (*result["sites"], result["later"]))
     shown = icu_studies.sections({"task": {"hourly": True}, "studies": result, "stress": None})
     assert "Earlier stays" in "".join(shown[1].blocks)
@@ -117,6 +121,17 @@ def test_the_stress_test_finds_the_habit_that_a_model_reads(stays, selection):
     }
     assert {tests for tests, _ in moved} == {"lactate", "all labs"}
     assert moved["lactate", "thinned"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_scoring_only_the_hours_after_a_change_gives_the_risks_of_scoring_all(stays):
+    def log_odds(grid, rows):
+        return np.nansum(features(grid, rows).matrix, axis=1, dtype=float) / 1e4
+
+    rows, lactate = labelled_rows(stays), np.array(stays.spec.variable_names) == "lactate"
+    changed, usual = delayed(stays, lactate, 4), expit(log_odds(stays, rows))
+    expected = expit(log_odds(changed, rows))
+    assert 0 < np.mean(expected != usual) < 1
+    np.testing.assert_array_equal(risks_after(changed, stays, usual, log_odds), expected)
 
 
 @pytest.mark.parametrize("task", [{"lead_hours": 0}, {"horizon_hours": 12, "gap_hours": 2}])

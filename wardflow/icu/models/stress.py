@@ -17,7 +17,7 @@ from wardflow.evaluation.binary import Ranking
 from wardflow.evaluation.utility import utility
 from wardflow.evaluation.ward import Ward
 from wardflow.icu.data.features_habits import delayed, panels, thinned
-from wardflow.icu.grid import Grid, concatenate
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, concatenate
 from wardflow.icu.models.predictors.kind import Predictor
 from wardflow.icu.models.selection import Selection
 from wardflow.icu.models.targets import labelled_rows, outcomes
@@ -25,7 +25,7 @@ from wardflow.icu.results.evaluation import StressFigures, StressTest
 
 LOST_SHARE = 0.5
 DELAY_H = 4
-# Every scenario scores all of these hours again.
+# Every scenario scores up to so many hours again.
 SAMPLE_HOURS = 50_000
 
 
@@ -41,7 +41,7 @@ def stress_test(
     usual = expit(log_odds(grid, labelled))
     describe = _describer(selection, rows, usual)
     scenarios = list(_scenarios(grid, np.random.default_rng(seed)))
-    risks = spread(lambda scenario: expit(log_odds(scenario[2], labelled)), scenarios)
+    risks = spread(lambda scenario: risks_after(scenario[2], grid, usual, log_odds), scenarios)
     return {
         "patients": rows["patient_id"].nunique(),
         "lost_share": LOST_SHARE,
@@ -52,6 +52,21 @@ def stress_test(
             for (tests, change, _), risk in zip(scenarios, risks, strict=True)
         ],
     }
+
+
+def risks_after(
+    changed: Grid, grid: Grid, usual: NDArray[np.float64], log_odds: Predictor
+) -> NDArray[np.float64]:
+    """At the labelled rows. Up to a stay's first changed cell they are the `usual` ones, since scores are causal."""
+    is_same = (changed.values == grid.values) | (np.isnan(changed.values) & np.isnan(grid.values))
+    differs = ~(is_same & (changed.counts == grid.counts) & (changed.reasons == grid.reasons)).all(axis=1)
+    stay, labelled = grid.stay_of_row, labelled_rows(grid)
+    latest = np.maximum.accumulate(np.where(differs, np.arange(len(stay)), -1))
+    is_due = (latest >= grid.offsets[stay]) & (grid.labels != UNKNOWN_LABEL)
+    risk, stays = usual.copy(), np.logical_or.reduceat(is_due, grid.offsets[:-1])
+    if stays.any():
+        risk[is_due[labelled]] = expit(log_odds(changed.take(stays), np.flatnonzero(is_due[stays[stay]])))
+    return risk
 
 
 def _sample(test: Sequence[Grid]) -> Grid:

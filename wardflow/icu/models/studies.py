@@ -4,10 +4,13 @@ Each learns from training patients, is calibrated on validation patients, and is
 None of them is kept.
 """
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -26,7 +29,7 @@ from wardflow.icu.grid import Grid, read_grids
 from wardflow.icu.models.evaluation import hourly_utility
 from wardflow.icu.models.predictors.scores import score_labelled
 from wardflow.icu.models.selection import AlertRule, fit_candidate
-from wardflow.icu.models.targets import require_both_classes
+from wardflow.icu.models.targets import outcomes, require_both_classes
 from wardflow.icu.models.trees import TreeModel
 from wardflow.icu.results.data import GridSummary
 from wardflow.icu.results.evaluation import Refit, RefitStudies, SkippedTransfer, Transfer
@@ -76,46 +79,64 @@ class Studies:
             "masks": masks_only,
             "values": lambda grid: values_only(grid, usual),
         }
-        scored = list(spread(self._fit_and_score, views.values(), threads=_FITS_AT_ONCE))
-        inputs, whole = dict(zip(views, map(self._judge, scored), strict=True)), scored[0]
-        return {"inputs": inputs, "sites": self._sites(whole), "later": self._later(whole)}
+        rows = pd.concat(map(outcomes, self.test))
+        sites, later = self._sites(rows), self._later()
+        targets = [*sites.values(), *later]
+        fits: list[Callable[[], pd.DataFrame | str]] = [
+            *(partial(self._fit_and_score, view) for view in views.values()),
+            *(partial(self._fit_apart, *target) for target in targets),
+        ]
+        # In one queue, so that no core waits for the last fit of a study.
+        scored = list(spread(operator.call, fits, threads=_FITS_AT_ONCE))
+        inputs = cast("list[pd.DataFrame]", scored[: len(views)])
+        transfers = [
+            self._transfer(inputs[0], target, apart)
+            for (_, target), apart in zip(targets, scored[len(views) :], strict=True)
+        ]
+        return {
+            "inputs": dict(zip(views, map(self._judge, inputs), strict=True)),
+            "sites": [
+                SkippedTransfer({"site": site, **found})
+                if "skipped" in found
+                else Transfer({"site": site, **found})
+                for site, found in zip(sites, transfers, strict=False)
+            ],
+            "later": transfers[-1] if later else None,
+        }
 
-    def _sites(self, whole: pd.DataFrame) -> list[Transfer | SkippedTransfer]:
-        """Each of the largest sites left out in turn."""
+    def _sites(self, rows: pd.DataFrame) -> dict[str, tuple[Chooser, Chooser]]:
+        """For each of the largest sites, the stays of all others and its own."""
         sizes = Counter(site for grid in self.training for site in grid.stays["site"].dropna())
-        patients = whole.groupby("site")["patient_id"].nunique()
+        patients = rows.groupby("site")["patient_id"].nunique()
         sites = [site for site, _ in sizes.most_common(MOST_SITES) if patients.get(site, 0) >= MIN_PATIENTS]
 
-        def leave_out(site: str) -> Transfer | SkippedTransfer:
+        def leave_out(site: str) -> tuple[Chooser, Chooser]:
             def there(grid: Grid) -> NDArray[np.bool_]:
                 return grid.stays["site"].isin([site]).to_numpy()
 
-            found = self._transfer(whole, lambda grid: ~there(grid), there)
-            if "skipped" in found:
-                return SkippedTransfer({"site": site, **found})
-            return Transfer({"site": site, **found})
+            return lambda grid: ~there(grid), there
 
-        return list(spread(leave_out, sorted(sites), threads=_FITS_AT_ONCE)) if len(sizes) > 1 else []
+        return {site: leave_out(site) for site in sorted(sites)} if len(sizes) > 1 else {}
 
-    def _later(self, whole: pd.DataFrame) -> Transfer | SkippedTransfer | None:
-        """Fit on the stays whose hours had all passed by a date, and judge on those that began after it."""
+    def _later(self) -> list[tuple[Chooser, Chooser]]:
+        """The stays whose hours had all passed by a date, and those that began after it. Empty without dates."""
         starts = pd.concat([grid.stays["start"] for grid in self.training]).dropna()
         if starts.nunique() < 2:
-            return None
+            return []
         cut = starts.quantile(EARLIER_SHARE)
 
         def earlier(grid: Grid) -> NDArray[np.bool_]:
             last_hour = pd.to_timedelta(grid.hour[grid.offsets[1:] - 1], unit="h")
             return (grid.stays["start"] + last_hour <= cut).to_numpy()
 
-        return self._transfer(whole, earlier, lambda grid: (grid.stays["start"] > cut).to_numpy())
+        return [(earlier, lambda grid: (grid.stays["start"] > cut).to_numpy())]
 
-    def _transfer(self, whole: pd.DataFrame, source: Chooser, target: Chooser) -> Transfer | SkippedTransfer:
+    def _fit_apart(self, source: Chooser, target: Chooser) -> pd.DataFrame | str:
+        """The target's test rows as trees that know only the source score them, or why there are none."""
         test = _some(self.test, target)
-        rows = whole[whole["stay_id"].isin([stay for grid in test for stay in grid.stays["stay_id"]])]
-        patients = shown(count_patients(rows["label"], rows["patient_id"])[0])
-        if not can_judge(rows["label"], rows["patient_id"]):
-            return {"patients": patients, "skipped": TOO_FEW_TO_JUDGE}
+        rows = pd.concat(map(outcomes, test)) if test else None
+        if rows is None or not can_judge(rows["label"], rows["patient_id"]):
+            return TOO_FEW_TO_JUDGE
         apart = replace(
             self, training=_some(self.training, source), validation=_some(self.validation, source), test=test
         )
@@ -123,12 +144,18 @@ class Studies:
             require_both_classes(apart.training, "train")
             require_both_classes(apart.validation, "validation")
         except DataRefused:
-            return {"patients": patients, "skipped": TOO_FEW_TO_FIT}
-        return {
-            "patients": patients,
-            "left_out": self._judge(apart._fit_and_score()),
-            "included": self._judge(rows),
-        }
+            return TOO_FEW_TO_FIT
+        return apart._fit_and_score()
+
+    def _transfer(
+        self, whole: pd.DataFrame, target: Chooser, apart: pd.DataFrame | str
+    ) -> Transfer | SkippedTransfer:
+        stays = pd.concat([grid.stays["stay_id"][target(grid)] for grid in self.test])
+        rows = whole[whole["stay_id"].isin(stays)]
+        patients = shown(count_patients(rows["label"], rows["patient_id"])[0])
+        if isinstance(apart, str):
+            return {"patients": patients, "skipped": apart}
+        return {"patients": patients, "left_out": self._judge(apart), "included": self._judge(rows)}
 
     def _fit_and_score(self, view: Callable[[Grid], Grid] = _as_it_is) -> pd.DataFrame:
         """The test rows with the `risk` and `alert` of small trees that see every grid through `view`."""
