@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.icu.exports import assert_same_inputs, scored
+from tests.icu.exports import assert_same_inputs, configured, scored
 from tests.icu.hospital import START, Hospital, event, observed, save, stay
 from tests.postgres import postgres  # noqa: F401
 from wardflow.core.errors import ConfigError
@@ -52,7 +52,9 @@ def sepsis(real_data, tmp_path_factory):
     stays = wide.groupby("stay_id").agg(
         outtime=("charttime", "max"), age=("Age", "first"), sex=("Gender", "first")
     )
-    return scored(folder)[0], stays.reset_index().assign(intime=START), rows
+    # No mapped format takes low calcium for ionised.
+    own_grid, _ = scored(folder, configured(task={"not_features": ["ionised_calcium"]}))
+    return own_grid, stays.reset_index().assign(intime=START), rows
 
 
 def assert_same_features(grid, original):
