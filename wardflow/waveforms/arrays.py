@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from wardflow.core.errors import ConfigError
 from wardflow.core.given import file_name
@@ -54,7 +54,7 @@ def _write(signal: Signal, header: Path, name: str) -> None:
         raise ConfigError(
             "A Signal's samples have named columns, so its leads must be those names, in their order."
         )
-    samples = np.ma.asarray(signal.samples, dtype=float).filled(np.nan)
+    samples: NDArray[np.float64] = np.ma.asarray(signal.samples, dtype=float).filled(np.nan)
     samples = samples[:, None] if samples.ndim == 1 else samples
     if samples.ndim != 2 or samples.shape[1] != len(signal.leads):
         raise ConfigError(
