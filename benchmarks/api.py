@@ -1,18 +1,23 @@
-"""Latency and rate of `wardflow api`, for the shipped blend on a synthetic mapped table.
+"""Latency and rate of `wardflow api` and of `mlflow models serve`, for a blend on a synthetic mapped table.
 
     python -m benchmarks.api FOLDER [SECONDS]
 
-It trains in FOLDER the first time. Every request has new values, so each is logged.
+It trains in FOLDER the first time. Every request has new values, so each is logged. Both servers have two workers.
+MLflow gives every hour's row, but no reasons, and logs nothing.
 """
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
@@ -21,7 +26,16 @@ import psutil
 
 from tests.hospital import APPROVAL
 from tests.icu.scoring import ward
-from tests.support import ANY_MODEL, BIN, command, copy_workspace, make_workspace
+from tests.support import (
+    ANY_MODEL,
+    BIN,
+    command,
+    copy_workspace,
+    environment,
+    free_port,
+    make_workspace,
+    wait_for_port,
+)
 
 CLIENTS = 8
 _NUMBERS = count()
@@ -49,70 +63,113 @@ def template(chosen=None):
     return json.dumps({"tables": rows}, default=str)
 
 
-def ask(client, body):
+def ask(send, body):
     """The seconds to an answer, and its rows. The stays get ids that no earlier request had."""
     content = body.replace("bed", f"r{next(_NUMBERS)}-")
     began = time.perf_counter()
-    response = client.post("/v1/models/icu/score", content=content).raise_for_status()
-    return time.perf_counter() - began, response.json()["scores"]
+    rows = send(content)
+    return time.perf_counter() - began, rows
+
+
+def stays_in(rows):
+    return len({row["stay_id"] for row in rows})
 
 
 def cpu_s(server):
-    return sum(sum(process.cpu_times()[:2]) for process in (server, *server.children()))
+    return sum(sum(process.cpu_times()[:2]) for process in (server, *server.children(recursive=True)))
 
 
-def one_client(client, server, name, body, repeats):
+def one_client(send, server, name, body, repeats):
     for _ in range(4):
-        _, rows = ask(client, body)
+        _, rows = ask(send, body)
     before_s = cpu_s(server)
-    median_s = np.median([ask(client, body)[0] for _ in range(repeats)])
-    reasons = sum(bool(row["newest_alert"]) for row in rows)
+    median_s = np.median([ask(send, body)[0] for _ in range(repeats)])
+    reasons = sum(bool(row.get("newest_alert")) for row in rows)
     print(
         f"{name}: median {1000 * median_s:.0f} ms, CPU {1000 * (cpu_s(server) - before_s) / repeats:.0f} ms "
-        f"({len(rows)} stays, {reasons} with reasons)",
+        f"({stays_in(rows)} stays, {reasons} with reasons)",
         flush=True,
     )
 
 
-def many_clients(client, name, body, seconds):
-    def send(_):
+def many_clients(send, name, body, seconds):
+    def client(_):
         found = []
         while time.perf_counter() < began + seconds:
-            found.append(ask(client, body))
+            found.append(ask(send, body))
         return found
 
-    began = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
-        answers = [answer for found in pool.map(send, range(CLIENTS)) for answer in found]
-    rate = sum(len(rows) for _, rows in answers) / (time.perf_counter() - began)
+        list(pool.map(lambda _: ask(send, body), range(CLIENTS)))  # so that every worker is warm
+        began = time.perf_counter()
+        answers = [answer for found in pool.map(client, range(CLIENTS)) for answer in found]
+    rate = sum(stays_in(rows) for _, rows in answers) / (time.perf_counter() - began)
     slow_ms = 1000 * np.quantile([taken_s for taken_s, _ in answers], 0.99)
     print(f"{CLIENTS} clients, {name}: {rate:.1f} stays a second, 99% within {slow_ms:.0f} ms", flush=True)
+
+
+@contextmanager
+def wardflow_api(study):
+    """A function that sends it a body and gives the rows, and its process."""
+    words = [BIN / "wardflow", "-C", study, "api", "--port", "0", "--workers", "2"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = re.search(r"http://[\d.:]+", process.stderr.readline())[0]
+            headers = {"Authorization": f"Bearer {(study / '.wardflow/api-token').read_text().strip()}"}
+            with httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False) as client:
+
+                def send(body):
+                    return (
+                        client.post("/v1/models/icu/score", content=body).raise_for_status().json()["scores"]
+                    )
+
+                yield send, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def mlflow_server(study):
+    """Likewise, for the same version."""
+    folder, port = study.parent, free_port()
+    command("wardflow", "-C", study, "export", "icu", "--out", folder / "icu.wardflow", "--mlflow")
+    words = [BIN / "mlflow", "models", "serve", "-m", folder / "icu.mlflow", "--env-manager", "local"]
+    words += ["--workers", "2", "-h", "127.0.0.1", "-p", str(port)]
+    env = environment(MLFLOW_DISABLE_TELEMETRY="true", TMPDIR=str(folder), OMP_NUM_THREADS="1")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(words, cwd=folder, env=env, start_new_session=True, **quiet) as process:
+        try:
+            wait_for_port(port)
+            url, headers = f"http://127.0.0.1:{port}", {"Content-Type": "application/json"}
+            with httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False) as client:
+
+                def send(body):
+                    answer = client.post("/invocations", content=f'{{"inputs": {body}}}')
+                    return answer.raise_for_status().json()["predictions"]
+
+                yield send, psutil.Process(process.pid)
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 def main(root, seconds):
     root.mkdir(parents=True, exist_ok=True)
     if not (root / "trained").exists():
         train(root)
-    study = copy_workspace(root / "trained", root / f"study-{time.time_ns()}")
-    words = [BIN / "wardflow", "-C", study, "api", "--port", "0"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            url, server = (
-                re.search(r"http://[\d.:]+", process.stderr.readline())[0],
-                psutil.Process(process.pid),
-            )
-            headers = {"Authorization": f"Bearer {(study / '.wardflow/api-token').read_text().strip()}"}
-            with httpx.Client(base_url=url, headers=headers, timeout=600) as client:
-                repeats, forty = max(3, seconds // 2), template()
-                by_alert = {bool(row["newest_alert"]): row["stay_id"] for row in ask(client, forty)[1]}
-                one, ill = template(by_alert[False]), template(by_alert[True])
-                one_client(client, server, "One stay of 48 hours", one, repeats)
-                one_client(client, server, "One stay with reasons", ill, repeats)
-                one_client(client, server, "40 beds", forty, repeats)
-                many_clients(client, "one stay a call", one, seconds)
-                many_clients(client, "40 beds a call", forty, seconds)
-        finally:
-            process.terminate()
+    repeats, forty = max(3, seconds // 2), template()
+    with TemporaryDirectory(dir=root) as folder:
+        study = copy_workspace(root / "trained", Path(folder, "study"))
+        with wardflow_api(study) as (send, server):
+            by_alert = {bool(row["newest_alert"]): row["stay_id"] for row in ask(send, forty)[1]}
+            one, ill = template(by_alert[False]), template(by_alert[True])
+            many_clients(send, "one stay a call", one, seconds)
+            many_clients(send, "40 beds a call", forty, seconds)
+            one_client(send, server, "One stay of 48 hours", one, repeats)
+            one_client(send, server, "One stay with reasons", ill, repeats)
+            one_client(send, server, "40 beds", forty, repeats)
+        with mlflow_server(study) as (send, server):
+            many_clients(send, "one stay a call to MLflow", one, seconds)
+            one_client(send, server, "One stay to MLflow", one, repeats)
 
 
 if __name__ == "__main__":

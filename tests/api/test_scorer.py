@@ -112,6 +112,11 @@ def test_a_bundle_is_answered_in_valid_r4(mapped):
     assert (charted.subject.reference, charted.status) == ("Patient/p-bed001", "final")
     assert (empty.status, empty.prediction) == ("cancelled", None)
     assert empty.note[0].text.startswith("Not scored")
+    doubted = as_bundle(beds)
+    doubted["entry"][-1]["resource"]["modifierExtension"] = [{"url": "urn:local"}]
+    doubted["entry"][-2]["resource"]["status"] = "unknown"
+    notes = json.dumps([entry["resource"]["note"] for entry in ask(scorer, doubted)["entry"]])
+    assert "each has a modifier extension" in notes and "as it has a status that is not known" in notes
     for wrong in (
         {"resourceType": "Patient"},
         {"resourceType": "Bundle"},

@@ -38,6 +38,15 @@ def test_frames_arrow_tables_and_rows_score_as_their_files(dated, tmp_path):
     assert model.score(beds | {"labs": []})["risk"].count() == expected["risk"].count()
     with pytest.raises(ConfigError, match="Did you mean 'labs'"):
         model.score(beds | {"lab": []})
+    with pytest.raises(DataRefused, match="table stays lacks the column site"):
+        model.score(beds | {"stays": beds["stays"].drop(columns="site")})
+    inexact = beds["labs"].assign(stay=np.float32(38_820_001))
+    with pytest.raises(DataRefused, match="column stay has ids as float32"):
+        model.score(beds | {"labs": inexact})
+    (tmp_path / "beds/labs.csv").unlink()
+    inexact.assign(stay=2.0**53).to_parquet(tmp_path / "beds/labs.parquet")
+    with pytest.raises(DataRefused, match="column stay has ids as float64"):
+        model.score(tmp_path / "beds")
     with pytest.raises(DataRefused, match="durations"):
         model.score(beds | {"labs": beds["labs"].assign(time=timedelta(hours=1))})
 

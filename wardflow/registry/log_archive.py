@@ -53,7 +53,7 @@ def plain_content(folder: Path) -> dict[str, bytes]:
     def plain(path: Path) -> bytes:
         if path.suffix != ".parquet":
             return path.read_bytes()
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
             table, out = file.read(use_threads=False), BytesIO()
         pq.write_table(table, out, compression="none", use_dictionary=False, write_statistics=False)
         return out.getvalue()

@@ -116,6 +116,17 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.if_else(is_empty, None, text) if is_empty.true_count else text
 
 
+def require_exact_ids(column: pa.Array | pa.ChunkedArray, name: str) -> None:
+    """Refuse floating-point ids that are too large for their type to hold every whole number."""
+    if pa.types.is_floating(column.type):
+        ids = column.to_numpy(zero_copy_only=False)
+        if (np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1)).any():
+            raise UnreadableTable(
+                f"its column {name} has ids as {ids.dtype} numbers that are too large to keep their last digits, so "
+                "different ids may have become one. Take them from their source again, as text or integers"
+            )
+
+
 def has_content(table: pa.Table) -> NDArray[np.bool_]:
     """For each row, whether some cell is not null."""
     filled = np.zeros(table.num_rows, dtype=bool)
@@ -151,11 +162,14 @@ def _cell(value: Any) -> str:
 
 
 def _parquet(content: Path | bytes, name: str) -> Iterator[Chunk]:
-    with pq.ParquetFile(pa.BufferReader(content) if isinstance(content, bytes) else content) as file:
+    with pq.ParquetFile(
+        pa.BufferReader(content) if isinstance(content, bytes) else content, pre_buffer=False
+    ) as file:
         column_names(file.schema_arrow.names)
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         check_expansion(sum(group.total_byte_size for group in groups), _size_bytes(content))
-        yield Chunk(name, file.schema_arrow.empty_table(), np.arange(0))
+        if not file.metadata.num_rows:
+            yield Chunk(name, file.schema_arrow.empty_table(), np.arange(0))
         done, size = 0, min(CHUNK_ROWS, 40 * CHUNK_ROWS // max(len(file.schema_arrow), 1))
         for batch in file.iter_batches(size, use_threads=False):
             yield Chunk(name, pa.table(batch), done + 1 + np.arange(len(batch)))

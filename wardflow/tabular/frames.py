@@ -1,6 +1,6 @@
 """Data frames, Arrow tables and lists of rows, as the text that a file of them would hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardflow.tabular.errors import UnreadableTable
-from wardflow.tabular.files import as_text
+from wardflow.tabular.files import as_text, require_exact_ids
+from wardflow.tabular.header import name_key
 
 MAX_COLUMNS = 2000
 
 
-def text_table(given: object) -> pa.Table:
-    """A table of text, null where empty. A frame's named index counts as columns.
+def text_table(given: object, ids: Container[str] = ()) -> pa.Table:
+    """A table of text, null where empty. A frame's named index counts as columns. `ids` are keys of column names.
 
     >>> text_table([{"stay": 7, "value": 7.345}, {"stay": 7, "value": "<1"}, {"stay": 8}]).to_pydict()
     {'stay': ['7', '7', '8'], 'value': ['7.3450', '<1', None]}
@@ -35,18 +36,21 @@ def text_table(given: object) -> pa.Table:
     else:
         raise UnreadableTable("it is no data frame, Arrow table or list of rows")
     try:
-        return pa.table([_text(cells) for _, cells in columns], names=[str(name) for name, _ in columns])
+        texts = [_text(cells, str(name) if name_key(str(name)) in ids else None) for name, cells in columns]
+        return pa.table(texts, names=[str(name) for name, _ in columns])
     except (UnicodeError, pa.ArrowException):
         raise UnreadableTable("it has a cell or a name that is not text, a number or a time") from None
 
 
-def _text(cells: Any) -> pa.Array:
+def _text(cells: Any, id_name: str | None) -> pa.Array:
     try:
         array = cells if isinstance(cells, pa.ChunkedArray) else pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        return _mixed_text(list(cells))
+        return _mixed_text(list(cells), id_name)
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
+    if id_name:
+        require_exact_ids(array, id_name)
     if pa.types.is_duration(array.type):
         raise UnreadableTable("it has a column of durations; give numbers in the mapping's unit of time")
     if pa.types.is_timestamp(array.type) and _is_objects(cells):
@@ -62,13 +66,13 @@ def _is_objects(cells: Any) -> bool:
     return isinstance(cells, list) or getattr(cells, "dtype", None) == "object"
 
 
-def _mixed_text(cells: list[Any]) -> pa.Array:
+def _mixed_text(cells: list[Any], id_name: str | None) -> pa.Array:
     """Each type is spelt as a column of it alone would be."""
     texts: list[str | None] = [None] * len(cells)
     for kind in set(map(type, cells)):
         rows = [row for row, cell in enumerate(cells) if type(cell) is kind]
         alike = [str(cells[row]) if kind is int else cells[row] for row in rows]
         pa.array(alike, from_pandas=True)  # raises for a type that no table holds
-        for row, text in zip(rows, _text(alike).to_pylist(), strict=True):
+        for row, text in zip(rows, _text(alike, id_name).to_pylist(), strict=True):
             texts[row] = text
     return pa.array(texts, pa.string())

@@ -54,6 +54,13 @@ def test_without_admissions_a_declared_beginning_shows_the_cut(tmp_path):
     assert refused(study) == {"a": MAYBE_CUT_OFF}
 
 
+def test_an_export_with_no_values_is_empty_and_not_cut(tmp_path):
+    study = Hospital(tmp_path / "study", extract(tmp_path / "whole", 0))
+    events = tmp_path / "whole/events.csv"
+    events.write_text(events.read_text().splitlines(keepends=True)[0])
+    assert refused(study) == {}
+
+
 def test_a_late_first_hour_without_dates_is_no_cut(tmp_path):
     export = save(tmp_path / "export", events=[{"stay_id": "a", "hour": 30, "code": "HR", "value": 80}])
     assert not refused(Hospital(tmp_path / "study", export))

@@ -9,7 +9,7 @@ from tests.icu.sources import test_clif as clif
 from tests.icu.sources.test_export_meaning import LOINC, Read, coding, fhir, instant, observation, table
 from wardflow.core.files import read_json
 from wardflow.icu.sources.exports import meaning
-from wardflow.icu.sources.exports.events import ENDS_EARLY
+from wardflow.icu.sources.exports.meaning import ENDS_EARLY
 from wardflow.icu.sources.formats.mimic_iv import result_in_comment
 from wardflow.icu.sources.set_aside import FILES
 from wardflow.icu.sources.specimens import specimen_kind

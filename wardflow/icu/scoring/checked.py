@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from wardflow.core.parallel import spread
@@ -19,9 +18,11 @@ from wardflow.icu.scoring.absent import absent_at
 from wardflow.icu.scoring.charting import Charting, Inputs
 from wardflow.icu.scoring.grids import as_frame, grids_of_shard, not_scored, unreadable_stays
 from wardflow.icu.scoring.input_contract import InputContract
+from wardflow.icu.scoring.left_out import LeftOut, read_left_out
 from wardflow.icu.scoring.ward_check import Ward, signs
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.set_aside import read_set_aside
+from wardflow.tabular.columns import is_in
 
 LOST_TIME = "a value was left out, as its time is unreadable or far from the others"
 BEHIND = "this open stay ends long before the export's other open stays, so its newest risk is old"
@@ -43,11 +44,14 @@ def checked_scores(
 
     `score` gives a row for each prediction time of a grid, and then one for each stay that has none.
     """
-    inputs = Inputs(spec)
-    refusal.require_whole(folder, contract, config, inputs)
+    inputs, left_out = Inputs(spec), LeftOut(folder, contract.usual_losses)
+    refusal.require_whole(folder, contract, config, inputs, left_out.counts)
 
     def check(grid: Grid) -> tuple[pa.Table, Ward]:
-        charting, (site, names) = Charting.of(grid), pd.factorize(grid.stays["site"].fillna(""))
+        charting, (site, names) = (
+            Charting.of(grid),
+            pd.factorize(grid.stays["site"].to_numpy(object, na_value="")),
+        )
         expected = np.array([inputs.expected(absent_at(config, name)) for name in names])[site]
         scores = score(grid)
 
@@ -78,6 +82,13 @@ def checked_scores(
     from_hours = {LOST_TIME: np.where(stays["has_lost_time"], last_hour, np.nan)}
     if spec.task.hourly:
         from_hours |= _out_of_step(stays, last_hour, contract.silence_hours)
+    start_s = (
+        np.zeros(len(stays))
+        if config.source.time_unit
+        else _start_s(stays) - stays["start_offset_s"].to_numpy(float)
+    )
+    is_present = (stays["is_open"].to_numpy() != 0) & spec.task.hourly
+    from_hours |= left_out.from_hours(stays.index, start_s, np.where(is_present, last_hour, np.nan))
     if parts:
         ward = Ward.joined([part[1] for part in parts])
         found = list(signs(ward, contract))
@@ -89,26 +100,37 @@ def checked_scores(
     is_withheld = scores["not_scored"].notna().to_numpy()
     texts = [scores["caution"].to_numpy(object, na_value=None)]
     texts += [cautions.where(hour >= hours[stay], text) for text, hours in from_hours.items()]
-    return scores.assign(
-        risk=scores["risk"].mask(is_withheld),
-        alert=scores["alert"].mask(is_withheld),
-        caution=pd.Series(cautions.joined(texts), dtype="str").mask(is_withheld),
-        patient_id=stays["patient_id"].array.take(stay),
-        time=clock_times(stays, stay, hour, config.source.time_zone),
-    )
+    changed = {
+        "risk": np.where(is_withheld, np.nan, scores["risk"].to_numpy()),
+        "alert": scores["alert"].mask(is_withheld),
+        "caution": pd.array(np.where(is_withheld, np.array(None), cautions.joined(texts)), dtype="str"),
+        "patient_id": stays["patient_id"].array.take(stay),
+        "time": clock_times(stays, stay, hour, config.source.time_zone),
+    }
+    return pd.DataFrame(dict(scores.items()) | changed, copy=False)
 
 
 def stays_by_id(folder: Path) -> pd.DataFrame:
-    """By id, the readable stays and then the others."""
-    read = [tables.read_table(folder, "stays", shard) for shard in tables.read_shard_names(folder)]
+    """By id, the readable stays and then the others. `is_open` is 1, 0 or NaN."""
+    read = [
+        tables.read_table(folder, "stays", shard, _STAYS.names) for shard in tables.read_shard_names(folder)
+    ]
     aside = [{"stay_id": e.stay_id, "patient_id": e.patient_id or e.stay_id} for e in read_set_aside(folder)]
-    known = [table.select([name for name in _STAYS.names if name in table.column_names]) for table in read]
-    stays = pa.concat_tables([*known, pa.Table.from_pylist(aside, _STAYS)], promote_options="default")
-    is_lost = stays["has_stray"].fill_null(False)
-    if (path := folder / tables.PROBLEM_ROWS).exists():
-        untimed = pq.read_table(path, columns=["stay_id"], filters=[("reason", "==", tables.NO_TIME)])
-        is_lost = pc.or_(is_lost, pc.is_in(stays["stay_id"], untimed["stay_id"].combine_chunks()))
-    return stays.append_column("has_lost_time", is_lost).to_pandas(use_threads=False).set_index("stay_id")
+    stays = pa.concat_tables([*read, pa.Table.from_pylist(aside, _STAYS)], promote_options="default")
+    is_untimed = is_in(stays["stay_id"].to_numpy(), read_left_out(folder, [tables.NO_TIME])["stay_id"])
+    columns = {
+        "patient_id": pd.array(stays["patient_id"], "str"),
+        "start": stays["start"].to_numpy(),
+        "start_offset_s": tables.numbers(stays["start_offset_s"]),
+        "is_open": tables.numbers(stays["is_open"]),
+        "has_lost_time": is_untimed | (tables.numbers(stays["has_stray"]) == 1),
+    }
+    return pd.DataFrame(columns, pd.Index(pd.array(stays["stay_id"], "str")), copy=False)
+
+
+def _start_s(stays: pd.DataFrame) -> _Floats:
+    """Since 1970, on the hospital's clock."""
+    return (stays["start"].to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def _out_of_step(stays: pd.DataFrame, last_hour: _Floats, silence_hours: int) -> dict[str, _Floats]:
@@ -117,8 +139,7 @@ def _out_of_step(stays: pd.DataFrame, last_hour: _Floats, silence_hours: int) ->
     Dates may be shifted for each patient, so the export has a present only if a third of its open stays end
     together, and a sure one if two thirds do.
     """
-    start_hour = (stays["start"].to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "h")
-    start_hour = np.where(stays["is_open"].eq(True), start_hour, np.nan)
+    start_hour = np.where(stays["is_open"].to_numpy() == 1, _start_s(stays) / tables.HOUR_S, np.nan)
     ends = np.sort((start_hour + last_hour)[~np.isnan(start_hour + last_hour)])
     together = np.arange(1, len(ends) + 1) - np.searchsorted(ends, ends - _IN_STEP_HOURS)
     if not len(presents := np.flatnonzero(together >= max(3, len(ends) / 3))):

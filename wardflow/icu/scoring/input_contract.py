@@ -1,12 +1,11 @@
 """What a version's training stays looked like: its tables, and how each input was charted, by site and hour."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
@@ -61,20 +60,22 @@ class InputContract:
     longest_hours: int
     spec: GridSpec
     """The version's own. Today's dictionary may give its settings more variables than it learnt."""
+    usual_losses: Sequence[Sequence[str]] = ()
+    """Each variable and reason for which rows were often left out in doubt."""
 
     @cached_property
     def silence_hours(self) -> int:
         """With no measurement for longer, an hour gets no risk."""
         return int(np.clip(self.habits.pause_hours[-1, ANYTHING], LEAST_SILENCE_HOURS, STRAY_HOURS))
 
-    def site_numbers(self, sites: pd.Series) -> NDArray[np.intp]:
+    def site_numbers(self, sites: Iterable[object]) -> NDArray[np.intp]:
         """-1, and so the last, for a site that is not given or has no habits of its own."""
         known = {name: number for number, name in enumerate(self.sites)}
         return np.array([known.get(site_key(site), -1) for site in sites], dtype=np.intp)
 
     def save(self, folder: Path) -> None:
         facts = {"tables": self.tables, "sites": self.sites, "longest_hours": self.longest_hours}
-        write_json(folder / _FACTS, facts)
+        write_json(folder / _FACTS, {**facts, "usual_losses": self.usual_losses})
         save_file({**vars(self.habits), "least": self.least, "most": self.most}, folder / _ARRAYS)
 
     @classmethod

@@ -1,7 +1,7 @@
 """From a version's training stays to its input contract."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from wardflow.icu.scoring.input_contract import (
     InputContract,
     site_key,
 )
+from wardflow.icu.scoring.left_out import usual_losses
 from wardflow.icu.sources import tables
 
 _MOST_PATIENTS = 12_000
@@ -59,7 +60,8 @@ def survey(ingest_folder: Path, spec: GridSpec, patients: set[str]) -> InputCont
     ]
     used = pd.concat([used, *derived]).drop_duplicates().sort_values("variable")
     needed = used[used["variable"].isin(inputs.names)].groupby("source")["variable"].agg(list).to_dict()
-    return _describe(chain.from_iterable(samples), needed, inputs)
+    contract = _describe(chain.from_iterable(samples), needed, inputs)
+    return replace(contract, usual_losses=usual_losses(ingest_folder, chosen))
 
 
 @dataclass(frozen=True)

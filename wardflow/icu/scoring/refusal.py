@@ -1,10 +1,10 @@
 """When an export is too broken to score, and its causes in words. They hold counts, and no id or value."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -21,6 +21,7 @@ from wardflow.icu.scoring.input_contract import InputContract
 from wardflow.icu.scoring.ward_check import ABSENT, HIGH, LOW, STOPPED, UNUSABLE, Sign, Ward
 from wardflow.icu.sources import tables
 from wardflow.icu.sources.dictionary import DICTIONARY
+from wardflow.icu.sources.exports.meaning import REMEDIES
 from wardflow.icu.sources.set_aside import FILES, read_set_aside
 
 _FEWEST_STAYS = 3
@@ -47,8 +48,10 @@ class LacksVariables(DataRefused):
     names: Sequence[str] = ()
 
 
-def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs: Inputs) -> None:
-    """Refuse an ingested export that lacks a table, or much of which cannot be read."""
+def require_whole(
+    folder: Path, contract: InputContract, config: IcuData, inputs: Inputs, doubted: Mapping[str, int]
+) -> None:
+    """Refuse an ingested export that lacks a table, or much of which cannot be read or is `doubted`."""
     expected = set(np.array(inputs.names)[inputs.expected(absent_at(config, None))])
     for name in read_json(folder / FILES).get("absent_tables", ()):
         if needed := [variable for variable in contract.tables.get(name, ()) if variable in expected]:
@@ -58,24 +61,29 @@ def require_whole(folder: Path, contract: InputContract, config: IcuData, inputs
             )
     summary = read_summary(folder, IcuIngest)
     lost = {why: count or 0 for why, count in summary.get("dropped", {}).items() if why != tables.NO_STAY}
+    lost |= doubted
     total = sum(lost.values()) + (summary.get("values") or 0)
     if sum(lost.values()) > max(_FEWEST_ROWS, config.contract.max_masked * total):
         why = max(lost, key=lost.__getitem__)
-        raise DataRefused(f"Of {total:,} rows, {lost[why]:,} cannot be used: each {why}. Check the feed.")
+        message = f"Of {total:,} rows, {lost[why]:,} cannot be used: each {why}. Check the feed."
+        raise DataRefused(f"{message} {_remedy(why)}".strip())
+    for why, count in lost.items():
+        if why != tables.NO_TIME:  # which gives its stay a caution, and has no setting
+            progress(f"Warning: {count:,} rows are left out: each {why}. {_remedy(why)}".strip())
     if orphans := summary.get("dropped", {}).get(tables.NO_STAY):
         progress(
             f"Warning: {orphans:,} values belong to no stay of the export, so their patients get no score"
         )
-    reasons = pd.Series([entry.reason for entry in read_set_aside(folder)], dtype="str")
-    broken = reasons[~reasons.isin(tables.BEFORE_THE_EXPORT)]
+    reasons = [entry.reason for entry in read_set_aside(folder)]
+    broken = sorted(reason for reason in reasons if reason not in tables.BEFORE_THE_EXPORT)
     paths = (tables.table_path(folder, "stays", shard) for shard in tables.read_shard_names(folder))
     readable = sum(pq.read_metadata(path).num_rows for path in paths)
     if len(broken) >= max(_FEWEST_STAYS, readable):
         raise DataRefused(
             f"{len(broken):,} of {len(reasons) + readable:,} stays cannot be read, most often because "
-            f"{broken.mode()[0]}. Check the feed."
+            f"{Counter(broken).most_common(1)[0][0]}. Check the feed."
         )
-    if not readable and reasons.empty:
+    if not readable and not reasons:
         raise DataRefused("The export holds no stay, unless of forgotten patients. Check the feed.")
 
 
@@ -111,6 +119,12 @@ def require_sound(
 
 def caution_for(sign: Sign, inputs: Inputs) -> str:
     return f"{_WORDS[sign.kind]} in most stays of the export: {inputs.names[sign.input]}"
+
+
+def _remedy(reason: str) -> str:
+    return (
+        f"{REMEDIES[reason]} `wardflow remap` gives a version a mended mapping." if reason in REMEDIES else ""
+    )
 
 
 def _is_in_told_group(column: int, told: NDArray[np.bool_], inputs: Inputs) -> bool:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from wardflow.icu.grid import Grid, Reason
 from wardflow.icu.scoring.charting import Charting, Inputs
 from wardflow.icu.scoring.input_contract import USUAL_TAIL, InputContract, checkpoint_of
+from wardflow.tabular.columns import Columns, is_filled
+from wardflow.tabular.groups import Groups
 
 ABSENT, STOPPED, UNUSABLE, LOW, HIGH = "absent", "stopped", "unusable", "low", "high"
 _CERTAIN, _SUSPECT = 1e-5, 1e-3
@@ -22,7 +23,7 @@ _LEAST_CHANCE = 0.025
 """Of any fault in a sound stay. Stays are not quite independent, so it takes four to be certain."""
 _COMMON = 0.2
 """A fault that touches a smaller share of the stays does not stop the others' scores."""
-_CURRENT = pd.Timedelta(hours=6)
+_CURRENT = np.timedelta64(6, "h")
 _CHARTED = (Reason.OBSERVED, Reason.IMPLAUSIBLE, Reason.UNPARSEABLE)
 
 
@@ -30,8 +31,8 @@ _CHARTED = (Reason.OBSERVED, Reason.IMPLAUSIBLE, Reason.UNPARSEABLE)
 class Ward:
     """An export's stays, each at its last charted hour."""
 
-    stays: pd.DataFrame
-    """`stay_id`, `site`, and that `hour` and its `time`."""
+    stays: Columns
+    """`site`, and that `hour` and its `time`."""
     charting: Charting
     expected: NDArray[np.bool_]
 
@@ -41,16 +42,13 @@ class Ward:
         last = np.maximum.reduceat(np.where(is_charted, np.arange(len(grid.hour)), -1), grid.offsets[:-1])
         rows = np.where(last < 0, grid.offsets[1:] - 1, last)
         time = grid.stays["start"].to_numpy() + grid.hour[rows] * np.timedelta64(1, "h")
-        stays = {name: grid.stays[name] for name in ("stay_id", "site")} | {
-            "hour": grid.hour[rows],
-            "time": time,
-        }
-        return cls(pd.DataFrame(stays), charting.take(rows), expected)
+        site = grid.stays["site"].to_numpy(object, na_value=None)
+        return cls(Columns(site=site, hour=grid.hour[rows], time=time), charting.take(rows), expected)
 
     @classmethod
     def joined(cls, parts: "list[Ward]") -> "Ward":
         return cls(
-            pd.concat([part.stays for part in parts], ignore_index=True),
+            Columns.stacked([part.stays for part in parts]),
             Charting.joined([part.charting for part in parts]),
             np.concatenate([part.expected for part in parts]),
         )
@@ -59,7 +57,7 @@ class Ward:
         """For each of a sign's stays. Nothing says when a shift began, so it touches every hour."""
         if sign.kind in (LOW, HIGH):
             return np.full(len(sign.affected), -np.inf)
-        hour = self.stays["hour"].to_numpy()[sign.affected]
+        hour = self.stays["hour"][sign.affected]
         return hour - self.charting.silence_hours[sign.affected, sign.input] + 1
 
 
@@ -114,9 +112,13 @@ def _groups(
     """A feed can break for one site, or lately, in an export that also holds older stays."""
     everyone, time = np.arange(len(site)), ward.stays["time"]
     yield "stays", everyone
-    groups = {"current stays": np.flatnonzero(time >= time.max() - _CURRENT)} if time.notna().any() else {}
-    others = []
-    for name, stays in ward.stays.groupby("site").indices.items():
+    groups = (
+        {"current stays": np.flatnonzero(time >= np.nanmax(time) - _CURRENT)} if is_filled(time).any() else {}
+    )
+    others, sites = [], Groups(ward.stays["site"])
+    for stays in np.split(sites.order, np.cumsum(sites.sizes)[:-1]):
+        if (name := ward.stays["site"][stays[0]]) is None:
+            continue
         # Any other site may be so small that its name says whose stays these are.
         if site[stays[0]] >= 0:
             groups[f"stays of site {name}"] = stays

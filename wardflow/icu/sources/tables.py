@@ -212,7 +212,13 @@ def table_path(folder: Path, table: str, shard: str) -> Path:
 
 def write_table(path: Path, table: pa.Table) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(table, path, compression="zstd", write_statistics=False)
+    with buffered(path) as out:
+        pq.write_table(table, out, compression="zstd", write_statistics=False)
+
+
+def buffered(path: Path) -> pa.NativeFile:
+    """A new file to write. Parquet writes several scraps for each column, and each would be a system call."""
+    return pa.output_stream(path, compression=None, buffer_size=2**16)
 
 
 def write_tables(folder: Path, shard: str, tables: Tables) -> None:
@@ -221,7 +227,7 @@ def write_tables(folder: Path, shard: str, tables: Tables) -> None:
 
 
 def read_table(folder: Path, table: str, shard: str, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(table_path(folder, table, shard)) as file:
+    with pq.ParquetFile(table_path(folder, table, shard), pre_buffer=False) as file:
         return file.read(columns, use_threads=False)
 
 

@@ -122,6 +122,8 @@ def _converted(
                 facts += [found] if found.rows else []
                 if len(bad):
                     listed.write_table(bad)
+            for bad in filter(len, converter.without_variable(batch)):
+                listed.write_table(bad)
         for index in reader.indexes:
             if count := len(index["ragged"]):
                 converter.tally.dropped[RAGGED] += count

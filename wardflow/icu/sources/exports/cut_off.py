@@ -49,4 +49,5 @@ def _before_the_values(start_s: Floats, due_s: Floats, first_s: Floats, end_s: F
     is_late = filled(first_s, np.fmax(end_s, np.fmin.reduce(first_s, initial=np.nan))) > due_s
     admitted = np.searchsorted(np.sort(start_s), due_s, side="right")
     begun = np.searchsorted(np.sort(first_s[is_filled(first_s)]), due_s, side="right")
-    return is_late & (begun <= _STRAY_SHARE * admitted)
+    # An export with no values at all is empty, and not cut.
+    return is_late & (begun <= _STRAY_SHARE * admitted) & is_filled(first_s).any()

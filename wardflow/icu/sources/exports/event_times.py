@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wardflow.icu.sources.exports.reader import Batch
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.variable_kinds import VariableKinds
-from wardflow.tabular.columns import at, filled, is_filled
+from wardflow.tabular.columns import Columns, Positions, at, filled, is_filled
 
 
 def when_and_whose(
@@ -16,8 +16,7 @@ def when_and_whose(
 ) -> dict[str, Any]:
     """Each row's stay and patient, its times on that stay's clock, and what its status says of them."""
     time, available = batch.times("time"), batch.times("available")
-    patient = stays.patient_numbers(batch.words("patient").index_in(stays.patients))
-    stay = batch.words("stay").index_in(stays.ids)
+    stay, patient = whose(batch, stays)
     # A fact of a stay that is not in the export must not pass to the patient's other stays.
     patient[np.isnan(time.at_s) & batch.words("stay").is_filled & (stay < 0)] = -1
     is_of_another = batch.words("patient").is_filled & stays.is_anothers(stay, patient)
@@ -60,3 +59,18 @@ def when_and_whose(
         "time_unreadable": time.unreadable | available.unreadable,
         "is_of_another": is_of_another,
     }
+
+
+def roughly_placed(batch: Batch, stays: Stays) -> Columns:
+    """The `stay` and `known_s` of rows that give no value, and so must not bear on how others are read."""
+    time = batch.times("time", compared=False)
+    stay = stays.find(*whose(batch, stays), time.at_s, time.known_s - time.is_date)
+    return Columns(
+        stay=stay, known_s=time.at_s - np.where(time.is_elapsed, 0, at(stays.columns["origin"], stay))
+    )
+
+
+def whose(batch: Batch, stays: Stays) -> tuple[Positions, Positions]:
+    """The stay and the patient that each row names, or -1."""
+    patient = stays.patient_numbers(batch.words("patient").index_in(stays.patients))
+    return batch.words("stay").index_in(stays.ids), patient

@@ -22,10 +22,11 @@ from wardflow.icu.sources.accounts import (
     Accounts,
 )
 from wardflow.icu.sources.exports.codes import MAX_CODES, read_code_table
-from wardflow.icu.sources.exports.event_times import when_and_whose
+from wardflow.icu.sources.exports.event_times import roughly_placed, when_and_whose, whose
 from wardflow.icu.sources.exports.event_values import ValueReader
 from wardflow.icu.sources.exports.meaning import (
     ANOTHER_PATIENT,
+    ENDS_EARLY,
     UNKNOWN_WORDS,
     UNRESOLVED,
     Meaning,
@@ -33,17 +34,17 @@ from wardflow.icu.sources.exports.meaning import (
 )
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.stays import Stays
-from wardflow.icu.sources.exports.typed_rows import as_facts, as_rows, bad_rows
+from wardflow.icu.sources.exports.typed_rows import as_facts, as_rows, bad_rows, listed_rows
 from wardflow.icu.sources.exports.variable_kinds import VariableKinds
 from wardflow.icu.sources.tables import (
     NO_STAY,
     NO_TIME,
 )
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
-from wardflow.tabular.columns import Columns
+from wardflow.tabular.columns import Columns, at, is_null
+from wardflow.tabular.groups import Groups
 
 UNDATED = "is in a table without times, and its variable is not static"
-ENDS_EARLY = "ends before it starts"
 
 _Ints = NDArray[np.integer]
 
@@ -73,6 +74,8 @@ class Converter:
         self._meaning = Meaning(reader, variables, self._parents)
         self._kinds = VariableKinds(variables)
         self._values = ValueReader(self._kinds, self.tally.units)
+        self._is_watched = is_null(stays.columns["end"]) & reader.layout.is_for_scoring
+        """The stays that end with their last mapped value, and whose risk then passes for the present one."""
 
     def matches(self, code: str) -> tuple[str, list[Match]]:
         if code not in self._found:
@@ -113,6 +116,33 @@ class Converter:
                 yield self._divide(chosen, columns, why_not, counts)
         unresolved = np.array([is_unresolved(name, self._parents) for name in names])[codes.position]
         self._account_for(batch, is_taken, {NO_CODE: ~codes.is_filled} | reasons | {UNRESOLVED: unresolved})
+
+    def without_variable(self, batch: Batch) -> Iterator[pa.Table]:
+        """As problems, the rows of medications that the export lacks, and each watched stay's newest unmapped row."""
+        codes, stays = batch.words("code"), self._stays
+        names = codes.distinct.fill_null("").to_pylist()
+        is_unmapped = (
+            np.array([not self.matches(name)[1] for name in names])[codes.position] & ~batch.retracted
+        )
+        if not is_unmapped.any():
+            return
+        unresolved = np.array([is_unresolved(name, self._parents) for name in names])[codes.position]
+        if (is_unmapped & unresolved).any():
+            rows = batch.take(np.flatnonzero(is_unmapped & unresolved))
+            yield listed_rows(
+                rows, stays, reason=pa.repeat(UNRESOLVED, len(rows)), **roughly_placed(rows, stays)
+            )
+        if self._is_watched.any():
+            stay, patient = whose(batch, stays)
+            of_watched = np.isin(patient, stays.columns["patient_number"][self._is_watched])
+            rows = batch.take(np.flatnonzero(is_unmapped & (at(self._is_watched, stay) | of_watched)))
+            placed = roughly_placed(rows, stays)
+            by_stay, known_s = Groups(placed["stay"]), placed["known_s"]
+            newest = by_stay.max(np.where(known_s == by_stay.highest(known_s), np.arange(len(rows)), -1))
+            newest = newest[(newest >= 0) & (placed["stay"][by_stay.first] >= 0)]
+            yield listed_rows(
+                rows.take(newest), stays, reason=pa.repeat(UNMAPPED, len(newest)), **placed.take(newest)
+            )
 
     def _account_for(
         self, batch: Batch, is_taken: NDArray[np.bool_], reasons: dict[str, NDArray[np.bool_]]
@@ -195,7 +225,7 @@ class Converter:
         columns["account"] = np.where(counts, list(tally.accounts).index(batch.account), -1)
         tally.passed_on[batch.account] += int((counts & is_event).sum())
         self._count_available(variable[is_event & ~np.isnan(columns["available_s"])])
-        problems = bad_rows(batch, columns, is_value, faults, self._stays, self._kinds)
+        problems = bad_rows(batch, columns, is_value, why_not, self._stays, self._kinds)
         facts = as_facts(columns, (is_value | (columns["retracted"] & has_stay & is_known)) & is_static)
         account.left_out[REPEATED] += int((counts & is_static).sum() - (facts["account"] >= 0).sum())
         has_key, has_time = batch.words("key").is_filled, ~np.isnan(columns["at_s"])

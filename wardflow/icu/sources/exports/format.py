@@ -54,6 +54,8 @@ class MappedFormat(IcuFormat):
     """By built-in variable, the entries of the format's pick lists and their numbers. NaN says nothing."""
     deaths_known_days: int | None = None
     """For how long after a patient's last discharge the format records every death. None if it does not say."""
+    doubts: tuple[str, ...] = ()
+    """Those reasons of `left_out` whose rows may hold true values. Scoring warns of them."""
     can_derive = True
     needs_stays = False
     """Whether an export without a table of stays is refused."""
@@ -164,7 +166,7 @@ class MappedFormat(IcuFormat):
         parts.ingest_parts(staged, layout, self.variables(config), forgotten, out, whole=options.labels)
 
     def write_given(self, tables: Mapping[str, Any], source: IcuSource, folder: Path) -> None:
-        write_tables(tables, Layout(self, source), folder)
+        write_tables(tables, Layout(self, source, ReadOptions(labels=False)), folder)
 
     def add_increments(
         self, ledger: Ledger, files: Source, source: IcuSource, forgotten: Forgotten, quarantine: Path

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from wardflow.core.errors import ConfigError, DataRefused, suggest
 from wardflow.icu.sources.exports.layout import Layout
 from wardflow.icu.sources.mapping import TableMap
+from wardflow.icu.sources.tables import buffered
 from wardflow.tabular.errors import UnreadableTable
 from wardflow.tabular.frames import text_table
 from wardflow.tabular.header import column_names, name_key
@@ -19,17 +20,23 @@ from wardflow.tabular.header import column_names, name_key
 def write_tables(given: Mapping[str, Any], layout: Layout, folder: Path) -> None:
     """Write each under a name that its table's pattern fits. Tables with one pattern share a file."""
     files: dict[str, list[pa.Table]] = defaultdict(list)
-    for name, content in given.items():
+    names: dict[str, list[str]] = defaultdict(list)
+    for number, (name, content) in enumerate(given.items(), 1):
         if name not in layout.tables:
-            raise ConfigError(f"The mapping has no table of one name. {suggest(str(name), layout.tables)}")
+            # The name is not quoted, since a caller may have put a patient's id there.
+            raise ConfigError(
+                f"Table {number} of the {len(given)} that were given has a name that icu.source.tables lacks. "
+                f"{suggest(str(name), layout.tables)}"
+            )
         table = layout.tables[name]
         try:
-            rows = text_table(content)
+            rows = text_table(content, layout.id_columns(name))
             rows = rows if rows.num_columns else _no_rows(table)
             column_names(rows.column_names)
         except UnreadableTable as error:
             raise DataRefused(f"The table {name} cannot be read: {error}.") from None
         file = name if table.query or not table.name else table.name.strip().replace("*", "_")
+        names[file].append(name)
         if rows not in files[file]:
             files[file].append(rows)
     for file, parts in files.items():
@@ -38,7 +45,14 @@ def write_tables(given: Mapping[str, Any], layout: Layout, folder: Path) -> None
             raise ConfigError("A name under icu.source.tables leads out of the export. Mend it, and `remap`.")
         path.parent.mkdir(parents=True, exist_ok=True)
         rows = pa.concat_tables(parts, promote_options="default")
-        pq.write_table(rows, path, compression="none", write_statistics=False)
+        for name in names[file]:
+            if lacking := layout.lacking_in(name, rows):
+                raise DataRefused(
+                    f"The table {name} lacks the column {', '.join(lacking)}, which icu.source.tables.{name} "
+                    "names. Give it even if it is empty."
+                )
+        with buffered(path) as out:
+            pq.write_table(rows, out, compression="none", use_dictionary=False, write_statistics=False)
 
 
 def _no_rows(table: TableMap) -> pa.Table:

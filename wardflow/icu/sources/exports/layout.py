@@ -22,7 +22,7 @@ from wardflow.icu.sources.tables import with_columns
 from wardflow.icu.sources.variables import OR, wildcards
 from wardflow.tabular.encoding import UTF_8, Encoding
 from wardflow.tabular.errors import UnreadableTable
-from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text, is_text_file
+from wardflow.tabular.files import TABLE_SUFFIX, Chunk, as_text, is_text_file, require_exact_ids
 from wardflow.tabular.header import name_key
 
 if TYPE_CHECKING:
@@ -182,9 +182,7 @@ class Layout:
         """A chunk's rows for each table that it belongs to. One that should belong and does not is refused."""
         if is_named(chunk.name, self.source.ignore):
             return
-        lowered = chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])
-        made = self.format.derived_columns(lowered)
-        columns, lowered = _Columns(chunk, made), with_columns(lowered, made)
+        columns, lowered = self._with_derived(chunk)
         chosen = self._choose(chunk.name, columns)
         taken = {
             name_key(c)
@@ -219,6 +217,24 @@ class Layout:
                 unseen = len(rows) - pc.count_distinct(cells["row"]).as_py()
                 lost = left_out | {NO_VALUE: unseen} if is_alone else {}
                 yield Piece(name, "events", cells, cells_of(name), lost | {REPEATED: repeats})
+
+    def id_columns(self, name: str) -> set[str]:
+        """The keys of the names of a table's columns that hold ids."""
+        table = self.tables[name]
+        return {
+            name_key(column) for role in table.columns if role in _IDS for column in table.columns_of(role)
+        }
+
+    def lacking_in(self, name: str, rows: pa.Table) -> list[str]:
+        """The columns that a table needs and these rows do not have."""
+        columns, _ = self._with_derived(Chunk(name, rows.slice(0, 0), np.arange(0)))
+        return [] if self.skips(name) else self._lacking(name, columns)
+
+    def _with_derived(self, chunk: Chunk) -> tuple["_Columns", pa.Table]:
+        """Its own columns and the format's derived ones: to be looked up, and with names in lower case."""
+        lowered = chunk.table.rename_columns([*map(str.lower, chunk.table.column_names)])
+        made = self.format.derived_columns(lowered)
+        return _Columns(chunk, made), with_columns(lowered, made)
 
     def _fits_name(self, name: str, chunk: str) -> bool:
         table = self.tables[name]
@@ -299,8 +315,10 @@ class _Columns:
         return name_key(name) in self._loose
 
     def text(self, name: str, keep: pa.Array | None = None) -> pa.Array:
-        column = self._exact[name] if name in self._exact else self._loose[name_key(name)]
-        return as_text(column if keep is None else column.filter(keep))
+        return as_text(self.cells(name) if keep is None else self.cells(name).filter(keep))
+
+    def cells(self, name: str) -> pa.Array | pa.ChunkedArray:
+        return self._exact[name] if name in self._exact else self._loose[name_key(name)]
 
     def matching(self, where: Mapping[str, Sequence[str]]) -> pa.Array | None:
         tests = []
@@ -336,6 +354,8 @@ def _by_role(table: TableMap, columns: _Columns, keep: pa.Array | None) -> pa.Ta
             cells = [pc.utf8_trim(pc.binary_join_element_wise(*cells, OR, null_handling="replace"), OR)]
         found[role] = pc.coalesce(*cells) if len(cells) > 1 else cells[0]
         if role in _IDS and table.holds != "codes":
+            for column in filter(columns.__contains__, table.columns_of(role)):
+                require_exact_ids(columns.cells(column), column)
             found[role] = _identifiers(found[role])
     if "clock" in found:
         day = pc.replace_substring_regex(found["time"], "[ T]00:00:00.*$", "")

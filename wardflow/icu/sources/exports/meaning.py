@@ -37,7 +37,10 @@ ONLY_ORDERED = "is an order, and does not show that it was carried out"
 UNKNOWN_STATUS = "has a status that is not known"
 UNKNOWN_ROUTE = "has a route that is not known"
 ANOTHER_PATIENT = "names a patient, and a stay of another"
+ENDS_EARLY = "ends before it starts"
 UNKNOWN_WORDS = {UNKNOWN_STATUS: "status", UNKNOWN_ROUTE: "route", UNKNOWN_SPECIMEN: "specimen"}
+DOUBTS = (*UNKNOWN_WORDS, ONLY_ORDERED, ANOTHER_PATIENT, ENDS_EARLY, UNRESOLVED)
+"""The reasons for leaving out a row that may hold a true value."""
 REMEDIES = {
     UNKNOWN_STATUS: "Say which statuses stand (1) and which do not (0) under icu.source.tables.NAME.words, as in "
     "{status: {Endbefund: 1, Storno: 0}}.",
@@ -67,7 +70,9 @@ class Meaning:
         """The batch with its values as they are meant, and the rows that are no values, each under one reason."""
         batch = self._with_specimens(self._with_timed_ids(batch, variable))
         negated = batch.words("negated")
-        not_done = (yes_or_no(negated.distinct) == 1)[negated.position] | batch.has_status("withheld")
+        not_done = batch.has_status("withheld")
+        if "negated" in batch:
+            not_done |= (yes_or_no(negated.distinct) == 1)[negated.position]
         local, no_route, other, unknown, worded, absent, stopped = np.zeros((7, len(batch)), dtype=bool)
         only_ordered = batch.has_status("ordered")
         for number in np.flatnonzero(np.bincount(variable + 1)[1:]).tolist():

@@ -101,7 +101,7 @@ def ingest_parts(
     whole: bool,
 ) -> None:
     """`whole` says that the export must have each table of events and stays in params.yaml."""
-    from wardflow.icu.sources.exports.assemble import assemble  # only this stage needs its many modules
+    from wardflow.icu.sources.exports.assemble import assemble  # only ingest needs its many modules
 
     reader = Reader(parts, layout)
     _require_tables(reader, layout, whole)
@@ -113,6 +113,9 @@ def ingest_parts(
         for warning in remedies(private["accounts"]):
             progress(f"Warning: {warning}")
         private["names_patients"] = _names_patients(reader)
+    for doubt in layout.format.doubts:
+        if count := sum(left_out.get(doubt, 0) for _, _, left_out in reader.staged()):
+            progress(f"Warning: {count:,} rows are left out: each {doubt}.")
     write_json(out / FILES, {"copies": [], "ignored": ignored, "shared_files": True, **private})
     summary: IcuIngest = {
         "format": layout.source.format,

@@ -48,6 +48,8 @@ class Words:
         return found.to_numpy(zero_copy_only=False)[self.position]
 
     def index_in(self, index: pd.Index) -> NDArray[np.intp]:
+        if len(self.distinct) == 1:
+            return np.full(len(self.position), -1)
         return np.append(index.get_indexer(pd.Index(self.objects[:-1], dtype=object)), -1)[self.position]
 
     @cached_property
@@ -107,8 +109,9 @@ class Batch:
         distinct = pa.concat_arrays([column.dictionary, null]).filter(is_used)
         return Words(distinct, (np.cumsum(is_used, dtype=np.int32) - 1)[position])
 
-    def times(self, role: str) -> Times:
-        if role not in self:
+    def times(self, role: str, *, compared: bool = True) -> Times:
+        """Times that are not `compared` may be on another clock than the rest."""
+        if role not in self or not len(self):
             return Times.missing(len(self))
         words = self.words(role)
         distinct = words.distinct
@@ -116,7 +119,9 @@ class Batch:
             distinct = pc.replace_substring_regex(distinct, r"^(\d{4})(\.0)?$", r"\1-01")
             distinct = pc.replace_substring_regex(distinct, r"^(\d{4}-\d\d)$", r"\1-01")
         order = partial(self.reader.date_order, self.part)
-        times = self.reader.clock.read(distinct, order, compared=role not in ("birth", "updated"))
+        times = self.reader.clock.read(
+            distinct, order, compared=compared and role not in ("birth", "updated")
+        )
         if (
             role == "birth"
             and (has_short_year(distinct) & (times.at_s + times.utc_offset_s >= _YEAR_2000_S)).any()

@@ -151,7 +151,8 @@ def _distinct(rows: pa.Table) -> pa.Table:
         ties = rows.take(order[tied])
         ties = with_columns(ties, {"category": pa.array(text_ranks(ties["category"].combine_chunks()))})
         content = Groups(place[order[tied]], *(numbers(ties[name]) for name in _CONTENT)).number
-        ranked = np.lexsort([*(numbers(ties[name]) for name in _TIE_BREAKS[::-1]), content])
+        is_timed = ~ties["is_date"].to_numpy()  # A date goes before 00:00, as among versions.
+        ranked = np.lexsort([is_timed, *(numbers(ties[name]) for name in _TIE_BREAKS[::-1]), content])
         order[tied] = np.where(np.diff(content[ranked], prepend=-1) == 0, -1, order[tied][ranked])
     return rows.take(order[order >= 0])
 

@@ -11,6 +11,7 @@ from wardflow.icu.data.masking import REASONS
 from wardflow.icu.sources.accounts import (
     NO_ID,
 )
+from wardflow.icu.sources.exports.meaning import DOUBTS
 from wardflow.icu.sources.exports.reader import Batch
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.variable_kinds import VariableKinds
@@ -19,8 +20,9 @@ from wardflow.icu.sources.tables import (
     NO_TIME,
     UNKNOWN_UNIT,
     UNPARSEABLE,
+    build_table,
 )
-from wardflow.tabular.columns import Columns, at, filled
+from wardflow.tabular.columns import Columns, Positions, at, filled
 from wardflow.tabular.groups import Groups
 
 ROWS = pa.schema(
@@ -51,9 +53,17 @@ ROWS = pa.schema(
     }
 )
 PROBLEMS = pa.schema(
-    {name: pa.int64() if name == "row" else pa.string()
-     for name in ("stay_id", "patient_id", "file", "row", "variable", "text", "reason")}
-)  # fmt: skip
+    {
+        "stay_id": pa.string(),
+        "patient_id": pa.string(),
+        "file": pa.string(),
+        "row": pa.int64(),
+        "variable": pa.string(),
+        "text": pa.string(),
+        "reason": pa.string(),
+        "known_s": pa.int64(),  # since 1970 in UTC; since admission if the source has a `time_unit`
+    }
+)
 _NO_PROBLEMS = PROBLEMS.empty_table()
 _FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
 _FACTS |= {"retracted": bool, "at_s": float, "account": int}
@@ -80,12 +90,9 @@ def as_facts(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> Columns:
     """The chosen rows with when each was known, and of those that say the same only the earliest."""
     if not len(rows := np.flatnonzero(chosen)):
         return NO_FACTS
-    at_s = columns["at_s"][rows] + np.where(columns["is_date"][rows], columns["day_s"][rows], 0)
     facts = Columns(
         {name: columns[name][rows].astype(kind) for name, kind in _FACTS.items()},
-        known_s=np.where(
-            columns["time_unreadable"][rows], np.inf, np.fmax(at_s, columns["available_s"][rows])
-        ),
+        known_s=np.where(columns["time_unreadable"][rows], np.inf, _known_s(columns, rows)),
         category=columns["category"].take(rows).to_numpy(zero_copy_only=False),
     )
     facts = facts.take(np.argsort(filled(facts["known_s"], -np.inf), kind="stable"))
@@ -103,7 +110,7 @@ def bad_rows(
 ) -> pa.Table:
     """The file and row of each bad value. Shards leave them out, or any change of row order would rewrite all."""
     low, high = kinds.range[columns["variable"]].T
-    tests = {name: faults[name] for name in (NO_ID, NO_TIME) if name in faults}
+    tests = {name: faults[name] for name in (NO_ID, NO_TIME, *DOUBTS) if name in faults}
     tests |= {
         name: is_value & (columns["reason"] == REASONS.index(name)) for name in (UNPARSEABLE, UNKNOWN_UNIT)
     }
@@ -112,21 +119,35 @@ def bad_rows(
     rows = np.flatnonzero(reason >= 0)
     if not len(rows):
         return _NO_PROBLEMS
-    stay = pa.array(columns["stay"][rows], mask=columns["stay"][rows] < 0)
-    listed = [
-        *(
-            pa.array(at(stays.columns[name], columns["stay"][rows]), pa.string())
-            for name in ("stay", "patient")
+    stay, why = columns["stay"][rows], np.array(list(tests), object)[reason[rows]]
+    text = pc.utf8_slice_codeunits(columns["text"].take(rows).cast(pa.string()), 0, 100)
+    return listed_rows(
+        batch.take(rows),
+        stays,
+        stay,
+        variable=pa.array([v.name for v in kinds.variables]).take(columns["variable"][rows]),
+        # Text that cannot be traced to one stay could not be erased with it.
+        text=pc.if_else((stay >= 0) & ~columns["is_of_another"][rows], text, None),
+        reason=why,
+        known_s=_known_s(columns, rows),
+    )
+
+
+def listed_rows(batch: Batch, stays: Stays, stay: Positions, **columns: Any) -> pa.Table:
+    """A table of `PROBLEMS` with all of the batch's rows."""
+    return build_table(
+        PROBLEMS,
+        len(batch),
+        stay_id=at(stays.columns["stay"], stay),
+        patient_id=at(stays.columns["patient"], stay),
+        file=pa.repeat(
+            batch.reader.indexes[batch.part]["file"].encode(errors="replace").decode(), len(batch)
         ),
-        pa.repeat(batch.reader.indexes[batch.part]["file"].encode(errors="replace").decode(), len(rows)),
-        batch.rows["row"].take(rows),
-        pa.array([v.name for v in kinds.variables]).take(columns["variable"][rows]),
-        # Text that cannot be traced to a stay could not be erased with it.
-        pc.if_else(
-            stay.is_valid(),
-            pc.utf8_slice_codeunits(columns["text"].take(rows).cast(pa.string()), 0, 100),
-            None,
-        ),
-        pa.array(list(tests)).take(reason[rows]),
-    ]
-    return pa.table(listed, schema=PROBLEMS)
+        row=batch.rows["row"],
+        **columns,
+    )
+
+
+def _known_s(columns: dict[str, Any], rows: Positions) -> NDArray[np.float64]:
+    at_s = columns["at_s"][rows] + np.where(columns["is_date"][rows], columns["day_s"][rows], 0)
+    return np.fmax(at_s, columns["available_s"][rows])

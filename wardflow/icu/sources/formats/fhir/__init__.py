@@ -17,6 +17,7 @@ from wardflow.tabular.columns import Columns, at, filled, is_filled, position_in
 from wardflow.tabular.encoding import Encoding
 from wardflow.tabular.files import TABLE_SUFFIX, Chunk
 
+_MODIFIED = "has a modifier extension, which may reverse its meaning"
 _DEEPEST_NESTING = 4
 _VERSION = {"status": "status", "updated": "updated"}
 _PERIOD = {"patient": "patient", "start": "start", "end": "end", "died": "died", "open": "open", **_VERSION}
@@ -66,13 +67,14 @@ class Fhir(MappedFormat):
     # The profile for vital signs gives a pulse oximeter's reading the code of arterial saturation.
     not_codes = MappingProxyType({"sao2": ("2708-6",)})
     files_name_tables = False
+    doubts = (_MODIFIED,)
     other_suffix = FHIR_SUFFIX
 
     def left_out(self, table: str, rows: pa.Table) -> dict[str, pa.Array]:
         if table in ("stays", "admissions"):
             return {"is only planned": is_among(cells_of(rows, "status"), ["planned"])}
         return {
-            "has a modifier extension, which may reverse its meaning": cells_of(rows, "modified").is_valid(),
+            _MODIFIED: cells_of(rows, "modified").is_valid(),
             "is about someone else than the patient": cells_of(rows, "focus").is_valid(),
         }
 
