@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from wardflow.api.fhir import Bundle
@@ -98,11 +99,7 @@ def _score(model: LoadedModel, call: Call) -> Answer:
     given = {"bundle.json": bundle.text.encode(source.encoding)} if bundle else _given(call.body)
     with _warnings() as warnings:
         scores = model.score_quietly(given, "fhir" if bundle else None, reasons="newest")
-    rows = _rows(_newest(scores, key))
-    if "reasons" in scores:
-        alerts = _rows(_newest(scores[scores["alert"].fillna(False)], key)[[key, *_OF_AN_ALERT]])
-        by_stay = {alert.pop(key): alert for alert in alerts}
-        rows = [row | {"newest_alert": by_stay.get(row[key])} for row in rows]
+    rows = _answered(scores, key)
     plain = {"scores": rows, "warnings": warnings}
     content = bundle.answer(rows, warnings, source.time_zone) if bundle else plain
     not_scored = sum(row["not_scored"] is not None for row in rows)
@@ -128,11 +125,21 @@ def _rows(scores: pd.DataFrame) -> list[dict[str, Any]]:
     return [row | {"reasons": json.loads(row["reasons"])} if row.get("reasons") else row for row in rows]
 
 
-def _newest(scores: pd.DataFrame, key: str) -> pd.DataFrame:
+def _answered(scores: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     """Each stay's last hour, even if that has no risk: an older risk would pass for the present one."""
     if "hour" not in scores:
-        return scores
-    return scores.sort_values("hour", kind="stable").drop_duplicates(key, keep="last").sort_index()
+        return _rows(scores)
+    ids, in_time = (
+        scores[key].to_numpy(object),
+        np.argsort(scores["hour"].to_numpy(float, na_value=np.inf), kind="stable"),
+    )
+    alerts = in_time[scores["alert"].to_numpy(bool, na_value=False)[in_time]]
+    newest, alerted = (sorted(dict(zip(ids[some], some, strict=True)).values()) for some in (in_time, alerts))
+    rows = _rows(scores.take(newest + alerted))
+    if "reasons" not in scores:
+        return rows[: len(newest)]
+    by_stay = {row[key]: {name: row[name] for name in _OF_AN_ALERT} for row in rows[len(newest) :]}
+    return [row | {"newest_alert": by_stay.get(row[key])} for row in rows[: len(newest)]]
 
 
 @contextmanager

@@ -69,11 +69,18 @@ def decimal_marks(words: pa.Array) -> dict[str, int]:
     return {name: pc.match_substring_regex(words, pattern).true_count for name, pattern in patterns.items()}
 
 
-@lru_cache(maxsize=65_536)
 def number_readings(cell: str) -> tuple[float, float, bool]:
     """The cell's value if the decimal mark is a point, if it is a comma, and whether it says anything."""
+    # Only bare numbers are remembered: other text may tell of a patient, and must not outlive its export.
+    return _remembered(cell) if not cell.strip("0123456789.,-") else _readings(cell)
+
+
+def _readings(cell: str) -> tuple[float, float, bool]:
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-")
     return _with_point(text), _with_point(text.translate(_SWAP_MARKS)), text not in _MISSING
+
+
+_remembered = lru_cache(maxsize=65_536)(_readings)
 
 
 def _with_point(text: str) -> float:
