@@ -3,13 +3,13 @@
 from wardflow.core.errors import ConfigError, suggest
 from wardflow.icu.config import IcuData
 from wardflow.icu.sources.catalog import format_of
-from wardflow.icu.sources.dictionary import DICTIONARY
+from wardflow.icu.sources.dictionary import DICTIONARY, SECOND_VARIABLES
 
 _GROUPS = ("vital", "lab", "order", "treatment")
 
 
 def require_known_absences(config: IcuData) -> None:
-    known = {*DICTIONARY, *config.variables, *config.source.families, *_GROUPS}
+    known = {*DICTIONARY, *SECOND_VARIABLES, *config.variables, *config.source.families, *_GROUPS}
     for names in config.source.never_measured.values():
         for name in sorted(set(names) - known):
             raise ConfigError(
