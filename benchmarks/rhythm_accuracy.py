@@ -1,4 +1,4 @@
-"""Sensitivity and specificity of the default detector and of two baselines, 5-fold by patient.
+"""Sensitivity, specificity, episodes and false alarms of the default detector and of two baselines, 5-fold by patient.
 
 python benchmarks/rhythm_accuracy.py DIR    # annotated WFDB records, one folder for each database
 """
@@ -21,9 +21,10 @@ from wardflow.core.store import Store
 from wardflow.reports.blocks import cell
 from wardflow.rhythm.config import RhythmSettings
 from wardflow.rhythm.data.measured_cohort import measure_cohort, measures_of
-from wardflow.rhythm.data.measures import CLASSIC
+from wardflow.rhythm.data.measures import CLASSIC, barred
 from wardflow.rhythm.data.validate import read_windows
 from wardflow.rhythm.data.windows import WINDOW_S
+from wardflow.rhythm.models.alarms import alarm_figures
 from wardflow.rhythm.models.evaluation import breakdown, cross_validate, deciding_with, published_subset
 from wardflow.rhythm.outcomes.cohort import labelled_cohort
 from wardflow.rhythm.outcomes.labels import RAPID
@@ -38,7 +39,7 @@ SHARED_SPECIFICITIES = (0.985, 0.905)
 
 def gaussians(names, known, new):
     """A Gaussian for each class and the maximum-likelihood decision, behind the same gates."""
-    known, passed = known[known["gated"].isna()].dropna(subset="label"), new[new["gated"].isna()]
+    known, passed = known[known["gated"].isna()].dropna(subset="label"), new[barred(new).isna()]
     model = make_pipeline(StandardScaler(), QuadraticDiscriminantAnalysis(priors=[0.5, 0.5]))
     model.fit(measures_of(known)[names], known["label"])
     odds = pd.Series(model.decision_function(measures_of(passed)[names]), passed.index)
@@ -69,7 +70,7 @@ def without_gaps_or_tachycardia(cohort, ingested):
 
 
 def overall(name, decided):
-    return line(name, breakdown(decided, 0)["protocols"][0])
+    return line(name, breakdown(decided)["protocols"][0])
 
 
 def line(name, group):
@@ -95,16 +96,17 @@ def main(folder):
     for method, decide in methods.items():
         decided = cross_validate(cohort, decide)
         print(f"\n{method:54}{'sensitivity':26}specificity")
-        for groups in breakdown(decided, 0).values():
+        for groups in breakdown(decided).values():
             print("\n".join(line(group["group"], group) for group in groups))
-        for group in breakdown(published_subset(decided), 0)["databases"]:
+        print("\n".join(f"  {name:52}{cell(value)}" for name, value in alarm_figures(decided).items()))
+        for group in breakdown(published_subset(decided))["databases"]:
             print(line(f"{group['group']}, with the published exclusions", group))
         for specificity in SHARED_SPECIFICITIES:
             print(overall(f"At a specificity of {specificity}", at_specificity(decided, specificity)))
         print(overall("Without gaps, gated windows or tachycardia", cross_validate(cohort[easier], decide)))
         if method == "wardflow":
             for cost in OTHER_MISS_COSTS:
-                tables = breakdown(decided.assign(alert=decided["risk"] >= 1 / (1 + cost)), 0)
+                tables = breakdown(decided.assign(alert=decided["risk"] >= 1 / (1 + cost)))
                 sinus = next(group for group in tables["rhythms"] if "sinus" in group["group"])
                 print(line(f"With a miss cost of {cost}", tables["protocols"][0]))
                 print(line("  on sinus rhythm", sinus))
@@ -116,7 +118,7 @@ def report_spread(cohort, decide, decided):
     print(f"  {misses.sum()} misses, most in {misses.head(5).to_dict()}")
     figures = {}
     for salt in OTHER_DEALS:
-        for groups in breakdown(cross_validate(cohort, decide, salt), 0).values():
+        for groups in breakdown(cross_validate(cohort, decide, salt)).values():
             for group in groups:
                 figures.setdefault(group["group"], []).append(
                     [group[f]["value"] for f in ("sensitivity", "specificity")]

@@ -9,7 +9,7 @@ import pytest
 from tests.privacy.published import unclassed
 from wardflow.config.document import parse_params
 from wardflow.core.errors import DataRefused
-from wardflow.core.files import hash_tree, read_json
+from wardflow.core.files import hash_tree, read_json, write_json
 from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.core.store import Store
@@ -26,11 +26,11 @@ from wardflow.rhythm.data.validate import WINDOWS, read_windows, validate
 from wardflow.rhythm.data.windows import FLAT, Strip
 from wardflow.rhythm.models.detector import DOUBTFUL, FAR, Detector
 from wardflow.rhythm.models.evaluation import cross_validate, evaluate
-from wardflow.rhythm.models.training import train
+from wardflow.rhythm.models.training import GATES, train
 from wardflow.rhythm.outcomes.cohort import write_cohort
 from wardflow.rhythm.outcomes.labels import SHOCKABLE
 from wardflow.rhythm.report import sections as rhythm
-from wardflow.rhythm.scoring.cautions import AFTER_ALERT, LOOKS_SHOCKABLE
+from wardflow.rhythm.scoring.cautions import AFTER_ALERT, LOOKS_SHOCKABLE, REPAIRED
 from wardflow.rhythm.scoring.model import Model
 from wardflow.rhythm.sources import stored
 from wardflow.rhythm.sources.ingest import ingest
@@ -90,6 +90,9 @@ def test_real_records_reach_the_accuracy_floor_and_pass_the_gate(real):
     assert found["headline"]["cv_sensitivity"] > 0.85 and found["headline"]["cv_specificity"] > 0.98
     assert groups.loc["vfdb", "sensitivity.value"] > 0.96 and groups.loc["vfdb", "specificity.value"] > 0.97
     assert groups.loc["Normal sinus rhythm", "specificity.value"] > 0.99
+    assert (
+        found["headline"]["cv_episodes_found"] > 0.95 and found["headline"]["cv_false_alarms_per_hour"] < 4.5
+    )
     rows = pd.read_parquet(real / "evaluate" / "predictions.parquet")
     assert all(finding.passed for finding in judge_alone(rows, CONFIG.gate, found["headline"]))
 
@@ -98,6 +101,8 @@ def test_groups_of_few_patients_are_hidden(real):
     found = results(real)["evaluate"]
     asystole = next(row for row in found["rhythms"] if row["group"] == "Asystole")
     assert asystole["specificity"] is None and asystole["patients"]["specificity"] is None
+    small = next(row for row in found["databases"] if row["group"] == "smaller databases")
+    assert small["alarms"] == dict.fromkeys(small["alarms"])
     assert "mitdb" not in str(found)
 
 
@@ -167,15 +172,16 @@ def test_unscored_windows_that_look_shockable_say_so_in_the_scores_and_atop_the_
     sinus, fibrillation = (make_rhythm(code, 8, 250, rng) for code in ("N", "VF"))
     gaps = np.where(np.arange(2000) % 500 < 40, np.nan, 1)
     windows = [
-        (sinus * gaps, None),
+        (sinus * gaps, REPAIRED),
         (sinus * 0.05, None),
-        (fibrillation * gaps, LOOKS_SHOCKABLE),
+        (fibrillation * np.where(np.arange(2000) % 100 < 40, np.nan, 1), LOOKS_SHOCKABLE),
         (fibrillation * 0.05, LOOKS_SHOCKABLE),
         (fibrillation.clip(*np.quantile(fibrillation, [0.2, 0.8])), LOOKS_SHOCKABLE),
         (np.sin(2 * np.pi * 4.5 * np.arange(2000) / 250), LOOKS_SHOCKABLE),  # far from all training data
         (fibrillation, None),
         (sinus * np.nan, AFTER_ALERT),
         (sinus * 0, None),
+        (np.where(np.arange(2000) < 750, np.nan, fibrillation), REPAIRED),
     ]
     write_record(tmp_path / "new" / "strip", np.concatenate([wave for wave, _ in windows]), 250, [])
     bare = scored(real, tmp_path / "new", tmp_path / "out")
@@ -184,12 +190,18 @@ def test_unscored_windows_that_look_shockable_say_so_in_the_scores_and_atop_the_
     pd.testing.assert_series_equal(
         checked["caution"], pd.Series([caution for _, caution in windows], dtype="str", name="caution")
     )
+    assert checked.loc[checked["caution"] == REPAIRED, "alert"].tolist() == [False, True]
+    # A version that was stored without `max_lost` scores what it scored.
+    gates = shutil.copytree(real / "densities", tmp_path / "old" / "densities") / GATES
+    write_json(gates, CONFIG.windows.model_dump(exclude={"max_lost"}))
+    old = Model(tmp_path / "old").score_ingested(tmp_path / "out")
+    assert old["risk"].notna().equals(checked["risk"].notna() & (checked["caution"] != REPAIRED))
     assert stored.reach(tmp_path / "out").to_dict() == {"strip": 8 * len(windows)}
     chapters = Model(real).explain(tmp_path / "out", None, CONFIG)
     (tmp_path / "page.html").write_text(render_page("Strip", chapters))
     page = open_page(tmp_path / "page.html")
     assert (
-        "looks shockable in 4 of 9 windows, first at 0:00:16"
+        "looks shockable in 4 of 10 windows, first at 0:00:16"
         in page.locator("section .note").first.inner_text()
     )
     assert "terms for a shockable rhythm" in page.locator(".window").nth(2).inner_text()
@@ -219,7 +231,7 @@ def test_the_report_names_nobody_and_the_explanation_draws_every_window(made_up,
     assert "strip0" not in report and unclassed("rhythm", results(made_up)) == []
     (tmp_path / "report.html").write_text(report)
     text = open_page(tmp_path / "report.html").inner_text("body")
-    assert "over 0.99" in text and "Without labels" in text
+    assert "over 0.99" in text and "Without labels" in text and "False alarms an hour" in text
     scores = scored(made_up, made_up / "archive" / "ward" / "strip0000", tmp_path / "one")
     chapters = Model(made_up).explain(tmp_path / "one", None, CONFIG)
     (tmp_path / "one.html").write_text(render_page("Strip", chapters))
@@ -249,4 +261,6 @@ def test_another_archive_is_evaluated_without_a_workspace(made_up, tmp_path):
     assert found["metrics"]["sensitivity"] == pytest.approx(shockable["alert"].mean(), abs=0.001)
     assert found["beside"][0]["figures"]["auroc"]["difference"]["value"] == 0
     assert "was not checked" in found["notes"][0]
-    assert "By rhythm" in render_evaluation(found, subject.assessor)
+    assert found["metrics"]["episodes_found"] == 1 and found["metrics"]["seconds_to_alert"] <= 16
+    page = render_evaluation(found, subject.assessor)
+    assert "By rhythm" in page and "false alarms an hour" in page

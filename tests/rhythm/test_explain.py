@@ -10,7 +10,7 @@ from wardflow.rhythm.synthetic import make_rhythm, write_record
 def test_a_folders_page_shows_what_looks_shockable_and_names_what_it_leaves_out(made_up, tmp_path):  # noqa: F811
     rng = np.random.default_rng(1)
     sinus, fibrillation = (make_rhythm(code, 8, 250, rng) for code in ("N", "VF"))
-    spoilt = fibrillation * np.where(np.arange(2000) % 500 < 40, np.nan, 1)
+    spoilt = fibrillation * 0.05
     strips = {"a": sinus, "b": fibrillation, "c": spoilt, "d": spoilt, "e": spoilt, "f": np.tile(spoilt, 2)}
     for name, wave in strips.items():
         write_record(tmp_path / "new" / name, wave, 250, [])

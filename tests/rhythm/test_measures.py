@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from wardflow.rhythm.config import WindowGates
 from wardflow.rhythm.data import classic
-from wardflow.rhythm.data.artefacts import disturb
+from wardflow.rhythm.data.artefacts import disturb, interrupt
 from wardflow.rhythm.data.measures import CLASSIC, measure, measure_strip
 from wardflow.rhythm.data.windows import CLIPPED, FLAT, INVALID, Strip, band_pass
 from wardflow.rhythm.synthetic import make_rhythm
@@ -71,9 +71,10 @@ def test_a_made_up_artefact_is_slow_and_depends_on_its_window_alone():
     assert (added.std(axis=1) > 0.49 * band_pass(windows).std(axis=1)).all()
     assert (band_pass(added, 10, 30).std(axis=1) < 0.1 * added.std(axis=1)).all()
     np.testing.assert_array_equal(disturb(windows[1:]), disturb(windows)[1:])
+    np.testing.assert_array_equal(interrupt(windows[1:]), interrupt(windows)[1:])
 
 
-def test_flat_clipped_and_invalid_windows_are_not_measured():
+def test_flat_clipped_and_invalid_windows_are_gated_and_measured_only_if_repaired():
     (wave,), slow = made("VF"), np.sin(2 * np.pi * 0.7 * TIME_S)
     cases = [
         (np.zeros(2000), FLAT),
@@ -88,4 +89,24 @@ def test_flat_clipped_and_invalid_windows_are_not_measured():
     ]
     found = measured([window for window, _ in cases])
     assert found["gated"].fillna("").tolist() == [reason for _, reason in cases]
-    assert found["leakage"].notna().tolist() == found["gated"].isna().tolist()
+    assert found.index[found["repaired"]].tolist() == [3]
+    assert found["leakage"].notna().equals(found["gated"].isna() | found["repaired"])
+
+
+@pytest.mark.parametrize("rate_hz", [250, 360])
+def test_a_repair_keeps_the_rate_and_needs_half_the_window_in_long_stretches(rate_hz):
+    time_s = np.arange(8 * rate_hz) / rate_hz
+    wave, middle = np.sin(2 * np.pi * 4.1 * time_s), np.abs(time_s - 4)
+    spoilt = [
+        np.where(middle < 1.5, np.nan, wave),
+        np.where(middle < 1.5, 5, wave),
+        np.where(middle < 0.4, 5, wave),  # under the gate
+        np.where(middle < 2.1, np.nan, wave),
+        np.where(time_s % 1.5 < 0.5, np.nan, wave),
+    ]
+    found = measured(spoilt, rate_hz)
+    assert found["repaired"].tolist() == [True, True, True, False, False]
+    np.testing.assert_allclose(np.exp(found["peak_frequency"][:3]), 4.1, atol=0.2)
+    assert (found["leakage"][:3] < 0.2).all()
+    strip = Strip(np.ravel(spoilt).astype(np.float32), rate_hz)
+    assert not measure_strip(strip, WindowGates(max_lost=0))["repaired"].any()

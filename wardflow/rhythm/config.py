@@ -29,7 +29,7 @@ class RhythmLabels(Section):
 class WindowGates(Section):
     max_sample_mv: float = Field(25.0, gt=0, description="A sample further from zero is invalid.")
     max_invalid: float = Field(
-        0.05, ge=0, lt=1, description="With a larger share of invalid samples a window is not scored."
+        0.05, ge=0, lt=1, description="With a larger share of invalid samples a window is gated."
     )
     max_clipped: float = Field(
         0.2, gt=0, le=1, description="Likewise with a larger share at or past its highest or lowest value."
@@ -38,6 +38,13 @@ class WindowGates(Section):
         0.2,
         gt=0,
         description="Likewise if it is flat: the median 2 s are smaller, peak to peak, at 1 to 30 Hz.",
+    )
+    max_lost: float = Field(
+        0.5,
+        ge=0,
+        le=0.5,
+        description="A window that lost no larger share to gaps and clipping is repaired, and scored with a caution. "
+        "0 repairs none.",
     )
 
 
@@ -60,12 +67,12 @@ class Decision(Section):
         description="Their joint density decides. Also: leakage, tcsc, sample_entropy, fsmn, a2, phase_space_fill.",
     )
     density: Literal["auto", "gaussian", "histogram", "kernel", "mixture"] = Field(
-        "mixture",
+        "gaussian",
         description="gaussian, histogram, kernel, mixture, or auto: the likeliest on held-out patients.",
     )
     prior: float = Field(0.15, gt=0, lt=1, description="The share of windows expected to be shockable.")
     miss_cost: float = Field(
-        1.6, gt=0, description="Of a missed shockable window, where a false alert costs 1."
+        1.15, gt=0, description="Of a missed shockable window, where a false alert costs 1."
     )
     abstain_cost: float | None = Field(
         None, gt=0, description="Of leaving a doubtful window unscored. null: doubt never stops a decision."
@@ -89,7 +96,9 @@ class RhythmCriteria(Criteria):
 class RhythmSettings(Section):
     source: RhythmSource = Field(description="The archive of annotated strips.")
     labels: RhythmLabels = Field(RhythmLabels(), description="Which annotated rhythms are shockable.")
-    windows: WindowGates = Field(WindowGates(), description="Which 8 s windows are never measured or scored.")
+    windows: WindowGates = Field(
+        WindowGates(), description="Which 8 s windows are repaired, and which are not scored."
+    )
     contract: RhythmContract = Field(RhythmContract(), description="When the archive is refused.")
     decision: Decision = Field(Decision(), description="The densities, the prior and the losses.")
 
@@ -105,4 +114,5 @@ class Rhythm(BranchSettings, RhythmSettings):
     )
 
     def headline_names(self) -> tuple[str, ...]:
-        return ("sensitivity", "specificity", "cv_sensitivity", "cv_specificity")
+        names = ("sensitivity", "specificity", "episodes_found", "seconds_to_alert", "false_alarms_per_hour")
+        return (*names, *(f"cv_{name}" for name in names))

@@ -91,6 +91,19 @@ class PatientsByFigure(TypedDict):
     specificity: Count
 
 
+class AlarmFigures(TypedDict):
+    """An episode is a run of shockable windows, and a false alarm a run of non-shockable ones that alert."""
+
+    episodes: Count
+    episodes_found: Estimate | None
+    seconds_to_alert: float | None
+    """The median over the episodes that were found, from the annotated onset."""
+    seconds_to_alert_90: float | None
+    """Their 90th percentile."""
+    false_alarms_per_hour: Estimate | None
+    """Of non-shockable time."""
+
+
 class GroupFigures(TypedDict):
     """A figure of too few patients is None."""
 
@@ -100,6 +113,8 @@ class GroupFigures(TypedDict):
     specificity: Estimate | None
     goal: NotRequired[float | None]
     """For a rhythm: the American Heart Association's."""
+    alarms: NotRequired[AlarmFigures]
+    """For a group of whole records. Versions of release 0.1.0 have none."""
 
 
 class GroupedFigures(TypedDict):
@@ -117,6 +132,8 @@ class RhythmEvaluation(GroupedFigures):
     folds: int
     not_scored: Mapping[str, float]
     """The share of windows, by reason."""
+    repaired: NotRequired[float]
+    """The share of windows that were scored after a repair."""
 
 
 class RhythmResults(TypedDict):

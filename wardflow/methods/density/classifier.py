@@ -49,6 +49,8 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
     far_margin : `decide` abstains where every class's log density is this far under the level that 99.5% of
         the training rows reach. None never abstains for distance.
     max_components, n_starts : of each class's mixture. BIC chooses the number of components.
+    ridge_rows : widens a "gaussian" as would so many more rows with every column's overall spread. Without it a
+        class with fewer rows than columns is flat, and every new row is far from it.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
         max_components: int = 5,
         n_starts: int = 10,
         random_state: int | None = 0,
+        ridge_rows: float = 0.0,
     ) -> None:
         self.density = density
         self.priors = priors
@@ -71,6 +74,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
         self.max_components = max_components
         self.n_starts = n_starts
         self.random_state = random_state
+        self.ridge_rows = ridge_rows
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` names each row's patient. Families and bandwidths are then judged on other patients."""
@@ -190,7 +194,7 @@ class DensityClassifier(ClassifierMixin, BaseEstimator):
             return Kernel.fit(rows, self.scale_, owners)
         if family == "mixture":
             return Mixture.fit(rows, self.scale_, self.max_components, self.n_starts, self.random_state)
-        return Mixture.fit_one(rows, self.scale_)
+        return Mixture.fit_one(rows, self.scale_, self.ridge_rows)
 
     def _held_out(self, classes: list[tuple[Array, NDArray[Any]]]) -> dict[str, float]:
         """Each family's mean log density at held-out rows, averaged over the classes that can be divided."""

@@ -33,9 +33,10 @@ class Mixture:
     covariances: Array
 
     @classmethod
-    def fit_one(cls, rows: Array, scale: Array) -> Self:
+    def fit_one(cls, rows: Array, scale: Array, ridge_rows: float = 0) -> Self:
         """The Gaussian of greatest likelihood. `scale` is each column's typical spread, for the floor."""
-        covariance = np.atleast_2d(np.cov(rows.T, bias=True)) + np.diag(VARIANCE_FLOOR * scale**2)
+        floor = (VARIANCE_FLOOR + ridge_rows / len(rows)) * scale**2
+        covariance = np.atleast_2d(np.cov(rows.T, bias=True)) + np.diag(floor)
         return cls(np.ones(1), rows.mean(axis=0)[None], covariance[None])
 
     @classmethod

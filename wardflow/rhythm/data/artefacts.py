@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import fft
+from scipy.special import expit
 
 from wardflow.rhythm.data.windows import RATE_HZ, SAMPLES, WINDOW_S, Waves, band_pass
 
@@ -20,8 +21,13 @@ _HZ = fft.rfftfreq(SAMPLES, 1 / RATE_HZ)
 
 def disturb(windows: Waves) -> Waves:
     """Each window under movement of half to 2.5 times its own size. Its samples alone seed that movement."""
-    movements = [_movement(np.random.default_rng(zlib.crc32(window.tobytes()))) for window in windows]
+    movements = [_movement(_seeded_by(window)) for window in windows]
     return (windows + band_pass(windows).std(axis=1, keepdims=True) * movements).astype(np.float32)
+
+
+def interrupt(windows: Waves) -> Waves:
+    """Each window with a burst of 1 to 6 s such as scratching or a loose electrode makes, which mimics fibrillation."""
+    return np.array([_with_burst(window, _seeded_by(window)) for window in windows], dtype=np.float32)
 
 
 def non_shockable() -> Waves:
@@ -32,6 +38,22 @@ def non_shockable() -> Waves:
     moving = [_movement(rng) + rng.normal(0, rng.uniform(0, 0.05), SAMPLES) for _ in range(_MOVEMENT_WINDOWS)]
     windows = np.vstack([noise, moving, [_agonal(rng) for _ in range(_AGONAL_WINDOWS)]])
     return (windows - windows.mean(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _seeded_by(window: Waves) -> Generator:
+    return np.random.default_rng(zlib.crc32(window.tobytes()))
+
+
+def _with_burst(window: Waves, rng: Generator) -> Signals:
+    """A band of noise around 1.5 to 10 Hz. One burst in four also saturates the amplifier."""
+    centre_hz, width, size = np.exp(rng.uniform(np.log([1.5, 0.15, 0.15]), np.log([10, 1.2, 2])))
+    noise = _coloured(rng, np.exp(-0.5 * (np.log(_HZ.clip(0.05) / centre_hz) / width) ** 2))
+    half_s = rng.uniform(0.5, 3)
+    within_s = half_s - np.abs(_TIMES_S - rng.uniform(half_s - 1, WINDOW_S + 1 - half_s))
+    wave = window + size * np.ptp(window) * noise * expit(within_s / 0.1) * np.exp(0.4 * _wander(rng, 0.7))
+    if rng.random() < 0.25:
+        wave = wave.clip(*np.quantile(wave, rng.uniform([0, 0.92], [0.08, 1])))
+    return wave - wave.mean()
 
 
 def _agonal(rng: Generator) -> Signals:

@@ -41,11 +41,17 @@ def sample_entropy(waves: Waves) -> Values:
     series = np.ascontiguousarray(waves.T)
     starts, tolerance = len(series) - 2, 0.2 * waves.std(axis=1)
     twos, threes = np.zeros((2, len(waves)))
-    for lag in range(1, starts):
-        close = np.abs(series[lag:] - series[:-lag]) <= tolerance
-        two = close[:-2] & close[1:-1]
-        twos += two.sum(axis=0, dtype=np.uint16)
-        threes += (two & close[2:]).sum(axis=0, dtype=np.uint16)
+    # Adding bytes is several times as fast as summing, and a byte holds the matches of 255 lags.
+    for first in range(1, starts, 255):
+        matches = np.zeros((2, starts, len(waves)), dtype=np.uint8)
+        for lag in range(first, min(first + 255, starts)):
+            apart = series[lag:] - series[:-lag]
+            close = (np.abs(apart, out=apart) <= tolerance).view(np.uint8)
+            two = close[:-2] & close[1:-1]
+            matches[0, : len(two)] += two
+            matches[1, : len(two)] += two & close[2:]
+        twos += matches[0].sum(axis=0)
+        threes += matches[1].sum(axis=0)
     return np.log(np.where(threes > 0, twos / threes.clip(1), starts * (starts - 1) / 2))
 
 

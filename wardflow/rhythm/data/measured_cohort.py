@@ -9,15 +9,15 @@ import pandas as pd
 from wardflow.core.progress import tally
 from wardflow.core.store import Store
 from wardflow.rhythm.config import WindowGates
-from wardflow.rhythm.data.artefacts import disturb
+from wardflow.rhythm.data.artefacts import disturb, interrupt
 from wardflow.rhythm.data.measures import measure_strip
 from wardflow.rhythm.sources.strips import read_records, read_strip
 
 MEASURES = "measures.parquet"
 PREFIX = "m_"
 """Marks the measures' columns."""
-DISTURBED = "d_"
-"""Marks those of the same window under a made-up artefact, which only training reads."""
+DISTURBED, INTERRUPTED = "d_", "i_"
+"""Mark those of the same window under made-up movement, and with a made-up burst. Only training reads them."""
 
 
 def measure_cohort(ingested: Path, windows: pd.DataFrame, gates: WindowGates, store: Store) -> pd.DataFrame:
@@ -44,8 +44,11 @@ def measures_of(cohort: pd.DataFrame, prefix: str = PREFIX) -> pd.DataFrame:
 
 def _measure(ingested: Path, record: dict[str, Any], gates: WindowGates, folder: Path) -> None:
     strip = read_strip(ingested, record)
-    tables = {PREFIX: measure_strip(strip, gates), DISTURBED: measure_strip(strip, gates, disturb)}
-    named = [
-        table.drop(columns="gated").set_index("start_s").add_prefix(key) for key, table in tables.items()
-    ]
-    pd.concat(named, axis=1).reset_index().to_parquet(folder / MEASURES, index=False)
+    tables = {
+        PREFIX: measure_strip(strip, gates),
+        DISTURBED: measure_strip(strip, gates, disturb),
+        INTERRUPTED: measure_strip(strip, gates, interrupt),
+    }
+    named = [t.drop(columns=["start_s", "gated", "repaired"]).add_prefix(key) for key, t in tables.items()]
+    facts = tables[PREFIX][["start_s", "repaired"]]
+    pd.concat([facts, *named], axis=1).to_parquet(folder / MEASURES, index=False)

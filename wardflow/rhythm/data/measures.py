@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -24,16 +25,19 @@ CLASSIC = ("leakage", "tcsc", "sample_entropy", "fsmn", "a2", "phase_space_fill"
 _BANDS_HZ = ((0.3, 1), (1, 2), (2, 2.8), (2.8, 4), (4, 7), (7, 12), (12, 20), (20, 35), (35, 48))
 _RAPID_S = (0.14, 0.336)
 """Periods of 430 to 180 a minute."""
+_LOCAL_LAGS = (18, 46, 130)
+"""At 125 Hz: from 415 to 165 a minute is rapid, and from there to 58 is slow."""
 
 
 def measure_strip(
     strip: Strip, gates: WindowGates, alter: Callable[[Waves], Waves] = np.asarray, *, gated_too: bool = False
 ) -> pd.DataFrame:
-    """A row for each window: `start_s`, `gated` and, unless it was gated and not `gated_too`, the measures."""
+    """A row for each window: `start_s`, `gated`, `repaired` and, if it can be scored or `gated_too`, the measures."""
     parts = []
     for block in blocks(strip, gates):
         part = pd.DataFrame({"start_s": block.start_s, "gated": pd.array(block.gated, dtype="str")})
-        passed = part["gated"].isna().to_numpy()
+        part["repaired"] = block.repaired
+        passed = barred(part).isna().to_numpy()
         # Apart, so that measuring the gated windows cannot change how the others round.
         groups = [chosen for chosen in (passed, ~passed & gated_too) if chosen.any()]
         measured = [
@@ -43,6 +47,11 @@ def measure_strip(
     return pd.concat(parts, ignore_index=True)
 
 
+def barred(windows: pd.DataFrame) -> pd.Series:
+    """Why each window cannot be scored, if it is gated and was not repaired."""
+    return windows["gated"].mask(windows["repaired"])
+
+
 def measure(windows: Waves) -> pd.DataFrame:
     """From [windows, SAMPLES] without their means. Ratios with long tails are given as logarithms."""
     unit = windows / (np.abs(windows).max(axis=1, keepdims=True) + TINY)
@@ -50,10 +59,18 @@ def measure(windows: Waves) -> pd.DataFrame:
     slope = np.diff(wave, prepend=wave[:, :1])
     qrs = band_pass(unit, 6.5, 30)
     views = {"wave": wave, "slope": slope, "qrs_band": qrs, "14_hz_band": band_pass(unit, 13, 16.5)}
-    found = dict([*_published(wave), *_spectrum(unit), *_regularity(wave, slope, qrs)])
+    energies = {view: _envelope(waves) for view, waves in views.items()}
+    energy = energies["qrs_band"]
+    found = dict([*_published(wave), *_spectrum(unit), *_regularity(wave, slope, energy)])
+    steps = np.abs(np.diff(unit))
+    found["largest_step"] = _log_ratio(steps.max(axis=1), steps.mean(axis=1))
     for view, waves in views.items():
-        found |= {f"{view}_{name}": values for name, values in _spikiness(waves)}
-    return pd.DataFrame(found, dtype=np.float32)
+        found |= {f"{view}_{name}": values for name, values in _spikiness(waves, energies[view])}
+    for view in ("wave", "slope", "qrs_band"):
+        found |= {f"{view}_{name}": values for name, values in _levelled(views[view])}
+    for view, waves in {"wave": wave[:, ::2], "slope": slope[:, ::2], "energy": energy}.items():
+        found |= {f"{view}_{name}": values for name, values in _local_repeats(waves)}
+    return pd.DataFrame(np.array(list(found.values()), dtype=np.float32).T, columns=list(found))
 
 
 @cache
@@ -88,8 +105,7 @@ def _spectrum(unit: Waves) -> Named:
     yield "crossing_frequency", np.log1p(np.diff(slow > 0).sum(axis=1))
 
 
-def _regularity(wave: Waves, slope: Waves, qrs: Waves) -> Named:
-    energy = _envelope(qrs)
+def _regularity(wave: Waves, slope: Waves, energy: Waves) -> Named:
     periodic = {"wave": wave, "slope": slope, "energy": energy - energy.mean(axis=1, keepdims=True)}
     for name, waves in periodic.items():
         rate_hz = RATE_HZ * waves.shape[1] // SAMPLES
@@ -113,11 +129,34 @@ def _regularity(wave: Waves, slope: Waves, qrs: Waves) -> Named:
     yield "complexity", _log_ratio(np.diff(slope).std(axis=1), slope.std(axis=1)) - mobility
 
 
-def _spikiness(waves: Waves) -> Named:
+def _local_repeats(waves: Waves) -> Named:
+    """How each 2 s repeat themselves, at half the rate. An artefact seldom hides the slow beat in all four."""
+    quarters = waves.reshape(4 * len(waves), -1)
+    quarters = quarters - quarters.mean(axis=1, keepdims=True)
+    likeness = classic.autocorrelation(
+        quarters / (quarters.std(axis=1, keepdims=True) + TINY), _LOCAL_LAGS[2]
+    )
+    rapid, slow = (likeness[:, first:end].max(axis=1) for first, end in pairwise(_LOCAL_LAGS))
+    for name, values in {"rapid_repeat": rapid, "slow_over_rapid": slow - rapid}.items():
+        ordered = np.sort(values.reshape(-1, 4))
+        yield f"lowest_{name}", ordered[:, 0]
+        yield f"median_{name}", ordered[:, 1:3].mean(axis=1)
+        yield f"highest_{name}", ordered[:, 3]
+
+
+def _levelled(waves: Waves) -> Named:
+    """With every second brought to one size, a large burst counts only for as long as it lasts."""
+    squares = waves * waves
+    squares /= uniform_filter1d(squares, RATE_HZ, axis=1).clip(0) + 1e-10
+    yield "levelled_kurtosis", np.log((squares * squares).mean(axis=1) + 1e-3)
+    yield "levelled_mean_size", np.sqrt(squares).mean(axis=1)
+
+
+def _spikiness(waves: Waves, energy: Waves) -> Named:
     """An organised rhythm is quiet between its complexes, and fibrillation never is."""
     size = np.abs(waves).reshape(len(waves), 4, -1)
     size /= size.max(axis=2, keepdims=True) + TINY
-    squares, energy = size * size, _envelope(waves)
+    squares = size * size
     yield "mean_size", np.log(size.mean(axis=(1, 2)) + TINY)
     yield (
         "kurtosis",

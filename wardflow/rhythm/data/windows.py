@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardflow.rhythm.config import WindowGates
+from wardflow.rhythm.data.repair import LONG_S, long_runs, repair, runs
 from wardflow.waveforms.resample import resample
 
 WINDOW_S = 8
@@ -45,7 +46,9 @@ class Block:
     millivolts: Waves
     """[windows, SAMPLES] without their means. A line is drawn across invalid samples."""
     gated: NDArray[np.object_]
-    """Why each window must not be measured, or None."""
+    """The gate that each window fails as it was recorded, or None."""
+    repaired: NDArray[np.bool_]
+    """Whether `millivolts` were rebuilt from a spoilt window. It is then scored, even if it was gated."""
 
 
 def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
@@ -60,13 +63,21 @@ def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
         on_rail = (
             saturated | (raw == raw.max(axis=1, keepdims=True)) | (raw == raw.min(axis=1, keepdims=True))
         )
-        waves = _at_standard_rate(raw - raw.mean(axis=1, keepdims=True), strip.rate_hz)
-        quarters = band_pass(waves).reshape(len(waves), 4, -1)
+        waves = _at_standard_rate(raw, strip.rate_hz)
         gated = np.full(len(waves), None, dtype=object)
         gated[on_rail.mean(axis=1) > gates.max_clipped] = CLIPPED
-        gated[np.median(np.ptp(quarters, axis=2), axis=1) < gates.min_amplitude_mv] = FLAT
+        gated[_is_flat(waves, gates)] = FLAT
         gated[(invalid & ~saturated).mean(axis=1) > gates.max_invalid] = INVALID
-        yield Block(start_s, waves, gated)
+        repaired, spoilt = np.zeros(len(waves), dtype=bool), invalid | on_rail
+        is_gated = np.isin(gated, (CLIPPED, INVALID))
+        for row in np.flatnonzero(is_gated | (spoilt.sum(axis=1) > LONG_S * strip.rate_hz)):
+            if not is_gated[row] and (gated[row] == FLAT or not len(long_runs(spoilt[row], strip.rate_hz))):
+                continue
+            if (rebuilt := repair(raw[row], spoilt[row], strip.rate_hz, gates.max_lost)) is not None:
+                wave = _at_standard_rate(rebuilt[None], strip.rate_hz)
+                if not _is_flat(wave, gates)[0]:
+                    waves[row], repaired[row] = wave[0], True
+        yield Block(start_s, waves, gated, repaired)
 
 
 def band_pass(waves: Waves, low_hz: float = 1, high_hz: float = 30) -> Waves:
@@ -84,6 +95,11 @@ def _sections(low_hz: float, high_hz: float) -> NDArray[np.float64]:
     return butter(2, [low_hz, high_hz], "bandpass", fs=RATE_HZ, output="sos")
 
 
+def _is_flat(waves: Waves, gates: WindowGates) -> NDArray[np.bool_]:
+    quarters = band_pass(waves).reshape(len(waves), 4, -1)
+    return np.median(np.ptp(quarters, axis=2), axis=1) < gates.min_amplitude_mv
+
+
 def _bridge(raw: Waves, invalid: NDArray[np.bool_]) -> None:
     for row in np.flatnonzero(invalid.any(axis=1)):
         known, gaps = np.flatnonzero(~invalid[row]), np.flatnonzero(invalid[row])
@@ -97,11 +113,12 @@ def _saturated(bridged: Waves, invalid: NDArray[np.bool_]) -> NDArray[np.bool_]:
         wave = bridged[row]
         margin = _RAIL_MARGIN * np.ptp(wave)
         extreme = ~invalid[row] & ((wave < wave.min() + margin) | (wave > wave.max() - margin))
-        for start, end in np.flatnonzero(np.diff(invalid[row], prepend=False, append=False)).reshape(-1, 2):
+        for start, end in runs(invalid[row]):
             saturated[row, start:end] = extreme[max(start - 1, 0) : end + 1].any()
     return saturated
 
 
 def _at_standard_rate(raw: Waves, rate_hz: float) -> Waves:
-    waves = resample(raw, np.zeros(raw.shape, dtype=np.uint8), rate_hz, RATE_HZ)[0][:, :SAMPLES]
+    centred = raw - raw.mean(axis=1, keepdims=True)
+    waves = resample(centred, np.zeros(raw.shape, dtype=np.uint8), rate_hz, RATE_HZ)[0][:, :SAMPLES]
     return np.pad(waves, ((0, 0), (0, SAMPLES - waves.shape[1])), "edge")

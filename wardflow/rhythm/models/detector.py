@@ -13,7 +13,7 @@ from wardflow.core.files import read_json, write_json
 from wardflow.methods.density.classifier import ABSTAIN, DensityClassifier
 from wardflow.methods.density.densities import column_scale
 from wardflow.rhythm.config import Decision
-from wardflow.rhythm.data.measured_cohort import DISTURBED, PREFIX, measures_of
+from wardflow.rhythm.data.measured_cohort import DISTURBED, INTERRUPTED, PREFIX, measures_of
 from wardflow.rhythm.data.measures import noise_measures
 from wardflow.rhythm.outcomes.labels import SHOCKABLE, TRANSITION
 
@@ -24,8 +24,10 @@ MAX_WINDOWS = 300
 """Of one patient in one class, so that a Holter day neither drowns the other patients nor slows the fit."""
 
 _LIMIT_SDS = 5
-_PENALTY_C = 0.01
+_PENALTY_C = 0.001
+_BURST_WEIGHT = 0.5
 _FAR_MARGIN = 250.0
+_RIDGE_ROWS = 3  # a small archive has fewer shockable windows than there are measures
 _STARTS = 3
 
 
@@ -38,17 +40,19 @@ class Learned:
     intercept: float
 
     @classmethod
-    def fit(
-        cls, measures: pd.DataFrame, disturbed: pd.DataFrame, labels: NDArray[np.bool_], patients: pd.Series
-    ) -> Self:
+    def fit(cls, cohort: pd.DataFrame) -> Self:
+        measures, labels, patients = examples(cohort)
         values, noise = measures.to_numpy(dtype=float), noise_measures()
         table = pd.DataFrame({"mean": values.mean(axis=0), "scale": column_scale(values)}, measures.columns)
         # A patient's windows are much alike, so each further one says less.
         weights = 1 / np.sqrt(patients.groupby([patients, labels]).transform("size").to_numpy() + 10)
+        weights /= weights.mean()
+        # Under a burst only a non-shockable window keeps its label for sure.
+        bursts = examples(cohort, INTERRUPTED)[0][~labels]
         model = LogisticRegression(C=_PENALTY_C, solver="newton-cholesky").fit(
-            cls(table, 0).standardise(pd.concat([measures, disturbed, noise])),
-            np.pad(np.tile(labels, 2), (0, len(noise))),
-            np.pad(np.tile(weights / weights.mean(), 2), (0, len(noise)), constant_values=1),
+            cls(table, 0).standardise(pd.concat([measures, examples(cohort, DISTURBED)[0], bursts, noise])),
+            np.pad(np.tile(labels, 2), (0, len(bursts) + len(noise))),
+            np.concatenate([weights, weights, _BURST_WEIGHT * weights[~labels], np.ones(len(noise))]),
         )
         return cls(table.assign(weight=model.coef_[0]), float(model.intercept_[0]))
 
@@ -77,10 +81,12 @@ class Detector:
     @classmethod
     def fit(cls, cohort: pd.DataFrame, decision: Decision, seed: int) -> Self:
         measures, labels, patients = examples(cohort)
-        learned = Learned.fit(measures, examples(cohort, DISTURBED)[0], labels, patients)
+        learned = Learned.fit(cohort)
         densities = classifier(decision, seed)
         densities.fit(learned.extend(measures)[list(dict.fromkeys(decision.measures))], labels, patients)
-        extent = DensityClassifier("gaussian", far_margin=_FAR_MARGIN).fit(measures, labels)
+        extent = DensityClassifier("gaussian", far_margin=_FAR_MARGIN, ridge_rows=_RIDGE_ROWS).fit(
+            measures, labels
+        )
         return cls(learned, densities, extent)
 
     @property

@@ -18,7 +18,7 @@ SHOCKABLE = (marks.FIBRILLATION, marks.FLUTTER, RAPID)
 UNCOUNTED = (SLOW, TRANSITION)
 """Neither sensitivity nor specificity counts these."""
 
-WINDOW_COLUMNS = ["start_s", "gated", "rhythm", "unreadable", "rate_bpm"]
+WINDOW_COLUMNS = ["start_s", "gated", "rhythm", "unreadable", "rate_bpm", "onset_s"]
 
 _VENTRICULAR = {marks.FIBRILLATION, marks.FLUTTER, marks.TACHYCARDIA}
 _QUALITY = (marks.READABLE, marks.UNREADABLE)
@@ -27,10 +27,14 @@ _PERIODIC = 0.5
 
 
 def annotate_windows(strip: Strip, events: pd.DataFrame, gates: WindowGates) -> pd.DataFrame:
-    """`start_s`, `gated`, `rhythm` and `unreadable` (as annotated) for each window, and a tachycardia's `rate_bpm`."""
+    """`start_s`, `gated`, `rhythm` and `unreadable` (as annotated) for each window, and a tachycardia's `rate_bpm`.
+
+    `onset_s` is when a ventricular rhythm last began, at or before the window's start.
+    """
     beats_s = events.loc[events["event"] == marks.BEAT, "time_s"].to_numpy()
     is_quality = events["event"].isin(_QUALITY)
-    rhythms = _states(events[~is_quality & (events["event"] != marks.BEAT)], marks.UNMARKED, strip.windows)
+    changes = events[~is_quality & (events["event"] != marks.BEAT)]
+    rhythms, onsets_s = _states(changes, marks.UNMARKED, strip.windows), _onsets_s(changes, strip.windows)
     quality = _states(events[is_quality], marks.READABLE, strip.windows)
     rows = []
     for block in blocks(strip, gates):
@@ -39,7 +43,8 @@ def annotate_windows(strip: Strip, events: pd.DataFrame, gates: WindowGates) -> 
             if rhythm == marks.TACHYCARDIA:
                 beats = beats_s[slice(*beats_s.searchsorted([start_s, start_s + WINDOW_S]))]
                 rate = rate_bpm(wave, beats)
-            rows.append((start_s, gated, rhythm, marks.UNREADABLE in quality[start_s // WINDOW_S], rate))
+            is_unreadable = marks.UNREADABLE in quality[start_s // WINDOW_S]
+            rows.append((start_s, gated, rhythm, is_unreadable, rate, onsets_s[start_s // WINDOW_S]))
     return pd.DataFrame(rows, columns=WINDOW_COLUMNS).astype({"gated": "str"})
 
 
@@ -75,6 +80,15 @@ def _states(changes: pd.DataFrame, initial: str, windows: int) -> list[set[str]]
     starts_s = WINDOW_S * np.arange(windows)
     firsts, lasts = times_s.searchsorted(starts_s, "right"), times_s.searchsorted(starts_s + WINDOW_S, "left")
     return [set(states[first : last + 1]) for first, last in zip(firsts, lasts, strict=True)]
+
+
+def _onsets_s(changes: pd.DataFrame, windows: int) -> NDArray[np.float64]:
+    changes = changes.drop_duplicates("time_s", keep="last")
+    is_ventricular = changes["event"].isin(_VENTRICULAR)
+    times_s = changes["time_s"][is_ventricular & ~is_ventricular.shift(fill_value=False)].to_numpy(
+        dtype=float
+    )
+    return np.append(np.nan, times_s)[times_s.searchsorted(WINDOW_S * np.arange(windows), "right")]
 
 
 def _one_rhythm(held: set[str]) -> str:

@@ -28,7 +28,7 @@ def overview(config: RhythmSettings, results: RhythmResults) -> Overview:
 
 
 def answer(figures: GroupFigures) -> list[Markup]:
-    """Of 100 windows of each kind, how many alert."""
+    """Of 100 windows of each kind, how many alert, and what that comes to in episodes and false alarms."""
     found, quiet = figures["sensitivity"], figures["specificity"]
     if not (found and quiet):
         return [note(f"Too few to judge: that takes {MIN_PATIENTS} patients with each kind of rhythm.")]
@@ -37,4 +37,15 @@ def answer(figures: GroupFigures) -> list[Markup]:
         "windows are those of about {} patients.</p>"
     )
     shockable, others = 100 * (found["value"] or 0), 100 * (1 - (quiet["value"] or 0))
-    return [text.format(shockable, others, count(figures["patients"]["sensitivity"]))]
+    return [text.format(shockable, others, count(figures["patients"]["sensitivity"])), *_alarms(figures)]
+
+
+def _alarms(figures: GroupFigures) -> list[Markup]:
+    alarms = figures.get("alarms")
+    if not (alarms and alarms["episodes_found"] and alarms["false_alarms_per_hour"]):
+        return []
+    wait_s = alarms["seconds_to_alert"]
+    text = Markup("<p><b>It finds {:.0f} of 100 episodes{}, and raises {:.1f} false alarms an hour.</b></p>")
+    wait = "" if wait_s is None else f", half of them within {wait_s:.0f} seconds"
+    found, false = alarms["episodes_found"]["value"] or 0, alarms["false_alarms_per_hour"]["value"] or 0
+    return [text.format(100 * found, wait, false)]

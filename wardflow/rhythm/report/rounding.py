@@ -23,7 +23,18 @@ def _in_parts_of_peak(parts: int) -> Rule:
 
 
 # Cross-validation deals its folds anew when a patient leaves, which moves every group's figures.
-_DETECTED: Rules = {"patients": {"*": count}, "sensitivity": figure, "specificity": figure, "goal": safe}
+_DETECTED: Rules = {
+    "patients": {"*": count},
+    "sensitivity": figure,
+    "specificity": figure,
+    "goal": safe,
+    "alarms": {
+        "episodes": total(lambda field: field.around("patients").exact["sensitivity"] or 0),
+        **dict.fromkeys(
+            ("episodes_found", "seconds_to_alert", "seconds_to_alert_90", "false_alarms_per_hour"), figure
+        ),
+    },
+}
 _RHYTHMS: Rules = {"patients": count, "windows": of_patients}
 
 RULES: Mapping[str, Rules] = {
@@ -54,6 +65,7 @@ RULES: Mapping[str, Rules] = {
         **EVALUATE,
         **dict.fromkeys(("test", "protocols", "rhythms", "databases"), _DETECTED),
         "not_scored": figure,
+        "repaired": figure,
         "patients": count,
         "records": total(patients_around),
     },

@@ -8,9 +8,11 @@ from markupsafe import Markup
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, cell, count, paragraph, table, tiles
+from wardflow.rhythm.data.windows import WINDOW_S
 from wardflow.rhythm.report import densities as rhythm_densities
 from wardflow.rhythm.results import (
     FIGURES,
+    AlarmFigures,
     GroupFigures,
     RhythmCohort,
     RhythmEvaluation,
@@ -21,10 +23,14 @@ from wardflow.rhythm.results import (
 
 CAUTION = "For research only. This is no defibrillator, and must not decide on a shock."
 
+_CROSSED = " Every row but that of test patients comes from cross-validation."
+
 
 def sections(results: RhythmResults) -> list[Section]:
+    found = results["evaluate"]
     return [
-        _results(results["evaluate"]),
+        *alarm_sections([found["test"], *found["protocols"], *found["databases"]], _CROSSED),
+        _results(found),
         *rhythm_densities.sections(results["densities"]),
         validation.section(with_models_rules(results)),
     ]
@@ -38,6 +44,31 @@ def _cohort(results: RhythmResults) -> RhythmCohort:
 
 def with_models_rules(results: RhythmResults) -> RhythmValidation:
     return {**results["validate"], "checks": results["validate"]["checks"] + _cohort(results)["checks"]}
+
+
+def alarm_sections(groups: Sequence[GroupFigures], origin: str = "") -> list[Section]:
+    """One section, or none for a version whose alarms were not counted."""
+    rows = [_alarm_row(group["group"], group["alarms"]) for group in groups if "alarms" in group]
+    header = ["Group", "Episodes", "Found", "Seconds to the alert: median", "9 in 10", "False alarms an hour"]
+    meaning = paragraph(
+        "An episode is a run of shockable windows, so one too short to fill a window is not counted. The wait runs "
+        f"from the annotated onset to the end of the first {WINDOW_S} s window that alerts, over the episodes that "
+        "were found. Neighbouring non-shockable windows that alert are one false alarm, and the hours are those of "
+        f"non-shockable windows. Intervals are 95%, by patient.{origin}"
+    )
+    return [Section("Episodes and false alarms", [table(header, rows), meaning])] if rows else []
+
+
+def _alarm_row(name: str, alarms: AlarmFigures) -> list[object]:
+    found, false = alarms["episodes_found"], alarms["false_alarms_per_hour"]
+    return [
+        name,
+        count(alarms["episodes"]),
+        found or TOO_FEW,
+        cell(alarms["seconds_to_alert"], 0),
+        cell(alarms["seconds_to_alert_90"], 0),
+        cell(false, 1) if false else TOO_FEW,
+    ]
 
 
 def _results(found: RhythmEvaluation) -> Section:
@@ -55,7 +86,9 @@ def _results(found: RhythmEvaluation) -> Section:
                 "Test patients were scored once, by the registered model. They are few, so the other rows come from "
                 f"{found['folds']}-fold cross-validation over all patients, which fits the same design again without "
                 "each fold. Intervals are 95%, by patient. A window that is not "
-                "scored counts as no alert." + (f" Not scored: {shares}." if shares else "")
+                "scored counts as no alert."
+                + (f" Not scored: {shares}." if shares else "")
+                + (f" Scored after a repair: {share:.1%}." if (share := found.get("repaired")) else "")
             ),
             *group_tables([found["test"], *found["protocols"]], found["rhythms"], found["databases"]),
             paragraph(

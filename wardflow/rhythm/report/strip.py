@@ -24,6 +24,7 @@ from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.report.densities import NAMES, describe_rule, draw_densities, measure_name
 from wardflow.rhythm.report.sections import CAUTION
 from wardflow.rhythm.results import DensitiesSummary
+from wardflow.rhythm.scoring.cautions import REPAIRED
 
 MAX_DRAWN = 300
 """Windows of one record: 40 minutes."""
@@ -33,6 +34,7 @@ _KINDS = {
     "shockable": "unscored windows that look shockable",
     "spoilt": "a signal that is lost or spoilt just after an alert",
     "alert": "alerts",
+    "repaired": "windows that were scored despite gaps or clipping",
 }
 _WIDTH, _HEIGHT, _POINTS = 1000, 70, 1000
 _WINDOW = Markup(
@@ -118,7 +120,9 @@ def _warnings(windows: pd.DataFrame) -> list[Markup]:
     return [
         note(
             f"{caution.capitalize()} in {len(starts_s):,} of {len(windows):,} windows, first at "
-            f"{_clock(starts_s.min())}. Such a window cannot alert: look at the strip."
+            f"{_clock(starts_s.min())}. "
+            + ("Such a decision is less sure" if caution == REPAIRED else "Such a window cannot alert")
+            + ": look at the strip."
         )
         for caution, starts_s in windows.dropna(subset="caution").groupby("caution")["start_s"]
     ]
@@ -160,7 +164,7 @@ def _course(windows: pd.DataFrame, threshold: float) -> Axes:
     )
     axes.stairs(windows["alert"], edges_min, fill=True, color=COLOURS[1], alpha=0.25, label="Alert")
     if (cautioned := windows["caution"].notna()).any():
-        axes.stairs(cautioned, edges_min, color=COLOURS[1], hatch="//", label="Not scored, with a caution")
+        axes.stairs(cautioned, edges_min, color=COLOURS[1], hatch="//", label="Caution")
     axes.stairs(windows["risk"], edges_min, baseline=None, color=COLOURS[6], label="Risk")
     axes.axhline(threshold, color=GREY, linestyle=":")
     axes.set(xlabel="Minutes", ylabel="Risk", xlim=(0, edges_min[-1]), ylim=(-0.02, 1.02))
@@ -170,18 +174,18 @@ def _course(windows: pd.DataFrame, threshold: float) -> Axes:
 
 def _window(strip: Strip, window: pd.Series, terms: pd.DataFrame, kind: str = "window") -> Markup:
     start_s = int(window["start_s"])
-    is_cautioned = pd.notna(window["caution"])
+    is_cautioned = pd.notna(window["caution"]) and pd.notna(window["not_scored"])
     if is_cautioned:
         colour, verdict = COLOURS[1], f"{window['caution']} ({window['not_scored']})"
     elif pd.notna(window["not_scored"]):
         colour, verdict = "#5c6570", f"not scored, {window['not_scored']}"
     else:
         colour, verdict = (COLOURS[1], "alert") if window["alert"] else (COLOURS[0], "no alert")
-        verdict += f", risk {window['risk']:.3f}"
+        verdict += f", risk {window['risk']:.3f}" + (f" ({REPAIRED})" if window["repaired"] else "")
     samples = strip.millivolts[int(start_s * strip.rate_hz) :][: int(WINDOW_S * strip.rate_hz)]
     valid = samples[np.isfinite(samples)]
     reasons = [f"{np.ptp(valid):.2f} mV peak to peak."] if len(valid) else []
-    if is_cautioned or pd.isna(window["gated"]):
+    if is_cautioned or window["repaired"] or pd.isna(window["gated"]):
         is_for = window["alert"] or is_cautioned
         pulls = terms.loc[window.name].sort_values(ascending=not is_for)[:4]
         reasons.append(", ".join(f"{title} {window[name]:.2f}" for name, title in NAMES.items()) + ".")

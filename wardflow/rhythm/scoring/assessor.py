@@ -44,7 +44,7 @@ class RhythmAssessor(Assessor[Rhythm]):
         return pd.read_parquet(ingested / RECORDS).set_index("record_id")["content"]
 
     def figures(self, rows: pd.DataFrame, others: Sequence[Comparator], seed: int) -> GroupedFigures:
-        return figures_by_group(rows, self.watched.results["evaluate"]["threshold"], seed)
+        return figures_by_group(rows, self.watched.results["evaluate"]["threshold"])
 
     def thresholds(self, rows: pd.DataFrame) -> Mapping[str, float]:
         specificity = self.watched.results["evaluate"]["headline"].get("cv_specificity")
@@ -61,7 +61,8 @@ class RhythmAssessor(Assessor[Rhythm]):
 
     def sections(self, figures: GroupedFigures) -> "Sequence[Section]":
         from wardflow.reports.blocks import Section, note
-        from wardflow.rhythm.report.sections import CAUTION, group_tables
+        from wardflow.rhythm.report.sections import CAUTION, alarm_sections, group_tables
 
         groups = group_tables(figures["protocols"], figures["rhythms"], figures["databases"])
-        return [Section("Sensitivity and specificity", [note(CAUTION), *groups])]
+        alarms = alarm_sections([*figures["protocols"], *figures["databases"]])
+        return [*alarms, Section("Sensitivity and specificity", [note(CAUTION), *groups])]

@@ -12,12 +12,12 @@ from wardflow.core.files import read_json
 from wardflow.core.parallel import spread
 from wardflow.core.summary import read_summary
 from wardflow.rhythm.config import WindowGates
-from wardflow.rhythm.data.measures import measure_strip
+from wardflow.rhythm.data.measures import barred, measure_strip
 from wardflow.rhythm.data.windows import WINDOW_S, Strip
 from wardflow.rhythm.models.detector import Detector
 from wardflow.rhythm.models.training import GATES
 from wardflow.rhythm.results import DensitiesSummary
-from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE, cautions
+from wardflow.rhythm.scoring.cautions import AFTER_ALERT, LOOKS_SHOCKABLE, REPAIRED, cautions
 from wardflow.rhythm.sources.strips import read_records, read_strip, strip_folder, write_records, write_strip
 from wardflow.rhythm.synthetic import make_rhythm
 from wardflow.waveforms.arrays import write_signals
@@ -36,7 +36,8 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self._folder = Path(folder) / "densities"
         self.detector = Detector.load(self._folder)
-        self.gates = WindowGates(**read_json(self._folder / GATES))
+        # A version of release 0.1.0 has no `max_lost`, and repairs nothing.
+        self.gates = WindowGates(**{"max_lost": 0} | read_json(self._folder / GATES))
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each whole window. A record that could not be read has one row, with the reason."""
@@ -56,7 +57,7 @@ class Model:
     def windows(self, strip: Strip, *, gated_too: bool = False) -> pd.DataFrame:
         """Each window's measures, `risk`, `alert` and `not_scored`."""
         measured = measure_strip(strip, self.gates, gated_too=gated_too)
-        return measured.join(self.detector.decide(measured, measured["gated"]))
+        return measured.join(self.detector.decide(measured, barred(measured)))
 
     def checked_windows(self, strip: Strip) -> pd.DataFrame:
         windows = self.windows(strip, gated_too=True)
@@ -107,7 +108,7 @@ class Model:
         for record in readable[:MAX_EXPLAINED_RECORDS]:
             strip = read_strip(folder, record)
             windows = self.checked_windows(strip)
-            windows["learned"] = self.detector.learned.extend(windows[windows["gated"].isna()])["learned"]
+            windows["learned"] = self.detector.learned.extend(windows[barred(windows).isna()])["learned"]
             terms = self.detector.learned.contributions(windows)
             chapters.append(
                 Chapter(f"Record {record['record_id']}", sections(strip, windows, terms, summary))
@@ -117,11 +118,11 @@ class Model:
 
 def _by_urgency(scores: pd.DataFrame) -> pd.DataFrame:
     """By record, its windows of each kind that needs a look. Those that cannot alert come first."""
-    is_shockable = scores["caution"] == LOOKS_SHOCKABLE
     kinds = {
-        "shockable": is_shockable,
-        "spoilt": scores["caution"].notna() & ~is_shockable,
+        "shockable": scores["caution"] == LOOKS_SHOCKABLE,
+        "spoilt": scores["caution"] == AFTER_ALERT,
         "alert": scores["alert"],
+        "repaired": scores["caution"] == REPAIRED,
     }
     counts = pd.DataFrame(kinds).groupby(scores["record_id"], sort=False).sum()
     return counts.sort_values(list(kinds), ascending=False, kind="stable")

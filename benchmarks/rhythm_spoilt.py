@@ -1,6 +1,6 @@
-"""How often a rhythm window that is not scored gets a caution, by its annotation.
+"""How often a spoilt rhythm window is repaired and alerts, or else gets a caution, by its annotation.
 
-    python benchmarks/ecg_unscored_windows.py WORKSPACE
+    python benchmarks/rhythm_spoilt.py WORKSPACE
 
 WORKSPACE has run on annotated strips. All of its records count, also those that the detector learnt from.
 """
@@ -17,7 +17,7 @@ from wardflow.rhythm.config import RhythmLabels
 from wardflow.rhythm.data.validate import read_windows
 from wardflow.rhythm.data.windows import Strip
 from wardflow.rhythm.outcomes.labels import label_windows
-from wardflow.rhythm.scoring.cautions import LOOKS_SHOCKABLE
+from wardflow.rhythm.scoring.cautions import REPAIRED
 from wardflow.rhythm.scoring.model import Model
 from wardflow.rhythm.sources.strips import read_records, read_strip
 
@@ -25,7 +25,8 @@ SPOILT = {
     "as recorded": lambda wave: wave,
     "at a twentieth of the gain": lambda wave: wave / 20,
     "clipped at the quartiles": lambda wave: wave.clip(*np.nanquantile(wave, [0.25, 0.75])),
-    "a tenth missing": lambda wave: np.where(np.arange(len(wave)) % 500 < 50, np.nan, wave),
+    "clipped at the eighths": lambda wave: wave.clip(*np.nanquantile(wave, [0.125, 0.875])),
+    "a quarter missing": lambda wave: np.where(np.arange(len(wave)) % 2000 < 500, np.nan, wave),
 }
 
 
@@ -43,12 +44,12 @@ def main(workspace):
             )
             for id, strip in strips.items()
         )
-        unscored = windows.dropna(subset="not_scored").merge(labels[["record_id", "start_s", "label"]])
-        for label, rows in unscored.groupby("label"):
+        for label, rows in windows.merge(labels[["record_id", "start_s", "label"]]).groupby("label"):
+            repaired, unscored = rows[rows["caution"] == REPAIRED], rows.dropna(subset="not_scored")
             print(
-                f"{name}, {'shockable' if label else 'others'}: {len(rows):,} not scored, "
-                f"{(rows['caution'] == LOOKS_SHOCKABLE).mean():.1%} look shockable, "
-                f"{rows['caution'].notna().mean():.1%} have a caution"
+                f"{name}, {len(rows):,} {'shockable' if label else 'others'}: {len(repaired):,} repaired, of which "
+                f"{repaired['alert'].mean():.1%} alert; {len(unscored):,} not scored, of which "
+                f"{unscored['caution'].notna().mean():.1%} have a caution"
             )
 
 
