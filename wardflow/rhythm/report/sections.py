@@ -49,7 +49,7 @@ def with_models_rules(results: RhythmResults) -> RhythmValidation:
 def alarm_sections(groups: Sequence[GroupFigures], origin: str = "") -> list[Section]:
     """One section, or none for a version whose alarms were not counted."""
     rows = [_alarm_row(group["group"], group["alarms"]) for group in groups if "alarms" in group]
-    header = ["Group", "Episodes", "Found", "Seconds to the alert: median", "9 in 10", "False alarms an hour"]
+    header = ["Group", "Episodes", "Found", "Median wait (s)", "90th percentile (s)", "False alarms an hour"]
     meaning = paragraph(
         "An episode is a run of shockable windows, so one too short to fill a window is not counted. The wait runs "
         f"from the annotated onset to the end of the first {WINDOW_S} s window that alerts, over the episodes that "
