@@ -18,6 +18,7 @@ from tests.icu.exports import (
 )
 from wardflow.core.errors import ConfigError, DataRefused
 from wardflow.icu.grid import Reason
+from wardflow.icu.report.data import faults
 from wardflow.icu.sources.formats.sepsis_2019 import VARIABLES
 
 STAY = sepsis_stay()
@@ -104,6 +105,7 @@ def test_validation_tells_of_ionised_calcium_and_refuses_total_calcium_in_its_un
     study = Study(write(tmp_path / "mixed", ward(12, Calcium=[1.2, 8.5, 9] * 4)), tmp_path / "one").run()
     [told] = [check for check in study.results["validate"]["checks"] if "declares" in check["advice"]]
     assert (told["rows"], told["unexpected"], study.results["validate"]["masked"]) == (144, 48, {})
+    assert any(told["advice"] in block and "<table" not in block for block in faults(study.results).blocks)
     assert np.nansum(series(study.grid(), "ionised_calcium") > 0) == 48
     with pytest.raises(DataRefused, match=r"calcium \(96 of 96 values; looks like mmol/L"):
         Study(write(tmp_path / "molar", ward(12, Calcium=[1.9, 2.1, 2.3] * 4)), tmp_path / "two").run()

@@ -1,6 +1,7 @@
 """The ICU report's sections on the data: cohort flow, validation and the missingness map."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import sqrt
 
 from markupsafe import Markup
@@ -16,6 +17,7 @@ from wardflow.icu.results.data import (
     RecordedValidation,
     SplitSize,
 )
+from wardflow.icu.sources.dictionary import SECOND_VARIABLES
 from wardflow.icu.words import in_words, variable_name
 from wardflow.reports import validation
 from wardflow.reports.blocks import TOO_FEW, Section, count, details, note, paragraph, table
@@ -50,7 +52,11 @@ def faults(results: IcuResults) -> Section:
     unknown = {why: stays for why, stays in results["grid"]["flow"]["left_out"].items() if "unknown" in why}
     others |= {f"Stays left out, {why}": stays for why, stays in unknown.items()}
     files = [f"{_QUARANTINE}/{name}" for name, has_rows in lists.items() if has_rows]
-    return validation.faults_section(validated, files, others, in_words)
+    section = validation.faults_section(validated, files, others, in_words)
+    # A long list of broken rules is folded away, and what a format assumes should be seen.
+    declarations = {second.declaration for second in SECOND_VARIABLES.values()}
+    assumed = [note(check["advice"]) for check in validated["checks"] if check["advice"] in declarations]
+    return replace(section, blocks=[*section.blocks, *assumed])
 
 
 def _labels(results: IcuResults) -> IcuLabels:

@@ -160,7 +160,7 @@ class SecondVariable:
 IONISED_CALCIUM = SecondVariable(
     _lab("ionised_calcium", "", "mmol/L", 0.5, 1.99),
     "calcium",
-    "The format sepsis-2019 declares values from 0.5 to 1.99 in the column `Calcium` to be ionised calcium in "
+    "The format sepsis-2019 declares values from 0.5 to 1.99 in the column Calcium to be ionised calcium in "
     "mmol/L, a variable of its own. The files themselves do not say so.",
 )
 SECOND_VARIABLES = {second.entry.name: second for second in (IONISED_CALCIUM,)}
