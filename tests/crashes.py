@@ -160,7 +160,9 @@ def _die_at(step, command, root):
 
 def _telling(steps):
     """The renames of a prediction batch, and a few steps spread evenly over those that touch a lasting file."""
-    lasting = [n for n, (event, path) in enumerate(steps) if event == "os.rename" and "scratch" not in path]
+    lasting = [
+        n for n, (event, path) in enumerate(steps) if event == "os.rename" and "data/scratch" not in path
+    ]
     batches = [n for n in lasting if re.search(r"study/data/predictions/recent/\d+\.tar\.zst$", steps[n][1])]
     spread = (lasting[n * (len(lasting) - 1) // 3] for n in range(4))
     return sorted({*batches[:1], *spread, len(steps) // 2, len(steps) - 1})

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Callable
-from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +24,13 @@ class NotRecorded(WardflowError):
 
 def any_out_of_date(workspace: Workspace, names: list[str]) -> bool:
     """Whether one of these stages has an input or output that differs from dvc.lock."""
-    with chdir(workspace.root), open_repo(workspace) as repo:
-        return any(why != ["always changed"] for why in repo.status(targets=names).values())
+    with open_repo(workspace) as repo, repo.lock:
+        # `repo.status` would load all stages anew for each name.
+        stages = {stage.name: stage for stage in repo.stage.load_all(str(workspace.root / "dvc.yaml"))}
+        return any(
+            name not in stages or any(why != ["always changed"] for why in stages[name].status().values())
+            for name in names
+        )
 
 
 def forget_hashes(workspace: Workspace) -> None:
