@@ -18,7 +18,7 @@ from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.flows.prefect_adapter import API_ONLY, connected, server_environment
 
-# A start that migrates the database takes minutes on a busy machine.
+# The first start creates the database, which takes minutes on a busy machine.
 START_S = 300
 
 

@@ -5,17 +5,13 @@ exercises what is used here. Functions import Prefect when they are called, sinc
 """
 
 import os
-import sqlite3
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wardflow.core.files import replacing
-
 POLL_S = 2
 _DRAIN_S = 10
-_DATABASE_URL = "PREFECT_SERVER_DATABASE_CONNECTION_URL"
 
 API_ONLY = {
     "PREFECT__SERVER_EPHEMERAL": "1",
@@ -63,18 +59,10 @@ def storage_settings(ui_folder: Path, postgres_url: str | None) -> dict[str, str
     """Where a lasting server keeps its UI's files and its database, which is SQLite without a URL."""
     settings = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(ui_folder)}
     if postgres_url:
-        settings[_DATABASE_URL] = "postgresql+asyncpg://" + postgres_url.partition("://")[2]
+        settings["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = (
+            "postgresql+asyncpg://" + postgres_url.partition("://")[2]
+        )
     return settings
-
-
-def start_database(path: Path) -> None:
-    """Make an absent SQLite database as Prefect's migrations leave an empty one. They take half of a first start.
-
-    Prefect applies any later migrations to it, as to every database.
-    """
-    if not path.exists():
-        with replacing(path) as draft, closing(sqlite3.connect(draft)) as database:
-            database.executescript(Path(__file__).with_name("prefect_schema.sql").read_text(encoding="utf-8"))
 
 
 def run_server(port: int) -> None:
@@ -82,8 +70,6 @@ def run_server(port: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    if _DATABASE_URL not in os.environ:
-        start_database(Path(os.environ["PREFECT_HOME"], "prefect.db"))
     uvicorn.run(create_app(final=True), host="127.0.0.1", port=port, log_level="error")
 
 

@@ -3,10 +3,6 @@
 import asyncio
 import inspect
 import os
-import re
-import sqlite3
-import sys
-from contextlib import closing
 
 import httpx
 import pytest
@@ -14,7 +10,7 @@ from prefect import flow, get_run_logger
 from prefect.settings import Settings
 from prefect.settings.legacy import _get_valid_setting_names
 
-from tests.support import command, free_port
+from tests.support import free_port
 from wardflow.flows import prefect_adapter as adapter
 from wardflow.flows.local_server import Server, new_password
 
@@ -36,24 +32,6 @@ def test_prefect_knows_every_setting_that_the_adapter_gives_it(tmp_path):
     # Prefect reads these two from the environment itself.
     assert unknown == {"PREFECT__SERVER_EPHEMERAL", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"}
     assert "PREFECT__SERVER_EPHEMERAL" in inspect.getsource(create_app)
-
-
-@pytest.mark.slow
-def test_a_new_database_is_the_one_that_prefects_migrations_make(tmp_path):
-    def content(path):
-        with closing(sqlite3.connect(path)) as database:
-            # Migrations list a table's constraints in no fixed order.
-            words = sorted(sorted(re.findall(r"[^\s,;]+", statement)) for statement in database.iterdump())
-            return database.execute("SELECT version_num FROM alembic_version").fetchone()[0], words
-
-    adapter.start_database(tmp_path / "ours.db")
-    revision, _ = ours = content(tmp_path / "ours.db")
-    program = (
-        "import anyio; from prefect.server.database.alembic_commands import alembic_upgrade; "
-        f"anyio.run(anyio.to_thread.run_sync, alembic_upgrade, {revision!r})"
-    )
-    command(sys.executable, "-c", program, **adapter.client_settings(tmp_path))
-    assert content(tmp_path / "prefect.db") == ours
 
 
 @pytest.mark.slow
