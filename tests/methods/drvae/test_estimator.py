@@ -5,6 +5,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from torch import nn
 
+from wardflow.core.files import read_json, write_json
 from wardflow.methods.drvae.base import Errors
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.morph import model_free_morph
@@ -56,9 +57,17 @@ def test_the_penalty_keeps_a_faint_feature_that_a_plain_vae_drops():
         return 3 * torch.tanh(4 * x[:, 0])
 
     fits = sweep(DRVAE(model, 10, hidden=(32,), epochs=12, learning_rate=0.01), [100], X[:2000], X[2000:2200])
-    plain, penalised = (fit.errors(X[2200:]) for fit in fits)
-    assert penalised.discriminative < plain.discriminative / 10
-    assert penalised.generative < 1.5 * plain.generative
+    held_out, (plain, drvae) = X[2200:], fits
+    assert plain.corrections_ == drvae.corrections_ > 0
+    misses = []
+    for corrections in (0, 1, 3):
+        plain.corrections_ = drvae.corrections_ = corrections
+        assert drvae.errors(held_out).discriminative < plain.errors(held_out).discriminative / 10
+        assert drvae.errors(held_out).generative < 1.5 * plain.errors(held_out).generative
+        misses.append(np.abs(drvae.logits(drvae.reconstruct(held_out)) - drvae.logits(held_out)))
+    assert (np.diff(misses, axis=0) < 1e-5).all(), "a correction never makes an example worse"
+    assert misses[-1].mean() < 0.9 * misses[0].mean()
+    np.testing.assert_allclose(drvae.transform(held_out[:1]), drvae.transform(held_out)[:1], atol=1e-4)
 
 
 def test_the_classifier_is_left_as_it_was():
@@ -179,6 +188,10 @@ def test_a_swept_model_is_saved_with_the_vae_that_its_encoder_reads(tmp_path, co
     drvae.save(tmp_path, compact=compact)
     loaded = DRVAE.load(tmp_path, linear)
     np.testing.assert_allclose(loaded.reconstruct(X), drvae.reconstruct(X), atol=tolerance, rtol=0)
+    stored = read_json(tmp_path / "model.json")
+    del stored["settings"]["corrections"]  # as 0.1.0 stored it
+    write_json(tmp_path / "model.json", stored)
+    assert (loaded.corrections_, DRVAE.load(tmp_path, linear).corrections_) == (3, 0)
     loaded.reference_ = None
     assert np.abs(loaded.reconstruct(X) - drvae.reconstruct(X)).max() > 0.05
 

@@ -150,6 +150,15 @@ def test_the_bonus_reaches_the_reward_and_never_the_loss(kind, make_batch):
     assert (stored(trainers[0]).rewards - stored(trainers[1]).rewards).abs().max() > 0.01
 
 
+def test_an_lstms_slope_actor_settles(make_batch, monkeypatch):
+    monkeypatch.setattr(steps, "LSTM_SLOPE_UPDATES", 2)
+    trainer, levels = new_trainer(LSTM, "gil", replace(POLICY, update_every=2)), set()
+    for _ in range(8):
+        step(trainer, make_batch(SHAPES[LSTM]))
+        levels.add(tuple(trainer.actor().tolist()))
+    assert len(levels) == 3
+
+
 def test_one_step_in_update_every_is_stored(make_batch):
     trainer = new_trainer(LSTM, "gil-ddpg", replace(POLICY, update_every=3))
     for _ in range(8):

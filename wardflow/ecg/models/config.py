@@ -70,7 +70,7 @@ class Drvae(Section):
         "logit", description="What a reconstruction must keep: logit, or kl, which ignores confident cases."
     )
     betas: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (10, 40, 80, 200), description="Weights of the penalty to try, beside the plain VAE."
+        (30, 80, 160), description="Weights of the penalty to try, beside the plain VAE."
     )
     generative_allowance: float = Field(
         0.1, ge=0, description="Share by which the chosen model's waveform error may pass the plain VAE's."

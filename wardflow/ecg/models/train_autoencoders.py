@@ -26,6 +26,8 @@ from wardflow.methods.ecgnet.estimator import ECGNet
 from wardflow.methods.torch_support import choose_device
 
 _HIDDEN = (128,)
+# At 0.1, drawing from the posterior moves the risks as much as the reconstruction's error does.
+_NOISE_SD_MV = 0.05
 _VALIDATION_SHARE = 0.1  # of max_beats: each checkpoint passes these through the predictor
 _WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
 
@@ -75,6 +77,7 @@ def _sweep(
         replace(model, samples=predictor.shortest_samples, coarse_rhythm=False),
         config.latents,
         penalty=config.penalty,
+        noise_sd=_NOISE_SD_MV,
         hidden=_HIDDEN,
         epochs=config.epochs,
         random_state=seed,

@@ -80,21 +80,19 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary, names: Mapping[st
         *([] if predictor["epochs"] else [note(_TRAINED_ELSEWHERE)]),
         *_cautions(labels, [names.get(label, label) for label in predictor["uncalibrated"]]),
         curves.metrics_table(labels, "Label"),
-        *([_lead_sets(test["lead_sets"], names)] if test["lead_sets"] else []),
+        *([_lead_sets(test["lead_sets"], len(labels))] if test["lead_sets"] else []),
         *([details("By subgroup", curves.subgroup_table(test["subgroups"]))] if test["subgroups"] else []),
     ]
 
 
-def _lead_sets(sets: Sequence[LeadSet], names: Mapping[str, str]) -> Markup:
+def _lead_sets(sets: Sequence[LeadSet], labels: int) -> Markup:
     lines = [row["calibration"] for row in sets if "calibration" in row]
     which = ["all" if len(row["leads"]) == len(LEADS) else ", ".join(row["leads"]) for row in sets]
     columns: dict[str, Sequence[object]] = {"Leads": which, "Macro AUROC": [row["auroc"] for row in sets]}
     if lines:
         columns["Calibration slope"] = [line["slope"] for line in lines]
         columns["Intercept"] = [line["intercept"] for line in lines]
-        columns["Left uncalibrated"] = [
-            ", ".join(names[label] for label in line["uncalibrated"]) or "none" for line in lines
-        ]
+        columns["Labels calibrated"] = [f"{labels - len(line['uncalibrated'])} of {labels}" for line in lines]
     return details(
         "With fewer leads",
         table(list(columns), zip(*columns.values(), strict=True)),

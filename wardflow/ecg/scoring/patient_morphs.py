@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wardflow.ecg.data.beats import representative_beat
 from wardflow.ecg.models.beat_autoencoders import BeatAutoencoders
 from wardflow.ecg.models.morphs import HIGH_RISK, LOW_RISK, Row, measured, morph_down_and_up
-from wardflow.ecg.models.predictor import UNCALIBRATED, Predictor
+from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.strips import OnStrips, to_row
 from wardflow.ecg.report.patient_page import Frame, Slider, recording_section, slider_section
 from wardflow.ecg.report.words import label_names
@@ -35,7 +35,7 @@ def explain_signal(
     risks = predictor.risks([signal_mv])[0]
     named = label_names(predictor.labels)
     names = list(named.values())
-    uncalibrated = [named[label] for label, own in predictor.calibrators.items() if own == UNCALIBRATED]
+    uncalibrated = [named[label] for label in predictor.for_signal(signal_mv).uncalibrated]
     by_label = dict(zip(names, risks.tolist(), strict=True))
     sections = [recording_section(signal_mv, by_label, caution, uncalibrated)]
     if autoencoders is None:

@@ -1,6 +1,7 @@
 """What DR-VAE and its PPCA baseline do once fitted: encode, decode, measure errors, morph, save."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -50,9 +51,11 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     example_shape_: tuple[int, ...]
     reference_: Autoencoder | None = None
     """A frozen plain VAE, which `sweep` provides. The encoder reads by how much that misses the logits."""
+    corrections_: int = 0
+    """How often encoding is tried again with the reconstruction's own miss. `sweep` sets it."""
 
     def transform(self, X: ArrayLike) -> NDArray[np.float32]:
-        """The posterior mean of z, [examples, n_latents]."""
+        """The posterior mean of z, [examples, n_latents], after any corrections."""
         with torch.no_grad():
             return self._encode(self._examples(X)).cpu().numpy()
 
@@ -123,7 +126,11 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             for name, value in self.get_params(deep=False).items()
             if name not in ("model", "device")
         }
-        settings = {"parameters": parameters, "example_shape": self.example_shape_}
+        settings = {
+            "parameters": parameters,
+            "example_shape": self.example_shape_,
+            "corrections": self.corrections_,
+        }
         state = self.autoencoder_.state_dict()
         if self.reference_ is not None:
             state |= self.reference_.state_dict(prefix=_REFERENCE)
@@ -135,6 +142,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         settings, tensors = load_model(folder, cls.__name__, _FORMAT_VERSION)
         loaded = cls(model=model, device=device, **settings["parameters"])
         loaded.example_shape_ = tuple(settings["example_shape"])
+        loaded.corrections_ = settings.get("corrections", 0)  # 0.1.0 made none
         reference = {
             name.removeprefix(_REFERENCE): tensors.pop(name)
             for name in list(tensors)
@@ -166,7 +174,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             choose_device(self.device)
         )
         logits = BlackBox(self.model, tuple(values.shape[1:])).logits(rows)
-        self.example_shape_, self.reference_ = tuple(values.shape[1:]), None
+        self.example_shape_, self.reference_, self.corrections_ = tuple(values.shape[1:]), None, 0
         self.autoencoder_ = self._new_autoencoder(rows.shape[1], logits.shape[1]).to(rows.device).eval()
         self.autoencoder_.set_to_ppca(rows, logits, noise_sd)
 
@@ -174,7 +182,24 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return BlackBox(self.model, self.example_shape_)
 
     def _encode(self, examples: Examples) -> Tensor:
-        return self.autoencoder_.posterior(examples.rows, examples.logits, examples.gaps)[0]
+        """Of the first try and its corrections, the z of each example whose reconstruction misses the logits least.
+
+        The encoder has learnt to close the gaps that it is told of, but on new examples it closes only a part.
+        So what remains is added to them.
+        """
+        posterior, gaps = partial(self.autoencoder_.posterior, examples.rows, examples.logits), examples.gaps
+        if gaps is None or not self.corrections_:
+            return posterior(gaps)[0]
+        tries, errors = [], []
+        for _ in range(1 + self.corrections_):
+            tries.append(posterior(gaps)[0])
+            missed = self._missed_logits(examples, self.autoencoder_.decode(tries[-1]))
+            errors.append(missed.square().sum(dim=1))
+            gaps = gaps + missed
+        return torch.stack(tries)[torch.stack(errors).argmin(dim=0), torch.arange(len(examples))]
+
+    def _missed_logits(self, examples: Examples, decoded: Tensor) -> Tensor:
+        return examples.logits - self._black_box().logits(examples.where_observed(decoded))
 
     def _examples(self, X: ArrayLike) -> Examples:
         check_is_fitted(self)
@@ -191,9 +216,7 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             return examples
         with torch.no_grad():
             plain = self.reference_.decode(self.reference_.posterior(rows, examples.logits)[0])
-        return replace(
-            examples, gaps=examples.logits - self._black_box().logits(examples.where_observed(plain))
-        )
+        return replace(examples, gaps=self._missed_logits(examples, plain))
 
 
 def _checked(X: ArrayLike) -> Tensor:

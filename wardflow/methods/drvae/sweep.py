@@ -12,20 +12,33 @@ Mapper = Callable[[Callable[[float], DRVAE], Iterable[float]], Iterator[DRVAE]]
 
 
 def sweep(
-    template: DRVAE, betas: Sequence[float], X: ArrayLike, X_validation: ArrayLike, each: Mapper = map
+    template: DRVAE,
+    betas: Sequence[float],
+    X: ArrayLike,
+    X_validation: ArrayLike,
+    each: Mapper = map,
+    *,
+    corrections: int = 3,
 ) -> Iterator[DRVAE]:
     """One model per beta, in rising order, beginning with the plain VAE whether or not 0 is listed.
 
     A step without the penalty is cheap, so all of them start from one plain VAE. Each, that for beta = 0
     too, then trains equally long, and its encoder reads by how much that first VAE misses the logits.
-    `each` may fit the betas in other processes.
+
+    Args:
+        each: may fit the betas in other processes.
+        corrections: how often each fitted model encodes an example again, told by how much its own
+            reconstruction missed the logits. Each costs a pass through the classifier, but none in training.
     """
+    if corrections < 0:
+        raise ValueError(f"corrections must be 0 or more, not {corrections}.")
     start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0, "epochs": 2 * template.epochs})
     start.fit(X, X_validation=X_validation)
 
     def fit(beta: float) -> DRVAE:
         fitted = copy.copy(start).set_params(beta=beta, epochs=template.epochs, warm_start=True)
         fitted.autoencoder_, fitted.reference_ = copy.deepcopy(start.autoencoder_), start.autoencoder_
+        fitted.corrections_ = corrections
         return fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
 
     return each(fit, sorted({0.0, *betas}))

@@ -9,7 +9,8 @@ class PolicySettings:
     """How the actor learns. The defaults are for sequences, and `TABLE_POLICY` has DDPG's for tables.
 
     The actor acts at every step, and learns from one in `update_every`. `actor_rate` is Adam's: None means 0.1
-    for the exact slope and 0.003 for DDPG, and 0 freezes the actor.
+    for the exact slope and 0.003 for DDPG, and 0 freezes the actor. With the exact slope, an LSTM's actor stops
+    learning after 60 updates.
 
     The rest is for "gil-ddpg" and "gil-d". `random_share` and `heuristic_share` are the chances that a rewarded
     batch gets random importance or its mask, rather than the actor's with noise. They shrink by `share_decay`

@@ -13,11 +13,13 @@ from wardflow.methods.gil.batches import Batch
 from wardflow.methods.gil.ddpg import Agent, random_importance, separation_bonus
 from wardflow.methods.gil.importance import SlopeActor, entry_gains, entry_importance, level_gains
 from wardflow.methods.gil.policy import PolicySettings
-from wardflow.methods.gil.predictors import Importance, Output, Predictor, Probes, decay_groups
+from wardflow.methods.gil.predictors import LSTM, Importance, Output, Predictor, Probes, decay_groups
 from wardflow.methods.gil.replay import Outcome, Replay, transitions
 
 Variant = Literal["gil", "gil-ddpg", "gil-d", "gil-h", "plain", "random"]
 VARIANTS = get_args(Variant)
+# A trial doubles the cost of an LSTM's step, and by this many the levels have settled.
+LSTM_SLOPE_UPDATES = 60
 MAX_GRADIENT_NORM = 5.0
 REUSED_BLOCK_BYTES = 31 * 2**20
 
@@ -95,7 +97,7 @@ class _LearningTrainer(Trainer):
     def _backward(self, batch: Batch, labels: Tensor, weights: Tensor) -> None:
         trial, self._trial = self._trial, None
         first = self.predictor.input_weights
-        on_trial = self.steps % self.settings.policy.update_every == 0
+        on_trial = self._is_on_trial()
         probes = Probes(
             first.new_zeros(*weights.shape, len(first), requires_grad=True) if on_trial else None,
             None if trial is None else torch.zeros_like(first, requires_grad=True),
@@ -112,6 +114,9 @@ class _LearningTrainer(Trainer):
         if on_trial:
             gradient = _gradient(first)[:, : self.variables].clone()
             self._trial = _Trial(batch, _gradient(probes.delta), output.values, gradient)
+
+    def _is_on_trial(self) -> bool:
+        return self.steps % self.settings.policy.update_every == 0
 
     def _choose(self, batch: Batch, on_trial: bool) -> Importance:
         raise NotImplementedError
@@ -134,6 +139,10 @@ class SlopeTrainer(_LearningTrainer):
 
     def importance(self, batch: Batch) -> Tensor:
         return entry_importance(self.actor(), batch)
+
+    def _is_on_trial(self) -> bool:
+        settled = isinstance(self.predictor, LSTM) and self.actor.schedule.last_epoch >= LSTM_SLOPE_UPDATES
+        return not settled and super()._is_on_trial()
 
     def _choose(self, batch: Batch, on_trial: bool) -> Importance:
         return self.importance(batch)
