@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from tests.cluster import dask_cluster
+from tests.cluster import dask_cluster, separate_machines, tls_settings
+from tests.icu.scoring import ward
 from tests.support import (
     ANY_MODEL,
     ECG,
@@ -29,6 +30,7 @@ from wardflow.core.files import hash_tree
 from wardflow.core.parallel import spread
 from wardflow.core.workspace import Workspace
 from wardflow.ecg.synthetic import write_archive
+from wardflow.icu.sources.exports.spool import BUCKET_ROWS
 from wardflow.icu.synthetic import write_hospital
 from wardflow.rhythm.synthetic import write_archive as write_strips
 
@@ -57,17 +59,18 @@ def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_p
         params[name] |= {"source": source, "gate": {**ANY_MODEL, "min_cases": 1}}
     local, shared = (make_workspace(tmp_path / name, params) for name in ("local", "shared"))
 
-    def score(study):
+    tls = tls_settings(tmp_path)
+
+    def score(study, *enter):
         for name in BRANCHES:
-            wardflow(
-                "-C", study, "score", f"{name}@1", name, "--out", f"{study}-{name}.parquet", cwd=tmp_path
-            )
+            words = ["wardflow", "-C", study, "score", f"{name}@1", name, "--out", f"{study}-{name}.parquet"]
+            command(*enter, *words, cwd=tmp_path, **tls)
         return [(tmp_path / f"{study.name}-{name}.parquet").read_bytes() for name in BRANCHES]
 
-    with dask_cluster(tmp_path / "dask") as cluster:
+    with separate_machines(4) as machines, dask_cluster(tmp_path / "dask", machines, **tls) as cluster:
         set_params(shared, {"workers.scheduler": cluster.address})
-        doomed = cluster.add_worker()
-        with subprocess.Popen(["wardflow", "-C", shared, "run"], env=environment()) as run:
+        doomed, enter = cluster.add_worker(), cluster.main.enter
+        with subprocess.Popen([*enter, "wardflow", "-C", shared, "run"], env=environment(**tls)) as run:
             while not any(shared.glob("data/store/icu_ingest/*/*/")):
                 assert run.poll() is None
                 time.sleep(0.002)
@@ -76,7 +79,7 @@ def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_p
             assert not all((entry / "seal.json").exists() for entry in entries), "it died in mid-stage"
             cluster.add_worker(), cluster.add_worker()
         assert run.returncode == 0
-        scores = score(shared)
+        scores = score(shared, *enter)
     wardflow("-C", local, "run")
     assert outputs(shared) == outputs(local) and scores == score(local)
     assert list(shared.glob("data/scratch/*")) == []
@@ -86,21 +89,45 @@ def test_a_run_and_its_scores_are_the_same_bytes_though_a_worker_is_killed(tmp_p
 
 
 @pytest.mark.slow
+@pytest.mark.long
+def test_workers_on_other_machines_sort_a_mapped_export_into_the_same_stays(tmp_path):
+    tables = ward.stays(9000, 0)
+    assert len(tables["vitals"]) > BUCKET_ROWS
+    shuffled = {name: table.sample(frac=1, random_state=0) for name, table in tables.items()}
+    source = {
+        "format": "table",
+        "path": str(ward.write(tmp_path / "export", shuffled)),
+        "tables": ward.TABLES,
+    }
+    params, tls = {"icu": {"source": source, "variables": ward.VARIABLES}}, tls_settings(tmp_path)
+    local, shared = (make_workspace(tmp_path / name, params) for name in ("local", "shared"))
+    wardflow("-C", local, "run", "icu_ingest")
+    with separate_machines(3) as machines, dask_cluster(tmp_path / "dask", machines, **tls) as cluster:
+        set_params(shared, {"workers.scheduler": cluster.address})
+        workers = [cluster.add_worker() for _ in range(2)]
+        trace = ["strace", "-f", "-e", "trace=openat", "-o", tmp_path / "opened"]
+        with subprocess.Popen([*trace, *(f"-p{worker.pid}" for worker in workers)]) as tracer:
+            command(*cluster.main.enter, "wardflow", "-C", shared, "run", "icu_ingest", **tls)
+            tracer.terminate()
+    ingested = hash_tree(shared / "data/icu/ingest")
+    assert ingested == hash_tree(local / "data/icu/ingest")
+    opened, shards = (
+        (tmp_path / "opened").read_text(),
+        [name for name in ingested if name.startswith("events/")],
+    )
+    assert len(shards) > 2 and all(name in opened for name in shards), "the workers wrote them"
+
+
+@pytest.mark.slow
 def test_jobs_run_on_the_workers_over_tls_and_their_errors_stay_private(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=wardflow"]
-    command("openssl", *request, "-keyout", key, "-out", certificate)
-    tls = {"CA_FILE": certificate}
-    for role in ("SCHEDULER", "WORKER", "CLIENT"):
-        tls |= {f"{role}__CERT": certificate, f"{role}__KEY": key}
-    tls = {f"DASK_DISTRIBUTED__COMM__TLS__{name}": str(path) for name, path in tls.items()}
+    tls = tls_settings(tmp_path)
     place = Workspace(tmp_path / "study")
 
     def fail(kind):
         print("MRN-0042")
         raise kind("Too few stays." if kind is DataRefused else "MRN-0042")
 
-    with dask_cluster(tmp_path / "dask", "tls", **tls) as cluster:
+    with dask_cluster(tmp_path / "dask", **tls) as cluster:
         import dask.config
 
         worker = cluster.add_worker()

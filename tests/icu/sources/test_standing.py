@@ -32,12 +32,17 @@ def typed_rows():
 
 def read(folder):
     rows, rank = typed_rows(), np.array([3, 0, -1, 7, 1, 2, 6, 5, 4])
-    with standing_events((rows.slice(first, 70) for first in range(0, COUNT, 70)), COUNT, folder) as events:
+    with standing_events(
+        (rows.slice(first, 70) for first in range(0, COUNT, 70)), COUNT, np.array([False]), folder
+    ) as events:
         spans = {name: cells.tolist() for name, cells in events.by_half_day(3600).items()}
-        shards = events.shards(rank, [slice(0, 1), slice(1, 2), slice(2, 8)], [10, 10, 600])
-        found = [sorted(map(str, shard.to_pylist())) for shard in shards]
-        assert not any(folder.iterdir())
-        return spans, found, events.count_by_account(rank < 0)
+        parts = [slice(0, 1), slice(1, 2), slice(2, 8)]
+        shards = events.map_shards(
+            lambda _, shard: sorted(map(str, shard.to_pylist())), rank, parts, [10, 10, 600]
+        )
+        left_out = events.count_by_account(rank < 0)
+    assert not any(folder.iterdir())
+    return spans, shards, left_out
 
 
 def test_rows_that_wait_on_disk_in_many_buckets_give_the_same(tmp_path, monkeypatch):

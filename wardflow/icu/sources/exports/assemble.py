@@ -24,7 +24,8 @@ from wardflow.icu.sources.exports.shards import Shards
 from wardflow.icu.sources.exports.standing import Events, standing_events
 from wardflow.icu.sources.exports.stays import Stays
 from wardflow.icu.sources.exports.stays_table import stays_table
-from wardflow.icu.sources.exports.typed_rows import NO_FACTS, PROBLEMS
+from wardflow.icu.sources.exports.typed_rows import PROBLEMS
+from wardflow.icu.sources.exports.variable_kinds import VariableKinds
 from wardflow.icu.sources.set_aside import SetAside
 from wardflow.icu.sources.tables import (
     NO_STAY,
@@ -45,16 +46,15 @@ def assemble(
     """Write the shards. Returns counts that are safe to show, and lists that are private."""
     stays = Stays(reader, forgotten)
     converter = Converter(reader, stays, variables)
-    tally, found = converter.tally, [NO_FACTS]
-    typed = _converted(reader, converter, found, out / PROBLEM_ROWS)
-    with standing_events(typed, reader.count("events"), out) as events:
-        facts, everyone = Columns.stacked(found), _bounded(reader, stays, events, variables)
+    tally, typed = converter.tally, _converted(reader, converter, out / PROBLEM_ROWS)
+    with standing_events(typed, reader.count("events"), VariableKinds(variables).is_static, out) as events:
+        facts, everyone = events.facts(), _bounded(reader, stays, events, variables)
         kept = _in_order(everyone.take(is_null(everyone["fault"])))
         outcomes, unmatched = recorded_outcomes.outcomes_table(reader, stays, kept)
         labels, unmatched_labels = recorded_outcomes.label_rows(reader, stays, kept)
         choice = reader.layout.source.midnight_is_date
         by_code = choice is None and not reader.layout.format.midnight_is_unknown
-        midnight = events.codes_at_midnight() if by_code else choice
+        midnight = events.clock.codes_at_midnight() if by_code else choice
         writer = Shards(kept, everyone.rows, variables, list(reader.layout.tables), labels, midnight)
         of_families = family_facts(reader, stays, kept, tally.accounts)
         listed = stays_table(
@@ -62,7 +62,7 @@ def assemble(
         )
         stored = writer.write(events, listed, outcomes, out)
         if not reader.layout.is_for_scoring:
-            _count_events(tally, writer.used, events.count_by_account(is_filled(everyone["fault"])))
+            _count_events(tally, writer.used, facts, events.count_by_account(is_filled(everyone["fault"])))
             count_facts(tally.accounts, list(tally.accounts), kept, facts, variables)
             count_staged(tally.accounts, reader)
             count_other_tables(tally.accounts, reader, stays, kept, labels)
@@ -111,15 +111,12 @@ def _bounded(reader: Reader, stays: Stays, events: Events, variables: Sequence[M
     return found
 
 
-def _converted(
-    reader: Reader, converter: Converter, facts: list[Columns], problems: Path
-) -> Iterator[pa.Table]:
-    """The timed rows. Meanwhile the static facts join `facts`, and the list of bad rows is written."""
+def _converted(reader: Reader, converter: Converter, problems: Path) -> Iterator[pa.Table]:
+    """The typed rows. Meanwhile the list of bad rows is written."""
     with pq.ParquetWriter(problems, PROBLEMS, compression="zstd", write_statistics=False) as listed:
         for batch in reader.batches("events"):
-            for rows, found, bad in converter.convert(batch):
+            for rows, bad in converter.convert(batch):
                 yield rows
-                facts += [found] if found.rows else []
                 if len(bad):
                     listed.write_table(bad)
             for bad in filter(len, converter.without_variable(batch)):
@@ -137,14 +134,21 @@ def _converted(
                     )
                 )
     progress(f"Read {converter.tally.rows:,} rows")
+    if count := converter.tally.keyless_retractions:
+        progress(
+            f"Warning: {count:,} rows take back a result but have no key, so they spare any row that has one."
+        )
 
 
-def _count_events(tally: Tally, used: Mapping[int, int], set_aside: Mapping[int, int]) -> None:
-    """Enter the timed rows. Both counts are by the position of their account."""
+def _count_events(
+    tally: Tally, used: Mapping[int, int], facts: Columns, set_aside: Mapping[int, int]
+) -> None:
+    """Enter the rows that were passed on, but for the facts that stand. Counts are by the position of their account."""
     for number, (name, account) in enumerate(tally.accounts.items()):
         stored, aside = used.get(number, 0), set_aside.get(number, 0)
         account.used += stored
-        account.left_out.update({SET_ASIDE: aside, REPLACED: tally.passed_on[name] - stored - aside})
+        replaced = tally.passed_on[name] - stored - aside - int((facts["account"] == number).sum())
+        account.left_out.update({SET_ASIDE: aside, REPLACED: replaced})
 
 
 def _in_order(stays: Columns) -> Columns:

@@ -55,6 +55,7 @@ def when_and_whose(
         "updated_s": updated_s,
         "retracted": retracted,
         "amended": amended,
+        "preliminary": batch.has_status("preliminary"),
         "is_future": known_s > as_of_s,
         "time_unreadable": time.unreadable | available.unreadable,
         "is_of_another": is_of_another,

@@ -16,7 +16,6 @@ from wardflow.icu.sources.accounts import (
     NO_CODE,
     NO_ID,
     NO_VALUE,
-    REPEATED,
     RETRACTED,
     UNMAPPED,
     Accounts,
@@ -34,14 +33,14 @@ from wardflow.icu.sources.exports.meaning import (
 )
 from wardflow.icu.sources.exports.reader import Batch, Reader, Words
 from wardflow.icu.sources.exports.stays import Stays
-from wardflow.icu.sources.exports.typed_rows import as_facts, as_rows, bad_rows, listed_rows
+from wardflow.icu.sources.exports.typed_rows import as_rows, bad_rows, listed_rows, owner
 from wardflow.icu.sources.exports.variable_kinds import VariableKinds
 from wardflow.icu.sources.tables import (
     NO_STAY,
     NO_TIME,
 )
 from wardflow.icu.sources.variables import OR, CodeBook, Mapped, Match
-from wardflow.tabular.columns import Columns, at, is_null
+from wardflow.tabular.columns import at, is_null
 from wardflow.tabular.groups import Groups
 
 UNDATED = "is in a table without times, and its variable is not static"
@@ -56,12 +55,17 @@ class Tally:
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # the values that cannot be placed
     accounts: Accounts = field(default_factory=Accounts)
-    passed_on: Counter[str] = field(default_factory=Counter)  # by account, timed rows that later steps judge
+    passed_on: Counter[str] = field(default_factory=Counter)  # by account, the rows that later steps judge
     codes: Counter[str] = field(default_factory=Counter)
     descriptions: dict[str, str] = field(default_factory=dict)
     units: Counter[tuple[str, str]] = field(default_factory=Counter)  # unknown ones, by variable
     words: Counter[tuple[str, str]] = field(default_factory=Counter)  # unknown ones, by role
     with_available_time: Counter[str] = field(default_factory=Counter)
+    keyless_retractions: int = 0  # among rows that have keys
+
+    def position_of(self, account: str) -> int:
+        self.accounts[account]  # opens it
+        return list(self.accounts).index(account)
 
 
 class Converter:
@@ -87,8 +91,8 @@ class Converter:
             self._found[code] = self._book.find(code + self._parents.get(code.partition(OR)[0], ""))
         return self._found[code]
 
-    def convert(self, batch: Batch) -> Iterator[tuple[pa.Table, Columns, pa.Table]]:
-        """Timed rows, static facts and problems. A code with several variables gives rows for each."""
+    def convert(self, batch: Batch) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """Typed rows, and problems. A code with several variables gives rows for each."""
         codes = batch.words("code")
         names = codes.distinct.fill_null("").to_pylist()
         found = [self.matches(name) for name in names]
@@ -214,27 +218,25 @@ class Converter:
         columns: dict[str, Any],
         why_not: dict[str, NDArray[np.bool_]],
         counts: NDArray[np.bool_],
-    ) -> tuple[pa.Table, Columns, pa.Table]:
-        """Into timed rows, static facts and problems. `counts` marks the values that stand for their rows."""
+    ) -> tuple[pa.Table, pa.Table]:
+        """Into typed rows and problems. `counts` marks the values that stand for their rows."""
         variable, is_known, tally = columns["variable"], ~columns["is_future"], self.tally
         is_value, is_static = ~np.any(list(why_not.values()), axis=0), self._kinds.is_static[variable]
         has_stay = (columns["stay"] >= 0) | (is_static & (columns["patient"] >= 0))
         faults = {reason: why_not[reason] for reason in (NO_ID, NO_TIME, NO_STAY) if reason in why_not}
         tally.dropped.update({reason: int(rows.sum()) for reason, rows in faults.items()})
-        is_event, account = is_value & ~is_static, tally.accounts[batch.account]
-        columns["account"] = np.where(counts, list(tally.accounts).index(batch.account), -1)
-        tally.passed_on[batch.account] += int((counts & is_event).sum())
-        self._count_available(variable[is_event & ~np.isnan(columns["available_s"])])
+        columns["account"] = np.where(counts, tally.position_of(batch.account), -1)
+        tally.passed_on[batch.account] += int(counts.sum())
+        self._count_available(variable[is_value & ~is_static & ~np.isnan(columns["available_s"])])
         problems = bad_rows(batch, columns, is_value, why_not, self._stays, self._kinds)
-        facts = as_facts(columns, (is_value | (columns["retracted"] & has_stay & is_known)) & is_static)
-        account.left_out[REPEATED] += int((counts & is_static).sum() - (facts["account"] >= 0).sum())
-        has_key, has_time = batch.words("key").is_filled, ~np.isnan(columns["at_s"])
-        undoes = is_known & (
-            (columns["retracted"] & (has_key | (has_time & has_stay))) | (has_key & (batch.night > 0))
-        )
-        columns["variable"] = np.where(is_event, variable, -1)
+        has_key, is_placed = batch.words("key").is_filled, has_stay & (is_static | ~np.isnan(columns["at_s"]))
+        # A row that gives no value may still be the newest version of one.
+        undoes = is_known & (has_key | (columns["retracted"] & is_placed))
+        tally.keyless_retractions += int((undoes & ~has_key & (variable >= 0)).sum()) * int(has_key.any())
+        columns["stay"] = owner(columns["stay"], columns["patient"], is_static)
+        columns["variable"] = np.where(is_value, variable, -1)
         columns["key"] = batch.words("key").text
-        return as_rows(columns, is_event | undoes), facts, problems
+        return as_rows(columns, is_value | undoes), problems
 
     def _pair(self, match: Match) -> int:
         variable = self._variables[match.variable]

@@ -26,6 +26,9 @@ from wardflow.tabular.columns import Columns, Texts, filled
 from wardflow.tabular.dates import date_orders, has_short_year
 from wardflow.tabular.numbers import decimal_marks
 
+# What a feed of changes says of a row that is not deleted.
+_KEEPING = dict.fromkeys(("i", "insert", "update", "current"), 1)
+
 BATCH_ROWS = 500_000
 TIME_ROLES = ("time", "available", "start", "end", "birth", "death", "alive", "onset", "updated")
 _YEAR_2000_S = 946_684_800
@@ -140,9 +143,17 @@ class Batch:
         if "deleted" not in self and "status" not in self:
             return np.zeros(len(self), dtype=bool)
         deleted = self.words("deleted")
-        says_yes = (yes_or_no(deleted.distinct) == 1)[deleted.position]
-        said = deleted.among(RETRACTIONS) | self.words("status").among(RETRACTIONS)
-        return says_yes | said | self.has_status("retracted")
+        yes, kinds = (
+            yes_or_no(deleted.distinct),
+            [status_kind(t, _KEEPING) for t in deleted.distinct.to_pylist()],
+        )
+        if (is_unclear := (np.isnan(yes) & np.equal(kinds, "unknown"))[deleted.position]).any():
+            raise DataRefused(
+                f"Row {self.rows['row'][is_unclear.argmax()]} of the table {self.table} has neither yes nor no under "
+                "`deleted`. Export 1 and 0 there, or map the column as `status` and list its `words`."
+            )
+        said = ((yes == 1) | np.equal(kinds, "retracted"))[deleted.position]
+        return said | self.words("status").among(RETRACTIONS) | self.has_status("retracted")
 
     @property
     def amended(self) -> NDArray[np.bool_]:
@@ -151,7 +162,7 @@ class Batch:
     def has_status(self, kind: Status) -> NDArray[np.bool_]:
         """False in any table but one of events: a stay's status says nothing of the facts beside it."""
         table, status = self.reader.layout.tables.get(self.table), self.words("status")
-        if table is None or table.holds != "events" or ("status" not in self and kind != "stands"):
+        if table is None or table.holds != "events" or "status" not in self:
             return np.zeros(len(self), dtype=bool)
         own = table.words.get("status", {})
         return np.array([status_kind(text, own) == kind for text in status.distinct.to_pylist()])[

@@ -62,25 +62,23 @@ class Shards:
     def write(self, events: Events, stays: pa.Table, outcomes: pa.Table, out: Path) -> int:
         """Returns the number of events."""
         ids, sizes = self._kept["stay"].tolist(), self._kept["rows"].tolist()
-        parts = list(cut(ids, sizes, MAX_SHARD_EVENTS))
-        names, stored = [shard_name(ids[part.start]) for part in parts], 0
-        shards = events.shards(self._rank, parts, [sum(sizes[part]) for part in parts])
-        for name, part, rows in zip(names, parts, shards, strict=True):
-            distinct = _distinct(rows)
-            self.used.update(
-                dict(enumerate(np.bincount(distinct["account"].to_numpy() + 1).tolist(), start=-1))
-            )
-            table = self._events(distinct, part, ids[part])
-            stored += len(table)
-            chosen = np.arange(part.start, part.stop)
-            table = combined(table, stays.take(chosen), self._variables)
+
+        def write_shard(part: slice, rows: pa.Table) -> tuple[NDArray[np.int64], int]:
+            """Returns the rows used by account, from account -1 on, and the number of events."""
+            distinct, chosen = _distinct(rows), np.arange(part.start, part.stop)
+            table, own = self._events(distinct, part, ids[part]), stays.take(chosen)
+            labelled = self._with_labels(combined(table, own, self._variables), part, ids[part])
             tables.write_tables(
-                out,
-                name,
-                Tables(stays.take(chosen), self._with_labels(table, part, ids[part]), outcomes.take(chosen)),
+                out, shard_name(ids[part.start]), Tables(own, labelled, outcomes.take(chosen))
             )
-        tables.write_shard_names(out, names)
-        return stored
+            return np.bincount(distinct["account"].to_numpy() + 1), len(table)
+
+        parts = list(cut(ids, sizes, MAX_SHARD_EVENTS))
+        written = events.map_shards(write_shard, self._rank, parts, [sum(sizes[part]) for part in parts])
+        for used, _ in written:
+            self.used.update(dict(enumerate(used.tolist(), start=-1)))
+        tables.write_shard_names(out, [shard_name(ids[part.start]) for part in parts])
+        return sum(stored for _, stored in written)
 
     def _events(self, rows: pa.Table, part: slice, ids: list[str]) -> pa.Table:
         if stopped := [number for number, variable in enumerate(self._variables) if variable.stop_codes]:

@@ -1,10 +1,10 @@
 """More rows than memory holds, dealt into buckets that it does hold."""
 
+import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,50 +16,69 @@ _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _UNPACKED = pa.ipc.IpcReadOptions(use_threads=False)
 
 
+@dataclass(frozen=True)
+class _Written:
+    path: Path
+    offset: int
+    size: int
+
+    def read(self) -> pa.Table:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return pa.ipc.open_stream(file.read(self.size), options=_UNPACKED).read_all()
+
+
+@dataclass(frozen=True)
 class Spool:
-    """Rows that do not fit wait in a file in `folder`. It has no name, so not even a crash leaves it behind."""
+    """Rows by bucket. Unless they are few, it holds only their places in files, so jobs can pass it on."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._waiting_rows = folder, 0
-        self._file: IO[bytes] | None = None
-        self._waiting: dict[int, list[pa.Table]] = defaultdict(list)
-        self._written: dict[int, list[tuple[int, int]]] = defaultdict(list)  # offsets and sizes
+    _pieces: dict[int, list[pa.Table | _Written]]
 
-    def __enter__(self) -> Self:
-        return self
+    @classmethod
+    def dealt(cls, tables: Iterable[tuple[pa.Table, NDArray[np.integer]]], folder: Path | None) -> "Spool":
+        """Put each row in its bucket, and drop one of bucket -1. With no `folder`, all stay in memory."""
+        spools, waiting, waiting_rows = [], defaultdict(list), 0
+        for rows, bucket in tables:
+            sizes = np.bincount(bucket + 1)
+            is_in_order = (bucket[1:] >= bucket[:-1]).all()
+            ordered, ends = (
+                rows if is_in_order else rows.take(np.argsort(bucket, kind="stable")),
+                sizes.cumsum(),
+            )
+            for number in np.flatnonzero(sizes[1:]).tolist():
+                waiting[number].append(ordered.slice(ends[number], sizes[number + 1]))
+            waiting_rows += len(rows)
+            if folder and waiting_rows >= BUCKET_ROWS:
+                spools.append(_write(waiting, folder))
+                waiting, waiting_rows = defaultdict(list), 0
+        return cls.joined([*spools, _write(waiting, folder) if folder else cls(waiting)])
 
-    def __exit__(self, *_: Any) -> None:
-        self._waiting.clear()
-        if self._file:
-            self._file.close()
+    @classmethod
+    def joined(cls, spools: Iterable["Spool"]) -> "Spool":
+        pieces: dict[int, list[pa.Table | _Written]] = defaultdict(list)
+        for spool in spools:
+            for bucket, own in spool._pieces.items():
+                pieces[bucket] += own
+        return cls(dict(pieces))
 
-    def add(self, rows: pa.Table, bucket: NDArray[np.integer]) -> None:
-        """Put each row in its bucket. A row of bucket -1 is dropped."""
-        sizes = np.bincount(bucket + 1)
-        if (bucket[1:] < bucket[:-1]).any():
-            rows = rows.take(np.argsort(bucket, kind="stable"))
-        ends = np.cumsum(sizes)
-        for number in np.flatnonzero(sizes[1:]).tolist():
-            self._waiting[number].append(rows.slice(ends[number], sizes[number + 1]))
-        self._waiting_rows += len(rows)
-        if self._waiting_rows >= BUCKET_ROWS:
-            self._write()
+    @property
+    def buckets(self) -> list[int]:
+        """Those that have rows."""
+        return sorted(self._pieces)
 
     def pieces(self, bucket: int) -> Iterator[pa.Table]:
         """A bucket's rows in the order in which they came, some at a time."""
-        for offset, size in self._written[bucket]:
-            assert self._file
-            self._file.seek(offset)
-            yield pa.ipc.open_stream(self._file.read(size), options=_UNPACKED).read_all()
-        yield from self._waiting[bucket]
+        for piece in self._pieces.get(bucket, ()):
+            yield piece.read() if isinstance(piece, _Written) else piece
 
-    def _write(self) -> None:
-        self._file = self._file or TemporaryFile(dir=self._folder)  # noqa: SIM115
-        for bucket, tables in self._waiting.items():
-            if tables:
-                rows, packed = pa.concat_tables(tables).combine_chunks(), pa.BufferOutputStream()
-                with pa.ipc.new_stream(packed, rows.schema, options=_PACKED) as writer:
-                    writer.write_table(rows)
-                self._written[bucket].append((self._file.seek(0, 2), self._file.write(packed.getvalue())))
-        self._waiting.clear()
-        self._waiting_rows = 0
+
+def _write(waiting: dict[int, list[pa.Table]], folder: Path) -> Spool:
+    path = folder / uuid.uuid4().hex  # A job may run twice.
+    pieces: dict[int, list[pa.Table | _Written]] = {}
+    with path.open("wb") as file:
+        for bucket, tables in waiting.items():
+            rows, packed = pa.concat_tables(tables).combine_chunks(), pa.BufferOutputStream()
+            with pa.ipc.new_stream(packed, rows.schema, options=_PACKED) as writer:
+                writer.write_table(rows)
+            pieces[bucket] = [_Written(path, file.tell(), file.write(packed.getvalue()))]
+    return Spool(pieces)

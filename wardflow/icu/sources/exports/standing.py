@@ -1,22 +1,30 @@
-"""The events that stand, and what they show of each stay. Memory holds one bucket of them at a time."""
+"""The events that stand, and what they show of each stay. A job holds one bucket of them at a time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from wardflow.core.errors import DataRefused
+from wardflow.core.parallel import spread
+from wardflow.core.progress import progress
 from wardflow.icu.sources.exports import spool
 from wardflow.icu.sources.exports.spool import Spool
-from wardflow.icu.sources.exports.typed_rows import ROWS
-from wardflow.icu.sources.exports.versions import identified, settled
+from wardflow.icu.sources.exports.typed_rows import ROWS, as_facts
+from wardflow.icu.sources.exports.versions import Doubts, identified, settled
 from wardflow.icu.sources.tables import numbers
 from wardflow.tabular.columns import Columns, Mask
 from wardflow.tabular.dates import DAY_S
 from wardflow.tabular.groups import Groups
+
+Result = TypeVar("Result")
 
 _MIN_VALUES_AT_MIDNIGHT = 20
 _MOST_MOVED = 100
@@ -25,36 +33,71 @@ _NO_EVENTS, _ = settled(identified(ROWS.empty_table()))
 
 
 @contextmanager
-def standing_events(typed: Iterable[pa.Table], staged_rows: int, folder: Path) -> Iterator["Events"]:
-    """Settle tables of `typed_rows.ROWS`, which were made from about `staged_rows` rows."""
-    buckets, count, reused = staged_rows // spool.BUCKET_ROWS + 1, 0, 0
-    with Spool(folder) as by_stay:
-        events = Events(by_stay, buckets, folder)
-        with Spool(folder) as by_result:
-            for rows in map(identified, filter(len, typed)):
-                count += len(rows)
-                events.count_clock_times(rows)
-                by_result.add(rows, (rows["result"].to_numpy() % buckets).astype(np.int32))
-            for pieces in filter(None, (list(by_result.pieces(bucket)) for bucket in range(buckets))):
-                rows, moved = settled(pa.concat_tables(pieces).combine_chunks())
-                reused += moved
-                by_stay.add(rows, rows["stay"].to_numpy() % buckets)
-        if reused > max(_MOST_MOVED, _MOST_MOVED_SHARE * count):
-            raise DataRefused(
-                f"{reused:,} keys came back in a later increment with another stay and time, so they would erase "
-                "unrelated results. If keys start afresh in each file, take `key` out of icu.source.tables."
-            )
-        yield events
+def standing_events(
+    typed: Iterable[pa.Table], staged_rows: int, is_static: Mask, folder: Path
+) -> Iterator["Events"]:
+    """Settle tables of `typed_rows.ROWS`, which were made from about `staged_rows` rows. `is_static` is by variable."""
+    buckets, clock = staged_rows // spool.BUCKET_ROWS + 1, ClockTimes()
+
+    def by_their_result(rows: pa.Table) -> tuple[pa.Table, NDArray[np.int32]]:
+        clock.count(rows)
+        rows = identified(rows)
+        return rows, (rows["result"].to_numpy() % buckets).astype(np.int32)
+
+    with _room(folder, buckets) as room:
+        with _room(folder, buckets) as briefly:
+            by_result = Spool.dealt(map(by_their_result, filter(len, typed)), briefly)
+
+            def settle(bucket: int) -> tuple[Spool, Spool, Doubts]:
+                rows, doubts = settled(pa.concat_tables(by_result.pieces(bucket)).combine_chunks())
+                is_fact, by_stay = is_static[rows["variable"].to_numpy()], rows["stay"].to_numpy() % buckets
+                timed, facts = (
+                    Spool.dealt([(rows, np.where(own, by_stay, -1))], room) for own in (~is_fact, is_fact)
+                )
+                return timed, facts, doubts
+
+            found = list(spread(settle, by_result.buckets))
+        _tell(Doubts(*map(sum, zip(*(doubts for *_, doubts in found), strict=True))), clock.rows)
+        timed, facts = Spool.joined(own for own, _, _ in found), Spool.joined(own for _, own, _ in found)
+        yield Events(timed, facts, room, clock)
 
 
-class Events:
-    """Made by `standing_events`. All events of a stay lie in one bucket."""
+def _tell(doubts: Doubts, rows: int) -> None:
+    reused = (
+        f"{doubts.erased:,} rows yield to a newer one with their key, but with another stay and time. If keys start "
+        "afresh in each file, or a spreadsheet has cut them short, take `key` out of icu.source.tables."
+    )
+    if doubts.erased > max(_MOST_MOVED, _MOST_MOVED_SHARE * rows):
+        raise DataRefused(f"Keys would erase unrelated results: {reused}")
+    if doubts.erased:
+        progress(f"Warning: {reused}")
+    if doubts.tied:
+        progress(
+            f"Warning: {doubts.tied:,} values yield to a later row with their key and another value, though nothing "
+            "says that it is newer. Map `updated` or `status` in icu.source.tables."
+        )
 
-    def __init__(self, by_stay: Spool, buckets: int, folder: Path) -> None:
-        self._by_stay, self._buckets, self._folder = by_stay, buckets, folder
-        self._timed, self._at_midnight = Counter[int](), Counter[int]()
 
-    def count_clock_times(self, typed: pa.Table) -> None:
+@contextmanager
+def _room(folder: Path, buckets: int) -> Iterator[Path | None]:
+    """A folder for a spool's files. One bucket needs none."""
+    if buckets == 1:
+        yield None
+    else:
+        with TemporaryDirectory(dir=folder) as room:
+            yield Path(room)
+
+
+@dataclass
+class ClockTimes:
+    """How many typed rows there are, and by code how many have a time of day and how many have 00:00."""
+
+    rows: int = 0
+    _timed: Counter[int] = field(default_factory=Counter)
+    _at_midnight: Counter[int] = field(default_factory=Counter)
+
+    def count(self, typed: pa.Table) -> None:
+        self.rows += len(typed)
         is_timed = (typed["variable"].to_numpy() >= 0) & ~typed["is_date"].to_numpy()
         at_midnight = is_timed & typed["day_s"].is_valid().to_numpy()
         for counts, chosen in ((self._timed, is_timed), (self._at_midnight, at_midnight)):
@@ -68,6 +111,24 @@ class Events:
             for code, count in self._timed.items()
             if count >= _MIN_VALUES_AT_MIDNIGHT and 10 * self._at_midnight[code] >= 9 * count
         ]
+
+
+@dataclass(frozen=True)
+class Events:
+    """Made by `standing_events`. All events of a stay lie in one bucket."""
+
+    _by_stay: Spool
+    _facts: Spool
+    _room: Path | None
+    clock: ClockTimes
+
+    def facts(self) -> Columns:
+        """The static facts, which no other method sees."""
+
+        def of_bucket(bucket: int) -> Columns:
+            return as_facts(pa.concat_tables([_NO_EVENTS, *self._facts.pieces(bucket)]).combine_chunks())
+
+        return Columns.stacked(list(spread(of_bucket, self._facts.buckets or [0])))
 
     def by_half_day(self, reach_s: int) -> Columns:
         """For each `stay` and 12 hours with events, in order: their number (`rows`), `first_s`, `last_s`, `known_s`.
@@ -98,30 +159,46 @@ class Events:
 
     def count_by_account(self, is_chosen: Mask) -> dict[int, int]:
         """How many rows of the export stand in the stays that are chosen."""
-        counts = Counter[int]()
-        for rows in self._pieces() if is_chosen.any() else ():
-            account = rows["account"].to_numpy()[is_chosen[rows["stay"].to_numpy()]]
-            counts.update(dict(enumerate(np.bincount(account[account >= 0]).tolist())))
-        return counts
 
-    def shards(self, rank: np.ndarray, parts: Sequence[slice], sizes: Sequence[int]) -> Iterator[pa.Table]:
-        """The events of each part of the ranks, with their `rank`. That is by stay, and -1 for one that is left out."""
-        bucket = np.cumsum(sizes, dtype=np.int64) // spool.BUCKET_ROWS
+        def of_bucket(bucket: int) -> Counter[int]:
+            counts = Counter[int]()
+            for rows in self._by_stay.pieces(bucket):
+                account = rows["account"].to_numpy()[is_chosen[rows["stay"].to_numpy()]]
+                counts.update(dict(enumerate(np.bincount(account[account >= 0]).tolist())))
+            return counts
+
+        return sum(spread(of_bucket, self._by_stay.buckets if is_chosen.any() else ()), Counter())
+
+    def map_shards(
+        self,
+        function: Callable[[slice, pa.Table], Result],
+        rank: np.ndarray,
+        parts: Sequence[slice],
+        sizes: Sequence[int],
+    ) -> list[Result]:
+        """Call `function` with each part of the ranks and its events, which have their `rank`.
+
+        `rank` is by stay, and -1 for one that is left out.
+        """
+        bucket_of_shard = np.cumsum(sizes, dtype=np.int64) // spool.BUCKET_ROWS
         shard_of = np.repeat(np.arange(len(parts)), [part.stop - part.start for part in parts])
-        bucket_of_stay = np.append(bucket[shard_of], -1).astype(np.int32)[rank]
-        with Spool(self._folder) as by_shard:
-            for rows in self._pieces():
-                by_shard.add(rows, bucket_of_stay[rows["stay"].to_numpy()])
-            for shard in range(len(parts)):
-                if shard == 0 or bucket[shard] != bucket[shard - 1]:
-                    rows = pa.concat_tables([_NO_EVENTS, *by_shard.pieces(bucket[shard])])
-                    ranks = rank[rows["stay"].to_numpy()].astype(np.int32)
-                    rows, own = rows.append_column("rank", pa.array(ranks)), shard_of[ranks]
-                yield rows.filter(own == shard).combine_chunks()
+        bucket_of_stay = np.append(bucket_of_shard[shard_of], -1).astype(np.int32)[rank]
 
-    def _pieces(self) -> Iterator[pa.Table]:
-        for bucket in range(self._buckets):
-            yield from self._by_stay.pieces(bucket)
+        def deal(bucket: int) -> Spool:
+            pieces = self._by_stay.pieces(bucket)
+            return Spool.dealt(
+                ((rows, bucket_of_stay[rows["stay"].to_numpy()]) for rows in pieces), self._room
+            )
+
+        def of_bucket(bucket: int) -> list[Result]:
+            rows = pa.concat_tables([_NO_EVENTS, *by_shard.pieces(bucket)])
+            ranks = rank[rows["stay"].to_numpy()].astype(np.int32)
+            rows, own = rows.append_column("rank", pa.array(ranks)), shard_of[ranks]
+            shards = np.flatnonzero(bucket_of_shard == bucket).tolist()
+            return [function(parts[shard], rows.filter(own == shard).combine_chunks()) for shard in shards]
+
+        by_shard = Spool.joined(spread(deal, self._by_stay.buckets))
+        return [result for some in spread(of_bucket, np.unique(bucket_of_shard).tolist()) for result in some]
 
     def _spans(self, spans: Callable[[pa.Table], Columns], period_s: int) -> Columns:
         def of_bucket(bucket: int) -> Columns:
@@ -132,7 +209,7 @@ class Events:
                     found = [_merged(found, period_s)]
             return _merged(found, period_s)
 
-        found = Columns.stacked(list(map(of_bucket, range(self._buckets))))
+        found = Columns.stacked(list(spread(of_bucket, self._by_stay.buckets or [0])))
         return found.take(np.argsort(found["stay"], kind="stable"))
 
 

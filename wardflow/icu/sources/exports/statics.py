@@ -96,7 +96,6 @@ def _judged(facts: Columns, stays: Columns, variable: Mapped) -> Columns:
     moment = Groups(stay, rows["at_s"]).number
     night = rows["night"].astype(float)
     leave_out(REPLACED, night < highest(night, moment))
-    leave_out(REPLACED, highest(rows["retracted"].astype(float), moment) == 1)
     is_bad = (rows["reason"] != USABLE) | is_outside(number, variable.entry.low, variable.entry.high)
     if variable.name in _ALWAYS_KNOWN:
         ranks = [-is_bad.astype(float), -known_s]

@@ -8,7 +8,7 @@ from wardflow.icu.sources.variables import wildcards
 from wardflow.tabular.cells import MISSING_WORDS
 from wardflow.tabular.header import name_key
 
-Status = Literal["stands", "amended", "retracted", "withheld", "stopped", "ordered", "unknown"]
+Status = Literal["stands", "preliminary", "amended", "retracted", "withheld", "stopped", "ordered", "unknown"]
 
 RETRACTIONS = (
     "entered-in-error", "entered in error", "entered_in_error", "in error", "error", "cancelled", "canceled",
@@ -16,11 +16,12 @@ RETRACTIONS = (
 )  # fmt: skip
 """These take back a row of any table. The other words here are for tables of events."""
 _WORDS: dict[Status, str] = {
-    "stands": "final f finalresult finalized finalised preliminary preliminaryresult prelim p partial s r u a "
+    "stands": "final f finalresult finalized finalised u a "
     "registered pending inprocess collected received verified authverified authorized authorised validated valid "
     "resulted reported released signed confirmed ok new active inprogress running started restarted "
     "complete completed done performed given administered newbag ratechange rateverify "
     "finished finishedrunning changedoserate changed flushed bolus",
+    "preliminary": "preliminary preliminaryresult prelim p partial s r",
     "amended": "amended corrected c edited modified revised appended correctedresult editedresultfinal",
     "retracted": " ".join(map(name_key, RETRACTIONS))
     + " x w invalid invalidated rejected erroneous wrongpatient notperformed",

@@ -1,4 +1,4 @@
-"""The three forms that a converted row takes: a timed row, a static fact, or an entry in the list of bad rows."""
+"""The three forms that a converted row takes: a typed row, a static fact, or an entry in the list of bad rows."""
 
 from typing import Any
 
@@ -21,13 +21,14 @@ from wardflow.icu.sources.tables import (
     UNKNOWN_UNIT,
     UNPARSEABLE,
     build_table,
+    numbers,
 )
 from wardflow.tabular.columns import Columns, Positions, at, filled
 from wardflow.tabular.groups import Groups
 
 ROWS = pa.schema(
     {
-        "stay": pa.int32(),
+        "stay": pa.int32(),  # an `owner`
         "variable": pa.int16(),  # -1 for a row that only retracts or replaces another
         "code": pa.uint32(),
         "at_s": pa.int64(),
@@ -42,7 +43,9 @@ ROWS = pa.schema(
         "pair": pa.int16(),  # an interval ends at the next stop of the same pair
         "order_id": pa.uint32(),  # a checksum of an interval's; 0 if it has none
         "stops": pa.bool_(),
+        "time_unreadable": pa.bool_(),
         "amended": pa.bool_(),
+        "preliminary": pa.bool_(),
         "retracted": pa.bool_(),
         "source": pa.int16(),
         "account": pa.int16(),  # among `Tally.accounts`; -1 unless this is what counts for its row of the export
@@ -65,11 +68,12 @@ PROBLEMS = pa.schema(
     }
 )
 _NO_PROBLEMS = PROBLEMS.empty_table()
-_FACTS = {"stay": int, "patient": int, "variable": int, "number": float, "reason": int, "night": int}
-_FACTS |= {"retracted": bool, "at_s": float, "account": int}
-NO_FACTS = Columns(
-    {name: np.empty(0, kind) for name, kind in (_FACTS | {"known_s": float, "category": object}).items()}
-)
+_FACTS = ("variable", "number", "reason", "night", "at_s", "account")
+
+
+def owner(stay: Positions, patient: Positions, is_static: NDArray[np.bool_]) -> Positions:
+    """The stay's number or, for a static fact that has only a patient, a number under -1 for that patient."""
+    return np.where(is_static & (stay < 0), -2 - patient, stay)
 
 
 def as_rows(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> pa.Table:
@@ -86,18 +90,25 @@ def as_rows(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> pa.Table:
     return table if chosen.all() else table.filter(chosen)
 
 
-def as_facts(columns: dict[str, Any], chosen: NDArray[np.bool_]) -> Columns:
-    """The chosen rows with when each was known, and of those that say the same only the earliest."""
-    if not len(rows := np.flatnonzero(chosen)):
-        return NO_FACTS
+def as_facts(rows: pa.Table) -> Columns:
+    """All standing static rows of some owners, with when each was known. Those that change nothing are left out."""
+    cells = {name: numbers(rows[name]) for name in ("at_s", "day_s", "available_s")}
+    cells["is_date"], owners = rows["is_date"].to_numpy(), rows["stay"].to_numpy().astype(int)
     facts = Columns(
-        {name: columns[name][rows].astype(kind) for name, kind in _FACTS.items()},
-        known_s=np.where(columns["time_unreadable"][rows], np.inf, _known_s(columns, rows)),
-        category=columns["category"].take(rows).to_numpy(zero_copy_only=False),
+        {name: rows[name].to_numpy() for name in _FACTS}
+        | {"at_s": cells["at_s"], "number": numbers(rows["number"])},
+        stay=np.maximum(owners, -1),
+        patient=np.maximum(-2 - owners, -1),
+        known_s=np.where(rows["time_unreadable"].to_numpy(), np.inf, _known_s(cells, np.arange(len(rows)))),
+        category=rows["category"].to_numpy(),
     )
-    facts = facts.take(np.argsort(filled(facts["known_s"], -np.inf), kind="stable"))
-    alike = Groups(*facts.select("stay", "patient", "variable", "number", "category", "retracted").values())
-    return facts.take(np.sort(alike.first))
+    if not facts.rows:
+        return facts
+    moments = Groups(owners, facts["variable"], filled(facts["known_s"], -np.inf))
+    content = Groups(owners, *facts.select("variable", "number", "category", "reason").values()).number
+    lowest, highest = moments.min(content), moments.max(content)
+    is_repeat = np.append(False, (lowest[:-1] == highest[1:]) & (highest[:-1] == lowest[1:]))
+    return facts.take(~is_repeat[moments.number])
 
 
 def bad_rows(

@@ -5,7 +5,10 @@ Rows are versions of one result if they share a key or, lacking one, their stay,
 - A retraction removes every version that is not newer than itself. Without a key it spares other values.
 - Of versions with one available time, the newest stands.
 - A version with a later available time is an amendment: the one before it stands until then.
+- If the newest version under a key and code gives no value, as when a drug was not given after all, none stands.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,13 +33,23 @@ _KEPT = [
         "reason",
     ),
     *("pair", "stops", "order_id", "day_s", "is_date", "source", "account", "amended"),
+    *("night", "time_unreadable"),
 ]
 _COMPARED = (
     *("result", "has_key", "stay", "variable", "code", "reason", "source", "account"),
-    *("night", "position", "amended", "retracted", "is_date"),
+    *("night", "position", "amended", "preliminary", "retracted", "is_date"),
 )
 _NULLABLE = ("at_s", "available_s", "end_s", "updated_s", "number")
 _CONTENT = ("number", "category", "end_s", "at_s")
+
+
+class Doubts(NamedTuple):
+    """Counts of what the keys leave open."""
+
+    erased: int = 0
+    """Rows whose key came back in a newer row with another stay and time."""
+    tied: int = 0
+    """Values that yield to another under their key only because that comes later in the export."""
 
 
 def identified(rows: pa.Table) -> pa.Table:
@@ -54,17 +67,14 @@ def _hashed(before: NDArray[np.uint64], cells: NDArray[np.integer]) -> NDArray[n
     return pd.util.hash_array(pd.util.hash_array(before) + cells.astype(np.uint64))
 
 
-def settled(rows: pa.Table) -> tuple[pa.Table, int]:
-    """Of `identified` rows with all versions of their results, those that stand, each with its `superseded_s`.
-
-    Also how many keys came back in a later night with another stay and time.
-    """
+def settled(rows: pa.Table) -> tuple[pa.Table, Doubts]:
+    """Of `identified` rows with all versions of their results, those that stand, each with its `superseded_s`."""
     is_contested = pd.Index(rows["result"].to_numpy()).duplicated(keep=False)
     is_sole = ~is_contested & (rows["variable"].to_numpy() >= 0)
     sole = rows.select(_KEPT) if is_sole.all() else rows.select(_KEPT).filter(is_sole)
     sole = sole.append_column("superseded_s", pa.nulls(len(sole), pa.int64()))
     if not is_contested.any():
-        return sole, 0
+        return sole, Doubts()
     rows = rows.filter(is_contested)
     versions = Columns(
         {name: rows[name].to_numpy() for name in _COMPARED}
@@ -73,13 +83,15 @@ def settled(rows: pa.Table) -> tuple[pa.Table, int]:
         row=np.arange(len(rows)),
     )
     versions["age"] = Groups(versions["night"], filled(versions["updated_s"], 0)).number
-    standing = _in_succession(_newest(_not_retracted(versions)))
+    versions["rank"] = 3 * versions["age"] + versions["amended"] - versions["preliminary"]
+    newest, tied = _last_of_repeats(_newest(_still_valued(_not_retracted(versions))))
+    standing = _in_succession(newest)
     changed = {
         "amended": pa.array(standing["amended"]),
         "superseded_s": pa.array(standing["superseded_s"], from_pandas=True).cast(pa.int64()),
     }
     contested = with_columns(rows.select(_KEPT).take(standing["row"]), changed)
-    return pa.concat_tables([sole, contested]), _reused_keys(versions)
+    return pa.concat_tables([sole, contested]), Doubts(_erased(versions), tied)
 
 
 def _not_retracted(rows: Columns) -> Columns:
@@ -93,16 +105,29 @@ def _not_retracted(rows: Columns) -> Columns:
     return rows.take(rows["age"] > np.maximum(of_any_value, of_this_value))
 
 
+def _still_valued(rows: Columns) -> Columns:
+    recency = Groups(rows["age"], filled(rows["available_s"], -np.inf), rows["rank"]).number
+    results = Groups(rows["result"], rows["code"])
+    is_valued = results.highest(np.where(rows["variable"] >= 0, recency, -1)) == results.highest(recency)
+    return rows.take(is_valued | (rows["variable"] < 0))
+
+
 def _newest(rows: Columns) -> Columns:
     """Of each available time. An older version also yields if the result has since moved to another stay."""
-    results, age, rank = Groups(rows["result"]), rows["age"], 2 * rows["age"] + rows["amended"]
+    results, age, rank = Groups(rows["result"]), rows["age"], rows["rank"]
     is_latest = age == results.highest(age)
     position = np.where(is_latest, rows["position"], -1)
     latest_stay = results.highest(np.where(position == results.highest(position), rows["stay"], -1))
     is_newest = rank == Groups(rows["result"], rows["available_s"]).highest(rank)
-    rows = rows.take(is_newest & (is_latest | (rows["stay"] == latest_stay)) & (rows["variable"] >= 0))
+    return rows.take(is_newest & (is_latest | (rows["stay"] == latest_stay)) & (rows["variable"] >= 0))
+
+
+def _last_of_repeats(rows: Columns) -> tuple[Columns, int]:
+    """Of a key's versions that nothing else puts in order. Also how many of the others had another value."""
     repeats = Groups(*rows.select("result", "stay", "variable", "code", "at_s", "available_s").values())
-    return rows.take(~rows["has_key"] | (rows["position"] == repeats.highest(rows["position"])))
+    stands = ~rows["has_key"] | (rows["position"] == repeats.highest(rows["position"]))
+    value = Groups(rows["number"], rows["category"]).number
+    return rows.take(stands), int((~stands & (value != repeats.highest(np.where(stands, value, -1)))).sum())
 
 
 def _in_succession(rows: Columns) -> Columns:
@@ -126,8 +151,8 @@ def _in_succession(rows: Columns) -> Columns:
     )
 
 
-def _reused_keys(rows: Columns) -> int:
-    rows = rows.select("result", "night", "stay", "at_s").take(rows["has_key"] & (rows["variable"] >= 0))
+def _erased(rows: Columns) -> int:
+    rows = rows.select("result", "age", "stay", "at_s").take(rows["has_key"] & (rows["variable"] >= 0))
     results = Groups(rows["result"])
-    moved = [results.min(rows[name]) < results.max(rows[name]) for name in ("night", "stay", "at_s")]
-    return int(np.all(moved, axis=0).sum())
+    moved = [results.min(rows[name]) < results.max(rows[name]) for name in ("stay", "at_s")]
+    return int((np.all(moved, axis=0)[results.number] & (rows["age"] < results.highest(rows["age"]))).sum())
