@@ -5,7 +5,7 @@ import pytest
 from wardflow.rhythm.config import WindowGates
 from wardflow.rhythm.data.windows import Strip
 from wardflow.rhythm.models.alarms import alarm_figures, episodes
-from wardflow.rhythm.outcomes.labels import annotate_windows, label_windows
+from wardflow.rhythm.outcomes.labels import RAPID, SLOW, annotate_windows, label_windows, shockable
 from wardflow.rhythm.sources.annotations import FIBRILLATION, FLUTTER, SINUS
 
 
@@ -37,3 +37,9 @@ def test_what_the_records_cannot_tell_has_no_figure():
     quiet = alarm_figures(record("a", {0: SINUS}, ".."))
     assert quiet["episodes_found"]["value"] is None is quiet["seconds_to_alert"]
     assert alarm_figures(record("a", {0: FIBRILLATION}, ".."))["false_alarms_per_hour"] is None
+
+
+def test_a_tachycardia_that_hovers_around_the_limit_is_one_episode_from_its_first_rapid_window():
+    rhythms = pd.Series([SLOW, RAPID, SLOW, RAPID, SINUS, SLOW, SINUS, RAPID])
+    windows = record("a", {0: SINUS}, "!..!...!").assign(rhythm=rhythms, label=shockable(rhythms))
+    assert episodes(windows)["seconds_to_alert"].tolist() == [24, 8]

@@ -110,3 +110,15 @@ def test_a_repair_keeps_the_rate_and_needs_half_the_window_in_long_stretches(rat
     assert (found["leakage"][:3] < 0.2).all()
     strip = Strip(np.ravel(spoilt).astype(np.float32), rate_hz)
     assert not measure_strip(strip, WindowGates(max_lost=0))["repaired"].any()
+
+
+@pytest.mark.parametrize("rate_hz", [250, 360])
+def test_a_dropout_that_is_stored_as_zeros_or_a_held_value_is_a_gap(rate_hz):
+    time_s = np.arange(8 * rate_hz) / rate_hz
+    wave, middle = np.sin(2 * np.pi * 4.1 * time_s), np.abs(time_s - 4)
+    spoilt = [np.where(middle < 1, value, wave) for value in (np.nan, 0, 0.3)]
+    spoilt += [np.where(middle < 0.15, 0, wave), np.where(time_s % 1.5 < 0.5, 0, wave), 0 * wave]
+    found = measured(spoilt, rate_hz)
+    assert found["repaired"].tolist() == [True, True, True, False, False, False]
+    np.testing.assert_allclose(found["leakage"][1:3], found["leakage"][0], atol=0.01)
+    assert found["gated"][3:].fillna("").tolist() == ["", INVALID, FLAT]

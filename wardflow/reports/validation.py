@@ -26,7 +26,7 @@ def faults_section(
     unit = sentence_case(summary["unit"])
     counts = {
         **{f"{unit} set aside: {reason}": number for reason, number in summary["set_aside"].items()},
-        **{f"Masked, and so not used: {reason}": number for reason, number in summary["masked"].items()},
+        **{f"Masked: {reason}": number for reason, number in summary["masked"].items()},
         **(others or {}),
     }
     faults = [[what, count(number)] for what, number in counts.items() if number != 0]

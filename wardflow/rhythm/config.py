@@ -39,6 +39,11 @@ class WindowGates(Section):
         gt=0,
         description="Likewise if it is flat: the median 2 s are smaller, peak to peak, at 1 to 30 Hz.",
     )
+    max_held_s: float | None = Field(
+        0.4,
+        gt=0,
+        description="One value that lasts longer is a gap in a window that is not flat. null allows any.",
+    )
     max_lost: float = Field(
         0.5,
         ge=0,

@@ -68,7 +68,9 @@ def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
         gated[on_rail.mean(axis=1) > gates.max_clipped] = CLIPPED
         gated[_is_flat(waves, gates)] = FLAT
         gated[(invalid & ~saturated).mean(axis=1) > gates.max_invalid] = INVALID
-        repaired, spoilt = np.zeros(len(waves), dtype=bool), invalid | on_rail
+        held = _held(raw, gates.max_held_s * strip.rate_hz) if gates.max_held_s else np.zeros_like(invalid)
+        gated[(gated == None) & (held & ~on_rail).any(axis=1)] = INVALID  # noqa: E711
+        repaired, spoilt = np.zeros(len(waves), dtype=bool), invalid | on_rail | held
         is_gated = np.isin(gated, (CLIPPED, INVALID))
         for row in np.flatnonzero(is_gated | (spoilt.sum(axis=1) > LONG_S * strip.rate_hz)):
             if not is_gated[row] and (gated[row] == FLAT or not len(long_runs(spoilt[row], strip.rate_hz))):
@@ -104,6 +106,16 @@ def _bridge(raw: Waves, invalid: NDArray[np.bool_]) -> None:
     for row in np.flatnonzero(invalid.any(axis=1)):
         known, gaps = np.flatnonzero(~invalid[row]), np.flatnonzero(invalid[row])
         raw[row, gaps] = np.interp(gaps, known, raw[row, known]) if len(known) else 0
+
+
+def _held(raw: Waves, longest: float) -> NDArray[np.bool_]:
+    """Runs of one value that are longer than so many samples. Some recorders fill a dropout so, or with zeros."""
+    is_repeat, held = np.diff(raw) == 0, np.zeros(raw.shape, dtype=bool)
+    for row in np.flatnonzero(is_repeat.sum(axis=1) > longest):
+        found = runs(is_repeat[row])
+        for start, end in found[found[:, 1] - found[:, 0] > longest]:
+            held[row, start : end + 1] = True
+    return held
 
 
 def _saturated(bridged: Waves, invalid: NDArray[np.bool_]) -> NDArray[np.bool_]:

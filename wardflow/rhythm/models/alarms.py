@@ -5,7 +5,7 @@ import pandas as pd
 
 from wardflow.evaluation.intervals import rate_estimate, share_estimate
 from wardflow.rhythm.data.windows import WINDOW_S
-from wardflow.rhythm.outcomes.labels import TRANSITION
+from wardflow.rhythm.outcomes.labels import SLOW, TRANSITION
 from wardflow.rhythm.results import AlarmFigures
 
 
@@ -30,19 +30,20 @@ def alarm_figures(decided: pd.DataFrame) -> AlarmFigures:
 
 
 def episodes(windows: pd.DataFrame) -> pd.DataFrame:
-    """For each run of shockable windows, `patient_id` and `seconds_to_alert`, which is NaN if it was missed.
+    """For each episode, `patient_id` and `seconds_to_alert`, which is NaN if it was missed.
 
     The wait runs from the annotated onset to the end of the first window that alerts, which may be the transition
     that holds the onset. A slow tachycardia that quickens has no annotation, and counts from its first rapid window.
     """
     is_shockable = windows["label"] == 1
-    is_first = _starts(windows, is_shockable)
+    # A tachycardia that hovers around the limit is one episode.
+    run = _starts(windows, is_shockable | (windows["rhythm"] == SLOW)).cumsum()
+    is_first = is_shockable & (is_shockable.groupby(run).cumsum() == 1)
     first, before = windows[is_first], windows.shift()[is_first]
     is_led_in = _follows(windows)[is_first] & (before["rhythm"] == TRANSITION)
     onset_s = first["onset_s"].where(is_led_in, first["start_s"])
-    number = is_first.cumsum()
-    ends_s = (windows["start_s"] + WINDOW_S).where(is_shockable & windows["alert"]).groupby(number).min()
-    alert_s = first["start_s"].where(is_led_in & before["alert"].eq(True), number[is_first].map(ends_s))
+    ends_s = (windows["start_s"] + WINDOW_S).where(is_shockable & windows["alert"]).groupby(run).min()
+    alert_s = first["start_s"].where(is_led_in & before["alert"].eq(True), run[is_first].map(ends_s))
     return pd.DataFrame({"patient_id": first["patient_id"], "seconds_to_alert": alert_s - onset_s})
 
 

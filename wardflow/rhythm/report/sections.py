@@ -51,8 +51,9 @@ def alarm_sections(groups: Sequence[GroupFigures], origin: str = "") -> list[Sec
     rows = [_alarm_row(group["group"], group["alarms"]) for group in groups if "alarms" in group]
     header = ["Group", "Episodes", "Found", "Median wait (s)", "90th percentile (s)", "False alarms an hour"]
     meaning = paragraph(
-        "An episode is a run of shockable windows, so one too short to fill a window is not counted. The wait runs "
-        f"from the annotated onset to the end of the first {WINDOW_S} s window that alerts, over the episodes that "
+        "An episode is a run of shockable windows, with any slow tachycardia between them. One too short to fill a "
+        "window is not counted. The wait runs from the annotated onset, or after a slow tachycardia from the first "
+        f"rapid window, to the end of the first {WINDOW_S} s window that alerts, over the episodes that "
         "were found. Neighbouring non-shockable windows that alert are one false alarm, and the hours are those of "
         f"non-shockable windows. Intervals are 95%, by patient.{origin}"
     )

@@ -36,8 +36,8 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self._folder = Path(folder) / "densities"
         self.detector = Detector.load(self._folder)
-        # A version of release 0.1.0 has no `max_lost`, and repairs nothing.
-        self.gates = WindowGates(**{"max_lost": 0} | read_json(self._folder / GATES))
+        # A version of release 0.1.0 has neither setting: it repairs nothing, and takes held values as signal.
+        self.gates = WindowGates(**{"max_lost": 0, "max_held_s": None} | read_json(self._folder / GATES))
 
     def score_ingested(self, folder: Path, patients: set[str] | None = None) -> pd.DataFrame:
         """A row for each whole window. A record that could not be read has one row, with the reason."""
