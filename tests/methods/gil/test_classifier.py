@@ -145,6 +145,21 @@ def test_the_variables_of_arrays_are_named_as_the_caller_names_them(names, expec
     assert f"never observe: {expected}\n" in caplog.text
 
 
+def test_variables_that_training_would_lose_are_named_and_a_mask_means_missing(caplog):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y, wild = X[:, 0] > 0, X + np.array([0, 0, 1.7e9])
+    wild[0, 1] = 1e6
+    small(max_epochs=1, units=4, scaling="standard").fit(wild, y)
+    assert 'unless scaling is "quantile": column 1\n' in caplog.text and "from 0: column 2\n" in caplog.text
+    caplog.clear()
+    model = small(max_epochs=1, units=4).fit(X, y)
+    assert "Warning" not in caplog.text
+    masked = model.predict_proba(np.ma.masked_greater(X, 1))
+    np.testing.assert_array_equal(masked, model.predict_proba(np.where(X > 1, np.nan, X)))
+    with pytest.raises(ValueError, match="no observed value"):
+        small().fit(X * np.nan, y)
+
+
 def test_importance_is_reported_for_observed_and_missing_entries(fitted, stays):
     heuristic = small("gil-h", max_epochs=1).fit(*stays)
     assert heuristic.importance_observed_.tolist() == [1] * 4

@@ -46,9 +46,14 @@ def is_sequences(X: Any) -> bool:
     return _holds(X, ndim=2)
 
 
+def with_nan(X: Any) -> Any:
+    """A masked array with NaN where it is masked. Anything else as it is."""
+    return np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+
+
 def read_sequences(X: Any) -> Cases:
     """Check and join sequences. A length is always the sequence's own: an empty row is still a step."""
-    sequences = [np.asarray(sequence) for sequence in X]
+    sequences = [np.asarray(with_nan(sequence)) for sequence in X]
     if any(sequence.ndim != 2 for sequence in sequences) or len({s.shape[1] for s in sequences}) != 1:
         raise ValueError("Every sequence must be a [steps, variables] array with the same variables.")
     if len({tuple(sequence.columns) for sequence in X if hasattr(sequence, "columns")}) > 1:
@@ -60,7 +65,9 @@ def read_sequences(X: Any) -> Cases:
         raise ValueError(f"A sequence may have {MAX_STEPS:,} steps and {MAX_SEQUENCE_VARIABLES:,} variables.")
     rows = _numbers(np.concatenate(sequences), "X")
     if np.isinf(rows).any():
-        raise ValueError("X holds infinite values. Mark a missing value with NaN.")
+        raise ValueError(
+            "X holds infinite values, or some too large for float32. Mark a missing value with NaN."
+        )
     return Cases(rows, lengths)
 
 

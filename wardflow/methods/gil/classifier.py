@@ -26,8 +26,9 @@ from wardflow.methods.gil.cases import (
     read_sequences,
     read_targets,
     take,
+    with_nan,
 )
-from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Encoded, Scaler, encode
+from wardflow.methods.gil.encoding import COLUMNS_PER_VARIABLE, Encoded, Scaler, doubts, encode
 from wardflow.methods.gil.policy import TABLE_POLICY, PolicySettings
 from wardflow.methods.gil.predictors import LSTM, MLP, Predictor
 from wardflow.methods.gil.step import StepSettings, Variant
@@ -174,8 +175,9 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
             training = take(cases, targets, counted_lengths(cases.lengths, targets))
             validation = self._read_validation(X_val, y_val, sample_weight_val)
         self._fit_scaler(training[0])
-        if unseen := ", ".join(names[self.scaler_.never_observed]):
-            progress(f"GIL will ignore the variables that its training data never observe: {unseen}")
+        for doubt, columns in doubts(training[0].rows, self.scaling).items():
+            if columns.any():
+                progress(f"Warning: GIL {doubt}: {', '.join(names[columns])}")
         encoded = [(self._encode(cases), targets) for cases, targets in (training, validation)]
         del cases, training, validation
         limits = DEFAULTS[self.design_.architecture]
@@ -275,7 +277,9 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
         if not self._on_sequences:
             if is_sequences(X):
                 raise ValueError("This model was fitted on a 2-D table, and X holds sequences.")
-            rows = validate_data(self, X, reset=reset, dtype=np.float32, ensure_all_finite="allow-nan")
+            rows = validate_data(
+                self, with_nan(X), reset=reset, dtype=np.float32, ensure_all_finite="allow-nan"
+            )
             return Cases(rows, np.ones(len(rows), dtype=np.int64))
         if not is_sequences(X):
             raise ValueError("This model needs a 3-D array or a non-empty list of [steps, variables] arrays.")
@@ -307,6 +311,8 @@ class GILClassifier(ClassifierMixin, BaseEstimator):
     def _fit_scaler(self, training: Cases) -> None:
         if len(training.lengths) < 2:
             raise ValueError("GIL needs at least two cases with a label to train on.")
+        if np.isnan(training.rows).all():
+            raise ValueError("X holds no observed value.")
         self.scaler_ = Scaler.fit(training.rows, self.scaling)
 
     def _names(self, given: Sequence[str] | None) -> Array:

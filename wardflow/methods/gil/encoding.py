@@ -11,6 +11,7 @@ from wardflow.methods.gil.cases import Array, Cases, first_rows
 COLUMNS_PER_VARIABLE = {"values": 1, "masks": 2, "history": 3}
 KNOTS = 65
 CLIP_SD = 4.0
+_WILD, _LEVELS = 1000, 100
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,22 @@ class Scaler:
                 seen = np.flatnonzero(observed[:, variable])
                 values[seen, variable] = np.interp(rows[seen, variable], knots, scores)
         return values
+
+
+def doubts(rows: Array, scaling: str) -> dict[str, Array]:
+    """For each way in which a variable can be lost to training, whether each is."""
+    extents = np.full((rows.shape[1], 4), np.nan)
+    for variable, column in enumerate(rows.T):
+        if len(seen := column[~np.isnan(column)]):
+            extents[variable] = np.quantile(seen, [0, 0.01, 0.99, 1])
+    lowest, low, high, highest = extents.T
+    is_wild = (high > low) & (highest - lowest > _WILD * (high - low)) & (scaling != "quantile")
+    is_blurred = np.spacing(np.abs(low, dtype=np.float32)) > np.maximum((high - low) / _LEVELS, 1)
+    return {
+        "will ignore the variables that its training data never observe": np.isnan(lowest),
+        'may learn little from variables with wild values, unless scaling is "quantile"': is_wild,
+        "reads float32, which blurs variables that lie this far from 0": is_blurred,
+    }
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ def train(
         losses.append(mean_loss(epochs.averaged.module, *validation))
         progress(f"GIL epoch {epoch + 1} of at most {schedule.max_epochs}: validation loss {losses[-1]:.4f}")
         if not math.isfinite(losses[-1]):
-            raise ValueError("Training diverged. Lower the learning_rate.")
+            raise ValueError(
+                "Training diverged. Lower the learning_rate, or scale inputs that have large values."
+            )
         if np.argmin(losses) == epoch:
             checkpoint = copy_state(epochs.averaged.module)
             policy = copy_state(epochs.trainer.actor)
