@@ -133,14 +133,16 @@ stages:
     - data/stamps/ecg_ingest.json
     - data/ecg/manifest
     outs:
-    - data/ecg/ingest
+    - data/ecg/ingest:
+        cache: false
   ecg_validate:
     cmd: python3 -P -m wardflow.tasks ecg_validate
     deps:
     - data/stamps/ecg_validate.json
     - data/ecg/ingest
     outs:
-    - data/ecg/validate
+    - data/ecg/validate:
+        cache: false
   ecg_labels:
     cmd: python3 -P -m wardflow.tasks ecg_labels
     deps:

@@ -50,10 +50,12 @@ from wardflow.waveforms.channels import LEADS
 LABEL_SETS = {
     "superclasses": EcgLabels(),
     "statements": EcgLabels(set="statements"),
+    "averaged": EcgLabels(set="statements"),
     "rhythm": EcgLabels(set="rhythm"),
     "future": EcgLabels(future=("AFIB",)),
 }
-PARTS = ("superclasses", "drvae", "statements", "rhythm", "chapman", "rhythm-morphs", "future")
+PARTS = ("superclasses", "drvae", "statements", "rhythm", "chapman", "rhythm-morphs", "future", "averaged")
+AVERAGED_SEEDS = 8
 PUBLISHED = {"superclasses": 0.930, "statements": 0.925, "rhythm": 0.957}
 ATRIAL_FIBRILLATION = "164889003"  # SNOMED CT
 COMMON_CASES = 200
@@ -64,7 +66,11 @@ class Study:
 
     def __init__(self, archive: Path, work: Path, name: str) -> None:
         self.archive, self.name, self.folder, self.store = archive, name, work / name, Store(work / "store")
-        self.params = parse_params({"ecg": {"source": {"format": "ptb-xl", "path": str(archive)}}})
+        source, seeds = (
+            {"format": "ptb-xl", "path": str(archive)},
+            AVERAGED_SEEDS if name == "averaged" else 1,
+        )
+        self.params = parse_params({"ecg": {"source": source, "predictor": {"seeds": seeds}}})
         self.config, self.seed = self.params.ecg, self.params.seed
 
     @contextmanager

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from scipy.signal import resample_poly
+from scipy.signal import butter, lfilter, resample_poly
 from sklearn.metrics import roc_auc_score
 
 from tests.ecg.faults import non_ecgs, rewired, write_ingested
@@ -127,6 +127,17 @@ def spoilt_in_part(bench, ecgs, rng):
         print(f"    {found['caution'].str.contains(r'leads? I[ ,]').mean():.1%} name lead I")
 
 
+def high_passed(bench, ecgs):
+    clean = bench.model.predictor.risks(ecgs)
+    for order, cut_hz in ((1, 0.67), (2, 0.67), (4, 0.67), (2, 1), (2, 3)):
+        passed = lfilter(*butter(order, cut_hz, "highpass", fs=100), np.nan_to_num(ecgs - ecgs[:, :, :1]))
+        found = bench.verdicts(f"High-pass of order {order} at {cut_hz} Hz", bench.made(passed))
+        moved = np.abs(bench.model.predictor.risks(passed) - clean).max(axis=1) > 0.2
+        print(
+            f"    {moved.mean():.1%} move by over 0.2; {(moved & found['caution'].isna()).mean():.1%} with no caution"
+        )
+
+
 def zero_filled(bench, ecgs, labels):
     zeroed = ecgs.copy()
     zeroed[:, 2:6] = 0
@@ -183,6 +194,7 @@ def main():
         for gain in (2, 0.5, -1):
             bench.verdicts(f"Gain {gain}", bench.made(ecgs * gain))
         spoilt_in_part(bench, ecgs[ordinary][:500], rng)
+        high_passed(bench, ecgs)
         for rate_hz in (100, 500):
             made = pd.DataFrame(item for _ in range(10) for item in non_ecgs(rng, rate_hz).items())
             for is_wave, kind in made.groupby(made[0].str.contains("wave|sweep")):

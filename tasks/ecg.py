@@ -8,6 +8,7 @@ from wardflow.tasks.engine.stage import Run, step
 @step(
     after=["manifest"],
     params=["ecg.source.format", "ecg.source.encoding", *(f"ecg.{key}" for key in READING_KEYS)],
+    cache=False,
 )
 def ingest(run: Run[Ecg]) -> None:
     from wardflow.ecg.sources.ingest import ingest
@@ -16,7 +17,7 @@ def ingest(run: Run[Ecg]) -> None:
     ingest(run.source(), source.format, labels, run.out, run.store, forgotten, source.encoding)
 
 
-@step(after=["ingest"], params=["ecg.contract"])
+@step(after=["ingest"], params=["ecg.contract"], cache=False)
 def validate(run: Run[Ecg]) -> None:
     from wardflow.ecg.data.validate import validate
 

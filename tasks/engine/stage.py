@@ -35,7 +35,8 @@ class Step:
     always: bool = False
     """Runs every time, because it looks at something that DVC does not track."""
     cache: bool = True
-    """False for a step with effects outside its output, which DVC must not restore from its run cache."""
+    """False for a step with effects outside its output, which DVC must not restore from its run cache, and for
+    one whose large output is links into the store, of which DVC would make two copies."""
     when: Callable[[Any], bool] = lambda _: True
     """Given a model's settings, whether it has this step. If not, no other step waits for it."""
     validation_rows: "Callable[[Path], pd.DataFrame] | None" = None
@@ -48,10 +49,13 @@ def step(
     after: Iterable[str] = (),
     params: Iterable[str] = (),
     weights: bool = False,
+    cache: bool = True,
     when: Callable[[Any], bool] = lambda _: True,
 ) -> Callable[[Function], Step]:
     """Declare a function as the step of that name. It imports its heavy libraries when it is called."""
-    return lambda function: Step(function.__name__, function, tuple(after), tuple(params), weights, when=when)
+    return lambda function: Step(
+        function.__name__, function, tuple(after), tuple(params), weights, cache=cache, when=when
+    )
 
 
 @dataclass(frozen=True)

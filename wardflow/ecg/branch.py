@@ -74,9 +74,9 @@ class EcgBranch(Branch["Ecg", "EcgResults"]):
 
     def require_trainable(self, tried: "DryRun[Ecg]", scratch: Path) -> None:
         if tried.config.compute.device != "auto":
-            from wardflow.ecg.models.predictor import computing  # torch is slow to import
+            from wardflow.ecg.models.predictor import require_device  # torch is slow to import
 
-            computing(tried.config.compute)  # refuses a device that this machine lacks
+            require_device(tried.config.compute)
 
     def draft(self, format: str, path: str, encoding: str) -> dict[str, Any]:
         from wardflow.ecg.sources.draft import draft_section

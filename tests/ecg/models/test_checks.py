@@ -15,6 +15,7 @@ from wardflow.core.forgotten import Forgotten
 from wardflow.core.manifest import Source
 from wardflow.ecg.config import EcgData
 from wardflow.ecg.data import dipole
+from wardflow.ecg.scoring.checks.filtering import FILTERED
 from wardflow.ecg.scoring.checks.verdicts import OLD, ONE_WAVE, PACED, PARTLY_NOISE, UNLIKE, UNREAD, YOUNG
 from wardflow.ecg.scoring.model import OTHER_LEADS, Model
 from wardflow.ecg.signals import Signals
@@ -72,6 +73,17 @@ def test_ordinary_ecgs_keep_their_bare_risks_and_few_get_a_caution(ward):
     pd.testing.assert_frame_equal(scores.drop(columns="caution"), bare, check_exact=True)
     assert scores["caution"].dtype == "str" and share(scores) <= 0.05
     assert (stored.reach(folder) == 0).all()
+
+
+def test_a_strong_high_pass_is_named_and_a_monitors_is_not(ward):
+    ecgs = np.nan_to_num(ward.ecgs()[:100])
+
+    def named(order, cut_hz):
+        passed = lfilter(*butter(order, cut_hz, "highpass", fs=100), ecgs - ecgs[:, :, :1])
+        return share(ward.score(passed), FILTERED)
+
+    assert named(2, 3) >= 0.9 and named(4, 1) >= 0.9
+    assert named(1, 0.5) <= 0.03
 
 
 @pytest.mark.parametrize("format", ["challenge-2021", "files"])

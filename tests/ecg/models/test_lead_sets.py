@@ -39,10 +39,11 @@ def test_scoring_is_calibrated_for_each_set_on_the_patients_that_calibrated_it(s
     np.testing.assert_allclose(risks.mean(axis=0), validation.labels.mean(axis=0), atol=0.004)
     np.testing.assert_allclose(predictor.logits(torch.tensor(ecgs[:3])).sigmoid(), risks[:3], atol=1e-5)
     whole = validation.signals[validation.positions[0]]
-    scores = scored(sample_study, tmp_path, [whole, ecgs[0], only(["V2", *leads], whole)])
+    briefly = np.where(np.arange(1000) < 100, whole, only(leads, whole))
+    scores = scored(sample_study, tmp_path, [whole, ecgs[0], only(["V2", *leads], whole), briefly])
     expected = [predictor.risks([whole])[0], risks[0]]
     np.testing.assert_allclose(scores.filter(like="risk_")[:2], expected, atol=1e-5)
-    assert scores["flagged"].tolist() == [False, False, True]
+    assert scores["flagged"].tolist() == [False, False, True, True]
 
 
 def test_an_archive_of_three_leads_ignores_others_and_calibrates_the_set_that_it_names(tmp_path):

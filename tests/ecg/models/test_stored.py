@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.support import files_holding
+from wardflow.core.errors import DataRefused
 from wardflow.core.files import hash_tree
 from wardflow.core.forgotten import Forgotten
 from wardflow.ecg.config import EcgData
@@ -78,8 +80,9 @@ def test_a_record_is_stored_alone_as_among_others(archive, tmp_path):
 def test_a_forgotten_patient_is_not_stored(archive, tmp_path):
     forgotten = Forgotten().adding("patient", ["S000000"])
     assert "ecg000000" not in ingested(archive, tmp_path / "all", forgotten).index
-    assert ingested(archive / "records/ecg000000", tmp_path / "one", forgotten).empty
-    assert not read(tmp_path / "one")
+    with pytest.raises(DataRefused, match="forgotten patient's"):
+        ingested(archive / "records/ecg000000", tmp_path / "one", forgotten)
+    assert not files_holding(["S000000"], tmp_path / "one")
 
 
 def test_drop_leaves_no_trace_and_writes_into_no_linked_file(archive, tmp_path):

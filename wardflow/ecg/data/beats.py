@@ -4,7 +4,9 @@ A representative beat keeps real time and real voltage. Stretching beats to one 
 and QT, and scaling them would erase hypertrophy.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +14,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import butter, sosfiltfilt
 from sleepecg.heartbeats import detect_heartbeats
 
+from wardflow.core.parallel import spread
 from wardflow.ecg.data.beat_frame import BEAT_SAMPLES, R_INDEX, SHARE_BEFORE_R
 from wardflow.ecg.leads import RATE_HZ
+from wardflow.ecg.signals import Signals
 
 MIN_SAMPLES = 2 * RATE_HZ  # the detector sets its thresholds from the first two seconds
 STRETCH_SAMPLES = 30 * RATE_HZ
@@ -25,6 +29,7 @@ _MAX_SHIFT = 4
 _REFRACTORY = RATE_HZ // 5
 _MIN_CORRELATION = 0.8
 _EDGE_SAMPLES = 3
+_ECGS_PER_JOB = 200
 
 Signal = NDArray[np.float32]
 
@@ -78,6 +83,18 @@ def representative_beat(signal_mv: Signal) -> Beat | None:
         return None
     waveform = _median_cycle(signal_mv, usual, float(np.median(intervals)))
     return None if np.isnan(waveform).all() else Beat(waveform, intervals / RATE_HZ)
+
+
+def representative_beats(signals: Signals, positions: Sequence[int]) -> dict[int, Beat]:
+    """By position, of those of these ECGs that have one."""
+
+    def some(first: int) -> list[Beat | None]:
+        return [
+            representative_beat(signals[position]) for position in positions[first : first + _ECGS_PER_JOB]
+        ]
+
+    beats = chain.from_iterable(spread(some, range(0, len(positions), _ECGS_PER_JOB)))
+    return {position: beat for position, beat in zip(positions, beats, strict=True) if beat is not None}
 
 
 def _best_stretch(signal_mv: Signal) -> Signal:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.core.progress import progress
 from wardflow.core.summary import write_summary
@@ -93,15 +94,17 @@ def _reconstruction(autoencoders: BeatAutoencoders, sample: Cohort, seed: int) -
     if len(set(test.patients)) < MIN_PATIENTS:
         return None
 
-    def auroc(examples: NDArray[np.float32]) -> Estimate:
-        return macro_metrics(test.labels, autoencoders.drvae.logits(examples), test.patients, seed)["auroc"]
+    def auroc(logits: NDArray[np.float32]) -> Estimate:
+        return macro_metrics(test.labels, logits, test.patients, seed)["auroc"]
 
     def judged(autoencoder: LatentModel) -> AutoencoderEvaluation:
-        return {**error_summary(autoencoder.errors(rows)), "auroc": auroc(autoencoder.reconstruct(rows))}
+        errors, logits = autoencoder.errors_and_logits(rows)
+        return {**error_summary(errors), "auroc": auroc(logits)}
 
+    drvae, plain, ppca = spread(judged, [autoencoders.drvae, autoencoders.plain, autoencoders.ppca])
     return {
-        "beats_auroc": auroc(rows),
-        "drvae": judged(autoencoders.drvae),
-        "plain": judged(autoencoders.plain),
-        "ppca": judged(autoencoders.ppca),
+        "beats_auroc": auroc(autoencoders.ppca.logits(rows)),
+        "drvae": drvae,
+        "plain": plain,
+        "ppca": ppca,
     }

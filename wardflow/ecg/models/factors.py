@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from wardflow.config.corex import Corex
 from wardflow.core.splits import sample_patients
 from wardflow.ecg.data.beat_frame import R_INDEX
-from wardflow.ecg.data.beats import representative_beat
+from wardflow.ecg.data.beats import representative_beats
 from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.signals import Signals
 from wardflow.evaluation.factors import Study, run_study
@@ -51,12 +51,10 @@ def beat_table(signals: Signals, split: str, count: int) -> pd.DataFrame:
     """The usual beat of one ECG each of at most `count` patients, in millivolts, indexed by record position."""
     records = signals.records.iloc[signals.indices(split)].drop_duplicates("patient_id")
     chosen = records.index[records["patient_id"].isin(sample_patients(records["patient_id"], count))]
-    beats = {
-        index: beat.waveform_mv[:, R_INDEX + _SAMPLES].ravel()
-        for index in chosen
-        if (beat := representative_beat(signals[index])) is not None
-    }
-    rows = np.reshape(list(beats.values()), (len(beats), len(VARIABLES)))
+    beats = representative_beats(signals, chosen.tolist())
+    rows = np.reshape(
+        [beat.waveform_mv[:, R_INDEX + _SAMPLES] for beat in beats.values()], (-1, len(VARIABLES))
+    )
     return pd.DataFrame(rows, index=np.array(list(beats), dtype=np.int64), columns=list(VARIABLES))
 
 

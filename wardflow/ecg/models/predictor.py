@@ -1,6 +1,7 @@
 """The predictor that is registered: the network, with a name and a calibration for each label."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from wardflow.core.errors import ConfigError
 from wardflow.core.files import read_json, write_json
 from wardflow.core.own_code.sources import DESCRIPTION
+from wardflow.core.parallel import Pool, using
 from wardflow.ecg.models.config import Compute
 from wardflow.ecg.models.own_network import OwnNetwork
 from wardflow.evaluation.calibration import Calibrator
@@ -134,9 +136,17 @@ def _network_folder(folder: Path, leads: tuple[str, ...]) -> Path:
     return folder / "-".join(("network", *leads))
 
 
-def computing(compute: Compute) -> AbstractContextManager[None]:
+def require_device(compute: Compute) -> None:
     try:
         choose_device(compute.device)
     except ValueError as error:
         raise ConfigError(f"ecg.compute.device: {error}") from None
-    return cpu_threads(compute.threads)
+
+
+@contextmanager
+def computing(compute: Compute) -> Iterator[None]:
+    """A job elsewhere gets one CPU thread, so with a GPU or several threads all jobs run in this process."""
+    require_device(compute)
+    is_alone = torch.cuda.is_available() or compute.threads > 1
+    with cpu_threads(compute.threads), using(Pool(cores=1)) if is_alone else nullcontext():
+        yield

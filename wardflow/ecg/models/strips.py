@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wardflow.ecg.data.beat_frame import BEAT_SAMPLES, R_INDEX
-from wardflow.ecg.data.beats import Beat, representative_beat
+from wardflow.ecg.data.beats import Beat, representative_beats
 from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.waveforms.channels import LEADS
@@ -103,9 +103,8 @@ class OnStrips:
 
 def beat_rows(cohort: Cohort) -> tuple[NDArray[np.float32], Cohort]:
     """A row for each ECG that has a representative beat, and those ECGs."""
-    beats = {position: representative_beat(cohort.signals[position]) for position in cohort.positions}
-    found = {position: to_row(beat) for position, beat in beats.items() if beat is not None}
-    rows = np.array(list(found.values()), dtype=np.float32).reshape(-1, ROW_SIZE)
+    found = representative_beats(cohort.signals, cohort.positions.tolist())
+    rows = np.array(list(map(to_row, found.values())), dtype=np.float32).reshape(-1, ROW_SIZE)
     return rows, Cohort(cohort.signals, np.array(list(found), dtype=np.intp))
 
 

@@ -1,11 +1,13 @@
 """Fit the DR-VAE against the registered predictor, choose beta on validation patients, and morph each label."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS
@@ -17,21 +19,18 @@ from wardflow.ecg.models.morphs import describe_morph, typical_row
 from wardflow.ecg.models.predictor import Predictor
 from wardflow.ecg.models.recordings import Cohort
 from wardflow.ecg.models.strips import OnStrips, beat_rows, usual_leads
-from wardflow.ecg.results import DrvaeSummary, SkippedDrvae, SweepPoint
+from wardflow.ecg.results import DrvaeSummary, SkippedDrvae
 from wardflow.ecg.signals import Signals
 from wardflow.methods.drvae.estimator import DRVAE
 from wardflow.methods.drvae.ppca import PPCA
-from wardflow.methods.drvae.sweep import choose_beta, sweep
+from wardflow.methods.drvae.sweep import choose_beta, starting_vae, sweep
 from wardflow.methods.ecgnet.estimator import ECGNet
-from wardflow.methods.torch_support import choose_device
 
 _HIDDEN = (128,)
 # At 0.1, drawing from the posterior moves the risks as much as the reconstruction's error does.
 _NOISE_SD_MV = 0.05
 _VALIDATION_SHARE = 0.1  # of max_beats: each checkpoint passes these through the predictor
 _WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
-
-Rows = NDArray[np.float32]
 
 
 def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, out: Path, seed: int) -> None:
@@ -46,13 +45,27 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         write_summary(out, SkippedDrvae(skipped=reason))
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
-    autoencoders, tried = _sweep(model, rows, validation_rows, config, seed, predictor)
+    common = np.argsort(-training.labels.sum(axis=0), kind="stable")[: config.morphs].tolist()
+    template = _template(model, config, seed, predictor)
+    # Neither needs the other, and the betas wait for the first.
+    jobs: list[Callable[[], Any]] = [
+        partial(starting_vae, template, rows, validation_rows),
+        lambda: _witness(training, seed, template.device) if common else None,
+    ]
+    first, witness = spread(operator.call, jobs)
+    fitted = {
+        drvae.beta: drvae.set_params(model=model)
+        for drvae in sweep(template, config.betas, rows, validation_rows, spread, start=first)
+    }
+    errors = dict(zip(fitted, spread(lambda beta: fitted[beta].errors(validation_rows), fitted), strict=True))
+    chosen = fitted[choose_beta(errors, config.generative_allowance)]
+    progress(f"DR-VAE: beta {chosen.beta:g}, discriminative error {errors[chosen.beta].discriminative:.4f}")
+    ppca = PPCA(model, config.latents, device=template.device).fit(rows)
+    autoencoders = BeatAutoencoders(model, chosen, fitted[0], ppca, witness)
     start, patients = typical_row(rows, training.patients)
-    morphs = []
-    if common := np.argsort(-training.labels.sum(axis=0), kind="stable")[: config.morphs].tolist():
-        witness = _witness(training, seed, predictor.net.device)
-        autoencoders = replace(autoencoders, witness=witness)
-        morphs = [describe_morph(autoencoders, witness, start, n, predictor.labels[n]) for n in common]
+    morphs = list(
+        spread(lambda n: describe_morph(autoencoders, witness, start, n, predictor.labels[n]), common)
+    )
     autoencoders.save(out)
     summary: DrvaeSummary = {
         "skipped": None,
@@ -60,7 +73,7 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         "penalty": config.penalty,
         "generative_allowance": config.generative_allowance,
         "beta": autoencoders.drvae.beta,
-        "sweep": tried,
+        "sweep": [{"beta": beta, **error_summary(error)} for beta, error in errors.items()],
         "ppca": error_summary(autoencoders.ppca.errors(validation_rows)),
         "start_patients": patients,
         "morphs": morphs,
@@ -68,12 +81,9 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
     write_summary(out, summary)
 
 
-def _sweep(
-    model: OnStrips, rows: Rows, validation_rows: Rows, config: Drvae, seed: int, predictor: Predictor
-) -> tuple[BeatAutoencoders, list[SweepPoint]]:
-    device = predictor.net.device
+def _template(model: OnStrips, config: Drvae, seed: int, predictor: Predictor) -> DRVAE:
     # Training passes one window through the built-in network, at a quarter of the cost. Errors are for strips.
-    template = DRVAE(
+    return DRVAE(
         replace(model, samples=predictor.shortest_samples, coarse_rhythm=False),
         config.latents,
         penalty=config.penalty,
@@ -81,20 +91,8 @@ def _sweep(
         hidden=_HIDDEN,
         epochs=config.epochs,
         random_state=seed,
-        device=device,
+        device=predictor.net.device,
     )
-    fitted, errors = {}, {}
-    # A job elsewhere gets one CPU thread, and must give the weights that it would give here.
-    is_portable = choose_device(device).type == "cpu" and torch.get_num_threads() == 1
-    for drvae in sweep(template, config.betas, rows, validation_rows, spread if is_portable else map):
-        fitted[drvae.beta] = drvae.set_params(model=model)
-        errors[drvae.beta] = drvae.errors(validation_rows)
-        progress(f"DR-VAE: beta {drvae.beta:g}, discriminative error {errors[drvae.beta].discriminative:.4f}")
-    chosen = fitted[choose_beta(errors, config.generative_allowance)]
-    autoencoders = BeatAutoencoders(
-        model, chosen, fitted[0], PPCA(model, config.latents, device=device).fit(rows)
-    )
-    return autoencoders, [{"beta": beta, **error_summary(error)} for beta, error in errors.items()]
 
 
 def _witness(training: Cohort, seed: int, device: str | None) -> ECGNet:

@@ -1,16 +1,14 @@
 """Train the predictor on training patients, and calibrate it on validation patients."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from wardflow.core.own_code.sources import OwnCode
-from wardflow.core.parallel import Pool, using
+from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.progress import progress
 from wardflow.core.store import Store
@@ -45,12 +43,17 @@ def train_predictor(
     like = [output_of.get(name.casefold()) for name in signals.label_names]
     sample = training.at_most(_MAX_HEAD_RECORDS, seed)
     progress(f"Predictor: fitting the last layer to {len(sample):,} whole ECGs")
-    net.refit_head(sample, sample.labels, like)
-    lead_sets = {leads: narrow[leads] for leads in _useful_lead_sets(training, config) if leads in narrow}
-    for leads, each in lead_sets.items():
+    sets = [leads for leads in _useful_lead_sets(training, config) if leads in narrow]
+
+    def refit(leads: Leads) -> ECGNet:
+        if not leads:
+            return net.refit_head(sample, sample.labels, like)
         having = training.with_only(leads).at_most(_MAX_HEAD_RECORDS, seed)
-        each.refit_head(having, having.labels, like, thin=False)
-    write_summary(out, _calibrate(net, lead_sets, signals, config.epochs, out, seed))
+        return narrow[leads].refit_head(having, having.labels, like, thin=False)
+
+    whole, *others = spread(refit, [(), *sets])
+    lead_sets = dict(zip(sets, others, strict=True))
+    write_summary(out, _calibrate(whole, lead_sets, signals, config.epochs, out, seed))
 
 
 def tried_network(
@@ -162,16 +165,14 @@ def _networks(
 
     seeds = range(seed, seed + _SEED_STEP * config.seeds, _SEED_STEP)
     sets = _useful_lead_sets(cohort, config)
-    # A fork can use neither a GPU nor several threads.
-    with using(Pool(cores=1)) if torch.cuda.is_available() or torch.get_num_threads() > 1 else nullcontext():
-        members = list(
-            store.cached_each(
-                ([*key, n], partial(train, n, store.folder([*key, n, "checkpoint"]))) for n in seeds
-            )
+    members = list(
+        store.cached_each(
+            ([*key, n], partial(train, n, store.folder([*key, n, "checkpoint"]))) for n in seeds
         )
-        folders = list(
-            store.cached_each(([*key, seed, leads], partial(narrow, leads, members[0])) for leads in sets)
-        )
+    )
+    folders = list(
+        store.cached_each(([*key, seed, leads], partial(narrow, leads, members[0])) for leads in sets)
+    )
     net = ECGNet.averaged([ECGNet.load(folder, device) for folder in members])
     return (
         net,

@@ -60,7 +60,7 @@ def _results(test: EcgEvaluation, predictor: PredictorSummary, names: Mapping[st
     common = sorted(labels, key=lambda name: -(labels[name]["cases"] or 0))[: len(COLOURS)]
     scope = "each label" if len(common) == len(labels) else f"the {len(common)} most common labels"
     network = (
-        f"The network {predictor['import_path']}" if "import_path" in predictor else "A convolutional network"
+        f"The network {predictor['import_path']}" if "import_path" in predictor else "A convolutional model"
     )
     headline = {
         "Macro AUROC": cell(macro["auroc"]["value"]),

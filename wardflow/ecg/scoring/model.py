@@ -13,7 +13,13 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.parallel import spread
 from wardflow.ecg.models.predictor import SCORING, Predictor, computing
 from wardflow.ecg.scoring.checks.contract import InputContract
-from wardflow.ecg.scoring.checks.verdicts import Verdict, judge, refuse_wrong_gain
+from wardflow.ecg.scoring.checks.verdicts import (
+    MOSTLY_MASKED,
+    Verdict,
+    judge,
+    masked_shares,
+    refuse_wrong_gain,
+)
 from wardflow.ecg.scoring.records import (
     ScoringRecord,
     Shard,
@@ -23,7 +29,6 @@ from wardflow.ecg.scoring.records import (
     write_probe,
 )
 from wardflow.ecg.sources.ingest import RECORDS
-from wardflow.methods.ecgnet.recordings import InMemory, leads_present
 from wardflow.waveforms.arrays import write_signals
 from wardflow.waveforms.channels import LEADS
 
@@ -137,15 +142,17 @@ class Model:
         ]
 
     def _without_calibration(self, batch: list[ScoringRecord], contract: InputContract) -> list[int]:
-        """The places of the ECGs that lack a usual lead, and whose set of leads has no calibration of its own."""
+        """The places of the ECGs whose usable leads are not those that their network was calibrated for."""
         sound = {place: record.signal for place, record in enumerate(batch) if record.signal is not None}
         if not sound:
             return []
-        main, present = self.predictor, leads_present(InMemory(list(sound.values())))
-        lacking = (~present & np.isin(LEADS, contract.leads) & main.reads).sum(axis=1) > 0
+        main, masked = self.predictor, np.array(list(map(masked_shares, sound.values())))
+        present, lost = masked < 1, masked > MOSTLY_MASKED
+        lacking = (lost & np.isin(LEADS, contract.leads) & main.reads).sum(axis=1) > 0
         for own, rows in main.routes(present):
             if own is not main:
-                lacking[rows] = not set(own.uncalibrated) <= set(main.uncalibrated)
+                is_calibrated = set(own.uncalibrated) <= set(main.uncalibrated)
+                lacking[rows] = (lost & present & main.reads)[rows].any(axis=1) | (not is_calibrated)
         return list(compress(sound, lacking))
 
     def _score(self, batch: list[ScoringRecord]) -> pd.DataFrame:

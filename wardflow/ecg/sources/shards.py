@@ -41,8 +41,7 @@ def shard_path(ingested: Path, shard: str) -> Path:
 
 def write_shard(path: Path, records: Iterable[StoredRecord]) -> None:
     """Store records by file. Only one row group is in memory at a time."""
-    # Noise in the low bits leaves a fast codec little to gain, at several times the cost of writing.
-    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    options = {"compression": {"values": "zstd"}, "use_dictionary": False, "write_statistics": False}
     with pq.ParquetWriter(path, SCHEMA, **options) as writer:
         rows: list[tuple[Any, ...]] = []
         size = 0

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 
+from wardflow.core.parallel import spread
 from wardflow.methods.corex.estimator import FewerFactorsWarning, LinearCorex
 from wardflow.methods.corex.margins import Array
 from wardflow.methods.corex.table import NothingVaries
@@ -28,17 +29,21 @@ def cluster_stability(
     rows = model.standardize(X)
     names, group = np.unique(np.arange(len(rows)) if groups is None else groups, return_inverse=True)
     refit = clone(model).set_params(n_factors=model.n_factors_, gaussianize="standard", covariance="modular")
-    overlap = np.zeros((n_resamples, model.n_factors_))
-    for found in overlap:
-        draws = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+
+    def overlap(draws: Array) -> Array:
         try:
             with warnings.catch_warnings(action="ignore", category=FewerFactorsWarning):
-                refit.fit(np.repeat(rows, draws[group], axis=0))
+                labels = clone(refit).fit(np.repeat(rows, draws[group], axis=0)).labels_
         except NothingVaries:
-            continue
-        jaccard = _jaccard(model.labels_, refit.labels_, model.n_factors_)
-        found[:] = jaccard[linear_sum_assignment(jaccard, maximize=True)]
-    return overlap
+            return np.zeros(model.n_factors_)
+        jaccard = _jaccard(model.labels_, labels, model.n_factors_)
+        return jaccard[linear_sum_assignment(jaccard, maximize=True)]
+
+    drawn = (
+        np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+        for _ in range(n_resamples)
+    )
+    return np.reshape(list(spread(overlap, drawn)), (n_resamples, model.n_factors_))
 
 
 def _jaccard(first: Array, second: Array, n_factors: int) -> Array:

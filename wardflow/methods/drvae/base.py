@@ -74,16 +74,21 @@ class LatentModel(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """The classifier's logits, [examples, outputs]."""
         return self._examples(X).logits.cpu().numpy()
 
-    @torch.no_grad()
     def errors(self, X: ArrayLike) -> Errors:
+        return self.errors_and_logits(X)[0]
+
+    @torch.no_grad()
+    def errors_and_logits(self, X: ArrayLike) -> tuple[Errors, NDArray[np.float32]]:
+        """The errors of the reconstructions, and the classifier's logits of them."""
         examples = self._examples(X)
         decoded = examples.where_observed(self.autoencoder_.decode(self._encode(examples)))
         logits = self._black_box().logits(decoded)
-        return Errors(
+        errors = Errors(
             generative=float((decoded - examples.rows).square().sum() / examples.observed.sum().clamp(min=1)),
             discriminative=float((logits.sigmoid() - examples.logits.sigmoid()).square().mean()),
             logit_rmse=float((logits - examples.logits).square().mean().sqrt()),
         )
+        return errors, logits.cpu().numpy()
 
     def morph(
         self,

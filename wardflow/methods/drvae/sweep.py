@@ -19,6 +19,7 @@ def sweep(
     each: Mapper = map,
     *,
     corrections: int = 3,
+    start: DRVAE | None = None,
 ) -> Iterator[DRVAE]:
     """One model per beta, in rising order, beginning with the plain VAE whether or not 0 is listed.
 
@@ -29,19 +30,25 @@ def sweep(
         each: may fit the betas in other processes.
         corrections: how often each fitted model encodes an example again, told by how much its own
             reconstruction missed the logits. Each costs a pass through the classifier, but none in training.
+        start: the result of `starting_vae`, if it is at hand.
     """
     if corrections < 0:
         raise ValueError(f"corrections must be 0 or more, not {corrections}.")
-    start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0, "epochs": 2 * template.epochs})
-    start.fit(X, X_validation=X_validation)
+    first = starting_vae(template, X, X_validation) if start is None else start
 
     def fit(beta: float) -> DRVAE:
-        fitted = copy.copy(start).set_params(beta=beta, epochs=template.epochs, warm_start=True)
-        fitted.autoencoder_, fitted.reference_ = copy.deepcopy(start.autoencoder_), start.autoencoder_
+        fitted = copy.copy(first).set_params(beta=beta, epochs=template.epochs, warm_start=True)
+        fitted.autoencoder_, fitted.reference_ = copy.deepcopy(first.autoencoder_), first.autoencoder_
         fitted.corrections_ = corrections
         return fitted.fit(X, X_validation=X_validation).set_params(warm_start=template.warm_start)
 
     return each(fit, sorted({0.0, *betas}))
+
+
+def starting_vae(template: DRVAE, X: ArrayLike, X_validation: ArrayLike) -> DRVAE:
+    """The plain VAE from which every model of a sweep goes on."""
+    start = DRVAE(**template.get_params(deep=False) | {"beta": 0.0, "epochs": 2 * template.epochs})
+    return start.fit(X, X_validation=X_validation)
 
 
 def choose_beta(errors: Mapping[float, Errors], generative_allowance: float) -> float:

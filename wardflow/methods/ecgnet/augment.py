@@ -1,10 +1,11 @@
 """Random changes to training windows, which teach the network how other devices record and what they lack."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
-from scipy.signal import butter, freqz
+from numpy.polynomial.polynomial import polyval
 from torch import Tensor
 
 SHARE_WITH_ABSENT_LEADS = 0.2
@@ -60,11 +61,16 @@ def absent_leads(batch: int, leads: int) -> Tensor:
 @cache
 def _responses(samples: int) -> Tensor:
     """[filters, frequencies]"""
-    hz = np.fft.rfftfreq(samples, 1 / _RATE_HZ)
-    designs = (butter(order, cut_hz, "highpass", fs=_RATE_HZ) for order, cut_hz in HIGH_PASSES)
-    return torch.tensor(
-        np.array([freqz(*design, hz, fs=_RATE_HZ)[1] for design in designs]), dtype=torch.complex64
-    )
+    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(samples))
+    responses = [polyval(delay, above) / polyval(delay, below) for above, below in _designs()]
+    return torch.tensor(np.array(responses), dtype=torch.complex64)
+
+
+@cache
+def _designs() -> list[Any]:
+    from scipy.signal import butter  # Scoring starts faster without it.
+
+    return [butter(order, cut_hz, "highpass", fs=_RATE_HZ) for order, cut_hz in HIGH_PASSES]
 
 
 def _some(batch: int, share: float) -> Tensor:

@@ -13,6 +13,14 @@ from numpy.typing import NDArray
 from wardflow.core.files import digest, read_json, write_json
 from wardflow.core.privacy import MIN_PATIENTS
 from wardflow.ecg.leads import RATE_HZ
+from wardflow.ecg.scoring.checks.filtering import (
+    FEWEST_PATIENTS,
+    MILD,
+    STRONG,
+    Filtering,
+    can_tell,
+    high_passed_beats,
+)
 from wardflow.ecg.scoring.checks.heartbeat import origins
 from wardflow.ecg.scoring.checks.likeness import Likeness, traits
 from wardflow.ecg.scoring.checks.pieces import Pieces, cut
@@ -37,6 +45,7 @@ class InputContract:
     """The lowest and highest in whole years. "Over 89" counts as 90: the data show no more."""
     wiring: Wiring | None
     likeness: Likeness | None
+    filtering: Filtering | None = None
 
     @classmethod
     def fit(cls, ingested: Path, patients: set[str], settings: Mapping[str, Any]) -> Self:
@@ -46,18 +55,24 @@ class InputContract:
         shuffled = records.sort_values("record_id", key=lambda ids: ids.map(digest))
         each = shuffled.drop_duplicates("patient_id")
         ages = _age_range(shuffled[shuffled["age"] >= 0].drop_duplicates("patient_id")["age"].to_numpy())
-        beats, rows = [], []
+        beats, rows, mild, strong = [], [], [], []
         for pieces in _first_pieces(ingested, set(each["record_id"][:MAX_PATIENTS]), settings):
             has_beats, is_generated = origins(pieces)
-            beats += list(pieces.beat_mv[has_beats & ~is_generated])
-            rows += list(traits(pieces)[has_beats & ~is_generated])
+            is_ecg = has_beats & ~is_generated
+            beats += list(pieces.beat_mv[is_ecg])
+            rows += list(traits(pieces)[is_ecg])
+            is_telling = is_ecg & can_tell(pieces.beat_mv)
+            mild += list(high_passed_beats(pieces, MILD)[is_telling])
+            strong += list(high_passed_beats(pieces, STRONG)[is_telling])
         if len(rows) < MIN_PATIENTS:
             return cls(list(LEADS), ages, None, None)
         beats_mv = np.array(beats)
         leads = np.array(LEADS)[np.isfinite(beats_mv[:, :, 0]).mean(axis=0) >= 0.5].tolist()
         wired = beats_mv[have_limbs(beats_mv)]
         wiring = Wiring.fit(wired) if len(wired) >= MIN_PATIENTS else None
-        return cls(leads, ages, wiring, Likeness.fit(np.array(rows)) if leads else None)
+        usual = np.array([*beats_mv[can_tell(beats_mv)], *mild])
+        filtering = Filtering.fit(usual, np.array(strong)) if len(strong) >= FEWEST_PATIENTS else None
+        return cls(leads, ages, wiring, Likeness.fit(np.array(rows)) if leads else None, filtering)
 
     def save(self, folder: Path) -> None:
         write_json(folder / _FILE, asdict(self))
@@ -65,9 +80,9 @@ class InputContract:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_json(folder / _FILE)
-        kinds: dict[str, type] = {"wiring": Wiring, "likeness": Likeness}
+        kinds: dict[str, type] = {"wiring": Wiring, "likeness": Likeness, "filtering": Filtering}
         for name, kind in kinds.items():
-            stored[name] = stored[name] and kind(**{k: np.array(v)[()] for k, v in stored[name].items()})
+            stored[name] = stored.get(name) and kind(**{k: np.array(v)[()] for k, v in stored[name].items()})
         return cls(**stored)
 
 

@@ -14,6 +14,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.ecg.data.standard import TOO_HIGH, TOO_LOW
 from wardflow.ecg.leads import RATE_HZ
 from wardflow.ecg.scoring.checks.contract import InputContract
+from wardflow.ecg.scoring.checks.filtering import FILTERED
 from wardflow.ecg.scoring.checks.heartbeat import (
     PACED_FROM,
     beatless,
@@ -43,12 +44,13 @@ YOUNG, OLD = (f"the age is outside the training data's, {side} their range" for 
 UNREAD = "the age is given but cannot be read, so it may be outside the training data's"
 
 MIN_EXPORT_ECGS = 30
+MOSTLY_MASKED = 0.5
 
 _WRONG_LOG_GAIN = np.log(2) / 2  # nearer to doubled or halved than to right
 _FEW_PATIENTS, _WRONG_LOG_GAIN_OF_FEW = 3, np.log(1.7)
 _WRONG_SHARE = 2 / 3
-_MOSTLY_MASKED, _PARTLY_MASKED = 0.5, 0.02
-_WHOLE = (*FAULTS, PACED, ONE_WAVE, LARGE, SMALL, UNLIKE)
+_PARTLY_MASKED = 0.02
+_WHOLE = (*FAULTS, PACED, ONE_WAVE, FILTERED, LARGE, SMALL, UNLIKE)
 _MARGIN_SAMPLES, _MIN_REST_SAMPLES = RATE_HZ // 2, 3 * RATE_HZ
 
 
@@ -155,6 +157,8 @@ def _findings(pieces: Pieces, contract: InputContract) -> tuple[NDArray[np.float
         flags[:, : len(FAULTS)] = contract.wiring.faults(pieces.beat_mv)
     flags[:, len(FAULTS)] = pacing(pieces) > PACED_FROM
     flags[:, len(FAULTS) + 1] = is_one_wave(pieces)
+    if contract.filtering:
+        flags[:, _WHOLE.index(FILTERED)] = contract.filtering.is_strong(pieces.beat_mv)
     if likeness := contract.likeness:
         log_gain, sure, distance = likeness.compare(traits(pieces))
         # The gain of a strange shape cannot be told, and misplaced electrodes explain a strange shape.
@@ -172,8 +176,8 @@ def _verdict(signal_mv: Values, pieces: list[_Seen], age: float, contract: Input
         return Verdict(GENERATED if any(piece.is_generated for piece in pieces) else NOISE)
     whole = 2 * np.sum([piece.flags for piece in ecgs], axis=0) >= len(ecgs)
     noisy = 2 * np.sum([piece.noisy_leads for piece in ecgs], axis=0) >= len(ecgs)
-    masked = np.isnan(signal_mv).sum(axis=1, dtype=np.int32) / signal_mv.shape[1]
-    unusable = noisy | (masked > _MOSTLY_MASKED)
+    masked = masked_shares(signal_mv)
+    unusable = noisy | (masked > MOSTLY_MASKED)
     cautions = [
         *compress(_WHOLE, whole),
         *_name(unusable, "not usable", contract),
@@ -186,6 +190,11 @@ def _verdict(signal_mv: Values, pieces: list[_Seen], age: float, contract: Input
             (YOUNG, OLD, UNREAD), (0 <= age < lowest, age >= highest + 1, age == UNREADABLE_AGE)
         )
     return Verdict(None, "; ".join(cautions) or None, np.sort([p.log_gain for p in ecgs])[len(ecgs) // 2])
+
+
+def masked_shares(signal_mv: Values) -> NDArray[np.float64]:
+    """Of each lead."""
+    return np.isnan(signal_mv).sum(axis=1, dtype=np.int32) / signal_mv.shape[1]
 
 
 def _name(chosen: NDArray[np.bool_], state: str, contract: InputContract) -> list[str]:
