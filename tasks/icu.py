@@ -134,13 +134,13 @@ TRAINED = [kind.name for kind in KINDS]
 )
 def select(run: Run[Icu]) -> None:
     from wardflow.icu.data.features_habits import Usual
-    from wardflow.icu.grid import read_grids, read_spec
+    from wardflow.icu.grid import StoredGrids, read_grids, read_spec
     from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
     from wardflow.icu.models.selection import AlertRule, describe, save_usual, select
 
     config, grids = run.config, run.inputs["grid"]
     predictors = load_predictors({name: run.inputs[name] for name in TRAINED if name in run.inputs})
-    rows = score_labelled(predictors, read_grids(grids, "validation"))
+    rows = score_labelled(predictors, StoredGrids(grids, "validation", held_bytes=0))
     selection = select(
         rows, read_spec(grids), AlertRule(config.alert_budget, config.silence_hours), config.ship
     )
@@ -154,9 +154,8 @@ def select(run: Run[Icu]) -> None:
     params=["seed", "icu.trees", "icu.refit_studies", *MEANING],
 )
 def evaluate(run: Run[Icu]) -> None:
-    from wardflow.evaluation.stays import can_judge
     from wardflow.icu.data.recorded_scores import recorded_scores
-    from wardflow.icu.grid import read_grids
+    from wardflow.icu.grid import StoredGrids
     from wardflow.icu.models.evaluation import evaluate, predictions
     from wardflow.icu.models.predictors.scores import load_predictors, score_labelled
     from wardflow.icu.models.predictors.trees import TREES
@@ -168,7 +167,7 @@ def evaluate(run: Run[Icu]) -> None:
 
     config, seed, grids = run.config, run.params.seed, run.inputs["grid"]
     predictors = load_predictors({name: run.inputs[name] for name in TRAINED if name in run.inputs})
-    selection, test = Selection.load(run.inputs["select"]), list(read_grids(grids, "test"))
+    selection, test = Selection.load(run.inputs["select"]), StoredGrids(grids, "test")
     rows = predictions(score_labelled(predictors, test), selection)
     rows.to_parquet(run.out / "predictions.parquet", index=False)
     recorded = recorded_scores(run.inputs["ingest"], config, config.beside, rows)
@@ -177,9 +176,9 @@ def evaluate(run: Run[Icu]) -> None:
         "stress": stress_test(selection.scorer(predictors), selection, test, seed),
         "studies": None,
     }
-    if config.refit_studies and can_judge(rows["label"], rows["patient_id"]):
+    if config.refit_studies:
         settings = settings_for(selection.spec.task, TREES.settings_in(config))
-        studies = Studies(*read_sample(grids), test, settings, selection.rule, seed)
+        studies = Studies(*read_sample(grids), settings, selection.rule, seed)
         summary["studies"] = studies.run(load_usual(run.inputs["select"]))
     write_summary(run.out, summary)
 

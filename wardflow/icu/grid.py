@@ -244,12 +244,30 @@ def read_grids(folder: Path, split: str | None = None) -> Iterator[Grid]:
     A shard holds one split only, so neither the order of the training stays nor the way they are
     cut into shards depends on anyone else.
     """
-    spec = read_spec(folder)
-    for path in sorted(folder.glob(f"{split or ''}*.stays.parquet")):
+    return iter(StoredGrids(folder, split, held_bytes=0))
+
+
+class StoredGrids(Sequence[Grid]):
+    """The shards of `read_grids`, for several passes. Those past `held_bytes` are read anew at each use."""
+
+    def __init__(self, folder: Path, split: str | None, held_bytes: int = 2**29) -> None:
+        self._spec, self._paths = read_spec(folder), sorted(folder.glob(f"{split or ''}*.stays.parquet"))
+        self._held: list[Grid] = []
+        while held_bytes > 0 and len(self._held) < len(self):
+            self._held.append(grid := self[len(self._held)])
+            held_bytes -= sum(getattr(grid, name).nbytes for name in _ROW_ARRAYS)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, position: int) -> Grid:  # type: ignore[override]
+        if 0 <= position < len(self._held):
+            return self._held[position]
+        path = self._paths[position]
         stays = pq.read_table(path).to_pandas()
         offsets = offsets_of(stays.pop("rows").to_numpy())
-        rows = feather.read_table(folder / path.name.replace(".stays.parquet", ".rows.arrow"))
-        yield Grid(spec, stays, offsets, **{name: _to_numpy(rows[name]) for name in _ROW_ARRAYS})
+        rows = feather.read_table(path.with_name(path.name.replace(".stays.parquet", ".rows.arrow")))
+        return Grid(self._spec, stays, offsets, **{name: _to_numpy(rows[name]) for name in _ROW_ARRAYS})
 
 
 def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:

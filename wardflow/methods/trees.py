@@ -17,6 +17,7 @@ from wardflow.methods.trees_scoring import FlatTrees
 _BAGS_AT_ONCE = 2
 _FEWEST_LEAF_ROWS = 5
 _FEWEST_FEATURES = 8
+_FEW_LEAVES = 8
 # Half of the text, of which every version keeps two copies. LightGBM loads the rest.
 _NOT_FOR_SCORING = re.compile(r"^(tree_sizes|leaf_weight|leaf_count|internal_\w+)=.*\n", re.MULTILINE)
 # Further digits are a third of what remains, and move no risk by 1e-4.
@@ -43,6 +44,7 @@ class TreeSettings:
     leaf_share: float  # of the rows, the least that a leaf holds
     shrinkage: float  # L2 penalty on leaf values, in rows of mean weight
     random_cuts: tuple[bool, ...] = (False,)  # for each bag in turn: extremely randomised trees
+    small: tuple[bool, ...] = (False,)  # likewise: trees of few leaves, which hold up better on other data
 
 
 class BaggedTrees:
@@ -98,10 +100,11 @@ def _boost(examples: Examples, settings: TreeSettings, bag: int, seed: int) -> s
     if examples.labels.all() or not examples.labels.any():
         raise ValueError("Trees need examples of both classes.")
     rows, width = examples.matrix.shape
+    is_small = settings.small[bag % len(settings.small)]
     params = {
         "objective": "binary",
         "learning_rate": settings.learning_rate,
-        "num_leaves": settings.leaves,
+        "num_leaves": min(settings.leaves, _FEW_LEAVES) if is_small else settings.leaves,
         "feature_fraction": min(1.0, max(settings.feature_share, _FEWEST_FEATURES / width)),
         "min_data_in_leaf": max(_FEWEST_LEAF_ROWS, round(settings.leaf_share * rows)),
         "lambda_l2": settings.shrinkage,

@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from wardflow.config.split import Split
 from wardflow.core.errors import DataRefused
 from wardflow.core.files import hash_tree, read_json
 from wardflow.core.splits import assign_splits
-from wardflow.icu.grid import read_grids
+from wardflow.icu.grid import StoredGrids, read_grids
 from wardflow.icu.models import gil, trees
 from wardflow.icu.models.targets import gains, require_both_classes
 from wardflow.icu.report import sections as icu
@@ -77,9 +78,10 @@ def test_thinning_keeps_the_weight_of_each_class(study):
 
 
 def test_gil_keeps_every_case_and_the_weight_of_the_other_stays(study, monkeypatch):
+    grids = list(read_grids(study[0] / "data/icu/grid", "train"))
+    whole = gil._examples(grids)
     monkeypatch.setattr(gil, "QUIET_STAYS", 200)
-    whole = gil._examples(list(read_grids(study[0] / "data/icu/grid", "train")))
-    thin = gil._thinned(*whole)
+    thin = gil._examples(grids)
     assert sum(not label.any() for label in thin[1]) <= 200 < sum(not label.any() for label in whole[1])
     before, after = (np.bincount(np.concatenate(y), np.concatenate(w)) for _, y, w in (whole, thin))
     assert after[1] == pytest.approx(before[1]) and after[0] == pytest.approx(before[0], rel=0.1)
@@ -132,3 +134,13 @@ def test_mortality_with_factor_scores_and_a_variable_that_is_never_observed(
         scores, on="stay_id"
     )
     np.testing.assert_allclose(evaluated["risk_x"], evaluated["risk_y"], atol=1e-9)
+
+
+def test_shards_that_are_read_at_each_use_train_the_same_trees(study):
+    folder, settings = study[0] / "data/icu/grid", replace(trees.HOURLY, bags=2, rounds=5)
+    held, unheld = list(read_grids(folder)), StoredGrids(folder, None, held_bytes=1)
+    assert len(unheld) == len(held) > 1 and unheld[0] is unheld[0] and unheld[1] is not unheld[1]
+    assert (
+        trees.TreeModel.fit(unheld, settings, 0).trees.bags
+        == trees.TreeModel.fit(held, settings, 0).trees.bags
+    )

@@ -48,16 +48,17 @@ def draw_examples(
     quiet_rows: int,
 ) -> Examples:
     """Every row in which an alert helps, and every k-th of the quiet ones, starting `phase` of k in."""
-    shard_gains = [gains(grid) for grid in training]
-    helpful = sum(int(np.count_nonzero(gain > 0)) for gain in shard_gains)
-    quiet_rows = min(quiet_rows, max(_FEWEST_QUIET_ROWS, _QUIET_ROWS_PER_HELPFUL * helpful))
-    stride = math.ceil(sum(np.count_nonzero(gain < 0) for gain in shard_gains) / quiet_rows)
+    shard_gains = (gains(grid) for grid in training)
+    helpful, quiet = np.array([[np.count_nonzero(g > 0), np.count_nonzero(g < 0)] for g in shard_gains]).T
+    quiet_rows = min(quiet_rows, max(_FEWEST_QUIET_ROWS, _QUIET_ROWS_PER_HELPFUL * helpful.sum()))
+    stride = math.ceil(quiet.sum() / quiet_rows)
     taken = slice(int(phase * stride), None, stride)
-    chosen = [np.union1d(np.flatnonzero(g > 0), np.flatnonzero(g < 0)[taken]) for g in shard_gains]
-    gain = np.concatenate([gain[rows] for gain, rows in zip(shard_gains, chosen, strict=True)])
+    gain = np.empty(helpful.sum() + sum(len(range(count)[taken]) for count in quiet))
     matrix = np.empty((len(gain), matrix_of(training[0], np.arange(0)).shape[1]), dtype=np.float32)
     start = 0
-    for grid, rows in zip(training, chosen, strict=True):
-        matrix[start : start + len(rows)] = matrix_of(grid, rows)
+    for grid in training:
+        own = gains(grid)
+        rows = np.union1d(np.flatnonzero(own > 0), np.flatnonzero(own < 0)[taken])
+        matrix[start : start + len(rows)], gain[start : start + len(rows)] = matrix_of(grid, rows), own[rows]
         start += len(rows)
     return Examples(matrix, gain > 0, np.where(gain > 0, gain, -gain * stride))

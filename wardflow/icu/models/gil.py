@@ -1,8 +1,9 @@
 """An LSTM trained by gradient importance learning on the raw hours of ICU stays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ class GilModel:
         stays, labels, weights = _examples(validation)
         return cls(
             classifier.fit(
-                *_thinned(*_examples(training)),
+                *_examples(training),
                 X_val=stays,
                 y_val=labels,
                 sample_weight_val=weights,
@@ -91,26 +92,24 @@ def _weights(pair: NDArray[np.float64]) -> GradientWeights:
 
 
 def _examples(grids: Sequence[Grid]) -> tuple[list[Any], list[Any], list[Any]]:
-    """Sequences, labels and weights: for each hour, or for each stay up to its one prediction time."""
+    """Sequences, labels and weights, of every case and of up to QUIET_STAYS other stays."""
+    quiet = sum(not (target > 0).any() for grid in grids for _, _, target in _targets(grid))
+    stride, passed = max(1, math.ceil(quiet / QUIET_STAYS)), count()
     stays, labels, weights = [], [], []
     for grid in grids:
-        for steps, gain in zip(sequences(grid), np.split(gains(grid), grid.offsets[1:-1]), strict=True):
-            counted = np.flatnonzero(gain)
-            if len(counted):
-                end = counted[-1] + 1
-                target = gain[:end] if grid.spec.task.hourly else gain[end - 1]
-                stays.append(steps[:end])
+        steps = sequences(grid)
+        for stay, end, target in _targets(grid):
+            is_case = (target > 0).any()
+            if is_case or next(passed) % stride == 0:
+                stays.append(steps[stay][:end].copy())  # A view would keep its whole shard in memory.
                 labels.append((target > 0).astype(np.int8))
-                weights.append(np.abs(target))
+                weights.append(np.abs(target) * (1 if is_case else stride))
     return stays, labels, weights
 
 
-def _thinned(
-    stays: list[Any], labels: list[Any], weights: list[Any]
-) -> tuple[list[Any], list[Any], list[Any]]:
-    quiet = np.flatnonzero([not label.any() for label in labels])
-    stride = max(1, math.ceil(len(quiet) / QUIET_STAYS))
-    factor = np.ones(len(stays))
-    factor[quiet] = np.where(np.arange(len(quiet)) % stride, 0, stride)
-    kept = np.flatnonzero(factor)
-    return [stays[i] for i in kept], [labels[i] for i in kept], [weights[i] * factor[i] for i in kept]
+def _targets(grid: Grid) -> Iterator[tuple[int, int, Any]]:
+    """Each labelled stay's position, its hours up to the last label, and the gain of each or of that last one."""
+    for stay, gain in enumerate(np.split(gains(grid), grid.offsets[1:-1])):
+        if len(counted := np.flatnonzero(gain)):
+            end = counted[-1] + 1
+            yield stay, end, gain[:end] if grid.spec.task.hourly else gain[end - 1]

@@ -20,7 +20,7 @@ from wardflow.core.errors import DataRefused
 from wardflow.core.parallel import spread
 from wardflow.core.privacy import MIN_PATIENTS, shown
 from wardflow.core.progress import progress
-from wardflow.core.splits import positions
+from wardflow.core.splits import SPLITS, positions
 from wardflow.core.summary import read_summary
 from wardflow.evaluation.binary import count_patients
 from wardflow.evaluation.stays import can_judge, discrimination
@@ -47,14 +47,14 @@ _FITS_AT_ONCE = 3
 Chooser = Callable[[Grid], NDArray[np.bool_]]
 
 
-def read_sample(folder: Path) -> tuple[list[Grid], list[Grid]]:
-    """The training and the validation stays of a cohort. Of a very large one, patients drawn by a hash."""
+def read_sample(folder: Path) -> tuple[list[Grid], list[Grid], list[Grid]]:
+    """The training, validation and test stays of a cohort. Of a very large one, patients drawn by a hash."""
     share = MOST_TRAINING_HOURS / (read_summary(folder, GridSummary)["flow"]["splits"]["train"]["hours"] or 1)
-    training, validation = (
+    training, validation, test = (
         _some(read_grids(folder, split), lambda grid: positions(grid.stays["patient_id"], "refits") < share)
-        for split in ("train", "validation")
+        for split in SPLITS
     )
-    return training, validation
+    return training, validation, test
 
 
 def _as_it_is(grid: Grid) -> Grid:
@@ -71,15 +71,16 @@ class Studies:
     rule: AlertRule
     seed: int
 
-    def run(self, usual: Usual) -> RefitStudies:
-        """Safe aggregates. Each result stands beside the same small trees with nothing taken away."""
+    def run(self, usual: Usual) -> RefitStudies | None:
+        """Safe aggregates, unless too few can be judged. Each stands beside the same trees with nothing taken away."""
+        if (rows := _rows_to_judge(self.test)) is None:
+            return None
         progress("Fitting small models for the report's comparisons")
         views = {
             "everything": _as_it_is,
             "masks": masks_only,
             "values": lambda grid: values_only(grid, usual),
         }
-        rows = pd.concat(map(outcomes, self.test))
         sites, later = self._sites(rows), self._later()
         targets = [*sites.values(), *later]
         fits: list[Callable[[], pd.DataFrame | str]] = [
@@ -134,8 +135,7 @@ class Studies:
     def _fit_apart(self, source: Chooser, target: Chooser) -> pd.DataFrame | str:
         """The target's test rows as trees that know only the source score them, or why there are none."""
         test = _some(self.test, target)
-        rows = pd.concat(map(outcomes, test)) if test else None
-        if rows is None or not can_judge(rows["label"], rows["patient_id"]):
+        if _rows_to_judge(test) is None:
             return TOO_FEW_TO_JUDGE
         apart = replace(
             self, training=_some(self.training, source), validation=_some(self.validation, source), test=test
@@ -169,7 +169,7 @@ class Studies:
             [view(grid) for grid in self.training], small, self.seed, quiet_rows=_QUIET_ROWS
         )
         validation, test = (
-            score_labelled({"trees": model.logits}, map(view, grids))
+            score_labelled({"trees": model.logits}, list(map(view, grids)))
             for grids in (self.validation, self.test)
         )
         candidate = fit_candidate({"trees": 1.0}, validation, self.test[0].spec.task, self.rule)
@@ -185,6 +185,11 @@ class Studies:
             "burden": self.rule.ward(rows, task).burden(alert),
             "predicted_over_observed": float(rows["risk"].mean() / rows["label"].mean()),
         }
+
+
+def _rows_to_judge(test: Sequence[Grid]) -> pd.DataFrame | None:
+    rows = pd.concat(map(outcomes, test)) if test else None
+    return rows if rows is not None and can_judge(rows["label"], rows["patient_id"]) else None
 
 
 def _some(grids: Iterable[Grid], choose: Chooser) -> list[Grid]:

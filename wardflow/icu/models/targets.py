@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wardflow.core.errors import DataRefused
 from wardflow.evaluation.results import Timing
 from wardflow.evaluation.utility import FALSE_ALARM, alarm_gain
-from wardflow.icu.grid import UNKNOWN_LABEL, Grid, TaskSpec, read_grids
+from wardflow.icu.grid import UNKNOWN_LABEL, Grid, StoredGrids, TaskSpec
 
 # Patients with the outcome, and without it, that a split must hold.
 FEWEST_PATIENTS = {"train": 5, "validation": 1}
@@ -70,9 +70,9 @@ def outcomes(grid: Grid) -> pd.DataFrame:
     )
 
 
-def read_training(folder: Path) -> tuple[list[Grid], list[Grid]]:
+def read_training(folder: Path) -> tuple[StoredGrids, StoredGrids]:
     """The training and the validation shards, once both are known to hold enough of each class."""
-    training, validation = (list(read_grids(folder, split)) for split in FEWEST_PATIENTS)
+    training, validation = (StoredGrids(folder, split) for split in FEWEST_PATIENTS)
     require_both_classes(training, "train")
     require_both_classes(validation, "validation")
     return training, validation

@@ -29,6 +29,7 @@ HOURLY = TreeSettings(
     leaf_share=0.0015,
     shrinkage=100,
     random_cuts=(False, True, True, True),
+    small=(False, False, True, True),
 )
 ONCE_PER_STAY = TreeSettings(
     bags=4,

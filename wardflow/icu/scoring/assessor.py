@@ -93,7 +93,7 @@ class IcuAssessor(Assessor[Icu]):
         )
         known, spec = whole.select(shard.outcomes["label"].is_valid().to_numpy()), self._spec
         grids = build_grids(mask(as_numbers(known, spec), spec), spec) if len(known.stays) else ()
-        return score_labelled(load_predictors({}), grids)
+        return score_labelled(load_predictors({}), list(grids))
 
     def _labelling(self, export: Export[Icu]) -> tuple[IcuData, list[str]]:
         """The settings whose task labels this export, and what a reader must know of them."""

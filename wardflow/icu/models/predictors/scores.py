@@ -1,6 +1,6 @@
 """Load the trained predictors and the baselines, and score labelled rows with them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +46,13 @@ def load_predictors(folders: Mapping[str, Path]) -> dict[str, Predictor]:
     }
 
 
-def score_labelled(predictors: Mapping[str, Predictor], grids: Iterable[Grid]) -> pd.DataFrame:
+def score_labelled(predictors: Mapping[str, Predictor], grids: Sequence[Grid]) -> pd.DataFrame:
     """The `outcomes` of these shards, with a column of scores for each predictor."""
 
-    def scored(grid: Grid) -> pd.DataFrame:
-        return outcomes(grid).assign(**{name: f(grid, labelled_rows(grid)) for name, f in predictors.items()})
+    def scored(position: int) -> pd.DataFrame | None:
+        if not len(rows := labelled_rows(grid := grids[position])):
+            return None
+        return outcomes(grid).assign(**{name: score(grid, rows) for name, score in predictors.items()})
 
-    tables = list(spread(scored, (grid for grid in grids if len(labelled_rows(grid)))))
+    tables = [table for table in spread(scored, range(len(grids))) if table is not None]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
