@@ -13,6 +13,7 @@ from wardflow.cli import (
     audit,
     check,
     definition,
+    demo,
     evaluate,
     export,
     governance,
@@ -30,6 +31,7 @@ from wardflow.core.progress import show_progress
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.add_typer(demo.app)
 app.add_typer(pipeline.app)
 app.add_typer(check.app)
 app.add_typer(definition.app)

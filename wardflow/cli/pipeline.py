@@ -21,14 +21,6 @@ app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 
 
-@app.command()
-def demo(folder: Folder = Path("demo"), as_json: Json = False) -> None:
-    """Run the whole pipeline on a made-up hospital. Prints the report's path."""
-    from wardflow.tasks.create import demo_workspace
-
-    _run(demo_workspace(folder), [], as_json)
-
-
 def init(
     folder: Folder,
     encoding: Annotated[
@@ -105,17 +97,15 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Validate, train, evaluate and register whatever has changed."""
-    _run(workspace(context), stages or [], as_json, wait, as_of, rehash)
+    exit_code, content, lines = run_stages(workspace(context), stages or [], wait, as_of, rehash)
+    emit(as_json, content, *lines)
+    raise typer.Exit(exit_code)
 
 
-def _run(
-    place: "Workspace",
-    stages: list[str],
-    as_json: bool,
-    wait_s: float = 0,
-    as_of: str | None = None,
-    rehash: bool = False,
-) -> None:
+def run_stages(
+    place: "Workspace", stages: list[str], wait_s: float = 0, as_of: str | None = None, rehash: bool = False
+) -> tuple[int, dict[str, object], list[str]]:
+    """The exit code, and what to print for a program and for a person."""
     from wardflow.flows.retrain import retrain
     from wardflow.registry.registry import Registry
 
@@ -134,8 +124,8 @@ def _run(
     lines[:0] = validation_lines(tried := result.details.get("validation", {}))
     # The report holds test figures, and none of what was tried.
     report = place.latest_report if place.latest_report.exists() and not tried else None
-    emit(as_json, {**result.plain(), "report": report}, *lines, *([f"Report: {report}"] if report else []))
-    raise typer.Exit(result.exit_code)
+    lines += [f"Report: {report}"] if report else []
+    return result.exit_code, {**result.plain(), "report": report}, lines
 
 
 @app.command()
