@@ -9,6 +9,7 @@ import typer
 
 from wardflow.cli.common import Json, ModelName, columns, directory, emit, figures, workspace
 from wardflow.core.errors import ConfigError, VerificationFailed
+from wardflow.registry.wording import about
 
 if TYPE_CHECKING:
     from wardflow.registry.registry import Registry
@@ -52,7 +53,7 @@ def show(
         [
             f["criterion"],
             "yes" if f["passed"] else "NO",
-            f["note"] if f["value"] is None else _brief(f["value"]),
+            f["note"] if f["value"] is None else about(f["value"]),
         ]
         for f in (gate["findings"] if gate else ())
     )

@@ -32,8 +32,13 @@ def alerted_sentence(verdict: Verdict) -> str:
     )
 
 
+def about(value: float) -> str:
+    """A gate's figure. Some are rounded to one digit for privacy, so no further ones are shown."""
+    return f"about {value:g}"
+
+
 def _finding(finding: RecordedFinding) -> str:
-    detail = finding["note"] if finding["value"] is None else f"found {finding['value']:.3f}"
+    detail = finding["note"] if finding["value"] is None else f"found {about(finding['value'])}"
     return finding["criterion"] + (f" ({detail})" if detail else "")
 
 

@@ -18,9 +18,8 @@ _valid: set[int] = set()
 @contextmanager
 def quick_yaml() -> Iterator[None]:
     from dvc.utils import strictyaml
-    from dvc.utils.serialize import _yaml
 
-    parse, validate = _yaml.parse_yaml, strictyaml.validate
+    parse, validate = strictyaml.parse_yaml, strictyaml.validate
 
     def parse_quickly(text: str, path: str, typ: str = "safe") -> Any:
         # Both are generated, so no comment is lost. For a broken one DVC must raise its own error.
@@ -35,10 +34,10 @@ def quick_yaml() -> Iterator[None]:
             _valid.add(hash((id(schema), text)))
         return data
 
-    _yaml.parse_yaml = strictyaml.parse_yaml = parse_quickly
+    strictyaml.parse_yaml = parse_quickly
     strictyaml.validate = validate_once
     try:
         yield
     finally:
-        _yaml.parse_yaml = strictyaml.parse_yaml = parse
+        strictyaml.parse_yaml = parse
         strictyaml.validate = validate

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from wardflow.registry.entries import Entry, Verdict
-from wardflow.registry.wording import describe_event
+from wardflow.registry.wording import about, describe_event
 from wardflow.reports.blocks import Section, note, paragraph, table
 
 
@@ -29,7 +29,12 @@ def gate_blocks(verdict: Verdict | None) -> list[Markup]:
         table(
             ["Criterion", "Met", "Value", "Note"],
             (
-                [f["criterion"], f["passed"] or Markup("<b>NO</b>"), f["value"], f["note"]]
+                [
+                    f["criterion"],
+                    f["passed"] or Markup("<b>NO</b>"),
+                    None if f["value"] is None else about(f["value"]),
+                    f["note"],
+                ]
                 for f in verdict["findings"]
             ),
         ),

@@ -106,7 +106,7 @@ def _compared(other: Comparison) -> str:
 
 
 def _needed(needs: SiteNeeds) -> Iterator[str]:
-    yield f"The outcome came {needs['observed_over_expected']:.2g} times as often as its risks said."
+    yield f"The outcome came {needs['observed_over_expected']:.2f} times as often as its risks said."
     if len(needs["thresholds"]) > 1:
         own, *others = needs["thresholds"]
         wanted = ", or ".join(f"{_percent(other['threshold'])} {other['reason']}" for other in others)
