@@ -61,11 +61,18 @@ class Inputs:
 
     @made_once
     def tenfold(self, folder):
+        self._copies(folder, 10)
+
+    @made_once
+    def million(self, folder):
+        self._copies(folder, 31)
+
+    def _copies(self, folder, count):
         """Each copy of a stay ends in another heart rate, or wardflow would keep only one."""
         for path in self.stays:
             *earlier, last = path.read_bytes().splitlines()
             (folder / path.parent.name).mkdir(exist_ok=True)
-            for copy in range(10):
+            for copy in range(count):
                 changed = b"%d.5|" % (75 + copy) + last.partition(b"|")[2]
                 (folder / path.parent.name / f"p{copy}{path.name[1:]}").write_bytes(
                     b"\n".join([*earlier, changed])

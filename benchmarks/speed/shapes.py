@@ -48,3 +48,8 @@ def _wide_workspace(study, path):
             }
         },
     )
+
+
+def a_million_stays(meter, inputs):
+    study = new_workspace(inputs.work / "million", {"icu": ("sepsis-2019", inputs.million)})
+    meter.time("first run, CLI", *WARDFLOW, "-C", study, "run", stages=True)
