@@ -1,6 +1,7 @@
 """The speed table: every command, flow and estimator, through each interface, with the peers in the same run.
 
-    python -m benchmarks.speed DATA WORK [GROUP ...] [--only PATTERN] [--pyhealth PYTHON] [--yaib PYTHON] [--release DIR]
+    python -m benchmarks.speed DATA WORK [GROUP ...] [--only PATTERN]
+        [--pyhealth PYTHON] [--yaib PYTHON] [--release DIR]
 
 DATA holds the folders sepsis-2019, ptb-xl, ptb-xl-sample and rhythms. WORK keeps made inputs and trained workspaces
 for the next call, and results.jsonl; empty it after a change of code. All groups together take hours.

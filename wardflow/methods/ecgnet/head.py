@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 _STIFFNESS = 300.0  # of the pull toward the starting weights, on features of unit spread
+# More features than the default network has, as in an ensemble, repeat one another and would loosen that pull.
+_USUAL_FEATURES = 256
 _ITERATIONS = 60
 
 
@@ -22,7 +24,8 @@ def fit_head(features: Tensor, targets: Tensor, start: Tensor) -> tuple[Tensor, 
     prior = torch.logit(soft.mean(dim=0))
     # Each label's step is scaled to its curvature, so that one optimiser suits common and rare labels.
     rarer = torch.minimum(cases, len(targets) - cases)
-    scales = (rarer + _STIFFNESS).rsqrt(), (rarer + 1).rsqrt()
+    stiffness = _STIFFNESS * max(1, features.shape[1] / _USUAL_FEATURES)
+    scales = (rarer + stiffness).rsqrt(), (rarer + 1).rsqrt()
     moves = [
         torch.zeros(standard.shape[1], len(start)).requires_grad_(),
         torch.zeros(len(start)).requires_grad_(),
@@ -33,7 +36,7 @@ def fit_head(features: Tensor, targets: Tensor, start: Tensor) -> tuple[Tensor, 
         optimiser.zero_grad()
         change, bias = moves[0] * scales[0], prior + moves[1] * scales[1]
         total = binary_cross_entropy_with_logits(offsets + standard @ change + bias, soft, reduction="sum")
-        total = total + _STIFFNESS / 2 * change.square().sum()
+        total = total + stiffness / 2 * change.square().sum()
         total.backward()
         return total
 
