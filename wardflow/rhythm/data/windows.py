@@ -69,7 +69,7 @@ def blocks(strip: Strip, gates: WindowGates) -> Iterator[Block]:
         gated[_is_flat(waves, gates)] = FLAT
         gated[(invalid & ~saturated).mean(axis=1) > gates.max_invalid] = INVALID
         held = _held(raw, gates.max_held_s * strip.rate_hz) if gates.max_held_s else np.zeros_like(invalid)
-        gated[(gated == None) & (held & ~on_rail).any(axis=1)] = INVALID  # noqa: E711
+        gated[~gated.astype(bool) & (held & ~on_rail).any(axis=1)] = INVALID
         repaired, spoilt = np.zeros(len(waves), dtype=bool), invalid | on_rail | held
         is_gated = np.isin(gated, (CLIPPED, INVALID))
         for row in np.flatnonzero(is_gated | (spoilt.sum(axis=1) > LONG_S * strip.rate_hz)):

@@ -143,10 +143,8 @@ class Batch:
         if "deleted" not in self and "status" not in self:
             return np.zeros(len(self), dtype=bool)
         deleted = self.words("deleted")
-        yes, kinds = (
-            yes_or_no(deleted.distinct),
-            [status_kind(t, _KEEPING) for t in deleted.distinct.to_pylist()],
-        )
+        yes = yes_or_no(deleted.distinct)
+        kinds = [status_kind(text, _KEEPING) for text in deleted.distinct.to_pylist()]
         if (is_unclear := (np.isnan(yes) & np.equal(kinds, "unknown"))[deleted.position]).any():
             raise DataRefused(
                 f"Row {self.rows['row'][is_unclear.argmax()]} of the table {self.table} has neither yes nor no under "
