@@ -177,9 +177,8 @@ def main():
     with TemporaryDirectory() as scratch, using(Pool(cores=1)):
         bench = Bench(arguments.workspace, Path(scratch))
         ingested = arguments.workspace / "data/ecg/ingest"
-        records = (
-            pd.read_parquet(ingested / "records.parquet").query("split == 'test'").set_index("record_id")
-        )
+        records = pd.read_parquet(arguments.workspace / "data/ecg/labels/records.parquet")
+        records = records.query("split == 'test'").set_index("record_id")
         batches = records_from_ingested(ingested, bench.model.predictor.contract, set(records["patient_id"]))
         signals = {record.record_id: record.signal for batch in batches for record in batch}
         ecgs, codes = np.array([signals[name] for name in records.index]), records["findings"].str.join(" ")

@@ -56,5 +56,5 @@ def _alert_lines(alert: dict[str, Any]) -> list[str]:
     return [
         f"Stay {alert['stay_id']} alerted in hour {alert['hour']}, before its onset, at a risk of {alert['risk']:.0%}:",
         *(f"  {one['name']}: {why(one)}" for one in alert["reasons"]),
-        f"That alert, explained: {alert['page']}",
+        f"That stay, hour by hour: {alert['page']}",
     ]

@@ -161,6 +161,6 @@ IONISED_CALCIUM = SecondVariable(
     _lab("ionised_calcium", "", "mmol/L", 0.5, 1.99),
     "calcium",
     "The format sepsis-2019 declares values from 0.5 to 1.99 in the column Calcium to be ionised calcium in "
-    "mmol/L, a variable of its own. They are kept, not masked. The files themselves do not say so.",
+    "mmol/L, a variable of its own. The files themselves do not say so. None of them is masked.",
 )
 SECOND_VARIABLES = {second.entry.name: second for second in (IONISED_CALCIUM,)}
