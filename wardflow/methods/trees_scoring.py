@@ -90,16 +90,15 @@ def _add_leaves(
         at[:] = 0 if end > first else ~0
         for node in range(first, end):
             values, limit, here = columns[feature[node]], cut[node], np.int32(node - first)
-            low, high = left[node], right[node]
+            # A row moves by XOR. A choice between places would compile to a masked store, 4 times slower on AMD.
+            low, high = left[node] ^ here, right[node] ^ here
             # NaN fails every comparison, so the way in which the question is put decides where it goes.
             if missing_left[node]:
                 for row in range(len(at)):
-                    child = high if values[row] > limit else low
-                    at[row] = child if at[row] == here else at[row]
+                    at[row] ^= (high if values[row] > limit else low) * (at[row] == here)
             else:
                 for row in range(len(at)):
-                    child = low if values[row] <= limit else high
-                    at[row] = child if at[row] == here else at[row]
+                    at[row] ^= (low if values[row] <= limit else high) * (at[row] == here)
         leaves = leaf_value[first + tree :]
         for row in range(len(at)):
             total[row] += leaves[np.uint32(~at[row])]
