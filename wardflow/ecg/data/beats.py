@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import butter, sosfiltfilt
+from scipy.signal import butter, filtfilt
 from sleepecg.heartbeats import detect_heartbeats
 
 from wardflow.core.parallel import spread
@@ -22,7 +22,7 @@ from wardflow.ecg.signals import Signals
 MIN_SAMPLES = 2 * RATE_HZ  # the detector sets its thresholds from the first two seconds
 STRETCH_SAMPLES = 30 * RATE_HZ
 
-_QRS_BAND = butter(2, (5, 30), btype="bandpass", output="sos", fs=RATE_HZ)
+_QRS_BAND = butter(2, (5, 30), btype="bandpass", fs=RATE_HZ)
 _MIN_QRS_MV = 0.03
 _QRS_REACH = 10  # samples either side of a peak by which beats are compared
 _MAX_SHIFT = 4
@@ -106,7 +106,7 @@ def _best_stretch(signal_mv: Signal) -> Signal:
 def _qrs_band(signal_mv: Signal) -> NDArray[np.float64]:
     # Summing the observed steps bridges each gap without a jump, which the filter would turn into a beat.
     steps = np.nan_to_num(np.diff(signal_mv, axis=1, prepend=signal_mv[:, :1]), posinf=0, neginf=0)
-    return sosfiltfilt(_QRS_BAND, np.cumsum(steps, axis=1, dtype=np.float64), axis=1)
+    return filtfilt(*_QRS_BAND, np.cumsum(steps, axis=1, dtype=np.float64), axis=1)
 
 
 def _peaks(band: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -151,8 +151,12 @@ def _median_cycle(signal_mv: Signal, peaks: NDArray[np.intp], interval_samples: 
     first, last = cycles[..., :_EDGE_SAMPLES].mean(axis=2), cycles[..., -_EDGE_SAMPLES:].mean(axis=2)
     cycles = cycles - np.linspace(first, last, before + after, axis=2)
     whole = np.isfinite(cycles.sum(axis=2))
-    waveform = np.full((len(signal_mv), BEAT_SAMPLES), np.nan, dtype=np.float32)
-    for lead in np.flatnonzero(whole.any(axis=1)):
-        waveform[lead] = 0
-        waveform[lead, R_INDEX - before : R_INDEX + after] = np.median(cycles[lead, whole[lead]], axis=0)
+    # Each lead's median of its whole cycles. The others sort last, as NaN.
+    ranked, counts = np.sort(np.where(whole[..., None], cycles, np.nan), axis=1), whole.sum(axis=1)
+    leads = np.arange(len(signal_mv))
+    waveform = np.zeros((len(leads), BEAT_SAMPLES), dtype=np.float32)
+    waveform[:, R_INDEX - before : R_INDEX + after] = (
+        ranked[leads, (counts - 1) // 2] + ranked[leads, counts // 2]
+    ) / 2
+    waveform[counts == 0] = np.nan
     return waveform
