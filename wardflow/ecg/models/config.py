@@ -75,7 +75,11 @@ class Drvae(Section):
     generative_allowance: float = Field(
         0.1, ge=0, description="Share by which the chosen model's waveform error may pass the plain VAE's."
     )
-    epochs: int = Field(10, ge=1, description="Passes over the training beats, for each beta.")
+    epochs: int | None = Field(
+        None,
+        ge=1,
+        description="Passes over the training beats, for each beta. null: 10 for few beats, 6 for many.",
+    )
     max_beats: int = Field(6000, ge=50, description="A larger archive is sampled down to this many ECGs.")
     morphs: int = Field(6, ge=0, description="Labels to morph in the report, the most common first.")
 

@@ -31,6 +31,7 @@ _HIDDEN = (128,)
 _NOISE_SD_MV = 0.05
 _VALIDATION_SHARE = 0.1  # of max_beats: each checkpoint passes these through the predictor
 _WITNESS_WIDTH, _WITNESS_EPOCHS = 24, 12
+_BEATS_SEEN, _EPOCHS = 36_000, (6, 10)  # on PTB-XL, further steps lower no error
 
 
 def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, out: Path, seed: int) -> None:
@@ -46,13 +47,14 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
         return
     model = OnStrips(predictor.logits, usual_leads(rows))
     common = np.argsort(-training.labels.sum(axis=0), kind="stable")[: config.morphs].tolist()
-    template = _template(model, config, seed, predictor)
-    # Neither needs the other, and the betas wait for the first.
+    template = _template(model, config, len(rows), seed, predictor)
+    # None needs another, and the longest comes first.
     jobs: list[Callable[[], Any]] = [
-        partial(starting_vae, template, rows, validation_rows),
         lambda: _witness(training, seed, template.device) if common else None,
+        partial(starting_vae, template, rows, validation_rows),
+        partial(PPCA(model, config.latents, device=template.device).fit, rows),
     ]
-    first, witness = spread(operator.call, jobs)
+    witness, first, ppca = spread(operator.call, jobs)
     fitted = {
         drvae.beta: drvae.set_params(model=model)
         for drvae in sweep(template, config.betas, rows, validation_rows, spread, start=first)
@@ -60,7 +62,6 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
     errors = dict(zip(fitted, spread(lambda beta: fitted[beta].errors(validation_rows), fitted), strict=True))
     chosen = fitted[choose_beta(errors, config.generative_allowance)]
     progress(f"DR-VAE: beta {chosen.beta:g}, discriminative error {errors[chosen.beta].discriminative:.4f}")
-    ppca = PPCA(model, config.latents, device=template.device).fit(rows)
     autoencoders = BeatAutoencoders(model, chosen, fitted[0], ppca, witness)
     start, patients = typical_row(rows, training.patients)
     morphs = list(
@@ -81,7 +82,7 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
     write_summary(out, summary)
 
 
-def _template(model: OnStrips, config: Drvae, seed: int, predictor: Predictor) -> DRVAE:
+def _template(model: OnStrips, config: Drvae, beats: int, seed: int, predictor: Predictor) -> DRVAE:
     # Training passes one window through the built-in network, at a quarter of the cost. Errors are for strips.
     return DRVAE(
         replace(model, samples=predictor.shortest_samples, coarse_rhythm=False),
@@ -89,7 +90,7 @@ def _template(model: OnStrips, config: Drvae, seed: int, predictor: Predictor) -
         penalty=config.penalty,
         noise_sd=_NOISE_SD_MV,
         hidden=_HIDDEN,
-        epochs=config.epochs,
+        epochs=config.epochs or int(np.clip(_BEATS_SEEN // beats, *_EPOCHS)),
         random_state=seed,
         device=predictor.net.device,
     )
