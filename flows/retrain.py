@@ -49,10 +49,11 @@ def retrain(
 def _retrain(
     place: Workspace, targets: list[str], as_of: str | None, rehash: bool, served: bool, result: FlowResult
 ) -> None:
-    if as_of and not place.params().dated_branches:
+    params = place.params()
+    if as_of and not params.dated_branches:
         raise ConfigError("--as-of applies to an ICU source, and params.yaml has none.")
-    known, table = len(Registry.open(place).history), stage_table(place.params())
-    driver = Driver(place, upstream(table, targets) if targets else table)
+    known, table = len(Registry.open(place).history), stage_table(params)
+    driver = Driver(place, upstream(table, targets) if targets else table, params.workers.cores)
     glance = Glance.take(place, driver.stages, as_of)
     if not rehash and glance.finds_nothing_to_do():
         driver.outcomes = dict.fromkeys(driver.edges, Outcome("unchanged"))
@@ -92,7 +93,8 @@ def _with_retries(driver: Driver, served: bool) -> bool:
 def _tell_of_stages(driver: Driver, known: int, result: FlowResult) -> None:
     """Add to the result how each stage ended, the new versions, and the figures of a run that ended with a choice."""
     place = driver.workspace
-    for name, outcome in driver.outcomes.items():
+    for name in driver.edges:
+        outcome = driver.outcomes[name]
         result.details["stages"][name] = asdict(outcome)
         if outcome.status == "failed":
             result.fail_with(name, outcome.exit_code, outcome.message)
@@ -116,8 +118,7 @@ def _one_pass(driver: Driver, served: bool) -> bool:
         with temporary_server(driver.workspace):
             as_flow("retrain", lambda: _run_tasks(driver, strict=True))(return_state=True)
     # If Prefect's server died midway, the remaining stages still run.
-    for name in driver.edges:
-        driver.settle(name)
+    driver.for_each_stage(driver.settle)
     return has_work
 
 
@@ -133,10 +134,13 @@ def _run_tasks(driver: Driver, *, strict: bool = False) -> None:
             raise WardflowError(f"{name} ended with exit code {code}") from None
 
     states: dict[str, Any] = {}
-    for name, before in driver.edges.items():
-        step = as_task(name, settle)
-        states[name] = step(name, wait_for=[states[other] for other in before], return_state=True)
-    if strict and (failed := [name for name, state in states.items() if state.is_failed()]):
+
+    def run_task(name: str) -> None:
+        before = [states[other] for other in driver.edges[name]]
+        states[name] = as_task(name, settle)(name, wait_for=before, return_state=True)
+
+    driver.for_each_stage(run_task)
+    if strict and (failed := [name for name in driver.edges if states[name].is_failed()]):
         raise WardflowError(f"Failed: {', '.join(failed)}")
 
 

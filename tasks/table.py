@@ -70,10 +70,20 @@ def _steps(branch: str, *, after_synthetic: bool) -> list[Step]:
         always=True,
     )
     pages = (branch_named(branch).overview, branch_named(branch).report, branch_named(branch).rounding)
-    register = Step("register", common.register, ("manifest", *own), uses=pages, cache=False)
+    register = Step(
+        "register", common.register, ("manifest", *own), uses=pages, cache=False, writes_history=True
+    )
     # A verdict holds for one champion, which DVC does not track.
     criteria = (f"{branch}.gate", f"{branch}.promotion")
-    gate = Step("gate", common.gate, ("register", "ingest", "evaluate"), criteria, always=True, cache=False)
+    gate = Step(
+        "gate",
+        common.gate,
+        ("register", "ingest", "evaluate"),
+        criteria,
+        always=True,
+        cache=False,
+        writes_history=True,
+    )
     return [manifest, *own.values(), register, gate]
 
 

@@ -1,13 +1,14 @@
-"""Runs stages one at a time through DVC, which alone decides what is up to date."""
+"""Runs stages through DVC, which alone decides what is up to date."""
 
 import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -22,9 +23,11 @@ from wardflow.core.dvc_repo.stages import (
 )
 from wardflow.core.files import read_json
 from wardflow.core.locks import hold
+from wardflow.core.parallel import Pool
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
 from wardflow.tasks.engine.runner import AS_OF, DRIVEN, INTERRUPTED, StageExit, outcome_file, refresh_dvc_yaml
+from wardflow.tasks.engine.schedule import Schedule
 from wardflow.tasks.engine.stage import Stage
 from wardflow.tasks.engine.warm import warm_process
 from wardflow.tasks.table import STAMP, stage_table
@@ -54,6 +57,7 @@ class Driver:
 
     workspace: Workspace
     stages: dict[str, Stage]
+    cores: int | None
     outcomes: dict[str, Outcome] = field(default_factory=dict)
 
     @property
@@ -67,6 +71,12 @@ class Driver:
             ready = all(self.settle(before).ok for before in self.edges[name])
             self.outcomes[name] = self._reproduce(name) if ready else Outcome("blocked")
         return self.outcomes[name]
+
+    def for_each_stage(self, work: Callable[[str], object]) -> None:
+        """Do work that settles a stage for each of them, side by side where they do not wait for one another."""
+        work(STAMP)
+        schedule = Schedule(self.workspace.root, self.stages, Pool(self.cores).size)
+        schedule.run(work, stop=partial(_driven(self.workspace).unlink, missing_ok=True))
 
     def has_work(self) -> bool:
         """Go through the quick stages that always run, until DVC says that another is out of date."""
@@ -154,8 +164,13 @@ def drive(workspace: Workspace, as_of: str | None = None) -> Iterator[None]:
         refresh_dvc_yaml(workspace, stage_table(workspace.params()))
         with hold(workspace, "stage", wait_s=3):
             recover_from_crash(workspace)
+        _driven(workspace).touch()
         with warm_process(workspace.root):
             yield
+
+
+def _driven(workspace: Workspace) -> Path:
+    return workspace.state / "driven"
 
 
 @contextmanager
@@ -167,7 +182,7 @@ def _stage_environment(workspace: Workspace, as_of: str | None) -> Iterator[None
     )
     # DVC runs commands through SHELL, which is `nologin` for a service account.
     shell = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
-    os.environ.update({DRIVEN: "1", AS_OF: as_of or "", "SHELL": shell})
+    os.environ.update({DRIVEN: str(_driven(workspace)), AS_OF: as_of or "", "SHELL": shell})
     try:
         with chdir(workspace.root):
             yield

@@ -11,20 +11,24 @@ import shutil
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
 from wardflow.config.document import parse_params
-from wardflow.core.cluster import working
+from wardflow.core.cluster import pool_of
 from wardflow.core.cores import use_one_thread
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
 from wardflow.core.files import read_json, sha256, write_json, write_text
 from wardflow.core.journal import recover
 from wardflow.core.locks import hold
+from wardflow.core.parallel import using
 from wardflow.core.processes import collect_less_often, end_with_parent
 from wardflow.core.progress import LOGGER, Console
 from wardflow.core.results import ValidatedCounts
+from wardflow.core.shared_cores import own_core
 from wardflow.core.store import Store
 from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace
@@ -34,7 +38,7 @@ from wardflow.tasks.engine.stage import Run, Stage
 from wardflow.tasks.engine.stamp import own_code_of, read_snapshot, stamp_file, write_stamps
 from wardflow.tasks.table import STAMP, render_dvc_yaml, stage_table
 
-# Set by a caller that prints the outcome itself.
+# Set by a caller that prints the outcome itself, to a file that it removes to stop the stages.
 DRIVEN = "WARDFLOW_DRIVEN"
 INTERRUPTED = 130
 AS_OF = "WARDFLOW_AS_OF"
@@ -56,7 +60,7 @@ def outcome_file(workspace: Workspace, name: str) -> Path:
 def main(name: str) -> int:
     """Run a stage in the current folder's workspace, and return its exit code."""
     os.umask(0o077)
-    end_with_parent()
+    end_with_parent(lambda: DRIVEN not in os.environ or os.path.exists(os.environ[DRIVEN]))
     collect_less_often()
     use_one_thread()
     workspace = Workspace(Path.cwd())
@@ -64,9 +68,9 @@ def main(name: str) -> int:
     _divert_output(log, name)
     outcome: StageExit = {"exit_code": 0, "message": "", "passing": False}
     try:
-        with hold(workspace, "stage", wait_s=30):
+        # Stages may run side by side, but every run begins with the stamp alone.
+        with hold(workspace, "stage", wait_s=30, shared=name != STAMP):
             recover(workspace)
-            os.environ["TMPDIR"] = tempfile.tempdir = str(_emptied(workspace.state / "scratch"))
             _stamp(workspace) if name == STAMP else _run(workspace, name)
     except KeyboardInterrupt:
         outcome["exit_code"] = INTERRUPTED
@@ -85,6 +89,7 @@ def main(name: str) -> int:
 
 
 def _stamp(workspace: Workspace) -> None:
+    _emptied(_scratch(workspace))
     params = workspace.params()
     if as_of := os.environ.get(AS_OF):
         plain = params.model_dump(mode="json")
@@ -124,7 +129,7 @@ def _run(workspace: Workspace, name: str) -> None:
     # This timer needs no interpreter lock, so it also ends a stage that hangs inside a library.
     faulthandler.dump_traceback_later(60 * params.runs.stage_limit_minutes, exit=True)
     try:
-        with working(workspace, workspace.params().workers):
+        with _room_to_work(workspace, name):
             stage.step.function(run)
         # DVC hashes inputs after the stage, and would pair an edited input with this output for good.
         own = {pair for code in own_code_of(workspace.root, stage, params) for pair in code.hashes.items()}
@@ -140,6 +145,20 @@ def _run(workspace: Workspace, name: str) -> None:
         shutil.rmtree(run.out, ignore_errors=True)
         raise
     store.prune()
+
+
+@contextmanager
+def _room_to_work(workspace: Workspace, name: str) -> Iterator[None]:
+    """A private folder for temporary files, and a share of the cores."""
+    os.environ["TMPDIR"] = tempfile.tempdir = str(_emptied(_scratch(workspace) / name))
+    pool = pool_of(workspace, workspace.params().workers)
+    with own_core(workspace, pool.size) as for_a_job, using(replace(pool, core_for_a_job=for_a_job)):
+        yield
+    shutil.rmtree(tempfile.tempdir, ignore_errors=True)
+
+
+def _scratch(workspace: Workspace) -> Path:
+    return workspace.state / "scratch"
 
 
 def _sizes_and_times(paths: list[Path]) -> dict[Path, tuple[int, int]]:

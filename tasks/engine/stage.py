@@ -37,6 +37,8 @@ class Step:
     cache: bool = True
     """False for a step with effects outside its output, which DVC must not restore from its run cache, and for
     one whose large output is links into the store, of which DVC would make two copies."""
+    writes_history: bool = False
+    """Such stages keep the table's order, so that the registry's history does not depend on which was quickest."""
     when: Callable[[Any], bool] = lambda _: True
     """Given a model's settings, whether it has this step. If not, no other step waits for it."""
     validation_rows: "Callable[[Path], pd.DataFrame] | None" = None

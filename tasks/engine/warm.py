@@ -111,6 +111,8 @@ def _serve(listener: socket.socket) -> None:
     end_with_parent()
     collect_less_often()
     use_one_thread()
+    callers: dict[int, socket.socket] = {}
+    signal.signal(signal.SIGCHLD, lambda *_: _tell_of_ended(callers))
     while True:
         with listener.accept()[0] as connection, connection.makefile("rb") as lines, ExitStack() as closing:
             consoles = socket.recv_fds(connection, 1, 1)[1]
@@ -129,6 +131,7 @@ def _serve(listener: socket.socket) -> None:
                 try:
                     listener.close()
                     signal.signal(signal.SIGINT, interrupt)
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                     threading.Thread(
                         target=_end_with_caller, args=[connection], name=WATCHER, daemon=True
                     ).start()
@@ -140,9 +143,20 @@ def _serve(listener: socket.socket) -> None:
                     sys.stdout.flush()
                 finally:
                     os._exit(code)
-            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            with suppress(ConnectionError):
-                connection.sendall(bytes([code if code >= 0 else 1]))
+            callers[child] = connection.dup()
+            _tell_of_ended(callers)
+
+
+def _tell_of_ended(callers: dict[int, socket.socket]) -> None:
+    """Send the exit code of each stage that has ended to its caller. They are keyed by the stage's process."""
+    for child in list(callers):
+        # A signal may call this again at any point. Only one call gets each exit code.
+        with suppress(ChildProcessError, ConnectionError):
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if ended:
+                with callers.pop(child) as caller:
+                    code = os.waitstatus_to_exitcode(status)
+                    caller.sendall(bytes([code if code >= 0 else 1]))
 
 
 def _load_libraries(root: Path, name: str) -> None:

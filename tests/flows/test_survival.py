@@ -150,7 +150,7 @@ def test_old_logs_go_and_new_ones_stay(audited):
 def test_ctrl_c_ends_the_whole_run(supplied):
     set_params(supplied, {"icu.corex.resamples": 1000, "icu.gil.epochs": 2})
     words = ["wardflow", "-C", supplied, "run"]
-    gil = hash_tree(supplied / "models/icu/gil")
+    versions = hash_tree(supplied / "registry/icu")
     # A test runner in the background passes on an ignored SIGINT.
     attentive = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
@@ -159,4 +159,6 @@ def test_ctrl_c_ends_the_whole_run(supplied):
         next(line for line in run.stderr if line.startswith("  icu_corex"))
         os.killpg(run.pid, signal.SIGINT)
         assert "Traceback" not in run.communicate()[1]
-    assert run.returncode == 130 and hash_tree(supplied / "models/icu/gil") == gil
+    assert run.returncode == 130 and hash_tree(supplied / "registry/icu") == versions
+    with hold(Workspace.open(supplied), "stage", wait_s=5):  # No stage goes on.
+        assert not (supplied / "models/icu/corex/summary.json").exists()

@@ -72,7 +72,7 @@ class Runs(Section):
 
 class Workers(Section):
     cores: int | None = Field(
-        None, ge=1, description="Jobs at once on this machine. null: one a core, up to 8."
+        None, ge=1, description="Stages and jobs at once on this machine. null: one a core, up to 8."
     )
     scheduler: Annotated[Address, AfterValidator(_guarded)] | None = Field(
         None, description="A dask.distributed scheduler, such as tls://dask.example:8786. null: this machine."

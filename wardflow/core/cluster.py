@@ -41,9 +41,14 @@ _POLL_S = 1
 _ONE_AT_A_TIME = threading.Lock()
 
 
+def pool_of(workspace: Workspace, config: Workers) -> Pool:
+    """Where params.yaml says that jobs run. Work of one job never needs the scheduler."""
+    return Pool(config.cores, partial(_on_cluster, workspace, config) if config.scheduler else None)
+
+
 def working(workspace: Workspace, config: Workers) -> AbstractContextManager[None]:
-    """Inside this block, jobs run where params.yaml says. Work of one job never needs the scheduler."""
-    return using(Pool(config.cores, partial(_on_cluster, workspace, config) if config.scheduler else None))
+    """Inside this block, jobs run in that pool."""
+    return using(pool_of(workspace, config))
 
 
 def _on_cluster(

@@ -1,9 +1,10 @@
-"""How many cores this process may use, and how its libraries are kept to one of them."""
+"""How many cores this process may use, and how its libraries make the most of one."""
 
 import math
 import os
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -23,6 +24,15 @@ def use_one_thread() -> None:
         threadpool_limits(1)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Spare a loop over large arrays from mapping their memory anew in each round, which can take 40% of its time.
+
+    glibc keeps freed memory in proportion to the largest block, under 32 MiB, that it has seen freed.
+    """
+    bytes(31 * 2**20)
 
 
 def usable_cores() -> int:

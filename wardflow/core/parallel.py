@@ -11,12 +11,12 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from wardflow.core.cores import usable_cores, use_one_thread
+from wardflow.core.cores import reuse_freed_memory, usable_cores, use_one_thread
 from wardflow.core.errors import WardflowError
 from wardflow.core.processes import WATCHER, end_with_parent
 
@@ -34,6 +34,12 @@ _HARMLESS = (WATCHER, "tqdm_monitor")
 class Pool:
     cores: int | None = None
     remote: Remote | None = None
+    core_for_a_job: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Waits for a core, where other stages use them too."""
+
+    @property
+    def size(self) -> int:
+        return self.cores or min(usable_cores(), MOST_CORES)
 
 
 _POOL: ContextVar[Pool] = ContextVar("pool")
@@ -60,12 +66,18 @@ def spread(
     [0, 1, 4, 9]
     """
     items, pool = list(items), _POOL.get(Pool())
-    count = min(len(items), pool.cores or min(usable_cores(), MOST_CORES))
+    reuse_freed_memory()
+    count = min(len(items), pool.size)
     if pool.remote and len(items) > 1:
         return pool.remote(function, items)
+
+    def job(item: Item) -> Result:
+        with pool.core_for_a_job():
+            return run_alone(function, item)
+
     if count > 1 and threads:
-        return _in_threads(function, items, min(count, threads))
-    return _in_forks(function, items, count) if count > 1 and _can_fork() else map(function, items)
+        return _in_threads(job, items, min(count, threads))
+    return _in_forks(job, items, count) if count > 1 and _can_fork() else map(function, items)
 
 
 def run_alone(function: Callable[[Item], Result], item: Item) -> Result:
@@ -82,7 +94,7 @@ def _can_fork() -> bool:
 
 def _in_threads(function: Callable[[Item], Result], items: list[Item], count: int) -> Iterator[Result]:
     with ThreadPoolExecutor(count) as pool:
-        yield from pool.map(lambda item: run_alone(function, item), items)
+        yield from pool.map(function, items)
 
 
 def _in_forks(function: Callable[[Item], Result], items: list[Item], count: int) -> Iterator[Result]:
@@ -113,4 +125,4 @@ def _begin(function: Callable[[Any], Any], items: list[Any]) -> None:
 def _run(position: int) -> bytes:
     function, items = _job
     # Left to the pool, torch would pass tensors through shared memory, which other accounts can list.
-    return pickle.dumps(run_alone(function, items[position]))
+    return pickle.dumps(function(items[position]))

@@ -6,17 +6,18 @@ import os
 import pwd
 import threading
 import time
+from collections.abc import Callable
 
 WATCHER = "wardflow watcher"
 """Names a thread that only waits, and so does no harm to a fork."""
 
 
-def end_with_parent() -> None:
+def end_with_parent(is_wanted: Callable[[], bool] = lambda: True) -> None:
     """Exit when the parent does. An orphan would hold the port, or write the files, that the next run needs."""
     parent = os.getppid()
 
     def watch() -> None:
-        while os.getppid() == parent:
+        while os.getppid() == parent and is_wanted():
             time.sleep(0.2)
         os._exit(1)
 

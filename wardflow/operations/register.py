@@ -72,7 +72,7 @@ def register_version(workspace: Workspace, training: Training, out: Path) -> Ver
     if latest and latest.fingerprint == fingerprint and latest.name not in registry.retired:
         return latest
 
-    # Only a run adds versions, and stages run one at a time, so the number stays free.
+    # Only a run adds versions, and it adds one at a time, so the number stays free.
     number = latest.number + 1 if latest else 1
     results, tested_as = public_results(
         version_data, name, branch.name, read_summaries(outputs.values()), stages, files

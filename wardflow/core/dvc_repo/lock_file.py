@@ -1,7 +1,9 @@
 """dvc.lock, in which DVC records what each stage last read and wrote."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import NotRequired, Self, TypedDict
 
@@ -9,6 +11,7 @@ import yaml
 
 from wardflow.core.dvc_repo.quick_yaml import LOADER
 from wardflow.core.files import write_text
+from wardflow.core.locks import hold
 from wardflow.core.workspace import Workspace
 
 
@@ -28,6 +31,11 @@ def lock_path(workspace: Workspace) -> Path:
     return workspace.root / "dvc.lock"
 
 
+def recording(workspace: Workspace) -> AbstractContextManager[None]:
+    """Held while a run has DVC check or record a stage. DVC writes dvc.lock in place, so readers wait too."""
+    return hold(workspace, "dvc", inf)
+
+
 @dataclass(frozen=True)
 class LockFile:
     """The content of a dvc.lock. Paths are relative to the workspace."""
@@ -37,7 +45,8 @@ class LockFile:
     @classmethod
     def read(cls, workspace: Workspace) -> Self:
         path = lock_path(workspace)
-        return cls(yaml.load(path.read_bytes(), LOADER)["stages"] if path.exists() else {})
+        with recording(workspace):
+            return cls(yaml.load(path.read_bytes(), LOADER)["stages"] if path.exists() else {})
 
     def write(self, path: Path) -> None:
         write_text(path, yaml.safe_dump({"schema": "2.0", "stages": self._stages}, sort_keys=False))

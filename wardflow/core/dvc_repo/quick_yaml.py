@@ -13,13 +13,16 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 """PyYAML's wheels have libyaml. A build from source may not."""
 
 _valid: set[int] = set()
+_users: list[tuple[Any, Any]] = []
+"""For each open block, DVC's own functions. Threads need not leave in the order in which they came."""
 
 
 @contextmanager
 def quick_yaml() -> Iterator[None]:
     from dvc.utils import strictyaml
 
-    parse, validate = strictyaml.parse_yaml, strictyaml.validate
+    parse, validate = _users[0] if _users else (strictyaml.parse_yaml, strictyaml.validate)
+    _users.append((parse, validate))
 
     def parse_quickly(text: str, path: str, typ: str = "safe") -> Any:
         # Both are generated, so no comment is lost. For a broken one DVC must raise its own error.
@@ -39,5 +42,6 @@ def quick_yaml() -> Iterator[None]:
     try:
         yield
     finally:
-        strictyaml.parse_yaml = parse
-        strictyaml.validate = validate
+        _users.pop()
+        if not _users:
+            strictyaml.parse_yaml, strictyaml.validate = parse, validate

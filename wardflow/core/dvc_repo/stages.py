@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wardflow.core.dvc_repo import SITE_CACHE, open_repo
 from wardflow.core.dvc_repo.cache import Cache
-from wardflow.core.dvc_repo.lock_file import lock_path
+from wardflow.core.dvc_repo.lock_file import lock_path, recording
 from wardflow.core.errors import WardflowError, safe_message
 from wardflow.core.progress import progress
 from wardflow.core.workspace import Workspace
@@ -41,13 +43,14 @@ def forget_hashes(workspace: Workspace) -> None:
 def restore_or_run(workspace: Workspace, name: str, has_run: Callable[[], bool]) -> bool:
     """Bring one stage up to date, and return whether it was out of date.
 
+    Several threads may call this. Only their stages' commands run at the same time.
     DVC does not say whether it ran the command or took its output from the cache, so `has_run` must.
     """
     from dvc.exceptions import ReproductionError
     from dvc.lock import LockError
     from dvc.stage.exceptions import StageCmdFailedError
 
-    with open_repo(workspace) as repo:
+    with _in_turn(workspace) as repo:
         try:
             return _reproduce_checked(repo, Cache(workspace), name, has_run)
         except ReproductionError as error:
@@ -71,6 +74,43 @@ def recover_from_crash(workspace: Workspace) -> None:
         except DvcException:
             # DVC writes its lock in place. Without it, finished stages come back from the run cache.
             lock_path(workspace).unlink(missing_ok=True)
+
+
+@contextmanager
+def _in_turn(workspace: Workspace) -> Iterator[Any]:
+    """A `Repo` whose work waits for that of other threads. DVC's own locks do not tell threads apart."""
+    with ExitStack() as turn:
+        turn.enter_context(recording(workspace))
+        with open_repo(workspace) as repo:
+            repo.lock = _LockWithTurn(repo.lock, turn, workspace)
+            yield repo
+
+
+@dataclass(frozen=True)
+class _LockWithTurn:
+    """DVC calls `unlock` before a stage's command, and `lock` after it. Between them, other threads have their turn."""
+
+    own: Any
+    turn: ExitStack
+    workspace: Workspace
+
+    @property
+    def is_locked(self) -> bool:
+        return self.own.is_locked
+
+    def __enter__(self) -> None:
+        self.own.lock()
+
+    def __exit__(self, *_: object) -> None:
+        self.own.unlock()
+
+    def unlock(self) -> None:
+        self.own.unlock()
+        self.turn.close()
+
+    def lock(self) -> None:
+        self.turn.enter_context(recording(self.workspace))
+        self.own.lock()
 
 
 def _reproduce_checked(repo: Any, cache: Cache, name: str, has_run: Callable[[], bool]) -> bool:

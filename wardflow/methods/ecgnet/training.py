@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from wardflow.core.cores import reuse_freed_memory
 from wardflow.methods.ecgnet.augment import SHARE_WITH_ABSENT_LEADS, augment
 from wardflow.methods.ecgnet.network import STRIP_SAMPLES, WINDOW_SAMPLES, Network
 from wardflow.methods.ecgnet.recordings import Recordings
@@ -48,6 +49,7 @@ class Trainer:
     """
 
     def __init__(self, network: Network, data: Recordings, targets: Tensor, plan: Plan) -> None:
+        reuse_freed_memory()
         self._network, self._data, self._plan = network, data, plan
         self._device = network.head.weight.device
         self._targets = targets.to(self._device)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wardflow.core.cores import reuse_freed_memory
 from wardflow.methods.gil.batches import Batch
 from wardflow.methods.gil.ddpg import Agent, random_importance, separation_bonus
 from wardflow.methods.gil.importance import SlopeActor, entry_gains, entry_importance, level_gains
@@ -21,7 +22,6 @@ VARIANTS = get_args(Variant)
 # A trial doubles the cost of an LSTM's step, and by this many the levels have settled.
 LSTM_SLOPE_UPDATES = 60
 MAX_GRADIENT_NORM = 5.0
-REUSED_BLOCK_BYTES = 31 * 2**20
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,7 @@ class Trainer:
     """Trains the predictor under an importance that is not learned: 1, the mask, or random."""
 
     def __init__(self, predictor: Predictor, variables: int, settings: StepSettings) -> None:
-        # glibc keeps freed memory in proportion to the largest block, under 32 MiB, that it has seen freed.
-        # Freeing one now spares every step from mapping the kernel's workspace again: 40% of its time.
-        torch.empty(REUSED_BLOCK_BYTES, dtype=torch.uint8)
+        reuse_freed_memory()
         self.predictor = predictor
         self.variables = variables
         self.settings = settings
