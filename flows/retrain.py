@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from wardflow.core.dvc_repo.stages import forget_hashes
 from wardflow.core.errors import ConfigError, VerificationFailed, WardflowError
 from wardflow.core.locks import GLANCE_S, hold
 from wardflow.core.progress import progress
@@ -63,8 +62,6 @@ def _retrain(
     else:
         glance.forget()
         with drive(place, as_of):
-            if rehash:
-                forget_hashes(place)
             worked = _with_retries(driver, served)
         _tell_of_stages(driver, known, result)
         mend_pinned_files(place)

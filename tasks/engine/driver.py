@@ -121,10 +121,13 @@ class Driver:
         try:
             changed = restore_or_run(self.workspace, name, has_run=record.exists)
         except (CommandFailed, NotRecorded) as error:
-            progress(f"{name}: failed")
+            seconds = time.monotonic() - start
             if isinstance(error, CommandFailed):
-                return self._failure(name, time.monotonic() - start)
-            return Outcome("failed", time.monotonic() - start, error.exit_code, str(error))
+                failure = self._failure(name, seconds)
+            else:
+                failure = Outcome("failed", seconds, error.exit_code, str(error))
+            progress(f"{name}: failed")
+            return failure
         if not changed:
             return Outcome("unchanged")
         outcome = Outcome("ran" if record.exists() else "restored", time.monotonic() - start)

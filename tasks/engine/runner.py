@@ -20,6 +20,7 @@ from typing import TypedDict
 from wardflow.config.document import parse_params
 from wardflow.core.cluster import pool_of
 from wardflow.core.cores import use_one_thread
+from wardflow.core.dvc_repo.stages import forget_hashes
 from wardflow.core.errors import ConfigError, SourceUnavailable, WardflowError, safe_message, suggest
 from wardflow.core.files import read_json, sha256, write_json, write_text
 from wardflow.core.journal import recover
@@ -33,7 +34,9 @@ from wardflow.core.store import Store
 from wardflow.core.summary import read_summary
 from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export, compare_labelled, compare_with_earlier
+from wardflow.operations.pages.addresses import any_lost
 from wardflow.registry.approvers import record_approvers
+from wardflow.registry.registry import Registry
 from wardflow.tasks.engine.stage import Run, Stage
 from wardflow.tasks.engine.stamp import own_code_of, read_snapshot, stamp_file, write_stamps
 from wardflow.tasks.table import STAMP, render_dvc_yaml, stage_table
@@ -102,6 +105,12 @@ def _stamp(workspace: Workspace) -> None:
     write_stamps(workspace.root, params, table.values(), workspace.forgotten())
     # A list that was first recorded by an approval could be emptied before that approval without a trace.
     record_approvers(workspace)
+    forget_hashes(workspace)
+    # DVC tracks no page, so a stray file in the report stage's output has it run that stage again.
+    if (latest := workspace.latest_report.parent).exists() and any_lost(
+        workspace.reports, Registry.open(workspace).versions
+    ):
+        (latest / "incomplete").touch()
 
 
 def refresh_dvc_yaml(workspace: Workspace, table: dict[str, Stage]) -> bool:

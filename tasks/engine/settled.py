@@ -25,6 +25,7 @@ from wardflow.core.manifest import UNREADABLE, Source, list_files
 from wardflow.core.workspace import Workspace
 from wardflow.operations.feed import await_export
 from wardflow.operations.gate import is_gate_due
+from wardflow.operations.pages.addresses import any_lost
 from wardflow.registry.approvers import record_approvers
 from wardflow.registry.registry import Registry
 from wardflow.tasks.engine.stage import Stage
@@ -125,7 +126,7 @@ class Glance:
             version = read_json((place.root / stage.out).with_name("register") / "version.json")["version"]
             if is_gate_due(registry, version, params.model(stage.model)):
                 return False
-        return True
+        return not (self._steps("report") and any_lost(place.reports, registry.versions))
 
 
 def _inputs(workspace: Workspace, stages: Mapping[str, Stage], as_of: str | None, now: float) -> str | None:

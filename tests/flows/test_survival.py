@@ -158,7 +158,8 @@ def test_ctrl_c_ends_the_whole_run(supplied):
     ) as run:
         next(line for line in run.stderr if line.startswith("  icu_corex"))
         os.killpg(run.pid, signal.SIGINT)
-        assert "Traceback" not in run.communicate()[1]
+        said = run.communicate()[1]
+    assert "Interrupted" in said and "Traceback" not in said and "failed" not in said
     assert run.returncode == 130 and hash_tree(supplied / "registry/icu") == versions
     with hold(Workspace.open(supplied), "stage", wait_s=5):  # No stage goes on.
         assert not (supplied / "models/icu/corex/summary.json").exists()

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import wardflow as package
-from tests.support import answer, set_params, stages_with
+from tests.support import answer, dvc_repro, set_params, stages_with
 from wardflow.core.dvc_repo.cache import Cache
+from wardflow.core.files import hash_tree
 from wardflow.core.manifest import UNREADABLE, Source
 from wardflow.core.workspace import Workspace
 from wardflow.registry.promotion import promote
@@ -95,6 +96,7 @@ def test_nothing_to_do_is_known_at_a_glance_and_every_change_is_seen(
         "the ledger": edited(place.kept / "icu/ledger.json"),
         "a pinned file": edited(cache.path(min(cache.pinned()).md5)),
         "the registry": away(place.registry),
+        "a page": away(place.reports / "versions/icu/1/card.html"),
     }
     for what, change in changes.items():
         assert settles(), f"before {what}"
@@ -116,3 +118,17 @@ def test_nothing_to_do_is_known_at_a_glance_and_every_change_is_seen(
     assert not glance().finds_nothing_to_do(), "the gate is due before another champion"
     set_params(supplied, {"icu.feed": {}, "icu.source": {"format": "omop", "path": "sqlite:///export.db"}})
     assert glance().inputs is None
+
+
+def test_dvc_repro_mends_an_output_that_looks_untouched_and_a_deleted_page(supplied):
+    dvc_repro(supplied)
+    chosen, before = supplied / "models/icu/select/selection.json", hash_tree(supplied / "models")
+    pages = [supplied / "reports" / page for page in ("index.html", "latest/report.html")]
+    for page in pages:
+        page.unlink()
+    with edited(chosen):
+        assert hash_tree(supplied / "models") != before
+        dvc_repro(supplied)
+        assert hash_tree(supplied / "models") == before
+    assert all("icu@2" in page.read_text() for page in pages)
+    assert {file.name for file in pages[1].parent.iterdir()} == {"report.html", "report.json"}

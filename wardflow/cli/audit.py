@@ -180,7 +180,8 @@ def reproduce(context: typer.Context, model: ModelName, as_json: Json = False) -
             columns(["Figure", "Then", "Now"], ([k, *map(_brief, v)] for k, v in found["metrics"].items()))
         )
     if code := found["code_that_differs"]:
-        lines.append(f"The installed code differs: {', '.join(code)}.")
+        more = f", and {len(code) - 8} more that --json lists" if len(code) > 8 else ""
+        lines.append(f"The installed code differs: {', '.join(code[:8])}{more}.")
     if libraries := found["libraries_that_differ"]:
         lines.append(f"The installed libraries differ: {', '.join(libraries)}.")
     if found["patients_forgotten_since"]:

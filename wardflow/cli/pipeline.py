@@ -109,7 +109,11 @@ def run_stages(
     from wardflow.flows.retrain import retrain
     from wardflow.registry.registry import Registry
 
-    result = retrain(place.root, stages, wait_s=wait_s, as_of=as_of, rehash=rehash)
+    try:
+        result = retrain(place.root, stages, wait_s=wait_s, as_of=as_of, rehash=rehash)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished stages are kept: run again to go on.", file=sys.stderr)
+        raise
     new = [Registry.open(place).versions[name] for name in result.details["registered"]]
     lines = [f"Registered {version.name}: {figures(version.headline)}" for version in new] or [
         "No new version."

@@ -20,6 +20,7 @@ from wardflow.operations.pages import addresses
 from wardflow.operations.pages.card import owners_statements, render_card
 from wardflow.operations.pages.decisions import gate_blocks, history_table
 from wardflow.operations.pages.index import render_index
+from wardflow.operations.pages.links import links_from
 from wardflow.operations.pages.standing import standing
 from wardflow.operations.pages.version import Subject, live_parts, render_report
 from wardflow.registry.registry import WAIT_S, Registry
@@ -92,7 +93,7 @@ def _links(registry: Registry, version: Version, page: str) -> Markup:
     targets["Card and lineage"] = addresses.card_of(name)
     if (registry.workspace.reports / drift).exists():
         targets["Drift"] = drift
-    return addresses.links_from(page, targets)
+    return links_from(page, targets)
 
 
 def _live_parts(registry: Registry, version: Version, page: str) -> Mapping[str, Sequence[Markup]]:
@@ -112,7 +113,7 @@ def _write_version(
     if not has_slots(report):
         # Release 0.1.0 sealed exact counts. Drawing hundreds of such reports again would hold up a decision.
         sealed = {"The rest, as sealed: private, for its counts are exact": addresses.sealed_report_of(name)}
-        report = render_report([subject], in_place_of_the_rest=addresses.links_from(report_page, sealed))
+        report = render_report([subject], in_place_of_the_rest=links_from(report_page, sealed))
     links = _links(registry, version, card_page)
     write_text(reports / report_page, refill(report, parts))
     write_text(
@@ -123,7 +124,7 @@ def _write_version(
 def _write_damaged(registry: Registry, version: Version) -> None:
     name = version.name
     lead = [
-        addresses.links_from(addresses.report_of(name), {"All versions": addresses.INDEX}),
+        links_from(addresses.report_of(name), {"All versions": addresses.INDEX}),
         note(f"The files of {name} are not those that were registered. Run `wardflow audit verify`."),
         standing(registry, version),
     ]

@@ -1,14 +1,13 @@
 """Ask DVC which stages are out of date, and have it restore or run one."""
 
 import json
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wardflow.core.dvc_repo import SITE_CACHE, open_repo
+from wardflow.core.dvc_repo import open_repo
 from wardflow.core.dvc_repo.cache import Cache
 from wardflow.core.dvc_repo.lock_file import lock_path, recording
 from wardflow.core.errors import WardflowError, safe_message
@@ -37,7 +36,9 @@ def any_out_of_date(workspace: Workspace, names: list[str]) -> bool:
 
 def forget_hashes(workspace: Workspace) -> None:
     """Have DVC hash the outputs again. It trusts a file whose size, time of modification and inode are the same."""
-    shutil.rmtree(workspace.root / SITE_CACHE, ignore_errors=True)
+    # Emptied and not deleted, because a `dvc repro` that runs this has the table open.
+    with open_repo(workspace) as repo:
+        repo.state.hashes.clear()
 
 
 def restore_or_run(workspace: Workspace, name: str, has_run: Callable[[], bool]) -> bool:

@@ -61,7 +61,9 @@ def train_autoencoders(signals: Signals, predictor: Predictor, config: Drvae, ou
     }
     errors = dict(zip(fitted, spread(lambda beta: fitted[beta].errors(validation_rows), fitted), strict=True))
     chosen = fitted[choose_beta(errors, config.generative_allowance)]
-    progress(f"DR-VAE: beta {chosen.beta:g}, discriminative error {errors[chosen.beta].discriminative:.4f}")
+    progress(
+        f"DR-VAE: chose beta {chosen.beta:g}, discriminative error {errors[chosen.beta].discriminative:.4f}"
+    )
     autoencoders = BeatAutoencoders(model, chosen, fitted[0], ppca, witness)
     start, patients = typical_row(rows, training.patients)
     morphs = list(

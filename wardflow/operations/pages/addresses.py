@@ -1,11 +1,7 @@
-"""Where the pages of a workspace lie under reports/, and the links between them."""
+"""Where the pages of a workspace lie under reports/. Every run reads this, so it loads no library."""
 
-from collections.abc import Mapping
-from posixpath import dirname, relpath
-
-from markupsafe import Markup
-
-from wardflow.reports.blocks import links
+from collections.abc import Iterable
+from pathlib import Path
 
 INDEX = "index.html"
 LATEST = "latest/report.html"
@@ -28,7 +24,7 @@ def sealed_report_of(version: str) -> str:
     return f"../registry/{version.replace('@', '/')}/report.html"
 
 
-def links_from(page: str, targets: Mapping[str, str]) -> Markup:
-    """A row of links for one page. It and the `targets`, which are by their text, are addresses under reports/."""
-    here = f"/reports/{dirname(page)}"
-    return links({text: relpath(f"/reports/{to}", here) for text, to in targets.items() if to != page})
+def any_lost(reports: Path, versions: Iterable[str]) -> bool:
+    """Whether one of the pages that the report stage writes is missing."""
+    own = (address(version) for version in versions for address in (report_of, card_of))
+    return not all((reports / page).exists() for page in (INDEX, LATEST, *own))

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from wardflow.operations.monitor.results import CheckRow, DriftStatus, HistoryPoint, MonitorResult
 from wardflow.operations.pages import addresses
+from wardflow.operations.pages.links import links_from
 from wardflow.operations.pages.next_steps import next_steps
 from wardflow.operations.pages.standing import day
 from wardflow.operations.pages.version import rounding_line, synthetic_note
@@ -104,7 +105,7 @@ def render_monitor(
     text, kind = _VERDICTS[result["status"]]
     grounds = paragraph(f"New patients: {count(result['patients'])}, first seen on {day(seen)}.")
     lead = [
-        addresses.links_from(addresses.drift_of(name.partition("@")[0]), targets),
+        links_from(addresses.drift_of(name.partition("@")[0]), targets),
         *([synthetic_note([name])] if result["synthetic"] else []),
         verdict(text, kind, grounds, *([bullets(causes[:_FIRST_CAUSES])] if causes else [])),
         Markup("<h2>What to do next</h2>"),
