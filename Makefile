@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH_FLAGS ?=
 # For the tested versions: PIP_FLAGS="--constraint deploy/constraints.txt"
 PIP_FLAGS ?=
-QUICK := -n 2 -m "not slow" --durations=5
+QUICK := -m "not slow" --durations=5
 LOWEST := build/lowest
 SITE_PACKAGES := "import sysconfig; print(sysconfig.get_path('purelib'))"
 
@@ -37,8 +37,9 @@ test-long: install
 	$(BIN)/pytest -n 3 -m long
 
 test-quick: install
-	$(BIN)/pytest $(QUICK)
+	$(BIN)/pytest -n 2 $(QUICK)
 
+# One process: in CI it runs beside `make test`, and each worker would load and compile everything again.
 test-lowest: $(LOWEST)/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" NUMBA_CACHE_DIR="$(CURDIR)/$(LOWEST)/numba" $(LOWEST)/bin/python -m pytest $(QUICK)
 

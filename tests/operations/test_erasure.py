@@ -53,7 +53,14 @@ def but_for(held, stays):
     return {key: rows for key, rows in held.items() if key[1] not in stays}
 
 
-@pytest.mark.parametrize("name", ["forget", "promote", "score", "retire", "backup", "restore"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "forget",
+        "promote",
+        *(pytest.param(name, marks=pytest.mark.long) for name in ("score", "retire", "backup", "restore")),
+    ],
+)
 def test_a_kill_and_a_rerun_give_what_one_run_gives(nightly, tmp_path, name):
     _, kills = call_forked(crashes.kill_at_each_step, nightly, tmp_path, name, False)
     assert kills >= 3
