@@ -1,6 +1,6 @@
 """Starts stages as forks of one process that has their libraries loaded.
 
-Importing torch, scikit-learn and Great Expectations anew for each stage takes a third of a small run. While
+Importing torch, scikit-learn and Great Expectations anew for each stage takes a quarter of a small run. While
 `warm_process` is open, `python -m wardflow.tasks NAME` hands its stage over and waits. Each stage still has a
 process of its own, with the caller's folder, environment and console, and the same `runner.main`.
 """
