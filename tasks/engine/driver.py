@@ -126,7 +126,7 @@ class Driver:
                 failure = self._failure(name, seconds)
             else:
                 failure = Outcome("failed", seconds, error.exit_code, str(error))
-            progress(f"{name}: failed")
+            progress(f"{name}: failed")  # Only now: Ctrl-C is no failure, and `_failure` raises for it.
             return failure
         if not changed:
             return Outcome("unchanged")

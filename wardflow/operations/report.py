@@ -65,7 +65,7 @@ def refresh_pages(workspace: Workspace) -> None:
         for name, version in registry.versions.items():
             parts = _live_parts(registry, version, addresses.report_of(name))
             sources[name] = digest([release, parts, statements(version.model)])
-            pages = (reports / address(name) for address in (addresses.report_of, addresses.card_of))
+            pages = (reports / page for page in addresses.pages_of(name))
             if sources[name] == written.get(name) and all(page.exists() for page in pages):
                 continue
             try:
@@ -107,7 +107,7 @@ def _write_version(
     registry: Registry, version: Version, parts: Mapping[str, Sequence[Markup]], statements: Mapping[str, str]
 ) -> None:
     name, reports = version.name, registry.workspace.reports
-    report_page, card_page = addresses.report_of(name), addresses.card_of(name)
+    report_page, card_page = addresses.pages_of(name)
     shown, subject = show(registry, name), Subject.of(version)
     report = (version.folder / "report.html").read_text(encoding="utf-8")
     if not has_slots(report):
@@ -128,5 +128,5 @@ def _write_damaged(registry: Registry, version: Version) -> None:
         note(f"The files of {name} are not those that were registered. Run `wardflow audit verify`."),
         standing(registry, version),
     ]
-    for address in (addresses.report_of(name), addresses.card_of(name)):
+    for address in addresses.pages_of(name):
         write_text(registry.workspace.reports / address, render_page(f"{name} is damaged", [], lead))

@@ -16,6 +16,10 @@ def card_of(version: str) -> str:
     return f"versions/{version.replace('@', '/')}/card.html"
 
 
+def pages_of(version: str) -> tuple[str, str]:
+    return report_of(version), card_of(version)
+
+
 def drift_of(model: str) -> str:
     return f"monitor/{model}/report.html"
 
@@ -26,5 +30,5 @@ def sealed_report_of(version: str) -> str:
 
 def any_lost(reports: Path, versions: Iterable[str]) -> bool:
     """Whether one of the pages that the report stage writes is missing."""
-    own = (address(version) for version in versions for address in (report_of, card_of))
+    own = (page for version in versions for page in pages_of(version))
     return not all((reports / page).exists() for page in (INDEX, LATEST, *own))
